@@ -1,0 +1,1 @@
+"""The ways in: REST routes, web pages and the command line."""

@@ -1,0 +1,1 @@
+"""Clients for the models and RAG systems under test."""

@@ -1,0 +1,69 @@
+"""What the rest of Leadline knows of a model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel
+
+from ruler.prompt import Prompt, Tokenizer
+
+ErrorKind = Literal["unavailable", "unauthorised", "refused", "too_long", "truncated", "bad_reply", "stopped"]
+
+
+class ModelError(Exception):
+    """A request that gave no usable reply. Only `unavailable` is worth trying again later."""
+
+    def __init__(self, kind: ErrorKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    max_tokens: int
+    """For the answer alone; the endpoint's `thinking_tokens` are added to it."""
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int | None = None
+    schema: dict[str, Any] | None = None
+    prompt_tokens: int | None = None
+    """Our own count, which shows up a server that cuts prompts silently."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """Free of reasoning and of any echoed answer prefix."""
+    seconds: float
+    cut_off: bool = False
+    """It ended at the output limit."""
+    cut_off_thinking: bool = False
+    """It ended there before the answer began."""
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int | None = None
+
+
+class ModelInfo(BaseModel):
+    """What a probe found. It is stored with the job, so that every worker treats the server alike."""
+
+    name: str
+    server: str
+    version: str | None = None
+    window: int | None = None
+    tokenizer: str | None = None
+    """A hub name or a folder, "server" when the server counts, or None when none was found."""
+    can_prefill: bool = False
+    can_schema: bool = False
+    notes: list[str] = []
+
+
+class Model(Protocol):
+    """Safe to share between threads."""
+
+    def describe(self) -> ModelInfo: ...
+
+    def tokenizer(self) -> Tokenizer: ...
+
+    def complete(self, request: Request) -> Reply: ...

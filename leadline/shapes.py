@@ -1,0 +1,85 @@
+"""The base of everything that a user writes by hand, and plain messages for its faults."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from leadline.errors import InputError
+
+MAX_LENGTH = 16 * 1024**2
+_LENGTH = re.compile(r"(\d{1,9}(?:\.\d{1,6})?) ?([km]?)", re.IGNORECASE)
+_UNITS = {"": 1, "k": 1024, "m": 1024**2}
+
+
+def parse_length(value: object) -> int:
+    """Tokens, from 4096, "4K" or "1M"."""
+    match = _LENGTH.fullmatch(str(value).strip())
+    if not match or ("." in match[1] and not match[2]):
+        raise ValueError(f"{value!r} is not a length; write a number of tokens, such as 8192 or 32K (K is 1,024)")
+    return round(float(match[1]) * _UNITS[match[2].lower()])
+
+
+def show_length(tokens: int) -> str:
+    for unit in ("m", "k"):
+        if tokens % _UNITS[unit] == 0:
+            return f"{tokens // _UNITS[unit]}{unit.upper()}"
+    return f"{tokens:,}"
+
+
+Length = Annotated[int, BeforeValidator(parse_length, json_schema_input_type=int | str), Field(gt=0, le=MAX_LENGTH)]
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The nearest known word as a question, or else the list of them."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    if nearest:
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from {', '.join(choices)}" if choices else "none is defined"
+
+
+class Shape(BaseModel):
+    """Refuses unknown keys, and suggests the right one."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            unknown = [str(key) for key in data if key not in cls.model_fields]
+            if unknown:
+                raise ValueError("; ".join(f"unknown key '{key}': {suggest(key, cls.model_fields)}" for key in unknown))
+        return data
+
+
+ShapeT = TypeVar("ShapeT", bound=BaseModel)
+
+
+def parse(shape: type[ShapeT], data: object, source: str = "") -> ShapeT:
+    """Validate, or raise an InputError with a line for each fault. Values are not echoed: some are secrets."""
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        raise InputError(explain(error.errors(), source)) from None
+
+
+def explain(faults: Iterable[Mapping[str, Any]], source: str = "") -> str:
+    return "\n".join(": ".join(filter(None, (source, _place(fault["loc"]), _cause(fault)))) for fault in faults)
+
+
+def _place(location: Iterable[int | str]) -> str:
+    # Tags of union members are written in angle brackets, and mean nothing to a user.
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location if not str(step).startswith("<"))
+    return "".join(steps).lstrip(".")
+
+
+def _cause(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "missing":
+        return "this key is required"
+    if fault["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        return "expected keys with values"
+    return str(fault["msg"]).removeprefix("Value error, ").replace("Input should", "should")

@@ -1,0 +1,9 @@
+"""The error for input that cannot be used."""
+
+
+class DataError(ValueError):
+    """One or more faults in a user's data. Each names its place, its cause and the mend."""
+
+    def __init__(self, *faults: str) -> None:
+        super().__init__("\n".join(faults))
+        self.faults = faults

@@ -1,0 +1,1 @@
+"""Judges: does the retrieved text support what an answer says?"""

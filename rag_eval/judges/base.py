@@ -1,0 +1,53 @@
+"""What every judge takes and gives."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from rag_eval.records import Answer, Record
+
+
+class Evidence(Record):
+    """A stretch of one context."""
+
+    context: str
+    start: int
+    end: int
+
+
+class Claim(Record):
+    text: str
+    supported: bool
+    probability: float | None = None
+    reason: str | None = None
+    evidence: Evidence | None = None
+    # Its place in the answer, where the judge kept the answer's own words.
+    start: int | None = None
+    end: int | None = None
+
+
+class Failure(Record):
+    """Why a metric that applies could not be scored."""
+
+    kind: str
+    message: str
+
+
+class Judgement(Record):
+    """A metric that is in neither `scores` nor `failures` does not apply, as faithfulness to an abstention."""
+
+    scores: dict[str, float] = {}
+    failures: dict[str, Failure] = {}
+    claims: list[Claim] = []
+    risk: float | None = None
+    warnings: list[str] = []
+
+
+class Judge(Protocol):
+    @property
+    def identity(self) -> dict[str, str]:
+        """`kind` (local or ragas), `model` and `version`: figures compare only when all three agree."""
+
+    def judge(
+        self, answers: Sequence[Answer], references: Sequence[str | None], metrics: Collection[str]
+    ) -> list[Judgement]:
+        """One judgement for each answer. `references` holds each one's gold answer, where there is one."""

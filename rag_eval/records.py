@@ -1,0 +1,81 @@
+"""Questions and answers in their clean form. Offsets count code points, end exclusive."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+QuestionType = Literal["extractive", "abstractive", "multi_hop", "aggregation", "unanswerable"]
+Corpus = Mapping[str, str]
+"""Each document's text, by its name."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Span(Record):
+    """A stretch of a document that answers a question."""
+
+    document: str
+    start: int
+    end: int
+    text: str
+
+
+class Question(Record):
+    id: str
+    question: str
+    answer: str | None = None
+    other_answers: list[str] = []
+    type: QuestionType | None = None
+    spans: list[Span] = []
+    tags: list[str] = []
+
+
+class Context(Record):
+    """A retrieved passage. Its text is None when the system named a source and gave no text."""
+
+    id: str
+    text: str | None = None
+    document: str | None = None
+    start: int | None = None
+    title: str | None = None
+
+
+class Citation(Record):
+    """A pointer to a context, a quote, or both."""
+
+    context: str | None = None
+    quote: str | None = None
+    # The part of the answer that it backs.
+    answer_start: int | None = None
+    answer_end: int | None = None
+    # Where the system says that the quote stands in the context; it only chooses among repeats.
+    source_start: int | None = None
+
+
+class Usage(Record):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost: float | None = None
+
+
+class Answer(Record):
+    """What a RAG system replied. With `citations` None, they are read from the text."""
+
+    id: str
+    question: str | None = None
+    answer: str
+    contexts: list[Context] = []
+    citations: list[Citation] | None = None
+    timestamp: datetime | None = None
+    latency_ms: float | None = None
+    usage: Usage | None = None
+    corpus_size: int | None = None
+    release: str | None = None
+    tags: list[str] = []
+    trace_id: str | None = None
+    observation_id: str | None = None

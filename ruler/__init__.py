@@ -1,0 +1,1 @@
+"""Long-context tests: prompts in, scores out."""

@@ -1,0 +1,30 @@
+"""What is sent to a model, and how it is counted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+PrefixMode = Literal["prefill", "base", "in-user", "none"]
+Message = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Chat messages, or bare text for the completions endpoint. A last assistant message is to be continued."""
+
+    messages: Sequence[Message] = ()
+    text: str | None = None
+
+
+class Tokenizer(Protocol):
+    """Counts tokens as the model under test does."""
+
+    @property
+    def name(self) -> str:
+        """What a result records as its tokenizer."""
+
+    def count(self, texts: Sequence[str]) -> list[int]:
+        """The tokens in each text, with no special tokens added."""
+
+    def count_prompt(self, prompt: Prompt) -> int:
+        """The tokens in a whole prompt, chat template included."""
