@@ -1,0 +1,56 @@
+"""API keys. Only their hashes are stored; as they are long and random, a fast hash is enough."""
+
+import hashlib
+import hmac
+import secrets
+from collections.abc import Iterable
+
+from sqlmodel import Session, col, select
+
+from leadline.errors import InputError, NotFoundError
+from leadline.settings import Settings
+from leadline.shapes import suggest
+from leadline.store.columns import now
+from leadline.store.database import lock
+from leadline.store.tables import ApiKey
+
+SCOPES = ("admin", "submit", "ingest", "read")
+
+
+def create_key(session: Session, name: str, scopes: Iterable[str]) -> tuple[ApiKey, str]:
+    """The new row, and the key itself, which cannot be had again."""
+    wanted = sorted(set(scopes))
+    for scope in wanted:
+        if scope not in SCOPES:
+            raise InputError(f"unknown scope '{scope}': {suggest(scope, SCOPES)}")
+    secret = "ll_" + secrets.token_urlsafe(32)
+    key = ApiKey(name=name, digest=key_digest(secret), scopes=wanted)
+    session.add(key)
+    return key, secret
+
+
+def first_key(session: Session, settings: Settings) -> str | None:
+    """Make an admin key if the service has never had one."""
+    lock(session, "first key")
+    if settings.api_key or session.exec(select(ApiKey.id).limit(1)).first():
+        return None
+    return create_key(session, "first start", ["admin"])[1]
+
+
+def find_key(session: Session, settings: Settings, digest: str) -> ApiKey | None:
+    """The live key with this hash. The one in LEADLINE_API_KEY is an admin key that is stored nowhere."""
+    if settings.api_key and hmac.compare_digest(digest, key_digest(settings.api_key.get_secret_value())):
+        return ApiKey(id="environment", name="LEADLINE_API_KEY", digest=digest, scopes=["admin"])
+    return session.exec(select(ApiKey).where(ApiKey.digest == digest, col(ApiKey.revoked_at).is_(None))).first()
+
+
+def revoke_key(session: Session, key_id: str) -> ApiKey:
+    key = session.get(ApiKey, key_id)
+    if key is None:
+        raise NotFoundError(f"There is no key with the id '{key_id}'; `leadline keys list` shows them")
+    key.revoked_at = key.revoked_at or now()
+    return key
+
+
+def key_digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
