@@ -1,0 +1,134 @@
+"""Scores retrieved chunks against a question's gold spans, character by character."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from rag_eval.records import Context, Corpus, Question, Span
+from rag_eval.retrieval.folding import LETTERS, Folded
+from rag_eval.retrieval.locate import Place, find_places
+from rag_eval.retrieval.names import find_documents
+
+# Fewer shared letters than these may be chance.
+_MIN_WHOLE = 10
+_MIN_PART = 20
+
+_Characters = set[tuple[str, int]]
+
+
+def score_retrieval(question: Question, contexts: Sequence[Context], corpus: Corpus | None) -> dict[str, float]:
+    """span_recall, span_precision, hit_rate, mrr and ndcg.
+
+    Empty without gold spans or contexts, and when there is no telling whether some chunk holds gold text.
+    """
+    spans = [characters for span in question.spans if (characters := _characters(span, span.start, span.end))]
+    if not spans or not contexts:
+        return {}
+    held = _gold_in_corpus(question, contexts, corpus) if corpus else [_gold_by_text(question, c) for c in contexts]
+    if any(characters is None for characters in held):
+        return {}
+    found: _Characters = set()
+    ranks = []
+    for rank, characters in enumerate(held, 1):
+        if characters and not characters <= found:
+            found |= characters
+            ranks.append(rank)
+    # The ideal list has the useful chunks first, and one more for each span that was not retrieved whole.
+    ideal = range(1, len(ranks) + sum(not span <= found for span in spans) + 1)
+    scores = {
+        "span_recall": len(found) / len(set().union(*spans)),
+        "hit_rate": float(bool(ranks)),
+        "mrr": 1 / ranks[0] if ranks else 0.0,
+        "ndcg": _gain(ranks) / _gain(ideal),
+    }
+    retrieved = sum(len("".join((context.text or "").split())) for context in contexts)
+    if retrieved and all(context.text is not None for context in contexts):
+        scores["span_precision"] = min(len(found) / retrieved, 1.0)
+    return scores
+
+
+def _gain(ranks: Sequence[int]) -> float:
+    return sum(1 / math.log2(rank + 1) for rank in ranks)
+
+
+def _characters(span: Span, start: int, end: int) -> _Characters:
+    """White space does not count, since splitters drop it between chunks."""
+    inside = range(max(start, span.start), min(end, span.end, span.start + len(span.text)))
+    return {(span.document, at) for at in inside if not span.text[at - span.start].isspace()}
+
+
+def _gold_at(question: Question, place: Place) -> _Characters:
+    spans = (span for span in question.spans if span.document == place.document)
+    return set().union(*(_characters(span, place.start, place.end) for span in spans))
+
+
+def _gold_in_corpus(question: Question, contexts: Sequence[Context], corpus: Corpus) -> list[_Characters | None]:
+    places = [find_places(context, corpus) for context in contexts]
+    held: list[_Characters | None] = []
+    for context, candidates in zip(contexts, places, strict=True):
+        named = find_documents(context.document, corpus)
+        if candidates:
+            # Of identical passages, the system is given the one that answers.
+            held.append(max((_gold_at(question, place) for place in candidates), key=len))
+        elif named and not any(span.document in named for span in question.spans):
+            held.append(set())
+        else:
+            # If no chunk at all is from this corpus, they are summaries or it is another corpus.
+            held.append(_gold_by_text(question, context) if any(places) else None)
+    return held
+
+
+def _gold_by_text(question: Question, context: Context) -> _Characters | None:
+    """With no place in a document to go by, compare the chunk with the spans' own text."""
+    if context.text is None:
+        return None
+    held: _Characters = set()
+    for span in question.spans:
+        part = _part_by_offsets(span, context) or _part_by_letters(span, context.text)
+        if part is None:
+            return None
+        held |= _characters(span, *part)
+    return held
+
+
+def _part_by_offsets(span: Span, context: Context) -> tuple[int, int] | None:
+    if context.text is None or context.start is None or context.start < 0 or context.document is None:
+        return None
+    start, end = max(span.start, context.start), min(span.end, context.start + len(context.text))
+    if start >= end or not find_documents(context.document, {span.document: ""}):
+        return None if len(span.text) >= _MIN_PART and span.text in context.text else (0, 0)
+    agrees = (
+        context.text[start - context.start : end - context.start] == span.text[start - span.start : end - span.start]
+    )
+    return (start, end) if agrees else None
+
+
+def _part_by_letters(span: Span, chunk: str) -> tuple[int, int] | None:
+    folded, letters = Folded(span.text, LETTERS), chunk.translate(LETTERS)
+    gold = folded.text
+    if gold in letters:
+        return (span.start, span.end) if len(gold) >= _MIN_WHOLE else None
+    if len(letters) >= _MIN_PART and letters in gold:
+        start, end = next(folded.find(letters))
+    elif shared := _overlap(letters, gold):
+        start, end = 0, folded.unfold(0, shared)[1]
+    elif shared := _overlap(gold, letters):
+        start, end = folded.unfold(len(gold) - shared, len(gold))[0], len(span.text)
+    else:
+        return None if _resembles(span.text, chunk) else (0, 0)
+    while end < len(span.text) and not span.text[end].isalnum():
+        end += 1
+    return span.start + start, span.start + end
+
+
+def _overlap(before: str, after: str) -> int:
+    """The length of the longest end of `before` with which `after` starts."""
+    at = before.find(after[:_MIN_PART], max(len(before) - len(after), 0)) if len(after) >= _MIN_PART else -1
+    while at >= 0 and not after.startswith(before[at:]):
+        at = before.find(after[:_MIN_PART], at + 1)
+    return len(before) - at if at >= 0 else 0
+
+
+def _resembles(gold: str, chunk: str) -> bool:
+    words = set(re.findall(r"\w+", gold.casefold()))
+    return len(words & set(re.findall(r"\w+", chunk.casefold()))) > 0.8 * len(words)
