@@ -1,0 +1,49 @@
+"""A well-behaved judge for ragas's prompts, which decides by word overlap. It proves plumbing, never quality."""
+
+import json
+import re
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_WORD = re.compile(r"[\u3400-\u9fff]|[^\W_]+")
+_MARKER = re.compile(r"\s*\[\d+(?:,\s*\d+)*\]")
+
+
+def request(prompt):
+    """The input that a ragas prompt ends with."""
+    return json.JSONDecoder().raw_decode(prompt.rpartition("\ninput: ")[2])[0]
+
+
+def reply(prompt):
+    asked = request(prompt)
+    if "statements" in asked:
+        answer = {"statements": [_verdict(claim, asked["context"], "verdict") for claim in asked["statements"]]}
+    elif "response" in asked:
+        evasive = "know" in _words(asked["response"])
+        answer = {"question": f"What about {asked['response'].rstrip('.')}?", "noncommittal": int(evasive)}
+    elif "context" not in asked:
+        answer = {"statements": _sentences(asked["answer"])}
+    elif '"classifications"' in prompt.partition("\ninput: ")[0]:
+        claims = _sentences(asked["answer"])
+        answer = {"classifications": [_verdict(claim, asked["context"], "attributed") for claim in claims]}
+    else:
+        share = _overlap(asked["answer"], asked["context"])
+        answer = {"reason": f"It holds {share:.0%} of the answer's words.", "verdict": int(share >= 0.5)}
+    return json.dumps(answer, ensure_ascii=False)
+
+
+def _verdict(claim, context, field):
+    share = _overlap(claim, context)
+    return {"statement": claim, "reason": f"The context holds {share:.0%} of its words.", field: int(share >= 0.7)}
+
+
+def _sentences(text):
+    return [part.strip() for part in _SENTENCE_END.split(_MARKER.sub("", text)) if _words(part)]
+
+
+def _words(text):
+    return set(_WORD.findall(text.lower()))
+
+
+def _overlap(claim, context):
+    words = _words(claim)
+    return len(words & _words(context)) / max(len(words), 1)
