@@ -1,0 +1,146 @@
+"""Loads tokenizer.json and the chat template from a folder or the Hugging Face hub."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+
+from ruler.errors import RulerError
+from ruler.prompt import Prompt
+from ruler.tokenizer.template import ChatTemplate
+
+# A word or full stop, then a space as plain text, SentencePiece or byte-level BPE writes it.
+_SPANS_WORDS = re.compile(r"[A-Za-z0-9.][ ▁Ġ]")
+
+
+class LocalTokenizer:
+    """Safe to share between threads."""
+
+    def __init__(self, name: str, definition: str, template: ChatTemplate | None, checksum: str) -> None:
+        try:
+            self._encoder = tokenizers.Tokenizer.from_str(definition)
+        except Exception as error:  # The library raises nothing more specific.
+            raise RulerError(f"tokenizer.json of {name} cannot be read: {error}") from error
+        # Some files ask for both, which would falsify every count.
+        self._encoder.no_truncation()
+        self._encoder.no_padding()
+        self._template = template
+        self.name = name
+        self.checksum = checksum
+        """Of the vocabulary, the chat template and its options."""
+
+    @property
+    def has_chat_template(self) -> bool:
+        return self._template is not None
+
+    @cached_property
+    def keeps_words_apart(self) -> bool:
+        """Whether no token runs from one word into the next, so that counts of words can be added up."""
+        return not _SPANS_WORDS.search("\n".join(self._encoder.get_vocab(with_added_tokens=False)))
+
+    def count(self, texts: Sequence[str]) -> list[int]:
+        return [len(encoding) for encoding in self._encoder.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+    def count_prompt(self, prompt: Prompt) -> int:
+        # Servers add special tokens such as BOS to bare text. A chat template writes its own.
+        bare = prompt.text is not None
+        return len(self._encoder.encode_batch_fast([self.render(prompt)], add_special_tokens=bare)[0])
+
+    def render(self, prompt: Prompt) -> str:
+        """The text that the model reads."""
+        if prompt.text is not None:
+            return prompt.text
+        if self._template is None:
+            raise RulerError(f"{self.name} has no chat template. For a base model, use the prefix mode base.")
+        return self._template.render(prompt.messages)
+
+
+def load_tokenizer(
+    name_or_folder: str | Path, revision: str | None = None, template_options: Mapping[str, Any] | None = None
+) -> LocalTokenizer:
+    """`template_options` are the server's `chat_template_kwargs`, such as `enable_thinking`."""
+    name = str(name_or_folder)
+    definition = _read(name, "tokenizer.json", revision)
+    if definition is None:
+        raise RulerError(f"{name} has no tokenizer.json. Name a model or folder that has one for the same vocabulary.")
+    config = _read_object(name, "tokenizer_config.json", revision)
+    source = _template_source(name, config, revision)
+    named = config if "added_tokens_decoder" in config else config | _read_object(name, _SPECIALS, revision)
+    variables = _special_tokens(named) | dict(template_options or {})
+    template = ChatTemplate(name, source, variables) if source else None
+    described = definition + json.dumps([source, variables], sort_keys=True, default=str)
+    return LocalTokenizer(name, definition, template, hashlib.sha256(described.encode()).hexdigest())
+
+
+_SPECIALS = "special_tokens_map.json"
+
+
+def _special_tokens(config: Mapping[str, Any]) -> dict[str, Any]:
+    tokens = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
+    return {key: value for key, value in tokens.items() if key.endswith("_token") and isinstance(value, str)}
+
+
+def _template_source(name: str, config: Mapping[str, Any], revision: str | None) -> str | None:
+    source = (
+        _read(name, "chat_template.jinja", revision)
+        or config.get("chat_template")
+        or _read_object(name, "chat_template.json", revision).get("chat_template")
+    )
+    if isinstance(source, list):
+        source = next((entry.get("template") for entry in source if entry.get("name") == "default"), None)
+    return source if isinstance(source, str) else None
+
+
+def _read_object(name: str, file: str, revision: str | None) -> dict[str, Any]:
+    try:
+        value = json.loads(_read(name, file, revision) or "{}")
+    except json.JSONDecodeError as error:
+        raise RulerError(f"{file} of {name} is not JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise RulerError(f"{file} of {name} should hold a JSON object.")
+    return value
+
+
+def _read(name: str, file: str, revision: str | None) -> str | None:
+    folder = Path(name).expanduser()
+    if folder.is_file():
+        raise RulerError(f"The tokenizer {name} is a file. Name the folder that holds tokenizer.json.")
+    path = folder / file if folder.is_dir() else _from_hub(name, file, revision)
+    try:
+        return path.read_text(encoding="utf-8-sig") if path and path.is_file() else None
+    except (OSError, UnicodeDecodeError) as error:
+        raise RulerError(f"{file} of {name} cannot be read: {error}") from error
+
+
+def _from_hub(name: str, file: str, revision: str | None) -> Path | None:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    try:
+        # The cache first: a run must not wait on the hub, nor change because the hub did.
+        cached = try_to_load_from_cache(name, file, revision=revision)
+        if cached is not None:
+            return Path(cached) if isinstance(cached, str) else None
+        return Path(hf_hub_download(name, file, revision=revision))
+    except LocalEntryNotFoundError as error:
+        # With no network, an optional file that was never cached is taken not to exist.
+        if file not in ("tokenizer.json", "tokenizer_config.json"):
+            return None
+        raise _not_found(name, error) from error
+    except EntryNotFoundError:
+        return None
+    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+        raise _not_found(name, error) from error
+
+
+def _not_found(name: str, error: Exception) -> RulerError:
+    cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    return RulerError(
+        f"The tokenizer {name} is not a folder, and could not be had from the Hugging Face hub ({cause}). "
+        "Check the name, set HF_TOKEN for a gated model, or name a folder that holds tokenizer.json."
+    )
