@@ -1,0 +1,137 @@
+"""Splitting text into sentences, in any script and in linear time."""
+
+import re
+from collections.abc import Iterator
+
+_CLOSERS = r"""["'”’“»«)）」』*_]{0,4}"""
+# Citation markers after the full stop belong to the sentence before them.
+_MARKER = (
+    r"""[\[［]\^?\d{1,4}:[ ]?["“][^\n]{1,1000}?["”][\]］]"""
+    r"|[\[［【]{1,2}\^?(?:[A-Za-z]{3,9}[ _-]?)?\d[\d,，、;:–\- ]{0,40}(?:†[^】\n]{0,80})?[\]］】]{1,2}"
+    r"(?:\(http[^\s)]{1,500}\))?"
+    r"|\((?i:passage|source|document|doc|context)s? \d[\d,&and ]{0,20}\)"
+)
+_MARKERS = re.compile(rf"(?:,?[ \t]?(?:{_MARKER}))*+")
+_STOP = re.compile(
+    rf"""[\n\r\u2028\u2029]|[\[［]\d{{1,4}}:[ ]?["“][^\n]{{1,1000}}?["”][\]］]"""
+    rf"|(?P<wide>[。！？｡।॥۔؟։።፧။។][。！？!?]*+[”’»)）」』]{{0,4}})|(?P<stop>[.!?…．][.!?…]*+){_CLOSERS}"
+)
+# One scan for a class of characters is several times faster than a search for the alternatives above.
+_CANDIDATE = re.compile(r"[\n\r\u2028\u2029\[［。！？｡।॥۔؟։።፧။។.!?…．]")
+_BULLET = re.compile(r"\s*+(?:(?:[-*+•·▪◦‣–>]|#{1,6}|\(?\d{1,3}[.)]|\(?[a-z]\))[ \t]++|\d{1,3}[、）]|•){0,3}")
+_NEXT = re.compile(r"""\s*+["'“‘„«(*_¿¡]{0,3}(\w{0,12})(\.?)""")
+_LAST_WORD = re.compile(r"(?<![\w'’°/])(?:[^\W\d]+\.)*\w+$")
+_HAS_WORD = re.compile(r"[^\W_]")
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_NEVER_LAST = _words(
+    "mr mrs ms dr prof st mt gen col lt sgt capt rev hon sen rep gov pres vs v cf e.g i.e approx ca viz "
+    "z.b bzw ggf vgl sog evtl inkl d.h u.a hr mme mlle sra dra ул им проф т.е"
+)
+_BEFORE_NUMBER = _words(
+    "no nos nr vol fig figs eq eqs p pp art sec ch chap ref tab para est abs ext tel rs "
+    "jan feb mar apr jun jul aug sep sept oct nov dec"
+)
+_MAY_BE_LAST = _words("etc inc ltd co corp jr sr bros dept univ ave blvd al usw mio mrd")
+_OPENERS = _words(
+    "the a an it its this that these those there they he she we you i in on at for as if but however so then "
+    "his her their our when while after also some most all der die das es er sie le la les il el"
+)
+_AFTER_ORDINAL = _words(
+    "januar februar märz april mai juni juli august september oktober november dezember jahrhundert jahrhunderts"
+)
+_BEFORE_ORDINAL = re.compile(r"\b(?:am|im|vom|zum|zur|der|des|dem|den|die|das) \d{1,3}$", re.IGNORECASE)
+
+
+def split_sentences(text: str) -> list[tuple[int, int]]:
+    """The start and end of each sentence or list item, without its bullet and with its citation markers."""
+    spans = []
+    start = 0
+    for end in _ends(text):
+        if end > start:
+            first = _skip(_BULLET, text, start, end)
+            if _HAS_WORD.search(text, first, end):
+                spans.append((first, first + len(text[first:end].rstrip())))
+            start = end
+    return spans
+
+
+def _skip(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
+    match = pattern.match(text, start, end)
+    return match.end() if match else start
+
+
+def _ends(text: str) -> Iterator[int]:
+    start = at = 0
+    while candidate := _CANDIDATE.search(text, at):
+        stop = _STOP.match(text, candidate.start())
+        at = stop.end() if stop else candidate.end()
+        if stop is None or stop[0][0] in "[［":
+            continue
+        if stop.lastgroup is None:
+            is_end = not _is_wrapped_line(text, stop.start())
+        else:
+            at = _skip(_MARKERS, text, at, len(text))
+            is_end = stop.lastgroup == "wide" or _is_end(text, start, stop, at)
+        if is_end:
+            start = at
+            yield at
+    yield len(text)
+
+
+def _is_wrapped_line(text: str, at: int) -> bool:
+    """A line break in the middle of a sentence: after a long line, between lower-case words."""
+    if text.startswith("\r\n", at):
+        return True
+    last = at - 2 if text[at - 1 : at] == "\r" else at - 1
+    if last < 50 or not (text[last].islower() or text[last] == ",") or "\n" in text[last - 50 : last]:
+        return False
+    return text[at + 1 : at + 2].islower() and text[at + 2 : at + 3] not in ").•"
+
+
+def _is_end(text: str, start: int, stop: re.Match[str], after: int) -> bool:
+    if after < len(text) and not text[after].isspace():
+        return text[after] >= "\u3040" and text[after].isalpha() and not text[stop.start() - 1].isdigit()
+    following = _NEXT.match(text, after)
+    assert following is not None
+    next_word = following[1]
+    if stop[0] != ".":
+        return not next_word[:1].islower()
+    last = _LAST_WORD.search(text[max(start, stop.start() - 14) : stop.start()])
+    if last is None:
+        return True
+    if last[0].isdigit():
+        return not _is_ordinal(text, start, stop.start(), next_word)
+    return not _is_abbreviation(last[0], next_word, next_is_initial=len(next_word) == 1 and bool(following[2]))
+
+
+def _is_ordinal(text: str, start: int, at: int, next_word: str) -> bool:
+    """The number of a list item, or a German ordinal such as "am 3. Mai"."""
+    if at - start < 24 and text[start:at].lstrip(" \t#*(-").isdigit() and len(text[start:at].lstrip(" \t#*(-")) < 4:
+        return True
+    before = text[max(start, at - 9) : at]
+    is_short = not before[-3:].isdigit()
+    return (is_short and next_word.lower() in _AFTER_ORDINAL) or _BEFORE_ORDINAL.search(before) is not None
+
+
+def _is_abbreviation(word: str, next_word: str, *, next_is_initial: bool) -> bool:
+    lower = word.lower()
+    if lower in _NEVER_LAST and not (word.isupper() or word == "ms"):
+        return True
+    if lower in _BEFORE_NUMBER and next_word[:1].isdigit():
+        return True
+    is_initials = all(len(part) <= 2 for part in word.split(".")) if "." in word else len(word) == 1
+    if (is_initials and word.lower() != word.upper()) or lower in _MAY_BE_LAST:
+        return next_is_initial or not (next_word[:1].isupper() and next_word.lower() in _OPENERS)
+    return (
+        len(word) <= 4 and next_word[:1].islower() and next_word.islower() and not word.isupper() and _is_clipped(word)
+    )
+
+
+def _is_clipped(word: str) -> bool:
+    """Short forms such as "tbsp", "oz" and "min", which a lower-case word may follow."""
+    return word.lower() in ("oz", "min", "max", "in", "esp", "incl", "var") or not re.search("[aeiouy]|[^a-z]", word)
