@@ -1,1 +1,29 @@
 """Clients for the models and RAG systems under test."""
+
+import threading
+
+from leadline.endpoints import ModelEndpoint
+from leadline.errors import InputError
+from leadline.models.base import Model, ModelInfo
+from leadline.models.local import LocalModel
+from leadline.models.served import ServedModel
+from leadline.outbound import Guard
+
+
+def open_model(
+    endpoint: ModelEndpoint,
+    *,
+    info: ModelInfo | None = None,
+    guard: Guard | None = None,
+    stop: threading.Event | None = None,
+) -> Model:
+    """A client, cheap to make: connections, tokenizers and weights are kept for the process.
+
+    With `info` the server is not probed again. A `guard` marks an endpoint that an API caller wrote.
+    Setting `stop` aborts the requests in flight.
+    """
+    if not endpoint.local:
+        return ServedModel(endpoint, info, guard, stop)
+    if guard:
+        raise InputError("local: an API caller cannot choose a model to run in a worker; name one from endpoints.yaml")
+    return LocalModel(endpoint, info, stop)

@@ -22,7 +22,7 @@ class ModelError(Exception):
 class Request:
     prompt: Prompt
     max_tokens: int
-    """For the answer alone; the endpoint's `thinking_tokens` are added to it."""
+    """For the answer alone; `ModelInfo.thinking_tokens` are added to it, as far as the window allows."""
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int | None = None
@@ -57,6 +57,16 @@ class ModelInfo(BaseModel):
     can_prefill: bool = False
     can_schema: bool = False
     notes: list[str] = []
+    thinking_tokens: int = 0
+    """Room for reasoning: the endpoint's own figure, or a default when the probe saw the model think."""
+    opens_thinking: bool = False
+    """The chat template opens the reasoning, so a reply is reasoning until it says otherwise."""
+    refused_fields: list[str] = []
+    """Request fields that the server does not take."""
+    tokenizer_checked: bool = False
+    """Our count of a chat prompt is the server's, once `template_tokens` are added."""
+    template_tokens: int = 0
+    """What the server's chat template adds beyond ours."""
 
 
 class Model(Protocol):

@@ -1,0 +1,102 @@
+"""One generation request to an OpenAI-compatible server, and the reading of its reply."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from leadline.endpoints import ModelEndpoint
+from leadline.models.base import ModelError, ModelInfo, Reply, Request
+from leadline.models.connection import Connection
+from leadline.models.dialects import is_prefill, request_body
+from leadline.models.replies import check_whole, output_limit, split_reasoning
+from ruler.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class Generation:
+    reply: Reply
+    thought: bool
+    thought_apart: bool
+    """The server itself separates reasoning from the answer."""
+    fingerprint: str
+
+
+def route(connection: Connection, path: str) -> httpx.URL:
+    """`chat/completions` lies under the endpoint's url, and `/tokenize` beside its last step, /v1."""
+    base = connection.url.path.rstrip("/")
+    return connection.url.copy_with(path=base.removesuffix("/v1") + path if path[0] == "/" else f"{base}/{path}")
+
+
+def dig(data: Any, *steps: str | int) -> Any:
+    """A value deep in a reply, or None if the reply has another shape."""
+    try:
+        for step in steps:
+            data = data[step]
+    except (LookupError, TypeError):
+        return None
+    return data
+
+
+def dig_count(data: Any, *steps: str | int) -> int | None:
+    value = dig(data, *steps)
+    return value if type(value) is int and 0 <= value < 2**31 else None
+
+
+def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, request: Request) -> Generation:
+    prompt = request.prompt
+    if is_prefill(prompt) and not info.can_prefill:
+        raise ModelError("refused", "this model cannot continue an answer prefix; choose another prefix mode")
+    limit = output_limit(info, request)
+    url = route(connection, "chat/completions" if prompt.text is None else "completions")
+    response, seconds = connection.send(url, request_body(endpoint, info, request, limit))
+    data = connection.read_object(response)
+    choice = dig(data, "choices", 0)
+    content, apart = _content(connection, data, choice)
+    read = dig_count(data, "usage", "prompt_tokens") or None
+    check_whole(info, request, read)
+    opened = info.opens_thinking and not apart and prompt.text is None and not is_prefill(prompt)
+    text, inline = split_reasoning(_without_echo(content, prompt, info), opened)
+    hidden = bool(dig_count(data, "usage", "completion_tokens_details", "reasoning_tokens"))
+    thought, cut_off = apart or inline or hidden, choice.get("finish_reason") == "length"
+    reply = Reply(
+        text=text,
+        seconds=seconds,
+        cut_off=cut_off,
+        cut_off_thinking=cut_off and not text.strip() and (thought or info.thinking_tokens > 0),
+        prompt_tokens=read,
+        completion_tokens=dig_count(data, "usage", "completion_tokens"),
+        cached_tokens=dig_count(data, "usage", "prompt_tokens_details", "cached_tokens"),
+    )
+    return Generation(reply, thought, apart, str(data.get("system_fingerprint") or ""))
+
+
+def _content(connection: Connection, data: dict[str, Any], choice: Any) -> tuple[str, bool]:
+    """The text of a choice, and whether reasoning came beside it."""
+    finish = dig(choice, "finish_reason")
+    if finish in ("abort", "error"):
+        raise ModelError("unavailable", f"the server gave up on the request (finish_reason: {finish})")
+    if finish == "content_filter" or dig(choice, "message", "refusal"):
+        raise ModelError("refused", "the provider's content filter withheld the reply")
+    apart = bool(dig(choice, "message", "reasoning") or dig(choice, "message", "reasoning_content"))
+    content = dig(choice, "message", "content") if dig(choice, "message") else dig(choice, "text")
+    if isinstance(content, list):
+        apart = apart or any(dig(part, "type") == "thinking" for part in content)
+        content = "".join(str(dig(part, "text") or "") for part in content if dig(part, "type") == "text")
+    if content is None and isinstance(dig(choice, "message"), dict) and (apart or finish in ("length", "stop")):
+        content = ""
+    if not isinstance(content, str):
+        raise ModelError("bad_reply", f"the server's reply holds no text: {connection.quote(json.dumps(data))}")
+    # Half a surrogate pair or a NUL could not be stored.
+    return content.encode(errors="replace").decode().replace("\0", "\ufffd"), apart
+
+
+def _without_echo(text: str, prompt: Prompt, info: ModelInfo) -> str:
+    """llama.cpp returns the answer prefix along with its continuation."""
+    if info.server == "llama.cpp" and is_prefill(prompt):
+        prefix = prompt.messages[-1]["content"]
+        for echo in (prefix, prefix.strip()):
+            if (start := text.find(echo)) >= 0 and not text[:start].strip():
+                return text[start + len(echo) :]
+    return text

@@ -1,0 +1,98 @@
+"""A Hugging Face model run in this process."""
+
+import json
+import threading
+import time
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from leadline.endpoints import ModelEndpoint
+from leadline.errors import InputError
+from leadline.models.base import ModelError, ModelInfo, Reply, Request
+from leadline.models.counting import local_tokenizer
+from leadline.models.dialects import is_prefill
+from leadline.models.replies import ends_in_reasoning, output_limit, split_reasoning
+from ruler.prompt import Tokenizer
+
+# One request at a time: side by side they would only share the same cores or the same GPU.
+_TURN = threading.Lock()
+
+
+class LocalModel:
+    def __init__(self, endpoint: ModelEndpoint, info: ModelInfo | None, stop: threading.Event | None) -> None:
+        self._endpoint, self._info, self._stop = endpoint, info, stop or threading.Event()
+        self._name = endpoint.local or ""
+
+    def describe(self) -> ModelInfo:
+        self._info = self._info or self._read_info()
+        return self._info
+
+    def tokenizer(self) -> Tokenizer:
+        return local_tokenizer(self._name, self._endpoint)
+
+    def complete(self, request: Request) -> Reply:
+        info = self.describe()
+        while not _TURN.acquire(timeout=0.2):
+            if self._stop.is_set():
+                raise ModelError("stopped", "the request was stopped")
+        try:
+            return self._generate(info, request)
+        finally:
+            _TURN.release()
+
+    def _generate(self, info: ModelInfo, request: Request) -> Reply:
+        from leadline.models.engine import load_engine
+
+        engine = load_engine(self._name, self._endpoint.revision)
+        started = time.perf_counter()
+        ids = engine.encode(request.prompt, self._endpoint.template_options)
+        limit = output_limit(info, replace(request, prompt_tokens=len(ids)))
+        output = engine.generate(ids, limit, request, self._stop)
+        is_chat = request.prompt.text is None and not is_prefill(request.prompt)
+        text, thought = split_reasoning(output.text, is_chat and ends_in_reasoning(engine.decode(ids[-8:])))
+        return Reply(
+            text=text,
+            seconds=time.perf_counter() - started,
+            cut_off=output.cut_off,
+            cut_off_thinking=output.cut_off and thought and not text,
+            prompt_tokens=len(ids),
+            completion_tokens=output.tokens,
+            cached_tokens=output.cached_tokens,
+        )
+
+    def _read_info(self) -> ModelInfo:
+        config = self._read_config()
+        config = config.get("text_config") or config
+        trained = config.get("max_position_embeddings") or config.get("n_positions")
+        return ModelInfo(
+            name=self._endpoint.name or self._name,
+            server="local",
+            version=f"transformers {version('transformers')}",
+            window=min(filter(None, (trained, self._endpoint.window)), default=None),
+            tokenizer=self._name,
+            tokenizer_checked=True,
+            can_prefill=not self._endpoint.thinking_tokens,
+            thinking_tokens=self._endpoint.thinking_tokens,
+        )
+
+    def _read_config(self) -> dict[str, Any]:
+        """Read as plain JSON, which spares the seconds that importing transformers takes."""
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        name, revision = self._name, self._endpoint.revision
+        try:
+            if Path(name).is_dir():
+                path = Path(name, "config.json")
+            else:
+                cached = try_to_load_from_cache(name, "config.json", revision=revision)
+                path = Path(
+                    cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision)
+                )
+            return dict(json.loads(path.read_bytes()))
+        except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
+            raise InputError(
+                f"local: {name} is neither a model's folder nor a model that could be fetched from Hugging Face "
+                f"({type(error).__name__}); check the name, and set HF_TOKEN if the model is gated"
+            ) from error
