@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,6 +73,14 @@ class Endpoint(Shape):
         if not all(_HEADER_NAME.fullmatch(str(name)) and str(name).lower() not in _OWN_HEADERS for name in headers):
             raise ValueError(f"write each header as `Name: value`, and leave out {', '.join(sorted(_OWN_HEADERS))}")
         return {name: _header_value(str(v)) if type(v) in (str, int, float) else v for name, v in headers.items()}
+
+    def anchor(self, folder: Path) -> None:
+        """Make its file paths absolute, from the folder of the file that it was written in. Hub names are left."""
+        for field in ("ca_file", "local", "tokenizer"):
+            if value := getattr(self, field, None):
+                path = folder / (Path.home() / value[2:] if value.startswith("~/") else value)
+                if field == "ca_file" or value.startswith((".", "~/")) or (value != "server" and os.path.isdir(path)):  # noqa: PTH112 - it never raises
+                    setattr(self, field, str(path.absolute()))
 
     def public(self) -> dict[str, Any]:
         """The settings that may be shown or stored in a result."""
@@ -180,6 +189,8 @@ class RagEndpoint(Endpoint):
     """With GET, `body` is sent as the query string."""
     body: dict[str, JsonValue] = Field({"question": "{question}"})
     response: dict[str, str] = Field(default_factory=dict)
+    optional: list[str] = Field([])
+    """The fields of `response` that some replies leave out."""
     stream: Literal["pieces", "whole"] = "pieces"
     """Whether each streamed event holds the next piece of the answer, or all of it so far."""
 
@@ -205,6 +216,8 @@ class RagEndpoint(Endpoint):
             raise ValueError("url: this key is required")
         if "{question}" not in json.dumps(self.body):
             raise ValueError('body must hold "{question}", or the system would never see the question')
+        if not set(self.optional) <= set(self.response) - {"answer"}:
+            raise ValueError("optional may list only fields that response maps, other than answer")
         if self.method == "GET" and any(isinstance(value, dict | list) for value in self.body.values()):
             raise ValueError("with method GET, body becomes the query string and cannot be nested")
         return self
@@ -234,18 +247,9 @@ def find_endpoint(path: Path, name: str, kind: type[EndpointT]) -> EndpointT:
     source = f"{path.name}: {name}"
     if (found := _kind(entries[name])) not in (kind, None):
         raise InputError(f"{source} is {_KINDS[found]}, but {_KINDS[kind]} is needed here")
-    return anchor_paths(parse(kind, expand(entries[name], source), source), path.parent)
-
-
-def anchor_paths(endpoint: EndpointT, folder: Path) -> EndpointT:
-    """Make its file paths absolute, from the folder of the file that it was written in. Hub names are left."""
-    changes = {}
-    for field in ("ca_file", "local", "tokenizer"):
-        if value := getattr(endpoint, field, None):
-            path = folder / (Path.home() / value[2:] if value.startswith("~/") else value)
-            if field == "ca_file" or value.startswith((".", "~/")) or (value != "server" and path.exists()):
-                changes[field] = str(path.resolve())
-    return endpoint.model_copy(update=changes)
+    endpoint = parse(kind, expand(entries[name], source), source)
+    endpoint.anchor(path.parent)
+    return endpoint
 
 
 def _entries(path: Path) -> dict[str, object]:

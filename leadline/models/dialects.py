@@ -34,7 +34,8 @@ DIALECTS = {
     ),
     "llama.cpp": Dialect({"top_k": 0, "min_p": 0.0, "repeat_penalty": 1.0}, {}, "template", schema=True),
     "ollama": Dialect(),
-    "transformers": Dialect(schema=False),
+    # A temperature alone does not turn its sampling on, though 0 does turn it off.
+    "transformers": Dialect({"generation_config": '{"do_sample": true, "top_k": 0, "min_p": 0.0}'}, schema=False),
     "openai-compatible": Dialect(),
 }
 
