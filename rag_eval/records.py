@@ -42,6 +42,8 @@ class Context(Record):
     document: str | None = None
     start: int | None = None
     title: str | None = None
+    # Known only because a citation names it, as with a web search: that the citation resolves proves nothing.
+    cited_only: bool = False
 
 
 class Citation(Record):

@@ -1,0 +1,151 @@
+"""Gives each citation of an answer its outcome."""
+
+from collections import deque
+
+from rag_eval.citations.markers import strip_markers
+from rag_eval.citations.markers.named import UNLINKED
+from rag_eval.citations.matching import Quote
+from rag_eval.citations.reading import Claimed, Quoted, Reading
+from rag_eval.citations.report import CheckedCitation, CitationReport, Outcome, Passage, build_report
+from rag_eval.citations.sources import Sources
+from rag_eval.records import Answer, Citation
+from rag_eval.text.abstention import is_abstention
+from rag_eval.text.normalise import normalise
+
+# Each search for a nearest passage reads all the contexts, and nobody reads more misses than this in one answer.
+_MOST_EXPLAINED = 50
+
+
+def check_citations(answer: Answer, quotes_are_citations: bool = False) -> CitationReport:
+    """Checks the answer's `citations`, or those in its text when it lists none.
+
+    Words in ordinary quotation marks are reported apart, unless `quotes_are_citations` is set.
+    """
+    checker = _Checker(answer)
+    reading = Reading(answer.answer, checker.sources)
+    quoted = [(checker.tie(each, reading), each) for each in reading.quoted()]
+    quoted = [(claimed, each) for claimed, each in quoted if not checker.repeats_question(claimed)]
+    if answer.citations:
+        claims = _listed(answer.citations, reading, checker.sources)
+        declared = {normalise(claimed.quote) for claimed in claims if claimed.quote} if quoted else set()
+        quoted = [(claimed, each) for claimed, each in quoted if normalise(claimed.quote or "") not in declared]
+        claims += [claimed for claimed, _ in quoted if quotes_are_citations]
+    else:
+        claims = _written(reading, quoted if quotes_are_citations else [])
+    citations = [checker.check(claimed) for claimed in claims]
+    prose = [] if quotes_are_citations else [checker.check_prose(claimed) for claimed, _ in quoted]
+    return build_report(citations, prose, is_abstention(reading.prose()))
+
+
+def _written(reading: Reading, quoted: list[tuple[Claimed, Quoted]]) -> list[Claimed]:
+    """A quote and the marker beside it are one citation."""
+    taken = {marker for claimed, each in quoted for marker in each.markers if marker.name == claimed.context}
+    claims = [(marker.start, reading.claim(marker)) for marker in reading.markers if marker not in taken]
+    claims += [(each.start, claimed) for claimed, each in quoted]
+    return [claimed for _, claimed in sorted(claims, key=lambda pair: pair[0])]
+
+
+def _listed(citations: list[Citation], reading: Reading, sources: Sources) -> list[Claimed]:
+    """A citation that does not say what it backs takes the sentence of the next marker for its context."""
+    sentences: dict[int, deque[tuple[int, int]]] = {}
+    for marker in reading.markers:
+        if not marker.is_listed and (cited := sources.resolve(marker.name)):
+            sentences.setdefault(cited[0], deque()).append(reading.sentence_at(marker.start))
+    claims = []
+    for citation in citations:
+        start, end = citation.answer_start, citation.answer_end
+        cited = sources.resolve(citation.context or "")
+        if start is not None and start == end:
+            start, end = reading.sentence_at(max(0, start - 1))
+        elif start is None or end is None or not 0 <= start < end <= len(reading.text):
+            start, end = sentences[cited[0]].popleft() if cited and sentences.get(cited[0]) else (None, None)
+        claims.append(Claimed(citation.context or None, citation.quote, start, end, citation.source_start))
+    return claims
+
+
+class _Checker:
+    def __init__(self, answer: Answer) -> None:
+        self.sources = Sources(answer.contexts)
+        self._answer = answer
+        # No `contexts` at all means that they were not recorded; an empty list, that nothing was retrieved.
+        self._is_recorded = bool(answer.contexts) or "contexts" in answer.model_fields_set
+        self._has_all_text = self._is_recorded and all(context.text is not None for context in answer.contexts)
+        self._known: dict[tuple[str | None, str, int | None], tuple[Outcome, Passage | None]] = {}
+        self._explained = 0
+
+    def tie(self, quoted: Quoted, reading: Reading) -> Claimed:
+        """Of several markers after a quote, it belongs to the one whose context holds it."""
+        words = reading.words(quoted)
+        names = [marker.name for marker in quoted.markers]
+        holding = (name for name in names if self._look_up(name, words, None)[0] in ("exact", "normalised"))
+        name = next(holding, names[0]) if names else None
+        return Claimed(name, words, *reading.sentence_at(quoted.start))
+
+    def repeats_question(self, claimed: Claimed) -> bool:
+        if not self._answer.question or self._look_up(claimed.context, claimed.quote or "", None)[1]:
+            return False
+        return f" {normalise(claimed.quote or '').strip(' .,?!')} " in f" {normalise(self._answer.question)} "
+
+    def check_prose(self, claimed: Claimed) -> CheckedCitation:
+        """A dangling marker is already counted as a pointer, so the words beside it are looked for anywhere."""
+        is_tied = claimed.context is not None and self.sources.resolve(claimed.context)
+        return self.check(claimed if is_tied else claimed._replace(context=None))
+
+    def check(self, claimed: Claimed) -> CheckedCitation:
+        cited = self.sources.resolve(claimed.context) if claimed.context else []
+        quote = claimed.quote if claimed.quote and any(map(str.isalnum, claimed.quote)) else None
+        if quote:
+            outcome, found = self._look_up(claimed.context, quote, claimed.source_start)
+        else:
+            outcome, found = self._follow(claimed.context, cited), None
+        is_unexplained = outcome in ("not_found", "dangling") and found is None
+        own = found and outcome in ("exact", "normalised") and found.context
+        return CheckedCitation(
+            kind="quote" if quote else "pointer",
+            outcome=outcome,
+            context=(own or self.sources.contexts[cited[0]].id)
+            if cited
+            else claimed.context and claimed.context.removeprefix(UNLINKED),
+            quote=quote,
+            found=found,
+            nearest=self._nearest(quote, claimed, cited)
+            if is_unexplained
+            else found
+            if outcome == "dangling"
+            else None,
+            answer_start=claimed.answer_start,
+            answer_end=claimed.answer_end,
+        )
+
+    def _follow(self, name: str | None, cited: list[int]) -> Outcome:
+        if cited:
+            return "uncheckable" if self.sources.contexts[cited[0]].cited_only else "resolved"
+        return "dangling" if name and self._is_recorded and not name.startswith(UNLINKED) else "uncheckable"
+
+    def _look_up(self, name: str | None, words: str, near: int | None) -> tuple[Outcome, Passage | None]:
+        key = (name, words, near)
+        if key not in self._known:
+            self._known[key] = self._search(name, Quote(words), near)
+        return self._known[key]
+
+    def _search(self, name: str | None, quote: Quote, near: int | None) -> tuple[Outcome, Passage | None]:
+        everywhere = range(len(self.sources.contexts))
+        cited = self.sources.resolve(name) if name else everywhere
+        if hit := self.sources.find(quote, cited, near):
+            return "exact" if hit[1] else "normalised", hit[0]
+        if not name:
+            return "not_found" if self._has_all_text else "uncheckable", None
+        hit = self.sources.find(quote, sorted(set(everywhere) - set(cited)))
+        found = hit[0] if hit else None
+        if not cited:
+            return self._follow(name, []), found
+        if any(self.sources.contexts[index].text is None for index in cited):
+            return "uncheckable", found
+        return "wrong_source" if found else "not_found", found
+
+    def _nearest(self, quote: str | None, claimed: Claimed, cited: list[int]) -> Passage | None:
+        self._explained += 1
+        if self._explained > _MOST_EXPLAINED or (quote is None and claimed.answer_start is None):
+            return None
+        wording = quote or strip_markers(self._answer.answer[claimed.answer_start : claimed.answer_end][:1000])
+        return self.sources.nearest(wording, cited)

@@ -1,0 +1,50 @@
+"""Citations written in the answer's text. Each format is a function in `_FORMATS`."""
+
+import re
+
+from rag_eval.citations.markers import declared, named, numbers, prose
+from rag_eval.citations.markers.marker import Marker, blank_out, hide_code
+from rag_eval.citations.sources import Sources
+
+# What one format has read is hidden from those after it.
+_FORMATS = (
+    declared.after_colon,
+    declared.padded,
+    numbers.bracketed,
+    named.bracketed,
+    named.sources_line,
+    prose.mentions,
+)
+_GAP = re.compile(r"[\s,，、]*")
+
+
+def read_markers(text: str, sources: Sources) -> list[Marker]:
+    """The markers in the order in which they stand."""
+    markers: list[Marker] = []
+    visible = hide_code(text)
+    for read in _FORMATS:
+        if found := list(read(visible, text, sources)):
+            markers += found
+            visible = blank_out(visible, [(marker.start, marker.end) for marker in found])
+    return sorted(markers, key=lambda marker: marker.start)
+
+
+def strip_markers(text: str) -> str:
+    """The answer as prose. Quoted words that are part of the sentence stay, as does "according to passage 2"."""
+    return remove_markers(text, read_markers(text, Sources([])))
+
+
+def remove_markers(text: str, markers: list[Marker]) -> str:
+    pieces = []
+    at = 0
+    for marker in markers:
+        if marker.start < at:
+            continue
+        before = text[at : marker.start]
+        if marker.prose:
+            pieces += [before, marker.prose]
+        elif not (at and "\n" not in before and _GAP.fullmatch(before)):
+            runs_on = text[marker.end : marker.end + 1].isalnum()
+            pieces.append(before if runs_on else before.rstrip(" \t"))
+        at = marker.end
+    return "".join([*pieces, text[at:]]).strip() if markers else text

@@ -1,0 +1,54 @@
+"""Quotes that name their source: `[1: "exact words"]` and `[ 2 exact words ]`."""
+
+import re
+from collections.abc import Iterator
+
+from rag_eval.citations.markers.marker import Marker
+from rag_eval.citations.sources import LABEL, Sources
+
+_OPEN, _CLOSE = "\"“„«「『'‘", "\"”“»」』'’"
+_NAME = rf"(?:(?i:{LABEL}) ?)?(?P<name>\d{{1,4}})"
+_HEAD = re.compile(
+    rf"[\[［【] ?(?:{_NAME}|(?P<id>[\w./#-]{{1,80}}+))(?: ?[:：]\s{{0,3}}|,? (?=[\"“]))(?P<open>[{_OPEN}])?"
+)
+_TAIL = re.compile(rf"[{_CLOSE}][.,;。]?\s{{0,3}}[\]］】]")
+_BRACKET_END = re.compile(r"[\]］】]")
+_NEXT_QUOTE = re.compile(rf"[\"”] ?[,;] ?(?:{_NAME} ?[:：] ?)[\"“]|[\"”]; ?[\"“]")
+_PADDED = re.compile(r"\[ (\d{1,3}) ((?:[^\[\]]|\[[^\[\]]{0,80}+\])++)(?<= )\]")
+_NUMBERS_ONLY = re.compile(r"[,;–-][\d\s,;–-]*|\d(?: \d)+")
+
+
+def after_colon(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
+    if ":" not in visible and "：" not in visible and '"' not in visible and "“" not in visible:
+        return
+    heads = [head for head in _HEAD.finditer(visible) if head["name"] or (head["open"] and sources.named(head["id"]))]
+    for head, limit in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=False):
+        yield from _read(head, limit, text)
+
+
+def _read(head: re.Match[str], limit: int, text: str) -> Iterator[Marker]:
+    name = head["name"] or head["id"]
+    tail = (head["open"] and _TAIL.search(text, head.end(), limit)) or _BRACKET_END.search(text, head.end(), limit)
+    if not tail:
+        return
+    words = text[head.end() : tail.start()]
+    if not head["open"]:
+        # [12:30] and [0:5] cite nothing, and [2: p. 14] quotes nothing.
+        if head[0][-1].isspace() and any(map(str.isalpha, words)):
+            yield Marker(head.start(), tail.end(), name, words if len(words.split()) > 2 else None)
+        return
+    if len(tail[0]) == 1 and (close := max(map(words.rfind, '"”»」'))) > 0:
+        words = words[:close]
+    at = 0
+    for following in _NEXT_QUOTE.finditer(words):
+        yield Marker(head.start(), tail.end(), name, words[at : following.start()])
+        name, at = following["name"] or name, following.end()
+    yield Marker(head.start(), tail.end(), name, words[at:])
+
+
+def padded(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
+    """The quoted words are part of the sentence, as in the QuoteSum data set."""
+    for match in _PADDED.finditer(visible):
+        words = text[match.start(2) : match.end(2)].strip()
+        if words and not _NUMBERS_ONLY.fullmatch(words):
+            yield Marker(match.start(), match.end(), match[1], words, prose=words)

@@ -1,0 +1,81 @@
+"""Numbers in brackets: `[1]`, `[1, 2]`, `[1-3]`, `[^1]`, `[Source 2]`, `【1】`."""
+
+import re
+from collections.abc import Iterator
+
+from rag_eval.citations.markers.marker import Marker
+from rag_eval.citations.sources import LABEL, Sources
+
+_ITEM = rf"(?:\^|#|{LABEL}[ _#:-]{{0,2}})?\d{{1,9}}+"
+_JOIN = r" ?(?:[,;，、；&]|,? ?and|[-–—~]) ?"
+_MARKER = re.compile(
+    rf"[\[［【〔](?P<double>\[)? ?(?P<items>{_ITEM}(?:{_JOIN}{_ITEM}){{0,50}}+)"
+    r"(?:, ?(?:pp?\.|page|para\.?|§) ?\d[\d–-]{0,9}|†[^】\]\n]{0,80})?\^? ?[\]］】〕](?(double)\])"
+    r"(?P<link>\((?:https?:|#|/)[^\s)]{0,2000}+\))?",
+    re.IGNORECASE,
+)
+_RANGE = re.compile(r"(\d+)(?: ?[-–—~] ?\D{0,12}?(\d+))?")
+_WIDEST_RANGE = 50
+_LARGEST = 999
+
+# Brackets after a variable, or after a word for a mathematical object, are not citations.
+_VARIABLE = re.compile(
+    r"(?:(?<![\w'’./°-])(?:[a-z]|arr|args|argv|lst|nums|vec|dp|df|buf|idx|str)|[^\W_]_\w+|\b[a-z]+[A-Z][a-z]\w*|\w\(\))$"
+)
+_SUBSCRIPT = re.compile(r" ?(?:[-+*/]?=|\.[a-z_]+\()")
+_MATHEMATICS = re.compile(r"(?:[=∈]|\b(?:interval|range|array|list|vector|tuple|matrix|shape|returns?)(?: of| is)?) ?$")
+_CHEMICAL = re.compile(r"-?[a-z]{3}")
+_LIST_ENTRY = re.compile(r"(?:^|\n)[ \t]{0,8}(?:[-*] )?$")
+
+
+def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
+    rejected_end = -1
+    for match in _MARKER.finditer(visible):
+        names = _expand(match["items"])
+        before = text[max(0, match.start() - 30) : match.start()]
+        if match.start() == rejected_end or not names or not _is_citation(match, names, before, sources):
+            rejected_end = match.end() if before[-1:].strip() else -1
+            continue
+        starts_line = before[-1:] in "\n \t" and _LIST_ENTRY.search(
+            before[-12:] if match.start() < 12 else "x" + before
+        )
+        is_listed = bool(starts_line) and match.start() > 0 and text[match.end() : match.end() + 1] in (":", " ")
+        for name in names:
+            yield Marker(match.start(), match.end(), name, is_listed=is_listed)
+
+
+def _expand(items: str) -> list[str]:
+    if items.isdecimal():
+        return [str(int(items))]
+    numbers: list[int] = []
+    for first, last in _RANGE.findall(items):
+        if last and not 0 < int(last) - int(first) <= _WIDEST_RANGE:
+            return []
+        numbers += range(int(first), int(last or first) + 1)
+    return [str(number) for number in dict.fromkeys(numbers)]
+
+
+def _is_citation(match: re.Match[str], names: list[str], before: str, sources: Sources) -> bool:
+    if not match["items"][0].isdigit():
+        return True
+    if _is_notation(match, names, before):
+        return False
+    unknown = [int(name) for name in names if not sources.resolve(name)]
+    if not unknown:
+        return True
+    is_index = 0 in unknown and (len(names) > 1 or before[-1:].isalnum())
+    if is_index or max(unknown) > _LARGEST:
+        return False
+    # A source's own reference number, copied with the words before it.
+    return not (len(before) >= 12 and sources.holds(before[-12:] + match[0]))
+
+
+def _is_notation(match: re.Match[str], names: list[str], before: str) -> bool:
+    text, end = match.string, match.end()
+    if before[-1:] in (" ", ""):
+        return (len(names) > 1 and bool(_MATHEMATICS.search(before) or _CHEMICAL.match(text, end))) or before.endswith(
+            "= "
+        )
+    return bool(
+        _CHEMICAL.match(text, end) or _SUBSCRIPT.match(text, end) or _VARIABLE.search(before[-16:].rpartition(" ")[2])
+    )

@@ -1,0 +1,130 @@
+"""Finding a quote in a text: as written, or else in its normal form."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from rag_eval.text.normalise import Normalised, normalise, splits_word
+
+_ELLIPSIS = re.compile(r"[\[(] ?(?:\.\.\.|…|\. \. \.) ?[\])]|\.{3,}|…+|⋯+|\.(?: \.){2,}")
+# Writers move the sentence's own punctuation inside the quotation marks.
+_EDGES = " .,;:!?'"
+_NEGATION = re.compile(
+    r"\b(?:not|no|never|non|none|nor|neither|without|cannot|hardly|rarely|nicht|nie|kein\w*|ohne|ne|pas|jamais|sans"
+    r"|nunca|sin|não|niet|geen|не|нет|ни|без)\b|n['’]t\b|[不没沒未无無非]|ない|ません",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"[.;!?](?:\s|$)|[。；！？\n]|\b(?:but|and)\b")
+_ASIDE = re.compile(r"\([^()]*\)|, [^,]*,")
+_REACH = 200
+_TRIES = 16
+
+
+class Match(NamedTuple):
+    start: int
+    end: int
+    exact: bool
+
+
+class Quote:
+    def __init__(self, text: str) -> None:
+        self.text = text.strip()
+
+    @cached_property
+    def whole(self) -> str:
+        return normalise(self.text)
+
+    @cached_property
+    def parts(self) -> list[str]:
+        """The normal form of each stretch between ellipses, without the punctuation at its edges."""
+        pieces = _ELLIPSIS.split(self.text)
+        parts = [self.whole] if len(pieces) == 1 else map(normalise, pieces)
+        trimmed = (_trim(part, piece) for part, piece in zip(parts, pieces, strict=True))
+        return [part for part in trimmed if part]
+
+
+def _trim(part: str, written: str) -> str:
+    keeps_point = re.match(r"\s*\.\d", written)
+    return part.rstrip(_EDGES) if keeps_point else part.strip(_EDGES)
+
+
+def find_exact(quote: Quote, text: str, near: int | None = None) -> Match | None:
+    """The quote letter for letter. Of repeats it takes the one closest to `near`, else the first."""
+    if (
+        near is not None
+        and near >= 0
+        and text.startswith(quote.text, near)
+        and _is_whole(text, near, near + len(quote.text))
+    ):
+        return Match(near, near + len(quote.text), True)
+    span = _choose(_exact_spans(quote.text, text), near)
+    return Match(*span, True) if span else None
+
+
+def find_normalised(quote: Quote, source: Normalised, near: int | None = None) -> Match | None:
+    if len(quote.parts) == 1:
+        span = _choose(_whole_spans(quote.parts[0], source), near)
+    else:
+        # The dots may be the source's own.
+        span = _choose(_whole_spans(quote.whole.strip(_EDGES), source), near) or _find_in_order(quote.parts, source)
+    return Match(*span, source.text[span[0] : span[1]] == quote.text) if span else None
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    return not splits_word(text, start) and not splits_word(text, end)
+
+
+def _exact_spans(needle: str, text: str) -> Iterator[tuple[int, int]]:
+    """Gives up early on a text that repeats itself; the search by whole tokens then takes over."""
+    at = text.find(needle)
+    for _ in range(4 * _TRIES):
+        if at < 0:
+            return
+        if _is_whole(text, at, at + len(needle)):
+            yield at, at + len(needle)
+        at = text.find(needle, at + 1)
+
+
+def _whole_spans(needle: str, source: Normalised, start: int = 0) -> Iterator[tuple[int, int]]:
+    return (span for span in source.occurrences(needle, start) if _is_whole(source.text, *span))
+
+
+def _choose(spans: Iterator[tuple[int, int]], near: int | None) -> tuple[int, int] | None:
+    if near is None:
+        return next(spans, None)
+    return min(spans, key=lambda span: abs(span[0] - near), default=None)
+
+
+def _find_in_order(parts: list[str], source: Normalised) -> tuple[int, int] | None:
+    """The shortest stretch that holds the parts in order with no negation cut from beside them."""
+    if not parts:
+        return None
+    spans = []
+    for start, end in islice(_whole_spans(parts[0], source), _TRIES):
+        last = _follow(parts[1:], source, end)
+        if last is not None:
+            spans.append((start, last))
+    return min(spans, key=lambda span: span[1] - span[0], default=None)
+
+
+def _follow(parts: list[str], source: Normalised, at: int) -> int | None:
+    for part in parts:
+        candidates = islice(_whole_spans(part, source, at), _TRIES)
+        for start, end in candidates:
+            if not _drops_negation(source.text, at, start):
+                at = end
+                break
+        else:
+            return None
+    return at
+
+
+def _drops_negation(text: str, start: int, end: int) -> bool:
+    """Whether the gap hides a "not" that governs the next part, or one that comes straight after the last."""
+    straight_after = _NEGATION.search(text, start, min(end, start + 12))
+    if straight_after and not text[start : straight_after.start()].strip():
+        return True
+    lead_up = _CLAUSE_END.split(text[max(start, end - _REACH) : end])[-1]
+    return _NEGATION.search(_ASIDE.sub(" ", lead_up)) is not None

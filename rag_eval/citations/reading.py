@@ -1,0 +1,104 @@
+"""Turns an answer's text into citations, each tied to the sentence that it backs."""
+
+import re
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+from typing import NamedTuple
+
+from rag_eval.citations.markers import read_markers, remove_markers
+from rag_eval.citations.markers.marker import Marker, blank_out, hide_code
+from rag_eval.citations.quotation_marks import quoted_spans
+from rag_eval.citations.sources import Sources
+from rag_eval.text.sentences import split_sentences
+
+_BESIDE = re.compile(r"[\s.,;:。，*_)]{0,4}")
+
+
+class Claimed(NamedTuple):
+    """A citation before it is checked."""
+
+    context: str | None
+    quote: str | None
+    answer_start: int | None = None
+    answer_end: int | None = None
+    source_start: int | None = None
+
+
+class Quoted(NamedTuple):
+    """Words in quotation marks, and the markers that stand straight after them."""
+
+    start: int
+    end: int
+    markers: list[Marker]
+
+
+class Reading:
+    def __init__(self, text: str, sources: Sources) -> None:
+        self.text = text
+        self._all_markers = read_markers(text, sources)
+        inline = {marker.name for marker in self._all_markers if not marker.is_listed}
+        # A closing list of references repeats what the text has cited.
+        self.markers = [marker for marker in self._all_markers if not (marker.is_listed and marker.name in inline)]
+
+    def prose(self) -> str:
+        return remove_markers(self.text, self._all_markers)
+
+    def claim(self, marker: Marker) -> Claimed:
+        return Claimed(marker.name, marker.quote, *(() if marker.is_listed else self.sentence_at(marker.start)))
+
+    def sentence_at(self, at: int) -> tuple[int, int]:
+        """The sentence that holds the offset, or the one before a marker that stands alone."""
+        if not self._sentences:
+            return 0, len(self.text)
+        return self._sentences[max(0, bisect_right(self._sentences, (at, len(self.text))) - 1)]
+
+    @cached_property
+    def _sentences(self) -> list[tuple[int, int]]:
+        """Markers are masked, so that a full stop inside one ends nothing and one alone makes no sentence."""
+        pieces, at = [], 0
+        for marker in self._all_markers:
+            if marker.start >= at and not marker.prose:
+                pieces += [self.text[at : marker.start], " " * (marker.end - marker.start)]
+                at = marker.end
+        spans = split_sentences("".join([*pieces, self.text[at:]]))
+        ends = {marker.start: marker.end for marker in self._all_markers if not marker.is_listed}
+        return [(start, self._past_markers(end, ends)) for start, end in spans]
+
+    def _past_markers(self, end: int, ends: dict[int, int]) -> int:
+        while (following := ends.get(end) or (self.text[end : end + 1] == " " and ends.get(end + 1))) and (
+            not self.text[following : following + 1].isalnum() and self.text[following - 2 : following] != " ]"
+        ):
+            end = following
+        return end
+
+    def quoted(self) -> list[Quoted]:
+        declared = [(marker.start, marker.end) for marker in self._all_markers if marker.quote is not None]
+        spans = quoted_spans(blank_out(hide_code(self.text), declared))
+        return [
+            Quoted(start, end, self._markers_after(end + 1)) for start, end in spans if not self._overlaps(start, end)
+        ]
+
+    def words(self, quoted: Quoted) -> str:
+        """What is quoted, less any markers that were put inside the marks."""
+        inside = self.markers[bisect_left(self._starts, quoted.start) : bisect_left(self._starts, quoted.end)]
+        shifted = [m._replace(start=m.start - quoted.start, end=m.end - quoted.start) for m in inside]
+        return remove_markers(self.text[quoted.start : quoted.end], shifted)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [marker.start for marker in self.markers]
+
+    def _overlaps(self, start: int, end: int) -> bool:
+        inside = self.markers[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+        return any(marker.quote is not None for marker in inside)
+
+    def _markers_after(self, at: int) -> list[Marker]:
+        following: list[Marker] = []
+        for index in range(bisect_left(self._starts, at), len(self.markers)):
+            marker = self.markers[index]
+            is_beside = marker.start < at or _BESIDE.fullmatch(self.text, at, marker.start)
+            if not is_beside or marker.quote is not None or marker.prose or marker.is_listed:
+                break
+            following.append(marker)
+            at = marker.end
+        return following

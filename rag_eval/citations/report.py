@@ -1,0 +1,69 @@
+"""What a citation check returns. Offsets count code points, end exclusive."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Outcome = Literal["exact", "normalised", "resolved", "wrong_source", "not_found", "dangling", "uncheckable"]
+
+
+class Passage(BaseModel):
+    """A stretch of a context's text, or of its title when `in_title` is set."""
+
+    context: str
+    start: int
+    end: int
+    text: str
+    in_title: bool = False
+
+
+class CheckedCitation(BaseModel):
+    kind: Literal["quote", "pointer"]
+    outcome: Outcome
+    context: str | None = None
+    """The id of the cited context, or the name as written if there is no such context."""
+    quote: str | None = None
+    found: Passage | None = None
+    nearest: Passage | None = None
+    """For a miss, the real passage most like the quote, or like the sentence if there is no quote."""
+    answer_start: int | None = None
+    answer_end: int | None = None
+
+    @property
+    def is_miss(self) -> bool:
+        return self.outcome in ("not_found", "dangling")
+
+
+class CitationReport(BaseModel):
+    citations: list[CheckedCitation]
+    prose_quotes: list[CheckedCitation]
+    """Words in ordinary quotation marks. They are looked up too, but are in none of the counts."""
+    abstained: bool
+    uncited: bool
+    checkable: int
+    misses: int
+    checkable_quotes: int
+    quote_misses: int
+    checkable_pointers: int
+    pointer_misses: int
+    wrong_sources: int
+
+
+def build_report(
+    citations: list[CheckedCitation], prose_quotes: list[CheckedCitation], abstained: bool
+) -> CitationReport:
+    quotes = [c.is_miss for c in citations if c.kind == "quote" and c.outcome != "uncheckable"]
+    pointers = [c.is_miss for c in citations if c.kind == "pointer" and c.outcome != "uncheckable"]
+    return CitationReport(
+        citations=citations,
+        prose_quotes=prose_quotes,
+        abstained=abstained,
+        uncited=not citations and not abstained,
+        checkable=len(quotes) + len(pointers),
+        misses=sum(quotes) + sum(pointers),
+        checkable_quotes=len(quotes),
+        quote_misses=sum(quotes),
+        checkable_pointers=len(pointers),
+        pointer_misses=sum(pointers),
+        wrong_sources=sum(c.outcome == "wrong_source" for c in citations),
+    )

@@ -1,0 +1,111 @@
+"""The contexts of one answer: which one a citation names, and where a quote stands in them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from rag_eval.citations.matching import Match, Quote, find_exact, find_normalised
+from rag_eval.citations.nearest import find_nearest, lower
+from rag_eval.citations.report import Passage
+from rag_eval.records import Context
+from rag_eval.text.normalise import Normalised
+
+LABEL = (
+    r"(?:sources?|passages?|documents?|docs?|contexts?|chunks?|refs?|references?|citations?|cite|quelle|来源|文档|资料)"
+)
+_NUMBERED = re.compile(rf"\[?(?:{LABEL}[ _#:-]{{0,2}})?(\d{{1,9}})\]?", re.IGNORECASE)
+# A prompt numbers its passages with small numbers. Larger ones are keys of the user's store, which no model saw.
+_LARGEST_LABEL = 100
+
+
+def _number(name: str) -> int | None:
+    match = _NUMBERED.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+class Sources:
+    """Contexts are referred to by their index in `contexts`."""
+
+    def __init__(self, contexts: Sequence[Context]) -> None:
+        self.contexts = contexts
+        self._by_id: dict[str, list[int]] = {}
+        for index, context in enumerate(contexts):
+            self._by_id.setdefault(context.id, []).append(index)
+        self._normalised: dict[str, Normalised] = {}
+        self._lowered: dict[int, str] = {}
+
+    def resolve(self, name: str) -> list[int]:
+        """The contexts with this id, else this document or title, else this number."""
+        named = self.named(name)
+        number = None if named else _number(name.strip())
+        return named if number is None else self._by_number.get(number, [])
+
+    def named(self, name: str) -> list[int]:
+        return self._by_id.get(name) or self._by_name.get(name.strip().casefold(), [])
+
+    @cached_property
+    def id_stems(self) -> set[str]:
+        """What is left of ids such as `kb-7` without their number."""
+        return {
+            stem for name in self._by_id if (stem := name.rstrip("0123456789")) != name and any(map(str.isalpha, stem))
+        }
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        names: dict[str, list[int]] = {}
+        for index, context in enumerate(self.contexts):
+            file = context.document and context.document.replace("\\", "/").rpartition("/")[2]
+            # A title such as "1984" must not capture the marker [1984], nor a URL's last step the marker [2].
+            others = (name for name in (context.document, file, context.title) if name and not name.isdigit())
+            for name in {name.strip().casefold() for name in (context.id, *others)}:
+                names.setdefault(name, []).append(index)
+        return names
+
+    @cached_property
+    def _by_number(self) -> dict[int, list[int]]:
+        """Ids that are plain small numbers are the numbering. With any other ids, markers count from the first."""
+        numbers = [int(c.id) if c.id.isdecimal() and len(c.id) < 10 else None for c in self.contexts]
+        if None in numbers or all(n is None or n > max(_LARGEST_LABEL, len(numbers)) for n in numbers):
+            labelled = {n: [index] for index, c in enumerate(self.contexts) if (n := _number(c.id)) is not None}
+            return labelled | {index + 1: [index] for index in range(len(numbers)) if not self._is_labelled(labelled)}
+        return {number: [index] for index, number in enumerate(numbers) if number is not None}
+
+    def _is_labelled(self, labelled: dict[int, list[int]]) -> bool:
+        """Ids such as doc1, doc2 and doc3 are the prompt's own numbering, in whatever order they are listed."""
+        return len(labelled) == len(self.contexts) and 1 in labelled and len(labelled) in labelled
+
+    def find(self, quote: Quote, among: Iterable[int], near: int | None = None) -> tuple[Passage, bool] | None:
+        """Where the quote stands, and whether letter for letter. A model sees titles too, so they count."""
+        contexts = [self.contexts[index] for index in among]
+        places = [(c, c.text, False) for c in contexts if c.text] + [(c, c.title, True) for c in contexts if c.title]
+        for context, text, in_title in places:
+            if match := find_exact(quote, text, near):
+                return _passage(context, text, match, in_title), True
+        for context, text, in_title in places:
+            if match := find_normalised(quote, self._normal(text), near):
+                return _passage(context, text, match, in_title), match.exact
+        return None
+
+    def _normal(self, text: str) -> Normalised:
+        if text not in self._normalised:
+            self._normalised[text] = Normalised(text)
+        return self._normalised[text]
+
+    def holds(self, words: str) -> bool:
+        return any(context.text and words in context.text for context in self.contexts)
+
+    def nearest(self, wording: str, cited: Sequence[int]) -> Passage | None:
+        order = [index for index in dict.fromkeys([*cited, *range(len(self.contexts))]) if self.contexts[index].text]
+        for index in order:
+            if index not in self._lowered:
+                self._lowered[index] = lower(self.contexts[index].text or "")
+        best = find_nearest(wording, [self._lowered[index] for index in order])
+        if best is None:
+            return None
+        context = self.contexts[order[best[0]]]
+        return _passage(context, context.text or "", Match(best[1], best[2], False), False)
+
+
+def _passage(context: Context, text: str, match: Match, in_title: bool) -> Passage:
+    start, end = match.start, match.end
+    return Passage(context=context.id, start=start, end=end, text=text[start:end], in_title=in_title)

@@ -1,0 +1,34 @@
+"""Why a question failed."""
+
+from typing import Literal
+
+from rag_eval.scoring.score import Scored
+
+Cause = Literal["not_retrieved", "retrieved_unused", "unsupported", "cited_wrongly"]
+
+_CORRECT = 0.5
+_RETRIEVED = 0.5
+_FAITHFUL = 0.9
+
+
+def failure_cause(scored: Scored, faithfulness: float | None) -> Cause | None:
+    """The earliest stage that went wrong, or None for a question that did not fail."""
+    scores = scored.scores
+    correctness, recall = scores.get("correctness"), scores.get("span_recall")
+    is_wrong = scores.get("wrong_abstention_rate") == 1 or (correctness is not None and correctness < _CORRECT)
+    is_unfaithful = not scored.abstained and faithfulness is not None and faithfulness < _FAITHFUL
+    # A right answer may rest on a passage other than the gold one, so poor retrieval alone fails only the ungraded.
+    if recall is not None and recall < _RETRIEVED and (is_wrong or is_unfaithful or correctness is None):
+        return "not_retrieved"
+    if is_wrong:
+        return _cause_of_wrong_answer(scored, is_unfaithful)
+    if is_unfaithful or scores.get("right_abstention_rate") == 0:
+        return "unsupported"
+    report = scored.citations
+    return "cited_wrongly" if report.misses or report.wrong_sources or report.uncited else None
+
+
+def _cause_of_wrong_answer(scored: Scored, is_unfaithful: bool) -> Cause:
+    if "span_recall" in scored.scores or scored.gold or scored.answer_in_contexts:
+        return "retrieved_unused"
+    return "unsupported" if is_unfaithful and scored.answer_in_contexts is None else "not_retrieved"

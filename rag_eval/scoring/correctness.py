@@ -1,0 +1,117 @@
+"""Comparing an answer with the gold answers, word by word."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from rag_eval.text.normalise import normalise
+
+_ARTICLES = frozenset(["a", "an", "the"])
+_FUNCTION_WORDS = frozenset(
+    "of in on at to for by with from as and or is are was were be been being it its that this these those which who "
+    "has have had do does did s their his her they there also into der die das den dem des ein eine einen einer einem "
+    "und von zu im ist sind le la les l un une de du d et el los las y 的 了 是 の は が を".split()
+)
+_NUMBER_WORDS = dict(
+    zip(
+        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+        "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety".split(),
+        map(str, [*range(21), *range(30, 100, 10)]),
+        strict=True,
+    )
+)
+_NEGATIONS = frozenset(["not", "no", "never", "cannot", "nicht", "kein", "keine", "不", "没"])
+_POLAR = {"yes": True, "true": True, "ja": True, "oui": True, "sí": True, "no": False, "false": False, "nein": False}
+_GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_MINUS = re.compile(r"(?<![\w)%])[-−](?=\d)(?<!\d [-−])(?<!^-)|^[-−](?=\d)")
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|es|ed|(?<!s)s|e|y)$")
+# Up to this many content words, a gold answer is a name or a value, and part of it is not part of an answer.
+_SHORT = 3
+
+
+def compare_with_gold(answer: str, golds: Sequence[str]) -> dict[str, float]:
+    """exact_match, answer_f1 and correctness, each at its best over the gold answers that hold a word."""
+    words = _words(answer)
+    targets = [target for gold in golds if (target := _words(gold))]
+    if not targets:
+        return {}
+    return {
+        "exact_match": float(words in targets),
+        "answer_f1": max(_f1(words, target) for target in targets),
+        "correctness": max(_correctness(words, target) for target in targets),
+    }
+
+
+def holds_gold(text: str, golds: Sequence[str]) -> bool | None:
+    """Whether a source has most of the content of some gold answer. None for a plain yes or no."""
+    targets = [_pieces(_content(words)) for gold in golds if (words := _words(gold)) and " ".join(words) not in _POLAR]
+    said = _content(_words(text))
+    held = _pieces(said) | set(said)
+    return any(len(pieces & held) > 2 / 3 * len(pieces) for pieces in targets) if targets else None
+
+
+def _words(text: str) -> list[str]:
+    """As in SQuAD, without punctuation and English articles; but "A" alone is an answer, and -5 is not 5."""
+    words = [word for word in normalise(_MINUS.sub(" minus ", text)).split() if word[0].isalnum()]
+    words = [word.replace(",", "") if "," in word and _GROUPED.fullmatch(word) else word for word in words]
+    return [word for word in words if word not in _ARTICLES] or words
+
+
+def _f1(words: list[str], target: list[str]) -> float:
+    return 2 * (Counter(words) & Counter(target)).total() / (len(words) + len(target))
+
+
+def _correctness(words: list[str], target: list[str]) -> float:
+    """The share of the gold answer's content that the answer holds. Saying more costs nothing."""
+    if len(target) == 1 and target[0] in _POLAR:
+        return float(_polarity(words) == _POLAR[target[0]])
+    if target[0] in _POLAR and words and _POLAR.get(words[0], _POLAR[target[0]]) != _POLAR[target[0]]:
+        return 0.0
+    said, wanted = _content(words), _content(target)
+    if _is_denied(said, wanted):
+        return 0.0
+    held = set(said)
+    numbers = {word for word in wanted if word[0].isdigit()}
+    if numbers and not numbers & held:
+        return 0.0
+    pieces = _pieces(wanted)
+    share = len(pieces & (_pieces(said) | held)) / len(pieces)
+    is_partial_name = len(pieces) <= _SHORT and (share <= 0.5 or not numbers <= held)
+    return 0.0 if is_partial_name else share
+
+
+def _polarity(words: list[str]) -> bool | None:
+    stated = next((word for word in (*words[:1], *words[-1:]) if word in _POLAR), None)
+    if stated is None and "answer" in words:
+        stated = next((word for word in words[words.index("answer") :][:4] if word in _POLAR), None)
+    return _POLAR[stated] if stated else bool(words) and _NEGATIONS.isdisjoint(map(_plain, words))
+
+
+def _plain(word: str) -> str:
+    if word.endswith("n't"):
+        return "not"
+    if word[0].isdigit():
+        return word.rstrip("0").rstrip(".") if re.fullmatch(r"\d+\.\d{1,2}", word) else word
+    return _NUMBER_WORDS.get(word, word)
+
+
+def _content(words: list[str]) -> list[str]:
+    content = [word for word in words if word not in _FUNCTION_WORDS and word not in ("percent", "cent")] or words
+    return [_ENDING.sub("", _plain(word)) for word in content]
+
+
+def _pieces(words: list[str]) -> set[str]:
+    """Words; but for scripts without spaces, pairs of characters, since single ones turn up by chance."""
+    is_character = [len(word) == 1 and word >= "\u0e00" for word in words] + [False]
+    pairs = {words[at] + words[at + 1] for at in range(len(words)) if is_character[at] and is_character[at + 1]}
+    paired = [is_character[at] and (is_character[at - 1] or is_character[at + 1]) for at in range(len(words))]
+    return pairs | {word for word, in_pair in zip(words, paired, strict=True) if not in_pair}
+
+
+def _is_denied(said: list[str], wanted: list[str]) -> bool:
+    """The answer has the gold words only straight after a "not", or has them without the gold answer's own "not"."""
+    if not _NEGATIONS.isdisjoint(wanted):
+        return len(wanted) <= 2 * _SHORT and _NEGATIONS.isdisjoint(said)
+    text, phrase = f" {' '.join(said)} ", f" {' '.join(wanted)} "
+    denials = sum(text.count(f" {negation}{phrase}") for negation in _NEGATIONS - {"no"})
+    return 0 < denials == text.count(phrase)
