@@ -19,16 +19,18 @@ class KeywordIndex:
 
         self._vocabulary: dict[str, int] = {"": 0}
         # A chunk of punctuation alone gets the empty term, which no question has.
-        rows = [[self._vocabulary.setdefault(t, len(self._vocabulary)) for t in _terms(text)] or [0] for text in texts]
+        rows = [
+            [self._vocabulary.setdefault(t, len(self._vocabulary)) for t in split_terms(text)] or [0] for text in texts
+        ]
         self._index = bm25s.BM25()
         self._index.index((rows, self._vocabulary), show_progress=False)
 
     def score(self, question: str) -> NDArray[np.float32]:
-        known = [self._vocabulary[term] for term in _terms(question) if term in self._vocabulary]
+        known = [self._vocabulary[term] for term in split_terms(question) if term in self._vocabulary]
         return np.asarray(self._index.get_scores_from_ids(known), dtype=np.float32)
 
 
-def _terms(text: str) -> list[str]:
+def split_terms(text: str) -> list[str]:
     import Stemmer
 
     pairs, words = [], []

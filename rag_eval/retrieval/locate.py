@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 def locate(context: Context, corpus: Corpus) -> Place | None:
-    """The chunk's one place, or None if it has no text, is not in the corpus, or is there twice with no telling which."""
+    """The chunk's place. None if it has no text, is not in the corpus, or is there twice with no telling which."""
     places = find_places(context, corpus)
     return places[0] if len(places) == 1 else None
 

@@ -1,0 +1,162 @@
+"""Reads what a RAG system replied."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from rag_eval.datasets import fields as f
+from rag_eval.datasets.decoding import storable_value
+from rag_eval.datasets.envelopes import open_question, open_reply
+from rag_eval.datasets.matching import row_id
+from rag_eval.datasets.rows import convert_rows, load_rows
+from rag_eval.datasets.sources import read_citations, read_contexts
+from rag_eval.errors import DataError
+from rag_eval.records import Answer, Usage
+
+# Beside one of these, a column named `answer` holds the reference.
+_ANSWER = (*f.RESPONSE[:5], "answer", *f.RESPONSE[5:], "answer_text", "result", "completion", "reply")
+_CONTEXTS = (*f.CONTEXTS, "context", "source_documents", "documents", "chunks", "passages", "sources")
+_NUMBERED_CONTEXT = re.compile(r"(?:context|chunk|passage)s?_?(\d{1,4})")
+_TOKENS = {
+    "prompt_tokens": ("prompt_tokens", "input_tokens"),
+    "completion_tokens": ("completion_tokens", "output_tokens"),
+    "cached_tokens": ("cached_tokens", "cache_read_input_tokens"),
+}
+
+
+def read_answers(path: str | PathLike[str]) -> list[Answer]:
+    """A row with no id gets `row-N`, counted from 1."""
+    return convert_rows(*load_rows(Path(path)), lambda row, number: parse_answer(row.fields, row_id(number)))
+
+
+def parse_answer(row: Mapping[str, Any], default_id: str | None = None) -> Answer:
+    """One answer, in Leadline's shape or any other that is accepted."""
+    if not isinstance(row, Mapping):
+        raise DataError(f'expected an object such as {{"answer": ...}}, but found {f.show(row)}')
+    try:
+        return _build(_gather(storable_value(row)), default_id)
+    except RecursionError:
+        raise DataError("its values are nested too deeply") from None
+    except ValidationError as error:
+        raise DataError(*map(_explain, error.errors())) from None
+
+
+def _gather(row: dict[str, Any]) -> dict[str, Any]:
+    """The row's fields by plain name, with the reply's text under `answer`."""
+    fields = f.by_plain_name(row)
+    name = next((name for name in _ANSWER if name in fields), None)
+    if name is None:
+        f.refuse_misspelling(fields, ("answer", "response"))
+        raise DataError(f"no 'answer' (or 'response' or 'output') among {f.show(list(row))}; name the reply so")
+    text = fields[name]
+    if not isinstance(text, str) or name in ("output", "outputs"):
+        text, beside = open_reply(text)
+        fields = beside | fields
+    return fields | {"answer": text}
+
+
+def _build(fields: dict[str, Any], default_id: str | None) -> Answer:
+    name = f.as_name(f.pick(fields, (*f.ID, "dataset_item_id", "trace_id")), "id") or default_id
+    if name is None:
+        raise DataError("id: this field is required")
+    if fields["answer"] is None:
+        raise DataError('answer: it is null; write "" if the system replied with nothing, or leave the row out')
+    contexts = read_contexts(_find_contexts(fields))
+    citations = f.pick(fields, ("citations", "citation"))
+    if citations is None:
+        f.refuse_misspelling(fields, ("citations", "citation"))
+    answer = Answer.model_validate(
+        {
+            "id": name,
+            "question": _question(fields),
+            "answer": f.as_text(fields["answer"], "answer"),
+            "contexts": contexts,
+            "citations": None if f.is_blank(citations) else read_citations(citations, contexts),
+            **_circumstances(fields),
+        }
+    )
+    if answer.timestamp and answer.timestamp.tzinfo is None:
+        answer.timestamp = answer.timestamp.replace(tzinfo=UTC)
+    return answer
+
+
+def _question(fields: dict[str, Any]) -> str | None:
+    asked = fields.get("question")
+    return f.as_name(asked if isinstance(asked, str) else open_question(f.pick(fields, f.QUESTION)), "question")
+
+
+def _find_contexts(fields: dict[str, Any]) -> Any:
+    if (contexts := f.pick(fields, _CONTEXTS)) is not None:
+        return contexts
+    logged = f.try_structure(fields.get("input"))
+    if isinstance(logged, dict) and (contexts := f.pick(f.by_plain_name(logged), _CONTEXTS)) is not None:
+        return contexts
+    columns = {int(match[1]): name for name in fields if (match := _NUMBERED_CONTEXT.fullmatch(name))}
+    if not columns:
+        f.refuse_misspelling(fields, ("contexts", "context", "retrieved_contexts"))
+    shift = 0 in columns
+    return [{"id": at + shift, "text": text} for at in sorted(columns) if (text := f.pick(fields, [columns[at]]))]
+
+
+def _circumstances(fields: dict[str, Any]) -> dict[str, Any]:
+    # Langfuse's own records: their id is that of a trace or an observation, and their latency is in seconds.
+    traced = "output" in fields and not {"project_id", "session_id", "html_path", "start_time"}.isdisjoint(fields)
+    trace, observation = f.pick(fields, ["trace_id"]), f.pick(fields, ["observation_id"])
+    latency = _amount(f.as_number(f.pick(fields, ["latency_ms"]), "latency_ms"), "latency_ms")
+    if traced:
+        trace, observation = (trace, observation or fields.get("id")) if trace else (fields.get("id"), None)
+    seconds = f.pick(
+        fields, ("latency_s", "latency_seconds", "latency") if traced else ("latency_s", "latency_seconds")
+    )
+    if latency is None and (number := _amount(f.as_number(seconds, "latency"), "latency")) is not None:
+        latency = 1000 * number
+    timestamp = f.pick(fields, ("timestamp", "start_time") if traced else ("timestamp",))
+    return {
+        "timestamp": None if f.is_blank(timestamp) else _timestamp(timestamp),
+        "latency_ms": latency,
+        "usage": _usage(fields),
+        "corpus_size": _amount(f.as_integer(fields.get("corpus_size"), "corpus_size"), "corpus_size"),
+        "release": f.as_name(fields.get("release"), "release"),
+        "tags": f.as_tags(tags) if (tags := f.pick(fields, ("tags", "tag"))) else [],
+        "trace_id": f.as_name(trace, "trace_id"),
+        "observation_id": f.as_name(observation, "observation_id"),
+    }
+
+
+def _timestamp(value: Any) -> Any:
+    # Otherwise a spreadsheet's day number would pass for seconds since 1970.
+    if re.fullmatch(r"-?\d{1,8}(\.\d*)?", str(value).strip()):
+        raise DataError(f"timestamp: {f.show(value)} is not a time; write it as 2025-01-31T14:05:00Z")
+    return re.sub(r" ?UTC$| (?=[+-]\d\d:?\d\d$)", "", value.strip()) if isinstance(value, str) else value
+
+
+def _usage(fields: dict[str, Any]) -> Usage | None:
+    given = f.as_structure(fields.get("usage"), "usage")
+    if isinstance(given, dict):
+        named = f.by_plain_name(given)
+        details = named.get("prompt_tokens_details") or named.get("input_tokens_details")
+        logged = {"input_tokens": named.get("input"), "output_tokens": named.get("output")}
+        fields = fields | {key: count for key, count in logged.items() if count is not None} | named
+        fields |= details if isinstance(details, dict) else {}
+    elif not f.is_blank(given):
+        raise DataError(f'usage: expected an object such as {{"prompt_tokens": 900}}, but found {f.show(given)}')
+    usage = {key: _amount(f.as_integer(f.pick(fields, names), key), key) for key, names in _TOKENS.items()}
+    usage["cost"] = _amount(f.as_number(f.pick(fields, ("cost", "total_cost")), "cost"), "cost")
+    return Usage.model_validate(usage) if any(value is not None for value in usage.values()) else None
+
+
+def _amount(number: float | None, field: str) -> float | None:
+    if number is not None and number < 0:
+        raise DataError(f"{field}: {number:g} is negative; leave it out if it is not known")
+    return number
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    if fault["loc"] == ("timestamp",):
+        return f"timestamp: {f.show(fault['input'])} is not an ISO 8601 time; write it as 2025-01-31T14:05:00Z"
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"

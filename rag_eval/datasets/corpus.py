@@ -1,0 +1,111 @@
+"""Reads documents. A document's text is the same whatever machine saved or reads it."""
+
+import logging
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from rag_eval.datasets import fields as f
+from rag_eval.datasets.decoding import decode, read_bytes, storable, storable_value, tidy
+from rag_eval.datasets.markup import docx_text, html_text, pdf_text
+from rag_eval.datasets.rows import Row, convert_rows, load_rows
+from rag_eval.errors import DataError
+
+_PLAIN = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".asciidoc", ".org", ".tex", ".log", ""}
+_HTML = {".html", ".htm", ".xhtml"}
+_DOCUMENTS = {*_PLAIN, *_HTML, ".pdf", ".docx"}
+_TABLES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx"}
+_ASSETS = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".js", ".woff", ".woff2", ".db", ".ini"}
+_log = logging.getLogger(__name__)
+
+
+def read_corpus(path: str | os.PathLike[str]) -> dict[str, str]:
+    """Each document's text by its relative POSIX path: of a folder, one document, or a table with a `text` column."""
+    root = Path(path)
+    if not os.path.exists(root):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        raise DataError(f"{root}: no such file or folder; check the path of the corpus")
+    if root.is_dir():
+        corpus = _read_folder(root)
+    elif root.suffix.lower() in _TABLES:
+        corpus = _read_table(root)
+    else:
+        corpus = {_name(root.name): _read_document(root)}
+    if not any(text.strip() for text in corpus.values()):
+        raise DataError(f"{root}: no text was found; a corpus holds text, Markdown, HTML, PDF or Word (.docx) files")
+    return dict(sorted(corpus.items()))
+
+
+def is_plain_text(name: str) -> bool:
+    """Whether a file of this name is read as it is written."""
+    return PurePosixPath(name).suffix.lower() in _PLAIN
+
+
+def _read_folder(root: Path) -> dict[str, str]:
+    corpus, faults, skipped = {}, [], []
+    for file in _walk(root, set()):
+        name = _name(file.relative_to(root).as_posix())
+        # Tables are left out so that a file of questions and answers beside the documents is never retrieved.
+        if file.suffix.lower() in _DOCUMENTS:
+            try:
+                corpus[name] = _read_document(file)
+            except DataError as error:
+                faults += error.faults
+        elif file.suffix.lower() not in _ASSETS:
+            skipped.append(name)
+    if faults:
+        raise DataError(*faults)
+    if skipped:
+        names = ", ".join(skipped[:5]) + (f" and {len(skipped) - 5} more" if len(skipped) > 5 else "")
+        _log.warning("%s: left out, since only text, Markdown, HTML, PDF and Word files are read: %s", root, names)
+    return corpus
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise DataError(f"{folder}: cannot be read ({error.strerror})") from None
+    for entry in entries:
+        if entry.name.startswith((".", "~$", "__MACOSX")):
+            continue
+        if entry.is_dir() and entry.resolve() not in seen:
+            yield from _walk(entry, seen)
+        elif entry.is_file() or not entry.exists():
+            yield entry
+
+
+def _name(path: str) -> str:
+    # macOS decomposes accents in file names.
+    return storable(unicodedata.normalize("NFC", path))
+
+
+def _read_document(file: Path) -> str:
+    data, suffix = read_bytes(file), file.suffix.lower()
+    try:
+        if suffix in (".pdf", ".docx"):
+            return tidy(pdf_text(data) if suffix == ".pdf" else docx_text(data))
+        text = decode(data)
+        if text is None:
+            raise DataError("this is not text; save it as UTF-8, or take it out of the corpus")
+        return tidy(html_text(text)) if suffix in _HTML else text
+    except DataError as error:
+        raise DataError(f"{file}: {error}") from None
+
+
+def _read_table(file: Path) -> dict[str, str]:
+    corpus: dict[str, str] = {}
+
+    def add(row: Row, number: int) -> None:
+        fields = f.by_plain_name(storable_value(row.fields))
+        text = f.as_text(f.pick(fields, ("text", "content", "page_content", "contents", "body")), "text")
+        if text is None:
+            raise DataError("no 'text'; a corpus in one table has a row for each document, with its id and text")
+        name = f.as_name(f.pick(fields, ("id", "name", *f.DOCUMENT, "title")), "id") or str(number)
+        if name in corpus:
+            raise DataError(f"a second document is named '{name}'; give each its own id")
+        corpus[name] = tidy(text)
+
+    convert_rows(*load_rows(file), add)
+    return corpus

@@ -1,0 +1,176 @@
+"""Picks fields out of a row under any of their usual names, and reads their values."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from rapidfuzz.distance import OSA
+
+from rag_eval.datasets.decoding import storable_value
+from rag_eval.errors import DataError
+
+ID = ("id", "question_id", "qid", "query_id", "sample_id", "uid")
+QUESTION = ("question", "user_input", "query", "question_text", "input", "inputs", "prompt", "questions", "q")
+RESPONSE = ("response", "generated_answer", "actual_output", "model_answer", "prediction", "output", "outputs")
+REFERENCE = (
+    *("ground_truth", "ground_truths", "reference", "reference_answer", "expected_answer", "expected_output"),
+    *("gold_answer", "golden_answers", "correct_answer", "ground_truth_answer", "expected_response", "expected"),
+)
+CONTEXTS = ("contexts", "retrieved_contexts", "retrieval_context", "retrieved_documents", "retrieved_chunks")
+DOCUMENT = (
+    *("document", "corpus_id", "doc", "document_name", "file", "file_path", "file_name", "filename", "path"),
+    *("source", "url", "uri", "document_id", "doc_id"),
+)
+START = ("start", "start_index", "answer_start", "start_char_idx", "start_char", "start_offset", "span_start", "offset")
+
+_BLANKS = {"", "null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n"}
+_OPENS_LIST = re.compile(r"""\[\s*(?:["'“‘]|\{|\]$|\d+(?:\s*,\s*\d+)*\s*\]$)|\{\s*(?:["']|\}$)""")
+_LITERAL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\}""", re.DOTALL)
+_ITEM_FOLLOWS = re.compile(r"""\s+["'{]""")
+
+
+@lru_cache(maxsize=4096)
+def plain_name(key: str) -> str:
+    """ "Ground Truth", "groundTruth" and "GROUND-TRUTH" are all "ground_truth"."""
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).casefold()))
+
+
+def by_plain_name(row: Mapping[str, Any]) -> dict[str, Any]:
+    """With the keys of `metadata` and dotted columns such as `usage.cost` lifted out, where their names are free."""
+    fields: dict[str, Any] = {}
+    for key, value in row.items():
+        if fields.setdefault(plain_name(key), value) is not value and fields[plain_name(key)] != value:
+            raise DataError(f"'{key}' is given twice, spelt in two ways; keep one")
+    for key, value in row.items():
+        if "." in key:
+            fields.setdefault(plain_name(key.rpartition(".")[2]), value)
+    metadata = try_structure(fields.get("metadata") or fields.get("meta"))
+    if isinstance(metadata, dict):
+        for key, value in metadata.items():
+            fields.setdefault(plain_name(key), value)
+    return fields
+
+
+def pick(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
+    """The first value under any of the names that is not empty."""
+    for name in names:
+        value = fields.get(name)
+        if value is not None and not (isinstance(value, str) and (not value or value.isspace())):
+            return value
+    return None
+
+
+def refuse_misspelling(fields: Iterable[str], absent: Iterable[str]) -> None:
+    """Extra columns are ignored, but to ignore `contxts` would change the figures."""
+    if fault := _misspelling(tuple(fields), tuple(absent)):
+        raise DataError(fault)
+
+
+@lru_cache(maxsize=256)
+def _misspelling(keys: tuple[str, ...], absent: tuple[str, ...]) -> str | None:
+    for key in keys:
+        for name in absent:
+            if key not in (*absent, "contents") and name not in keys and OSA.distance(key, name) == 1:
+                return f"unknown field '{key}'; did you mean '{name}'?"
+    return None
+
+
+def is_blank(value: Any) -> bool:
+    """Empty, or a word that exports write for an empty cell. Not for answers, where "None" may be meant."""
+    return value is None or (isinstance(value, str) and len(value) < 12 and value.strip().casefold() in _BLANKS)
+
+
+def as_text(value: Any, field: str) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(value).removesuffix(".0")
+    raise DataError(f"{field}: expected text, but found {show(value)}")
+
+
+def as_name(value: Any, field: str) -> str | None:
+    return (as_text(value, field) or "").strip() or None
+
+
+def as_number(value: Any, field: str) -> float | None:
+    if is_blank(value):
+        return None
+    written = re.sub(r"(?<=\d)\s(?=\d{3})", "", str(value).strip())
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", written):
+        raise DataError(f"{field}: {show(value)} can be read in two ways; write it with no comma")
+    try:
+        number = float(written.replace(",", "" if re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", written) else "."))
+    except ValueError:
+        raise DataError(f"{field}: expected a number, but found {show(value)}") from None
+    if not abs(number) < 1e15:
+        raise DataError(f"{field}: {show(value)} is out of range")
+    return number
+
+
+def as_integer(value: Any, field: str) -> int | None:
+    # In a whole number, a separator before three digits can only mark thousands.
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(?:[,.'’](?!000$)\d{3})+|[1-9]\d{0,2},000", value.strip()):
+        value = re.sub(r"\D", "", value)
+    number = as_number(value, field)
+    if number is not None and not number.is_integer():
+        raise DataError(f"{field}: expected a whole number, but found {show(value)}")
+    return None if number is None else int(number)
+
+
+def as_list(value: Any, field: str) -> list[Any]:
+    value = as_structure(value, field)
+    return value if isinstance(value, list) else [] if is_blank(value) else [value]
+
+
+def as_tags(value: Any) -> list[str]:
+    value = as_structure(value, "tags")
+    if isinstance(value, dict):
+        return [f"{key}:{as_text(item, 'tags')}" for key, item in value.items()]
+    tags = re.split("[,;|\n]", value.strip("[] ")) if isinstance(value, str) and not is_blank(value) else value
+    return list(dict.fromkeys(name for tag in as_list(tags, "tags") if (name := as_name(tag, "tags"))))
+
+
+def as_structure(value: Any, field: str) -> Any:
+    """A list or object written in a cell as JSON, Python or NumPy prints it. Other values are returned as they are."""
+    parsed = try_structure(value)
+    # Prose may open with a bracket too, but does not end with one or stop in mid-air with none.
+    if isinstance(parsed, str) and _OPENS_LIST.match(text := parsed.strip()) and (text[-1] in "]}" or "]" not in text):
+        raise DataError(f"{field}: {show(value)} starts as a list but is cut off or broken; write it as JSON")
+    return parsed
+
+
+def try_structure(value: Any) -> Any:
+    if not isinstance(value, str) or not _OPENS_LIST.match(text := value.strip()):
+        return value
+    for parse in (_parse_json, _parse_python):
+        try:
+            return storable_value(parse(text))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return value
+
+
+def _parse_json(text: str) -> Any:
+    return json.loads(text, strict=False)
+
+
+def _parse_python(text: str) -> Any:
+    # NumPy puts no commas between items, and Python would join such strings into one.
+    def separate(item: re.Match[str]) -> str:
+        return item[0].replace("\n", "\\n") + ("," if _ITEM_FOLLOWS.match(text, item.end()) else "")
+
+    with warnings.catch_warnings(action="ignore"):
+        parsed = ast.literal_eval(_LITERAL.sub(separate, text))
+    json.dumps(parsed)  # Refuses sets, bytes and the "..." of a shortened print.
+    return parsed
+
+
+def show(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 70 else f"{text[:66]}...{text[-1]}"

@@ -1,0 +1,75 @@
+"""The text of documents that are not plain text."""
+
+import io
+import re
+import threading
+import warnings
+import zipfile
+from xml.etree import ElementTree
+
+from rag_eval.errors import DataError
+
+_HIDDEN = {"script", "style", "template", "noscript", "svg", "title"}
+_PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "dl", "table", "pre", "blockquote", "hr", "figure"}
+_LINES = {"div", "li", "tr", "dt", "dd", "br", "section", "article", "header", "footer", "nav", "main", "aside"}
+_LINES |= {"caption", "summary", "details", "option", "address", "figcaption", "form"}
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+# PDFium may be entered by only one thread at a time.
+_pdf_lock = threading.Lock()
+
+
+def html_text(html: str) -> str:
+    """What a browser shows: a line for each block, and table cells joined by " | "."""
+    from bs4 import BeautifulSoup, NavigableString, Tag
+
+    with warnings.catch_warnings(action="ignore"):
+        pending: list[tuple[object, bool]] = [(BeautifulSoup(html, "html.parser"), False)]
+    # NUL stands for a line break and \1 for a paragraph break until runs of them are merged.
+    pieces = []
+    while pending:
+        node, verbatim = pending.pop()
+        if type(node) is str:
+            pieces.append(node)
+        elif type(node) is NavigableString:
+            pieces.append(str(node) if verbatim else re.sub(r"[ \t\n\f]+", "\2", node))
+        elif isinstance(node, Tag) and node.name not in _HIDDEN and not node.has_attr("hidden"):
+            edge = "\1" if node.name in _PARAGRAPHS else "\0" if node.name in _LINES else ""
+            follows_cell = node.name in ("td", "th") and node.find_previous_sibling(("td", "th"))
+            pieces.append("\2|\2" if follows_cell else edge)
+            pending += [(child, verbatim or node.name == "pre") for child in (edge, *reversed(node.contents))]
+    return re.sub("[\0\1\2]+", _widest_gap, "".join(pieces)).strip() + "\n"
+
+
+def _widest_gap(gap: re.Match[str]) -> str:
+    return "\n\n" if "\1" in gap[0] else "\n" if "\0" in gap[0] else " "
+
+
+def pdf_text(data: bytes) -> str:
+    import pypdfium2
+
+    try:
+        with _pdf_lock, pypdfium2.PdfDocument(data) as document:
+            pages = [page.get_textpage().get_text_range() for page in document]
+    except pypdfium2.PdfiumError as error:
+        raise DataError(f"not a PDF that can be read ({error}); save it again, with no password") from None
+    if not any(page.strip() for page in pages):
+        raise DataError("the PDF holds no text, as a scan does; run OCR on it, or take it out of the corpus")
+    # PDFium marks a hyphen at the end of a line, where it has joined the two halves of a word.
+    return re.sub("[\2\ufffe]", "", "\n\n".join(pages)) + "\n"
+
+
+def docx_text(data: bytes) -> str:
+    try:
+        body = ElementTree.fromstring(zipfile.ZipFile(io.BytesIO(data)).read("word/document.xml"))
+    except (zipfile.BadZipFile, KeyError, ElementTree.ParseError):
+        raise DataError("not a Word file that can be read; save it again, with no password") from None
+    marks = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n"}
+    paragraphs = (
+        "".join(
+            part.text or "" if part.tag == f"{_WORD}t" else marks.get(part.tag, "")
+            for run in paragraph.iter(f"{_WORD}r")
+            for part in run
+        )
+        for paragraph in body.iter(f"{_WORD}p")
+    )
+    return "\n\n".join(filter(str.strip, paragraphs)) + "\n"

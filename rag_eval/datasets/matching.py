@@ -1,0 +1,70 @@
+"""Pairs recorded answers with their questions."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rag_eval.datasets.fields import show
+from rag_eval.errors import DataError
+from rag_eval.records import Answer, Question
+
+
+class Matching(NamedTuple):
+    pairs: list[tuple[Question, Answer]]
+    """In the questions' order. Each answer carries its question's id and, if it had none, its text."""
+    unanswered: list[Question]
+
+
+def row_id(number: int) -> str:
+    """The id of a row that came without one. It says nothing about rows of other files."""
+    return f"row-{number}"
+
+
+def wording(question: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", question).casefold().replace("’", "'").split())
+
+
+def match_answers(questions: Sequence[Question], answers: Sequence[Answer]) -> Matching:
+    """By id, or else by the question's text, and never by order."""
+    by_id = {question.id: question for question in questions}
+    by_text = defaultdict(list)
+    for question in questions:
+        by_text[wording(question.question)].append(question)
+    paired: dict[str, Answer] = {}
+    faults = []
+    for answer in answers:
+        try:
+            question = _find(answer, by_id.get(answer.id), by_text.get(wording(answer.question or ""), []))
+        except DataError as error:
+            faults.append(f"answer '{answer.id}': {error}")
+            continue
+        if question.id in paired:
+            faults.append(f"answer '{answer.id}': question '{question.id}' is answered twice; keep one answer")
+        paired[question.id] = answer.model_copy(
+            update={"id": question.id, "question": answer.question or question.question}
+        )
+    if faults:
+        raise DataError(*faults)
+    return Matching(
+        [(question, paired[question.id]) for question in questions if question.id in paired],
+        [question for question in questions if question.id not in paired],
+    )
+
+
+def _find(answer: Answer, same_id: Question | None, same_text: list[Question]) -> Question:
+    has_id = not re.fullmatch(r"row-\d+", answer.id)
+    if same_id and (same_id in same_text or (has_id and not same_text)):
+        return same_id
+    if same_id and has_id:
+        raise DataError(f"its id is that of one question, but its text is that of '{same_text[0].id}'; mend the id")
+    if len(same_text) == 1:
+        return same_text[0]
+    if same_text:
+        raise DataError(f"questions '{same_text[0].id}' and '{same_text[1].id}' share its text; give it the id of one")
+    if not has_id and not answer.question:
+        raise DataError("it has neither an id nor a question; add one, so that it can be paired")
+    asked = f"the text {show(answer.question)}" if answer.question else ""
+    known_by = " or ".join(filter(None, ("this id" if has_id else "", asked)))
+    raise DataError(f"no question has {known_by}; mend it, or remove the answer")
