@@ -1,1 +1,40 @@
 """Long-context tests: prompts in, scores out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ruler.options import Options
+    from ruler.origins import check_data, provenance
+    from ruler.samples import Sample, group_size, make_group, make_sample, shared_prefix_tokens
+    from ruler.scoring import Score, score, zone
+    from ruler.tasks import SUITES, TASKS, Task, resolve_task
+
+__all__ = [
+    "SUITES",
+    "TASKS",
+    "Options",
+    "Sample",
+    "Score",
+    "Task",
+    "check_data",
+    "group_size",
+    "make_group",
+    "make_sample",
+    "provenance",
+    "resolve_task",
+    "score",
+    "shared_prefix_tokens",
+    "zone",
+]
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that `import ruler.errors` loads neither numpy nor pydantic.
+    if name in __all__:
+        for module in ("options", "tasks", "samples", "scoring", "origins"):
+            names = vars(import_module(f"ruler.{module}"))
+            if name in names:
+                globals()[name] = names[name]
+                return names[name]
+    raise AttributeError(f"module 'ruler' has no attribute {name!r}")

@@ -1,0 +1,93 @@
+"""Common words: name the ten words that a numbered list repeats most."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from ruler.generators.base import Draft, Generator, Question, Recipe, frame
+from ruler.generators.draw import Draw
+from ruler.sources import v1
+from ruler.sources.caching import load_once
+
+_COMMON = 10
+_SHORT_BELOW = 4096
+_DICTIONARY = "cwe: the web2 dictionary in place of RULER's large word list"
+
+
+class CommonWords(Generator):
+    kind: Literal["common_words"] = "common_words"
+    common_repeats: int = Field(30, ge=2, le=1000)
+    rare_repeats: int = Field(3, ge=1, le=100)
+
+    knobs: ClassVar[tuple[str, ...]] = ("common_repeats", "rare_repeats")
+
+    @model_validator(mode="after")
+    def _answerable(self) -> Self:
+        if self.common_repeats <= self.rare_repeats:
+            raise ValueError("common_repeats must be more than rare_repeats")
+        return self
+
+    @property
+    def output_tokens(self) -> int:
+        return 120
+
+    @property
+    def has_depth(self) -> bool:
+        return False
+
+    def offered(self, reply: str, context: str) -> set[str]:
+        items = {item.strip(" *\"'`.-").lower() for item in re.split(r"\d+[.)]|[,;:\n]", reply)}
+        listed = context.lower() + " "
+        return {item for item in items if item and f". {item} " in listed}
+
+    def recipe(self, draw: Draw) -> Recipe:
+        return self._from_pool(draw, large=False)
+
+    def _from_pool(self, draw: Draw, large: bool) -> Recipe:
+        short = draw.length < _SHORT_BELOW
+        repeats = (6, 1) if short and self == CommonWords() else (self.common_repeats, self.rare_repeats)
+        head, tail = frame(v1.wording().templates["common_words_extraction"])
+        prefix = v1.wording().prefixes["common_words_extraction"]
+        shown, shown_answer = _lister(draw, "example", (3, 1) if short else (10, 3), large=False)
+        solution = " ".join(f"{number}. {word}" for number, word in enumerate(shown_answer, 1))
+        example = f"{head}{''.join(shown(20 if short else 40))}{tail}{prefix} {solution}\n"
+        listed, answer = _lister(draw, "list", repeats, large)
+        questions = [Question(example + head, tail, prefix, answer)]
+        return Recipe(
+            lambda words: Draft(listed(words), questions, (_DICTIONARY,) if large else ()),
+            least=_COMMON + 1,
+            most=len(_pool(large)),
+            unit_tokens=8 * repeats[1],
+            when_short=None if large else lambda words: self._from_pool(draw, large=words == len(_pool(False))),
+        )
+
+
+def _lister(
+    draw: Draw, purpose: str, repeats: tuple[int, int], large: bool
+) -> tuple[Callable[[int], list[str]], Sequence[str]]:
+    """What writes the list for any number of distinct words, and its common words."""
+    chosen = _pool(large)[draw.order(len(_pool(large)), purpose)]
+
+    def listed(words: int) -> list[str]:
+        items = np.concatenate([chosen[:_COMMON].repeat(repeats[0]), chosen[_COMMON:words].repeat(repeats[1])])
+        pieces = [""] * (2 * len(items))
+        pieces[0::2] = _numbers(len(items).bit_length())[: len(items)]
+        pieces[1::2] = items[draw.order(len(items), f"{purpose} order")].tolist()
+        return pieces
+
+    return listed, [word.removeprefix(" ") for word in chosen[:_COMMON]]
+
+
+@load_once
+def _pool(large: bool) -> NDArray[np.object_]:
+    words = v1.dictionary_words() if large else v1.words("noun", "adjective", "verb")
+    return np.array([f" {word}" for word in words], dtype=object)
+
+
+@load_once
+def _numbers(bits: int) -> list[str]:
+    return ["1.", *(f" {number}." for number in range(2, 2**bits))]

@@ -1,0 +1,33 @@
+"""The settings that shape a sample, beside its task, length and index."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+from ruler.errors import RulerError
+from ruler.prompt import PrefixMode
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = 42
+    prefix: PrefixMode = "prefill"
+    """Where v1's answer prefix goes. The default is the leaderboard's."""
+    output_tokens: int | None = None
+    """Replaces each task's own output limit."""
+    reserve_tokens: int = 0
+    """Room for thinking, which v1 counts inside the length."""
+    documents: str | None = field(default=None, repr=False)
+    """The user's own text, to take the place of the essays."""
+    data_dir: Path | None = None
+    """Where `leadline ruler fetch` put RULERv2's data, if not in the default folder."""
+
+    def __post_init__(self) -> None:
+        if self.prefix not in get_args(PrefixMode):
+            raise RulerError(f"prefix is {self.prefix!r}. Use one of {', '.join(get_args(PrefixMode))}.")
+        if self.output_tokens is not None and self.output_tokens < 1:
+            raise RulerError(f"output_tokens is {self.output_tokens}. Use 1 or more.")
+        if self.reserve_tokens < 0:
+            raise RulerError(f"reserve_tokens is {self.reserve_tokens}. Use 0 or more.")
+        if self.documents is not None and not self.documents.strip():
+            raise RulerError("documents holds no text. Give some, or leave it out to use RULER's essays.")

@@ -1,0 +1,34 @@
+"""Scores one reply."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ruler.samples import Sample
+from ruler.scoring.official import official_score, reference_scores
+from ruler.scoring.strict import strict_score
+from ruler.tasks import Task
+
+
+@dataclass(frozen=True)
+class Score:
+    official: float
+    """From 0 to 1, by the benchmark's own rule."""
+    strict: float
+    """From 0 to 1, with no credit for parts of words, wrong extras or repeating the prompt."""
+    found: list[tuple[float, float]]
+    """Each piece of evidence's depth, and the credit that it earned."""
+
+
+def score(task: Task, sample: Sample, reply: str) -> Score:
+    """`reply` is the generated answer alone, without reasoning or the answer prefix."""
+    official = official_score(task.scorer, reply, sample.references)
+    if task.scorer in ("all", "soft_all") and sample.depths:
+        credits = reference_scores(task.scorer, reply, sample.references)
+    else:
+        credits = [official] * len(sample.depths)
+    return Score(official, strict_score(task, sample, reply), list(zip(sample.depths, credits, strict=True)))
+
+
+def zone(depth: float) -> Literal["first", "middle", "last"]:
+    """The first 10%, the middle 80% or the last 10% of the context."""
+    return "first" if depth < 0.1 else "last" if depth > 0.9 else "middle"

@@ -1,0 +1,1 @@
+"""The benchmark's wording and data, read from their makers' packages."""
