@@ -48,6 +48,17 @@ class CitationReport(BaseModel):
     pointer_misses: int
     wrong_sources: int
 
+    def ratios(self) -> dict[str, tuple[int, int]]:
+        """Hits and total for each rate, by the metric's name."""
+        prose = [quote.is_miss for quote in self.prose_quotes if quote.outcome != "uncheckable"]
+        return {
+            "citation_miss_rate": (self.misses, self.checkable),
+            "quote_miss_rate": (self.quote_misses, self.checkable_quotes),
+            "pointer_miss_rate": (self.pointer_misses, self.checkable_pointers),
+            "wrong_source_rate": (self.wrong_sources, self.checkable_quotes),
+            "prose_quote_miss_rate": (sum(prose), len(prose)),
+        }
+
 
 def build_report(
     citations: list[CheckedCitation], prose_quotes: list[CheckedCitation], abstained: bool

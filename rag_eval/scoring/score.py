@@ -45,7 +45,7 @@ def score_answer(
         citations=report,
         abstained=report.abstained,
         scores=scores,
-        ratios=_ratios(report),
+        ratios=report.ratios(),
         strata=find_strata(question, answer, corpus, gold),
         gold=spans,
         answer_in_contexts=_answer_in_contexts(question, answer)
@@ -104,14 +104,3 @@ def _touches(citation: CheckedCitation, gold: GoldSpan) -> bool:
     if found is None or found.in_title or citation.outcome not in ("exact", "normalised"):
         return False
     return found.context == gold.context and found.start < gold.end and gold.start < found.end
-
-
-def _ratios(report: CitationReport) -> dict[str, tuple[int, int]]:
-    prose = [quote.is_miss for quote in report.prose_quotes if quote.outcome != "uncheckable"]
-    return {
-        "citation_miss_rate": (report.misses, report.checkable),
-        "quote_miss_rate": (report.quote_misses, report.checkable_quotes),
-        "pointer_miss_rate": (report.pointer_misses, report.checkable_pointers),
-        "wrong_source_rate": (report.wrong_sources, report.checkable_quotes),
-        "prose_quote_miss_rate": (sum(prose), len(prose)),
-    }

@@ -1,8 +1,76 @@
-"""Vendors."""
+"""Vendors' raw replies, turned into Leadline's answer, contexts and citations.
 
+A format is a function that is offered each object in a reply, and returns True if it has read it.
+"""
+
+import json
 from collections.abc import Mapping
 from typing import Any
 
+from rag_eval.citations.vendors import (
+    anthropic,
+    bedrock,
+    cohere,
+    gemini,
+    haystack,
+    langchain,
+    llamaindex,
+    messages,
+    mistral,
+    openai,
+)
+from rag_eval.citations.vendors.reply import Reply
+
+_FORMATS = (
+    anthropic.read,
+    bedrock.read,
+    cohere.read,
+    gemini.read,
+    haystack.read,
+    langchain.read,
+    llamaindex.read,
+    mistral.read,
+    openai.read,
+    messages.read,
+)
+_ANSWER_KEYS = ("answer", "response", "output")
+_BESIDE_ANSWER = ("citations", "annotations", "groundingMetadata", "grounding_metadata")
+_OTHER_SIGNS = frozenset([*_BESIDE_ANSWER[1:], "context", "sources", "source_documents", "source_nodes"])
+
 
 def from_vendor(row: Mapping[str, Any]) -> dict[str, Any] | None:
-    return None
+    """`answer`, with `contexts` and `citations` where the reply has them. None if the row holds no vendor's reply."""
+    raw = _decoded(next((row[key] for key in _ANSWER_KEYS if row.get(key) is not None), None))
+    if isinstance(raw, str) and _OTHER_SIGNS.isdisjoint(row) and _is_plain(row.get("citations")):
+        return None
+    reply = Reply(row, _FORMATS)
+    if isinstance(raw, str):
+        is_read = langchain.read(row, reply) or llamaindex.read(row, reply) or _read_beside(raw, row, reply)
+    else:
+        is_read = reply.read(row) or reply.read(raw)
+    return reply.as_row() if is_read and reply.has_text else None
+
+
+def _is_plain(citations: Any) -> bool:
+    return not citations or (
+        isinstance(citations, list) and all(not isinstance(c, Mapping) or "context" in c for c in citations)
+    )
+
+
+def _decoded(value: Any) -> Any:
+    """A table holds a reply as JSON text. An answer that merely is JSON has none of these words, and is left be."""
+    signs = ('"role"', '"citations"', '"annotations"', '"source_nodes"', '"page_content"')
+    if isinstance(value, str) and value.startswith(("{", "[{")) and any(sign in value for sign in signs):
+        try:
+            decoded = json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+        trial = Reply({}, _FORMATS)
+        return decoded if trial.read(decoded) and trial.has_text else value
+    return value
+
+
+def _read_beside(answer: str, row: Mapping[str, Any], reply: Reply) -> bool:
+    reply.say(answer)
+    cohere.read_documents(row, reply)
+    return sum(reply.read_citations(row.get(key)) for key in _BESIDE_ANSWER) > 0

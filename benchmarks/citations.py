@@ -1,0 +1,120 @@
+"""Speed and accuracy of the citation check: python -m benchmarks.citations [DATA_FOLDER]."""
+
+import json
+import random
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rag_eval.citations import check_citations
+from rag_eval.records import Answer, Context
+
+TARGET = 2000
+
+
+def _rows(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line.strip()]
+
+
+def expertqa(folder: Path) -> Iterator[Answer]:
+    """Each listed source is a context, with the text that the claims give as its evidence."""
+    for number, row in enumerate(_rows(folder / "expertqa.jsonl")):
+        texts = {}
+        for evidence in (evidence for claim in row["claims"] for evidence in claim["evidence"]):
+            heading, _, text = evidence.partition("\n\n")
+            texts.setdefault(heading.strip(), {})[text] = None
+        contexts = [
+            Context(id=source[1 : source.index("]")], text="\n".join(texts.get(source.strip(), ())) or None)
+            for source in row["attribution"]
+        ]
+        yield Answer(id=str(number), question=row["question"], answer=row["answer_string"], contexts=contexts)
+
+
+def quotesum(folder: Path) -> Iterator[Answer]:
+    for row in _rows(folder / "quotesum_dev.jsonl"):
+        numbers = [n for n in range(1, 9) if row[f"source{n}"]]
+        contexts = [Context(id=str(n), text=row[f"source{n}"], title=row[f"title{n}"]) for n in numbers]
+        yield Answer(id=row["unique_id"], question=row["question"], answer=row["summary"], contexts=contexts)
+
+
+def _show_data(folder):
+    for name, read in (("ExpertQA", expertqa), ("QuoteSum", quotesum)):
+        reports = [(answer, check_citations(answer)) for answer in read(folder)]
+        found = [(answer, citation) for answer, report in reports for citation in report.citations]
+        print(f"{name}: {len(reports)} answers, {dict(Counter(citation.outcome for _, citation in found))}")
+        for answer, citation in found:
+            if citation.is_miss:
+                nearest = citation.nearest and citation.nearest.text
+                print(f"  {answer.id} [{citation.context}] {citation.quote!r}\n    nearest: {nearest!r}")
+        beside = [quote.outcome for _, report in reports for quote in report.prose_quotes if quote.context]
+        if beside:
+            print(f"  words in quotation marks straight before a marker: {dict(Counter(beside))}")
+
+
+def _prose(rng, length):
+    vocabulary = ["".join(rng.choices("etaoinshrdlcumwfgypb", k=rng.randint(2, 9))) for _ in range(3000)]
+    weights = [1 / rank for rank in range(1, len(vocabulary) + 1)]
+    words = rng.choices(vocabulary, weights, k=length // 4)
+    sentences = (" ".join(words[at : at + 16]).capitalize() for at in range(0, len(words), 16))
+    return (". ".join(sentences) + ".")[:length]
+
+
+def _quote(rng, text, change):
+    words = text[(at := rng.randrange(len(text) - 200)) : at + 200].split()[1:11]
+    return change(" ".join(words))
+
+
+def _changed(quote):
+    words = quote.split()
+    return " ".join([*words[:5], "never", *words[6:]])
+
+
+def _mixed(rng):
+    return lambda quote: rng.choices([str, str.upper, _changed], [80, 15, 5])[0](quote)
+
+
+def _answers(rng, prose, count, length, change: Callable[[str], str] | None):
+    """Three sentences, each with a citation of one of five contexts."""
+    for number in range(count):
+        texts = [prose[(at := rng.randrange(len(prose) - length)) : at + length] for _ in range(5)]
+        sentences = []
+        for cited in rng.sample(range(5), 3):
+            marker = f'[{cited + 1}: "{_quote(rng, texts[cited], change)}"]' if change else f"[{cited + 1}]"
+            sentences.append(f"{_quote(rng, prose, str.capitalize)} {marker}.")
+        contexts = [Context(id=str(n), text=text) for n, text in enumerate(texts, 1)]
+        yield Answer(id=str(number), answer=" ".join(sentences), contexts=contexts)
+
+
+def _seconds(answers):
+    started = time.process_time()
+    for answer in answers:
+        check_citations(answer)
+    return time.process_time() - started
+
+
+def _show_speed():
+    rng = random.Random(0)
+    prose = _prose(rng, 1_000_000)
+    mixes = {
+        "pointers": None,
+        "exact quotes": str,
+        "80% exact, 15% normalised, 5% misses": _mixed(rng),
+        "all normalised": str.upper,
+        "all misses": _changed,
+    }
+    print(f"Answers a second of CPU time, at 5 contexts of 1,000 characters and 3 citations (target {TARGET:,}):")
+    for name, change in mixes.items():
+        answers = list(_answers(rng, prose, 500, 1000, change))
+        print(f"  {name:<40} {len(answers) / min(_seconds(answers) for _ in range(3)):8,.0f}")
+    print("Seconds for one answer, by the size of its contexts (4 characters a token):")
+    for tokens in (10_000, 100_000, 1_000_000):
+        answers = {name: list(_answers(rng, prose, 1, tokens * 4 // 5, mixes[name])) for name in list(mixes)[-2:]}
+        print(f"  {tokens:>9,} tokens  " + "  ".join(f"{name} {_seconds(each):.3f}" for name, each in answers.items()))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        _show_data(Path(sys.argv[1]))
+    _show_speed()

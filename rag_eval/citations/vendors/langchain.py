@@ -1,0 +1,31 @@
+"""LangChain: the results of its retrieval chains, and the citations on a message's text blocks."""
+
+import re
+
+from rag_eval.citations.vendors.documents import as_context
+from rag_eval.citations.vendors.fields import Node, get, list_of, number_of, text_of
+from rag_eval.citations.vendors.reply import Reply
+
+_SOURCE_NAMES = re.compile(r"[^\s,\[{]++(?:,\s*+[^\s,]++)*+")
+
+
+def read(node: Node, reply: Reply) -> bool:
+    if node.get("type") == "citation":
+        source = reply.named(text_of(node, "url"), title=text_of(node, "title"))
+        span = reply.span(number_of(node, "start_index"), number_of(node, "end_index"))
+        reply.cite(source, text_of(node, "cited_text"), span)
+        return True
+    documents = list_of(node, "source_documents") or list_of(node, "context")
+    has_documents = any(get(each, "page_content") or get(each, "kwargs", "page_content") for each in documents)
+    sources = (text_of(node, "sources") or "").strip()
+    # A table may have a column `sources` of passages, which are not citations.
+    names = sources.split(",") if has_documents or _SOURCE_NAMES.fullmatch(sources) and sources.isascii() else []
+    answer = node.get("answer", node.get("result"))
+    if not (has_documents or names) or not isinstance(answer, str):
+        return False
+    reply.say(answer)
+    reply.replace_contexts(map(as_context, documents if has_documents else []))
+    for name in filter(None, map(str.strip, names)):
+        reply.cite(reply.named(name))
+    reply.read_citations(node.get("citations"))
+    return True
