@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from inspect import signature
 from typing import Any
 
 import torch
@@ -55,6 +56,8 @@ class Engine:
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **source)
         ends = self._model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
+        # transformers renamed this argument in the course of version 5.
+        self._cache_name = "cache" if "cache" in signature(self._model.forward).parameters else "past_key_values"
         self._cache: Any = None
         self._cached_ids: list[int] = []
 
@@ -117,8 +120,8 @@ class Engine:
         if stop.is_set():
             raise ModelError("stopped", "the request was stopped")
         tokens = torch.tensor([ids], device=self._device)
-        output = self._model(tokens, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
-        self._cache = getattr(output, "past_key_values", None)
+        output = self._model(tokens, use_cache=True, logits_to_keep=1, **{self._cache_name: self._cache})
+        self._cache = getattr(output, self._cache_name, None)
         if self._cache is None:
             raise InputError("local: this kind of model keeps no attention cache; serve it with vLLM and give its url")
         return output.logits[0, -1]

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from ruler.prompt import Prompt
 from ruler.tokenizer import load_tokenizer
-from tests.standins import judge
+from tests.standins import judge, ruler_solver
 from tests.standins.serving import LoopbackServer, Response
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -38,11 +38,7 @@ def answer(text, blind=None):
         return judge.reply(text)
     if "\n\nQuestion: " in text and _PASSAGE.search(text):
         return _quote_best_sentence(text)
-    if text.startswith("Reply OK"):
-        return "OK"
-    from tests.standins import ruler_solver
-
-    return ruler_solver.solve(text, blind)
+    return "OK" if text.startswith("Reply OK") else ruler_solver.solve(text, blind)
 
 
 def _quote_best_sentence(text):

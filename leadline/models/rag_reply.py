@@ -1,0 +1,191 @@
+"""Reads a RAG system's reply, as one JSON document or a stream of events, through the endpoint's JSONPaths."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import httpx
+import jsonpath
+
+from leadline.endpoints import RagEndpoint
+
+_COLUMNS = {"context_ids": "id", "context_documents": "document", "context_starts": "start", "context_titles": "title"}
+_LISTS = {"contexts", "citations", *_COLUMNS}
+_FAN_OUT = re.compile(r"\[\s*\*\s*\]|(?<!\.)\.\*|\[\s*\?|\[[-\d\s]*:")
+_LAST_WILDCARD = re.compile(r"(.*(?:\[\*\]|\.\*))((?:\.[\w-]+|\[(?:\d+|'[^']*'|\"[^\"]*\")\])+)")
+_EVENT_LINE = re.compile(r"(data|event|id|retry)?:")
+
+
+class ReplyError(Exception):
+    """The reply is not what the endpoint describes. The message may hold the reply's own words."""
+
+
+@dataclass(frozen=True)
+class _Document:
+    data: Any
+    streamed: bool = False
+
+
+def read_reply(response: httpx.Response, endpoint: RagEndpoint) -> dict[str, Any]:
+    """A row of the kind that a file of recorded answers holds."""
+    document = _decode(response)
+    paths = endpoint.response
+    if not paths:
+        if document.streamed or not isinstance(document.data, dict):
+            raise ReplyError(f"map the reply with `response: {{answer: JSONPATH}}`; it holds {_outline(document.data)}")
+        return document.data
+    row = {}
+    for field, path in paths.items():
+        value = _field(field, path, document, endpoint)
+        if value is not None:
+            row[field] = value
+        elif field not in endpoint.optional:
+            mend = "" if field == "answer" else f" (list {field} in `optional` if some replies lack it)"
+            raise ReplyError(
+                f"response.{field}: {path} matched nothing{mend}; the reply holds {_outline(document.data)}"
+            )
+    return _join_columns(row)
+
+
+def _decode(response: httpx.Response) -> _Document:
+    kind = response.headers.get("content-type", "").lower()
+    try:
+        text = response.content.decode(response.charset_encoding or "utf-8").removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        raise ReplyError("the reply is not text in the encoding that it declares, or else UTF-8") from None
+    if "event-stream" in kind or _EVENT_LINE.match(text):
+        return _stream(_events(text))
+    try:
+        if re.search("ndjson|jsonl", kind):
+            return _stream([json.loads(line) for line in text.split("\n") if line.strip()])
+        return _Document(json.loads(text))
+    except (ValueError, RecursionError):
+        raise ReplyError(f"the reply is neither JSON nor server-sent events: {text}") from None
+
+
+def _stream(events: list[Any]) -> _Document:
+    for event in events:
+        if isinstance(event, dict) and (event.get("error") or "error" in (event.get("event"), event.get("type"))):
+            raise ReplyError(f"the stream broke off with an error: {json.dumps(event, ensure_ascii=False)}")
+    return _Document(events, streamed=True)
+
+
+def _events(text: str) -> list[dict[str, Any]]:
+    """Each event's JSON object with its name as `event`. Other payloads go under `data`, and as sent under `text`."""
+    events = []
+    for block in re.sub(r"\r\n?", "\n", text).split("\n\n"):
+        fields = [
+            (name, value.removeprefix(" ")) for name, _, value in (line.partition(":") for line in block.split("\n"))
+        ]
+        lines = [value for name, value in fields if name == "data"]
+        if not lines or (raw := "\n".join(lines)).strip() == "[DONE]":
+            continue
+        try:
+            data = json.loads(raw)
+        except (ValueError, RecursionError):
+            data = raw
+        payload = data if isinstance(data, dict) else {"data": data, "text": raw}
+        events.append({"event": dict(fields).get("event", "message")} | payload)
+    return events
+
+
+def _field(field: str, path: str, document: _Document, endpoint: RagEndpoint) -> Any:
+    """None when the path leads nowhere."""
+    # A path that starts by choosing among the events sees them as one list; any other sees each in turn.
+    by_event = document.streamed and not re.match(r"\$\[\s*[-*?\d:]", path)
+    roots = document.data if by_event else [document.data]
+    if field in _LISTS:
+        return _gather([found for root in roots if (found := _list(path, root)) is not None])
+    values = [value for root in roots for value in _find(path, root) if value is not None]
+    if field != "answer" or not values:
+        return values[-1] if values else None
+    if not all(isinstance(value, str) for value in values):
+        raise ReplyError(f"response.answer: {path} should match text, but it matched {_outline(values[-1])}")
+    return _join_pieces(values, endpoint) if document.streamed else "".join(values)
+
+
+def _join_pieces(pieces: list[str], endpoint: RagEndpoint) -> str:
+    pieces = [piece for piece in pieces if piece] or [""]
+    # Many streams end by repeating the whole answer.
+    if endpoint.stream == "whole" or (len(pieces) > 2 and pieces[-1].strip() == "".join(pieces[:-1]).strip()):
+        return pieces[-1]
+    if len(set(pieces)) > 2 and all(later.startswith(earlier) for earlier, later in pairwise(pieces)):
+        raise ReplyError("each event holds the whole answer so far; set `stream: whole`")
+    return "".join(pieces)
+
+
+def _gather(lists: list[list[Any]]) -> list[Any] | None:
+    """Events add to a list, unless they repeat it from its start."""
+    gathered: list[Any] = []
+    for items in lists:
+        gathered = list(items) if items[: len(gathered)] == gathered else gathered + items
+    return gathered if lists else None
+
+
+def _list(path: str, root: Any) -> list[Any] | None:
+    found = _find(path, root)
+    if not found:
+        return [] if _is_empty(path, root) else None
+    if split := _LAST_WILDCARD.fullmatch(path):
+        # An item that lacks the field keeps its place, or the numbers of later ones would shift.
+        found = [next(iter(_find(f"${split[2]}", item)), None) for item in _find(split[1], root)]
+    if found == [None] and not split:
+        return []
+    return [item for value in found for item in (value if isinstance(value, list) else [value])]
+
+
+def _is_empty(path: str, root: Any) -> bool:
+    """Whether the path reaches a list with nothing to give, as when nothing was retrieved. A typo does not."""
+    for step in _FAN_OUT.finditer(path):
+        try:
+            parents = _find(path[: step.start()], root)
+        except jsonpath.JSONPathError:  # the step was inside a filter
+            continue
+        if parents and all(parent in (None, [], {}) for parent in parents):
+            return True
+        # A filter that passes nothing is believed, unless it is the one that picks events.
+        if parents and "?" in step[0] and step.start() > 1:
+            return not _find(path[: path.rindex("]") + 1], root)
+    return False
+
+
+@lru_cache(maxsize=256)
+def _compile(path: str) -> jsonpath.JSONPath | jsonpath.CompoundJSONPath:
+    return jsonpath.compile(path)
+
+
+def _find(path: str, root: Any) -> list[Any]:
+    if isinstance(root, str):  # the library would parse it as JSON
+        return [root] if path == "$" else []
+    return list(_compile(path).findall(root))
+
+
+def _join_columns(row: dict[str, Any]) -> dict[str, Any]:
+    if "contexts" not in row:
+        return {field: value for field, value in row.items() if field not in _COLUMNS}
+    contexts = [{"id": str(n)} if item is None else item for n, item in enumerate(row["contexts"], 1)]
+    for field, key in _COLUMNS.items():
+        if (values := row.pop(field, None)) is None:
+            continue
+        if len(values) != len(contexts):
+            raise ReplyError(f"response.{field} matched {len(values)} values for {len(contexts)} contexts")
+        objects = [item if isinstance(item, dict) else {"text": item} for item in contexts]
+        contexts = [item if value is None else item | {key: value} for item, value in zip(objects, values, strict=True)]
+    return row | {"contexts": contexts}
+
+
+def _outline(data: Any) -> str:
+    """The paths that a reply offers, without its values."""
+    paths: dict[str, None] = {}
+    waiting = [("$", data)]
+    for path, value in waiting:
+        if len(waiting) < 2000 and value and isinstance(value, dict):
+            waiting.extend((f"{path}.{key}", item) for key, item in value.items())
+        elif len(waiting) < 2000 and value and isinstance(value, list):
+            waiting.extend((f"{path}[*]", item) for item in [*value[:5], *value[-5:]])
+        else:
+            paths[path] = None
+    return ", ".join(paths) if list(paths) != ["$"] else f"a bare {type(data).__name__}"
