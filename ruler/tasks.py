@@ -124,7 +124,7 @@ def _turned(task: Task, knobs: Mapping[str, Any]) -> _Generator:
             mend = _suggestion(str(knob), allowed, "knobs") if allowed else "It has none."
             raise RulerError(f"The task {task.name} has no knob {str(knob)[:80]!r}. {mend}")
     try:
-        return task.generator.model_validate({**dict(task.generator), **knobs})
+        return task.generator.model_validate({**task.generator.model_dump(), **knobs})
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f", {part}" for part in first["loc"])
