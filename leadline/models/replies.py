@@ -5,7 +5,7 @@ import re
 from leadline.models.base import ModelError, ModelInfo, Request
 from ruler.prompt import Prompt
 
-DEFAULT_THINKING_TOKENS = 4096
+DEFAULT_THINKING_TOKENS = 2048
 _OPENS = r"<(?:seed:)?think(?:ing)?>|<thought>|\[THINK\]|◁think▷|<\|channel\|>analysis|<\|channel>thought"
 _CLOSES = r"</(?:seed:)?think(?:ing)?>|</thought>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|<channel\|>"
 _OPENING, _CLOSING = re.compile(_OPENS), re.compile(_CLOSES)

@@ -4,7 +4,7 @@ import re
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 from ruler.prompt import Prompt
 from ruler.tokenizer import load_tokenizer
@@ -71,7 +71,7 @@ class ModelServer(LoopbackServer):
     window: int = 128 * 1024
     api_key: str | None = None
     blind: object = None
-    """`blind(length, depth) -> bool`, handed to the RULER solver."""
+    """`blind(length, depth)` says if RULER's evidence goes unseen; the length is prompt tokens plus output limit."""
     reply: object = None
     """`reply(text) -> str | None`, given all the messages as one text. None leaves it to the simulated model."""
     service_seconds: float = 0.0
@@ -191,7 +191,7 @@ class ModelServer(LoopbackServer):
                 return self._error(400, f"This model's maximum context length is {self.window} tokens.")
             text = body.get("prompt") or "\n\n".join(m["content"] for m in body["messages"] if m["role"] != "assistant")
             text = text[len(text) - len(text) * read // sent :]
-            choice, written = self._choice(body, text, limit)
+            choice, written = self._choice(body, text, read, limit)
             cached = self._cached_share(text) * (read - 1) // 16 * 16
             call.wait(self.service_seconds)
         usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
@@ -210,11 +210,11 @@ class ModelServer(LoopbackServer):
             with self._lock:
                 self.in_flight -= 1
 
-    def _choice(self, body, text, limit):
+    def _choice(self, body, text, read, limit):
         said = self.reply(text) if self.reply else None
         if said is None:
             probed = text.startswith("Reply OK") and "response_format" in body and self.dialect != "transformers"
-            said = '{"z": "q"}' if probed else answer(text, self.blind)
+            said = '{"z": "q"}' if probed else answer(text, self.blind and partial(self.blind, read + limit))
         wanted = body.get("chat_template_kwargs", {}).get("enable_thinking", True)
         thinking = self.thinking if wanted and "messages" in body and not self._continues(body) else None
         spent, tokens = self.thinking_tokens if thinking else 0, _count(said)
