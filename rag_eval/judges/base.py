@@ -32,6 +32,14 @@ class Failure(Record):
     message: str
 
 
+class Unscorable(Exception):
+    """Raised inside a judge, which turns it into the Failure of one metric."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.failure = Failure(kind=kind, message=message)
+
+
 class Judgement(Record):
     """A metric that is in neither `scores` nor `failures` does not apply, as faithfulness to an abstention."""
 

@@ -1,0 +1,26 @@
+"""The fitted model that turns a claim's signals into the chance that it is supported."""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+
+from rag_eval.records import Record
+
+
+class Weights(Record):
+    """A claim can fail in two ways, by adding to its sources or by contradicting them: one logistic model each."""
+
+    model: str
+    threshold: float
+    faults: dict[str, dict[str, float]]
+
+    def support(self, signals: Mapping[str, float]) -> float:
+        terms = {"bias": 1.0, **signals}
+        odds = (sum(weight * terms[name] for name, weight in fault.items()) for fault in self.faults.values())
+        return math.prod(1 / (1 + math.exp(each)) for each in odds)
+
+
+@cache
+def shipped() -> Weights:
+    return Weights.model_validate_json(files("rag_eval.judges.local").joinpath("weights.json").read_text())

@@ -1,0 +1,83 @@
+"""What the words of a claim and the entailment model say about its support."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rag_eval.judges.base import Evidence
+from rag_eval.judges.claims import Statement
+from rag_eval.judges.local.evidence import Found, Piece, Sources
+from rag_eval.judges.local.words import GLUE, NOT, term, terms, tokens
+
+Entails = Callable[[str, str], float]
+"""The log-odds that a premise entails a hypothesis."""
+
+# About where the entailment model's log-odds level off.
+_CERTAIN = 7.0
+# Words that agree this far count as one, as "absorbs" and "absorbent" do.
+_PREFIX = 5
+_FRAGMENT_WORDS = 3
+
+
+@dataclass(frozen=True)
+class Reading:
+    signals: dict[str, float]
+    evidence: Evidence | None
+    reason: str
+    """What to say if the claim is found unsupported."""
+
+
+def read(claim: Statement, question: str, sources: Sources, entails: Entails) -> Reading | None:
+    """None when there is no text to read it against."""
+    own, asked = terms(claim.text), terms(question)
+    found = sources.find(own + asked if claim.restated else own)
+    if not found.premise:
+        return None
+    new = _new_words(claim.text, found.neighbourhood)
+    share = len(new) / (len(set(own)) + 2)
+    # What the question supplied is not the answer's invention.
+    invented = {stem: word for stem, word in new.items() if stem not in asked}
+    numbers = [word for stem, word in invented.items() if stem[0].isdigit() and word.lower() != "one"]
+    names = [word for word in tokens(claim.text)[1:] if word[0].isupper() and term(word) in invented]
+    doubt = -max(-_CERTAIN, min(_entailment(claim, found, entails), _CERTAIN)) / _CERTAIN
+    negated = found.best is not None and (NOT in own) != (NOT in found.best.terms)
+    signals = {
+        "new_share": share,
+        "new_count": math.log1p(len(invented)),
+        "new_number": float(bool(numbers)),
+        "new_name": float(bool(names)),
+        "negation": float(negated),
+        "doubt": doubt,
+    }
+    return Reading(signals, found.best.place if found.best else None, _reason(numbers + names, list(invented.values())))
+
+
+def _new_words(text: str, near: list[Piece]) -> dict[str, str]:
+    """The claim's words that stand nowhere near its evidence, by their stems."""
+    known = {_clipped(stem) for piece in near for stem in piece.terms}
+    stems = ((term(word), word) for word in tokens(text))
+    return {stem: word for stem, word in stems if stem and stem not in GLUE and _clipped(stem) not in known}
+
+
+def _clipped(stem: str) -> str:
+    return stem if stem[0].isdigit() else stem[:_PREFIX]
+
+
+def _entailment(claim: Statement, found: Found, entails: Entails) -> float:
+    premise = " ".join(piece.text for piece in found.premise)
+    if claim.restated and len(claim.text.split()) <= _FRAGMENT_WORDS:
+        return entails(premise, claim.restated)
+    if any(_is_copied(claim.text, piece) for piece in found.premise):
+        return _CERTAIN
+    return max(entails(premise, reading) for reading in (claim.text, claim.restated) if reading)
+
+
+def _is_copied(text: str, piece: Piece) -> bool:
+    """A whole sentence, word for word. A part of one may have lost its "it is a myth that" or its "unless"."""
+    return text.casefold().rstrip(".!。").split() == piece.text.casefold().rstrip(".!。").split()
+
+
+def _reason(particulars: list[str], words: list[str]) -> str:
+    if missing := list(dict.fromkeys(particulars or words))[:6]:
+        return f"Not found near the closest evidence: {', '.join(missing)}."
+    return "Its words are in the contexts, but the closest evidence does not say this."

@@ -1,0 +1,135 @@
+"""One prompt to the judge: fit it in the window, read the reply, ask again if it is unusable, and remember it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import json_repair
+
+from rag_eval.judges.base import Unscorable
+
+T = TypeVar("T")
+Ask = Callable[[str, dict[str, Any], int], tuple[str, bool]]
+
+_TRIES = 3
+_REPLY_TOKENS = 2048
+_LONGEST_REPLY_TOKENS = 16384
+_CHAT_TEMPLATE_TOKENS = 64
+_CUT_OFF = b"cut off"
+_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
+_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}]', re.DOTALL)
+
+
+class PromptTooLong(Exception):
+    """The prompt and its reply do not fit in the judge's window."""
+
+
+class JudgeRefused(Exception):
+    """A request to the judge failed, and sending it again will not help."""
+
+
+class CutOff(Exception):
+    """The judge stopped at its output limit."""
+
+
+class Cache(Protocol):
+    def get_many(self, keys: list[str], /) -> dict[str, bytes]: ...
+
+    def put_many(self, items: dict[str, bytes], /) -> None: ...
+
+
+@dataclass(frozen=True)
+class Asker:
+    ask: Ask
+    model: str
+    window: int | None
+    count_tokens: Callable[[str], int] | None
+    cache: Cache | None
+
+    def __call__(
+        self, prompt: str, schema: dict[str, Any], read: Callable[[Any], T], *, divisible: bool, draw: int = 0
+    ) -> T:
+        """What `read` makes of the reply; it raises ValueError to have the judge asked again.
+
+        A `divisible` request that is cut off raises CutOff, so that it is asked in parts; any other gets more room.
+        `draw` tells apart requests that are meant to be sampled more than once.
+        """
+        key = hashlib.sha256(json.dumps(["ragas", self.model, prompt, schema, draw]).encode()).hexdigest()
+        known = self.cache.get_many([key]).get(key) if self.cache is not None else None
+        if known == _CUT_OFF:
+            raise CutOff
+        if known is not None:
+            return read(json.loads(known))
+        try:
+            value = self._until_usable(prompt, schema, read, divisible)
+        except CutOff:
+            if divisible:
+                self._remember(key, _CUT_OFF)
+            raise
+        self._remember(key, json.dumps(value).encode())
+        return read(value)
+
+    def _remember(self, key: str, value: bytes) -> None:
+        if self.cache is not None:
+            self.cache.put_many({key: value})
+
+    def _until_usable(self, prompt: str, schema: dict[str, Any], read: Callable[[Any], object], divisible: bool) -> Any:
+        reminder = ""
+        for attempt in range(2, _TRIES + 2):
+            text = self._whole_reply(prompt + reminder, schema, divisible)
+            fault = "it holds no JSON object"
+            # A model that repeats the schema or an example does so before it answers.
+            for value in reversed(list(_objects(text))):
+                try:
+                    read(value)
+                except ValueError as error:
+                    fault = str(error)
+                else:
+                    return value
+            # At temperature 0 the same prompt would only earn the same reply.
+            reminder = f"\n(Try {attempt}. The last reply was unusable: {fault}. Reply with the JSON alone.)\nOutput: "
+        message = f"The judge's reply was unusable {_TRIES} times: {fault}. It began {text[:80]!r}."
+        raise Unscorable("judge_reply_unusable", message)
+
+    def _whole_reply(self, prompt: str, schema: dict[str, Any], divisible: bool) -> str:
+        limit, room = _REPLY_TOKENS, _LONGEST_REPLY_TOKENS
+        if self.window is not None:
+            limit = min(limit, self.window // 4)
+            room = min(room, self.window - self._tokens(prompt) - _CHAT_TEMPLATE_TOKENS)
+            if room < limit:
+                raise PromptTooLong(f"a prompt leaves under {limit:,} of {self.window:,} tokens for the reply")
+        while True:
+            text, cut_off = self.ask(prompt, schema, limit)
+            text = _THINKING.sub("", text)
+            if not cut_off and not _stops_midway(text):
+                return text
+            if divisible or limit >= room:
+                raise CutOff
+            limit = min(limit * 2, room)
+
+    def _tokens(self, prompt: str) -> int:
+        # Three bytes a token is on the safe side for English and about right for Chinese.
+        return self.count_tokens(prompt) if self.count_tokens else len(prompt.encode(errors="replace")) // 3
+
+
+def _stops_midway(text: str) -> bool:
+    """Not every server says that it cut a reply off, and a repaired fragment would pass for a whole one."""
+    start = text.find("{")
+    braces = [match[0] for match in _STRING_OR_BRACE.finditer(text, max(start, 0))]
+    return start >= 0 and braces.count("{") > braces.count("}")
+
+
+def _objects(text: str) -> Iterator[Any]:
+    """Each outermost JSON object, whatever fence or prose is around it, with slips such as a trailing comma mended."""
+    depth = start = 0
+    for match in _STRING_OR_BRACE.finditer(text, max(text.find("{"), 0)):
+        if match[0] == "{":
+            start = start if depth else match.start()
+            depth += 1
+        elif match[0] == "}" and depth:
+            depth -= 1
+            if not depth:
+                yield json_repair.loads(text[start : match.end()])
