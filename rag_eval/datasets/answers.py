@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
+from rag_eval.citations.vendors import from_vendor
 from rag_eval.datasets import fields as f
 from rag_eval.datasets.decoding import storable_value
 from rag_eval.datasets.envelopes import open_question, open_reply
 from rag_eval.datasets.matching import row_id
 from rag_eval.datasets.rows import convert_rows, load_rows
 from rag_eval.datasets.sources import read_citations, read_contexts
+from rag_eval.datasets.times import as_time
 from rag_eval.errors import DataError
 from rag_eval.records import Answer, Usage
 
@@ -42,13 +41,14 @@ def parse_answer(row: Mapping[str, Any], default_id: str | None = None) -> Answe
         return _build(_gather(storable_value(row)), default_id)
     except RecursionError:
         raise DataError("its values are nested too deeply") from None
-    except ValidationError as error:
-        raise DataError(*map(_explain, error.errors())) from None
 
 
 def _gather(row: dict[str, Any]) -> dict[str, Any]:
     """The row's fields by plain name, with the reply's text under `answer`."""
     fields = f.by_plain_name(row)
+    if (converted := from_vendor(row)) is not None:
+        replaced = (*_CONTEXTS, "citations", "citation")
+        return {name: value for name, value in fields.items() if name not in replaced} | dict(storable_value(converted))
     name = next((name for name in _ANSWER if name in fields), None)
     if name is None:
         f.refuse_misspelling(fields, ("answer", "response"))
@@ -66,23 +66,22 @@ def _build(fields: dict[str, Any], default_id: str | None) -> Answer:
         raise DataError("id: this field is required")
     if fields["answer"] is None:
         raise DataError('answer: it is null; write "" if the system replied with nothing, or leave the row out')
-    contexts = read_contexts(_find_contexts(fields))
+    retrieved = _find_contexts(fields)
+    contexts = read_contexts(retrieved)
     citations = f.pick(fields, ("citations", "citation"))
     if citations is None:
         f.refuse_misspelling(fields, ("citations", "citation"))
-    answer = Answer.model_validate(
+    return Answer.model_validate(
         {
             "id": name,
             "question": _question(fields),
             "answer": f.as_text(fields["answer"], "answer"),
-            "contexts": contexts,
+            # To have retrieved nothing is not the same as not to have recorded it.
+            **({} if f.is_blank(retrieved) else {"contexts": contexts}),
             "citations": None if f.is_blank(citations) else read_citations(citations, contexts),
             **_circumstances(fields),
         }
     )
-    if answer.timestamp and answer.timestamp.tzinfo is None:
-        answer.timestamp = answer.timestamp.replace(tzinfo=UTC)
-    return answer
 
 
 def _question(fields: dict[str, Any]) -> str | None:
@@ -99,6 +98,7 @@ def _find_contexts(fields: dict[str, Any]) -> Any:
     columns = {int(match[1]): name for name in fields if (match := _NUMBERED_CONTEXT.fullmatch(name))}
     if not columns:
         f.refuse_misspelling(fields, ("contexts", "context", "retrieved_contexts"))
+        return None
     shift = 0 in columns
     return [{"id": at + shift, "text": text} for at in sorted(columns) if (text := f.pick(fields, [columns[at]]))]
 
@@ -107,17 +107,17 @@ def _circumstances(fields: dict[str, Any]) -> dict[str, Any]:
     # Langfuse's own records: their id is that of a trace or an observation, and their latency is in seconds.
     traced = "output" in fields and not {"project_id", "session_id", "html_path", "start_time"}.isdisjoint(fields)
     trace, observation = f.pick(fields, ["trace_id"]), f.pick(fields, ["observation_id"])
-    latency = _amount(f.as_number(f.pick(fields, ["latency_ms"]), "latency_ms"), "latency_ms")
+    latency = _amount(f.as_number(f.pick(fields, ["latency_ms"]), "latency_ms", "ms"), "latency_ms")
     if traced:
         trace, observation = (trace, observation or fields.get("id")) if trace else (fields.get("id"), None)
     seconds = f.pick(
         fields, ("latency_s", "latency_seconds", "latency") if traced else ("latency_s", "latency_seconds")
     )
-    if latency is None and (number := _amount(f.as_number(seconds, "latency"), "latency")) is not None:
+    if latency is None and (number := _amount(f.as_number(seconds, "latency", "s"), "latency")) is not None:
         latency = 1000 * number
     timestamp = f.pick(fields, ("timestamp", "start_time") if traced else ("timestamp",))
     return {
-        "timestamp": None if f.is_blank(timestamp) else _timestamp(timestamp),
+        "timestamp": as_time(timestamp),
         "latency_ms": latency,
         "usage": _usage(fields),
         "corpus_size": _amount(f.as_integer(fields.get("corpus_size"), "corpus_size"), "corpus_size"),
@@ -126,13 +126,6 @@ def _circumstances(fields: dict[str, Any]) -> dict[str, Any]:
         "trace_id": f.as_name(trace, "trace_id"),
         "observation_id": f.as_name(observation, "observation_id"),
     }
-
-
-def _timestamp(value: Any) -> Any:
-    # Otherwise a spreadsheet's day number would pass for seconds since 1970.
-    if re.fullmatch(r"-?\d{1,8}(\.\d*)?", str(value).strip()):
-        raise DataError(f"timestamp: {f.show(value)} is not a time; write it as 2025-01-31T14:05:00Z")
-    return re.sub(r" ?UTC$| (?=[+-]\d\d:?\d\d$)", "", value.strip()) if isinstance(value, str) else value
 
 
 def _usage(fields: dict[str, Any]) -> Usage | None:
@@ -146,7 +139,7 @@ def _usage(fields: dict[str, Any]) -> Usage | None:
     elif not f.is_blank(given):
         raise DataError(f'usage: expected an object such as {{"prompt_tokens": 900}}, but found {f.show(given)}')
     usage = {key: _amount(f.as_integer(f.pick(fields, names), key), key) for key, names in _TOKENS.items()}
-    usage["cost"] = _amount(f.as_number(f.pick(fields, ("cost", "total_cost")), "cost"), "cost")
+    usage["cost"] = _amount(f.as_number(f.pick(fields, ("cost", "total_cost")), "cost", "$"), "cost")
     return Usage.model_validate(usage) if any(value is not None for value in usage.values()) else None
 
 
@@ -154,9 +147,3 @@ def _amount(number: float | None, field: str) -> float | None:
     if number is not None and number < 0:
         raise DataError(f"{field}: {number:g} is negative; leave it out if it is not known")
     return number
-
-
-def _explain(fault: Mapping[str, Any]) -> str:
-    if fault["loc"] == ("timestamp",):
-        return f"timestamp: {f.show(fault['input'])} is not an ISO 8601 time; write it as 2025-01-31T14:05:00Z"
-    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"

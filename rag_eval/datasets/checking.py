@@ -50,7 +50,7 @@ def _faults(question: Question, corpus: Corpus) -> Iterator[str]:
         elif not corpus and not span.text.strip():
             yield f", span {number}: it has no text; give the words that it covers, or the corpus"
         elif not corpus and span.start != NO_OFFSET and (span.start < 0 or span.end - span.start != len(span.text)):
-            yield f", span {number}: {span.start}-{span.end} cannot hold its {len(span.text)} characters; mend the offsets"
+            yield f", span {number}: {span.start}-{span.end} is not the length of its text; mend the offsets"
 
 
 def _diagnose(span: Span, corpus: Corpus) -> str:
@@ -59,14 +59,14 @@ def _diagnose(span: Span, corpus: Corpus) -> str:
     except DataError as error:
         return str(error)
     return (
-        f"{show(span.text)} is in {right.document} at {right.start}-{right.end}, not {span.start}-{span.end} ({cause}); "
-        "`leadline dataset import` repairs this"
+        f"{show(span.text)} is in {right.document} at {right.start}-{right.end}, "
+        f"not {span.start}-{span.end} ({cause}); `leadline dataset import` repairs this"
     )
 
 
 def _gaps(questions: Sequence[Question], corpus: Corpus) -> Iterator[str]:
     if len(questions) < _ENOUGH_QUESTIONS:
-        yield f"Questions: only {len(questions)}. With under {_ENOUGH_QUESTIONS}, intervals are too wide to decide much."
+        yield f"With under {_ENOUGH_QUESTIONS} questions (this set has {len(questions)}), intervals are wide."
     if not corpus and any(question.spans for question in questions):
         yield "No corpus was given, so the spans are not verified."
     present = {question.type for question in questions}
@@ -77,6 +77,8 @@ def _gaps(questions: Sequence[Question], corpus: Corpus) -> Iterator[str]:
     answerable = [question for question in questions if question.type != "unanswerable"]
     if bare := [question for question in answerable if not question.spans]:
         yield f"No span, so retrieval is not scored, for {_some(bare)}."
+    if bare := [question for question in answerable if question.answer is None]:
+        yield f"No reference answer, so correctness is not scored, for {_some(bare)}."
     counts = Counter(wording(question.question) for question in questions)
     if repeats := [question for question in questions if counts[wording(question.question)] > 1]:
         yield f"The same wording as another question, which counts it twice, in {_some(repeats)}."
@@ -86,8 +88,8 @@ def _echoes(sample: list[Question], corpus: Corpus) -> Iterator[str]:
     echoing = [question for question in sample if _is_echo(question, corpus)]
     if len(echoing) > len(sample) / 3:
         yield (
-            f"{len(echoing) / len(sample):.0%} of questions echo the words of their passage (such as '{echoing[0].id}'), "
-            "which makes retrieval easy; word them as users would."
+            f"{len(echoing) / len(sample):.0%} of questions echo the words of their passage "
+            f"(such as '{echoing[0].id}'), which makes retrieval easy; word them as users would."
         )
 
 
@@ -117,8 +119,8 @@ def _near_misses(sample: list[Question], corpus: Corpus) -> Iterator[str]:
         contested += bool(scores.max() > best / 2)
     if contested < len(sample) / 4:
         yield (
-            f"Only {contested / len(sample):.0%} of questions have a near-miss passage that could be taken for the right "
-            "one; add similar documents, such as other versions, plans or products."
+            f"Only {contested / len(sample):.0%} of questions have a near-miss passage that could be taken for "
+            "the right one; add similar documents, such as other versions, plans or products."
         )
 
 
@@ -128,7 +130,7 @@ def _positions(questions: list[Question], corpus: Corpus) -> Iterator[str]:
     fifth, count = fifths.most_common(1)[0]
     if count >= 0.8 * len(spans):
         name = ("first", "second", "middle", "fourth", "last")[fifth]
-        yield f"{count / len(spans):.0%} of answers lie in one position, the {name} fifth of their document; spread them."
+        yield f"{count / len(spans):.0%} of answers lie in one position, their document's {name} fifth; spread them."
 
 
 def _some(questions: list[Question]) -> str:

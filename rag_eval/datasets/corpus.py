@@ -3,11 +3,12 @@
 import logging
 import os
 import unicodedata
+from array import array
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from rag_eval.datasets import fields as f
-from rag_eval.datasets.decoding import decode, read_bytes, storable, storable_value, tidy
+from rag_eval.datasets.decoding import decode, dropped_by_tidy, read_bytes, storable, storable_value, tidy
 from rag_eval.datasets.markup import docx_text, html_text, pdf_text
 from rag_eval.datasets.rows import Row, convert_rows, load_rows
 from rag_eval.errors import DataError
@@ -18,6 +19,16 @@ _DOCUMENTS = {*_PLAIN, *_HTML, ".pdf", ".docx"}
 _TABLES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx"}
 _ASSETS = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".js", ".woff", ".woff2", ".db", ".ini"}
 _log = logging.getLogger(__name__)
+
+
+class Documents(dict[str, str]):
+    """Tidied texts by name. It remembers what was dropped, since offsets made on the files themselves count that."""
+
+    def __init__(self, written: dict[str, str]) -> None:
+        super().__init__((name, tidy(text)) for name, text in sorted(written.items()))
+        self.dropped = {
+            name: array("q", dropped_by_tidy(text)) for name, text in written.items() if len(text) != len(self[name])
+        }
 
 
 def read_corpus(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -31,9 +42,10 @@ def read_corpus(path: str | os.PathLike[str]) -> dict[str, str]:
         corpus = _read_table(root)
     else:
         corpus = {_name(root.name): _read_document(root)}
-    if not any(text.strip() for text in corpus.values()):
+    documents = Documents(corpus)
+    if not any(text.strip() for text in documents.values()):
         raise DataError(f"{root}: no text was found; a corpus holds text, Markdown, HTML, PDF or Word (.docx) files")
-    return dict(sorted(corpus.items()))
+    return documents
 
 
 def is_plain_text(name: str) -> bool:
@@ -42,7 +54,8 @@ def is_plain_text(name: str) -> bool:
 
 
 def _read_folder(root: Path) -> dict[str, str]:
-    corpus, faults, skipped = {}, [], []
+    corpus, skipped = {}, []
+    faults: list[str] = []
     for file in _walk(root, set()):
         name = _name(file.relative_to(root).as_posix())
         # Tables are left out so that a file of questions and answers beside the documents is never retrieved.
@@ -89,7 +102,7 @@ def _read_document(file: Path) -> str:
         text = decode(data)
         if text is None:
             raise DataError("this is not text; save it as UTF-8, or take it out of the corpus")
-        return tidy(html_text(text)) if suffix in _HTML else text
+        return html_text(tidy(text)) if suffix in _HTML else text
     except DataError as error:
         raise DataError(f"{file}: {error}") from None
 
@@ -105,7 +118,7 @@ def _read_table(file: Path) -> dict[str, str]:
         name = f.as_name(f.pick(fields, ("id", "name", *f.DOCUMENT, "title")), "id") or str(number)
         if name in corpus:
             raise DataError(f"a second document is named '{name}'; give each its own id")
-        corpus[name] = tidy(text)
+        corpus[name] = text
 
     convert_rows(*load_rows(file), add)
     return corpus

@@ -37,22 +37,27 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes) -> str | None:
-    """The text, with "\\n" for every line end, or None for a file that is not text."""
+    """The text as it is written, or None for a file that is not text."""
     if codec := _wide_codec(data):
-        return tidy(data.decode(codec, "replace"))
+        return data.decode(codec, "replace")
     head = data[:4096]
     if len(_CONTROL.findall(head)) > 2 + len(head) // 25:
         return None
     try:
-        return tidy(data.decode())
+        return data.decode()
     except UnicodeDecodeError:
-        text = _decode_legacy(data)
-        return None if text is None else tidy(text)
+        return _decode_legacy(data)
 
 
 def tidy(text: str) -> str:
     """Git and editors add and drop byte order marks and carriage returns, so offsets must not count them."""
     return storable(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def dropped_by_tidy(text: str) -> list[int]:
+    """The offsets of the characters that `tidy` takes out."""
+    marks = range(len(text) - len(text.lstrip("\ufeff")))
+    return [*marks, *(match.start() for match in re.finditer("\r\n", text))]
 
 
 def storable(text: str) -> str:

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -35,8 +36,9 @@ _ITEM_FOLLOWS = re.compile(r"""\s+["'{]""")
 
 @lru_cache(maxsize=4096)
 def plain_name(key: str) -> str:
-    """ "Ground Truth", "groundTruth" and "GROUND-TRUTH" are all "ground_truth"."""
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).casefold()))
+    """`Ground Truth`, `groundTruth` and `GROUND-TRUTH` are all `ground_truth`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", key))
+    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def by_plain_name(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,17 +97,20 @@ def as_text(value: Any, field: str) -> str | None:
 
 
 def as_name(value: Any, field: str) -> str | None:
-    return (as_text(value, field) or "").strip() or None
+    return unicodedata.normalize("NFC", as_text(value, field) or "").strip() or None
 
 
-def as_number(value: Any, field: str) -> float | None:
+def as_number(value: Any, field: str, unit: str = "") -> float | None:
     if is_blank(value):
         return None
-    written = re.sub(r"(?<=\d)\s(?=\d{3})", "", str(value).strip())
+    written = unicodedata.normalize("NFKC", str(value)).strip().removeprefix(unit).removesuffix(unit)
+    written = re.sub(r"(?<=\d)\s(?=\d{3})", "", written).strip()
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", written):
         raise DataError(f"{field}: {show(value)} can be read in two ways; write it with no comma")
+    if grouped := re.fullmatch(r"[1-9]\d{0,2}(?:(,)\d{3})+(?:\.\d+)?|[1-9]\d{0,2}(?:\.\d{3})+,\d+", written):
+        written = written.replace(grouped[1] or ".", "")
     try:
-        number = float(written.replace(",", "" if re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", written) else "."))
+        number = float(written.replace(",", "."))
     except ValueError:
         raise DataError(f"{field}: expected a number, but found {show(value)}") from None
     if not abs(number) < 1e15:
@@ -114,8 +119,12 @@ def as_number(value: Any, field: str) -> float | None:
 
 
 def as_integer(value: Any, field: str) -> int | None:
-    # In a whole number, a separator before three digits can only mark thousands.
-    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(?:[,.'’](?!000$)\d{3})+|[1-9]\d{0,2},000", value.strip()):
+    if type(value) is int and abs(value) < 1e15:
+        return value
+    # In a whole number, a separator before three digits marks thousands, unless it is a point before three zeros.
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(?:[,.'’]\d{3})+", value.strip()):
+        if re.fullmatch(r"\d+\.000", value.strip()):
+            raise DataError(f"{field}: {show(value)} can be read in two ways; write it with no point")
         value = re.sub(r"\D", "", value)
     number = as_number(value, field)
     if number is not None and not number.is_integer():
@@ -139,8 +148,7 @@ def as_tags(value: Any) -> list[str]:
 def as_structure(value: Any, field: str) -> Any:
     """A list or object written in a cell as JSON, Python or NumPy prints it. Other values are returned as they are."""
     parsed = try_structure(value)
-    # Prose may open with a bracket too, but does not end with one or stop in mid-air with none.
-    if isinstance(parsed, str) and _OPENS_LIST.match(text := parsed.strip()) and (text[-1] in "]}" or "]" not in text):
+    if isinstance(parsed, str) and parsed.lstrip().startswith("[") and _OPENS_LIST.match(parsed.strip()):
         raise DataError(f"{field}: {show(value)} starts as a list but is cut off or broken; write it as JSON")
     return parsed
 

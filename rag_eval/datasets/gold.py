@@ -1,16 +1,17 @@
 """Reads a question's gold spans, and the documents that come inside a file of questions."""
 
 import re
+from bisect import bisect_left
 from contextlib import suppress
 from typing import Any
 
 from rag_eval.datasets import fields as f
+from rag_eval.datasets.corpus import Documents
 from rag_eval.datasets.decoding import tidy
 from rag_eval.datasets.spans import NO_OFFSET, is_right, repair_span
 from rag_eval.errors import DataError
 from rag_eval.records import Corpus, Span
 from rag_eval.retrieval.names import find_documents
-from rag_eval.retrieval.offsets import read_offset
 
 SPANS = ("spans", "span", "references", "reference_contexts", "gold_spans", "gold_contexts", "evidence")
 _QUOTE = ("quote", "span_text", "text", "content", "excerpt", "passage")
@@ -23,6 +24,7 @@ class GoldReader:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = dict(corpus)
         self.notes: list[str] = []
+        self._dropped = corpus.dropped if isinstance(corpus, Documents) else {}
         self._names = {text: name for name, text in corpus.items()}
         self._taken = {name.casefold() for name in corpus}
 
@@ -50,6 +52,11 @@ class GoldReader:
         document = document or f.as_name(f.pick(fields, f.DOCUMENT), "document")
         if any(name in fields for name in SPANS):
             items = f.as_list(f.pick(fields, SPANS), "spans")
+            if f.pick(fields, ["references"]) and any(isinstance(item, str) for item in items):
+                raise DataError(
+                    "references: plain strings may be answers or passages; "
+                    "name the field 'answers' or 'reference_contexts'"
+                )
             if not all(isinstance(item, str) for item in items) or len(items) != 1 or f.pick(fields, f.START) is None:
                 return [self._span(item, document, f"span {number}") for number, item in enumerate(items, 1)]
             fields = fields | {"quote": items[0]}
@@ -88,11 +95,8 @@ class GoldReader:
         span = Span(document=document, start=start, end=start + len(text) if end is None else end, text=text)
         if is_right(span, self.corpus):
             return span
-        # Offsets into a file with CRLF line ends were right where they were made.
-        whole = self.corpus.get(document, "")
-        at = dict(read_offset(whole, start)).get("CRLF line ends", start)
-        moved = Span(document=document, start=at, end=at + len(text), text=text)
-        if end in (None, start + len(text) + text.count("\n")) and is_right(moved, self.corpus):
-            self.notes.append(f"its offsets counted CRLF line ends, and are read as {moved.start}-{moved.end}")
-            return moved
-        return span
+        # Offsets that count the file's own carriage returns and byte order mark are right too.
+        dropped = self._dropped.get(document, ())
+        start, end = (at - bisect_left(dropped, at) for at in (start, start + len(written) if end is None else end))
+        moved = Span(document=document, start=start, end=end, text=text)
+        return moved if is_right(moved, self.corpus) else span

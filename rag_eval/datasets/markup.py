@@ -20,11 +20,12 @@ _pdf_lock = threading.Lock()
 
 def html_text(html: str) -> str:
     """What a browser shows: a line for each block, and table cells joined by " | "."""
-    from bs4 import BeautifulSoup, NavigableString, Tag
+    from bs4 import BeautifulSoup
+    from bs4.element import NavigableString, Tag
 
     with warnings.catch_warnings(action="ignore"):
         pending: list[tuple[object, bool]] = [(BeautifulSoup(html, "html.parser"), False)]
-    # NUL stands for a line break and \1 for a paragraph break until runs of them are merged.
+    # Until runs of them are merged, \0 stands for a line break, \1 for a paragraph break and \2 for a space.
     pieces = []
     while pending:
         node, verbatim = pending.pop()

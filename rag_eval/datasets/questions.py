@@ -20,6 +20,7 @@ from rag_eval.records import Corpus, Question, QuestionType, Span
 _TYPES: dict[str, QuestionType] = {name: name for name in get_args(QuestionType)}
 _TYPES |= {"multihop": "multi_hop", "multi_context": "multi_hop", "no_answer": "unanswerable"}
 _TYPES |= {"impossible": "unanswerable", "not_answerable": "unanswerable", "aggregate": "aggregation"}
+_SIGNS_OF_A_REPLY = (*f.CONTEXTS, "citations", "source_documents", "source_nodes", "latency_ms", "usage", "trace_id")
 _YES, _NO = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 
 
@@ -36,7 +37,9 @@ def read_questions(path: str | PathLike[str], corpus: Corpus | None = None) -> Q
     """A row with no id gets `row-N`. Wrong offsets are kept as they are: `check_set` names them."""
     rows, faults = load_rows(Path(path))
     rows = [flat for row in rows for flat in _flatten(row, faults)]
-    reader = _QuestionReader(corpus or {}, {f.plain_name(key) for row in rows for key in row.fields})
+    reader = _QuestionReader(
+        {} if corpus is None else corpus, {f.plain_name(key) for row in rows for key in row.fields}
+    )
     questions = [question for question in convert_rows(rows, faults, reader.read) if question]
     if not questions:
         raise DataError(f"{path}: the file holds no questions")
@@ -69,11 +72,11 @@ class _QuestionReader:
         # In a file of results, `answer` is what the system said. To score it against itself would give a perfect mark.
         self._answer_is_reply = columns.isdisjoint(f.RESPONSE) and (
             not columns.isdisjoint(f.REFERENCE)
-            or (not columns.isdisjoint((*f.CONTEXTS, "citations")) and columns.isdisjoint(("spans", "type")))
+            or (not columns.isdisjoint(_SIGNS_OF_A_REPLY) and columns.isdisjoint(("spans", "type")))
         )
         if self._answer_is_reply and "answer" in columns and columns.isdisjoint(f.REFERENCE):
             self.notes.append(
-                "'answer' stands beside retrieved contexts, so it is taken as a system's reply; "
+                "'answer' stands beside contexts or other signs of a run, so it is taken as a system's reply; "
                 "if it is the right answer, name it 'reference'"
             )
 
@@ -105,7 +108,7 @@ class _QuestionReader:
         texts = list(dict.fromkeys(text.strip() for text, _ in answers))
         kind, tags = _type(fields), f.as_tags(f.pick(fields, ("tags", "tag")))
         if kind is None and (label := f.pick(fields, ("type", "question_type"))) and not f.is_blank(label):
-            tags.append(f"type:{str(label).strip()}")
+            tags.append(f"type:{f.as_name(label, 'type')}")
         spans: list[Span]
         if document and fields.keys().isdisjoint(SPANS):
             # Further answers are other annotators' choices, not further facts to retrieve.
@@ -149,7 +152,7 @@ def _answer(item: Any, row: dict[str, Any]) -> tuple[str | None, int | None]:
     if "text" not in fields and "answer" not in fields:
         raise DataError(f"answer: expected text, but found {f.show(item)}")
     text = f.as_text(fields["text"] if "text" in fields else fields["answer"], "answer")
-    return text, f.as_integer(f.pick(fields, f.START), "answer_start")
+    return text, f.as_integer(f.pick(fields, f.START), "start")
 
 
 def _text(fields: dict[str, Any]) -> str:

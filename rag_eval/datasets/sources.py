@@ -10,6 +10,8 @@ from rag_eval.records import Citation, Context
 _TEXT = ("text", "page_content", "content", "chunk", "chunk_text", "passage", "snippet", "excerpt", "body", "context")
 _POINTER = ("context", "context_id", "chunk_id", "source_id", "id", *f.DOCUMENT)
 _QUOTE = ("quote", "cited_text", "text", "snippet", "excerpt")
+# A list of sources names them without their text, and a name must not be judged as if it were the passage.
+_ADDRESS = re.compile(r"(?:https?|s3|gs|file)://\S+|\S{1,300}\.(?:md|txt|pdf|html?|docx?)")
 _MARKERS = re.compile(r"(?:\[?\d{1,6}\]?(?:[,;\s]+|(?<=\])|$))+")
 
 
@@ -25,6 +27,8 @@ def read_contexts(value: Any) -> list[Context]:
 
 def _context(item: Any, number: int) -> Context:
     field = f"context {number}"
+    if isinstance(item, str) and _ADDRESS.fullmatch(item):
+        return Context(id=str(number), document=item)
     if not isinstance(item, dict):
         return Context(id=str(number), text=f.as_text(item, field))
     fields = f.by_plain_name(item["node"] if isinstance(item.get("node"), dict) else item)
@@ -43,6 +47,7 @@ def _context(item: Any, number: int) -> Context:
         # Splitters write -1 for a start that they lost.
         start=start if start is not None and start >= 0 else None,
         title=title,
+        cited_only=fields.get("cited_only") is True,
     )
 
 

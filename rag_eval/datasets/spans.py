@@ -69,7 +69,7 @@ def _by_offsets(span: Span, text: str) -> tuple[int, int, str] | None:
 
 
 def _whole(corpus: Corpus, places: Iterable[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
-    """ "30 days" is not to be found in "130 days"."""
+    """Leaves out a match such as `30 days` in `130 days`."""
     whole = (p for p in places if not any(_INSIDE_WORD.match(corpus[p[0]], edge) for edge in p[1:]))
     return list(islice(whole, 1000))
 

@@ -1,5 +1,6 @@
 """BM25 over chunks, in any script."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ class KeywordIndex:
     def __init__(self, texts: Sequence[str]) -> None:
         import bm25s
 
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG on import.
         self._vocabulary: dict[str, int] = {"": 0}
         # A chunk of punctuation alone gets the empty term, which no question has.
         rows = [
@@ -31,7 +33,7 @@ class KeywordIndex:
 
 
 def split_terms(text: str) -> list[str]:
-    import Stemmer
+    import Stemmer  # type: ignore[import-not-found]
 
     pairs, words = [], []
     for run, word in _TERMS.findall(unicodedata.normalize("NFKC", text).casefold()):

@@ -1,6 +1,6 @@
 """Finds where a retrieved chunk stands in the corpus. The text is trusted; offsets only choose among repeats."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +12,6 @@ from rag_eval.retrieval.offsets import read_offset
 _MAX_REPEATS = 1000
 _ANCHOR = 20
 _MIN_SHARED = 0.7
-
-_Finder = Callable[[str, str], Iterable[tuple[int, int]]]
 
 
 class Place(NamedTuple):
@@ -37,14 +35,11 @@ def find_places(context: Context, corpus: Corpus) -> list[Place]:
     start = context.start if context.start is not None and context.start >= 0 else None
     if start is not None and len(named) == 1 and corpus[named[0]].startswith(chunk, start):
         return [Place(named[0], start, start + len(chunk))]
-    # A close match in the named document may be a near miss of an exact one elsewhere, so it comes late.
-    searches: list[tuple[_Finder, Iterable[str]]] = [(_exact, named), (_by_letters, named), (_exact, corpus)]
-    searches += [(_by_letters, corpus), (_by_anchors, named), (_by_anchors, corpus)]
-    for finder, names in searches:
+    for finder, names in ((_exact, named), (_by_letters, named), (_exact, corpus), (_by_letters, corpus)):
         places = [Place(name, *found) for name in names for found in islice(finder(chunk, corpus[name]), _MAX_REPEATS)]
         if places:
             return places if start is None or len(places) == 1 else _choose(places, start, corpus)
-    return []
+    return _closest(chunk, named, corpus) or _closest(chunk, corpus, corpus)
 
 
 def _choose(places: list[Place], start: int, corpus: Corpus) -> list[Place]:
@@ -66,20 +61,27 @@ def _by_letters(chunk: str, document: str) -> Iterator[tuple[int, int]]:
             yield _take_punctuation(document, start, end)
 
 
-def _by_anchors(chunk: str, document: str) -> Iterator[tuple[int, int]]:
+def _closest(chunk: str, names: Iterable[str], corpus: Corpus) -> list[Place]:
     """For a chunk that gained a heading or lost a link: most of it is there, in order."""
-    letters, folded = LETTERS.document(chunk).text, LETTERS.document(document)
+    letters = chunk.translate(LETTERS)
     if len(letters) < 2 * _ANCHOR:
-        return
+        return []
+    found = {Place(name, start, end): n for name in names for n, start, end in _by_anchors(letters, corpus[name])}
+    most = max(found.values(), default=0)
+    return [place for place, shared in found.items() if shared == most]
+
+
+def _by_anchors(letters: str, document: str) -> Iterator[tuple[int, int, int]]:
+    folded = LETTERS.document(document)
     last = len(letters) - _ANCHOR
     guesses = {
         at - probe
         for probe in {last * fifth // 5 for fifth in range(6)}
         for at in islice(find_all(folded.text, letters[probe : probe + _ANCHOR]), 8)
     }
-    shared, start, end = max((_follow(letters, folded.text, guess) for guess in guesses), default=(0, 0, 0))
-    if shared >= _MIN_SHARED * max(len(letters), end - start):
-        yield _take_punctuation(document, *folded.unfold(start, end))
+    for shared, start, end in (_follow(letters, folded.text, guess) for guess in sorted(guesses)):
+        if shared >= _MIN_SHARED * max(len(letters), end - start):
+            yield shared, *_take_punctuation(document, *folded.unfold(start, end))
 
 
 def _follow(letters: str, text: str, guess: int) -> tuple[int, int, int]:

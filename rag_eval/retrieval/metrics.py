@@ -12,6 +12,7 @@ from rag_eval.retrieval.names import find_documents
 # Fewer shared letters than these may be chance.
 _MIN_WHOLE = 10
 _MIN_PART = 20
+_UNPLACED = "\0"
 
 _Characters = set[tuple[str, int]]
 
@@ -21,6 +22,8 @@ def score_retrieval(question: Question, contexts: Sequence[Context], corpus: Cor
 
     Empty without gold spans or contexts, and when there is no telling whether some chunk holds gold text.
     """
+    if any(span.start < 0 or not span.document for span in question.spans):
+        question, corpus = _with_own_places(question), None
     spans = [characters for span in question.spans if (characters := _characters(span, span.start, span.end))]
     if not spans or not contexts:
         return {}
@@ -29,9 +32,9 @@ def score_retrieval(question: Question, contexts: Sequence[Context], corpus: Cor
         return {}
     found: _Characters = set()
     ranks = []
-    for rank, characters in enumerate(held, 1):
-        if characters and not characters <= found:
-            found |= characters
+    for rank, gold in enumerate(held, 1):
+        if gold and not gold <= found:
+            found |= gold
             ranks.append(rank)
     # The ideal list has the useful chunks first, and one more for each span that was not retrieved whole.
     ideal = range(1, len(ranks) + sum(not span <= found for span in spans) + 1)
@@ -45,6 +48,15 @@ def score_retrieval(question: Question, contexts: Sequence[Context], corpus: Cor
     if retrieved and all(context.text is not None for context in contexts):
         scores["span_precision"] = min(len(found) / retrieved, 1.0)
     return scores
+
+
+def _with_own_places(question: Question) -> Question:
+    """Gold that is only a quote is compared as text, each quote as if it were a document."""
+    spans = [
+        Span(document=f"{_UNPLACED}{number}", start=0, end=len(span.text), text=span.text)
+        for number, span in enumerate(question.spans)
+    ]
+    return question.model_copy(update={"spans": spans})
 
 
 def _gain(ranks: Sequence[int]) -> float:
@@ -84,23 +96,22 @@ def _gold_by_text(question: Question, context: Context) -> _Characters | None:
         return None
     held: _Characters = set()
     for span in question.spans:
-        part = _part_by_offsets(span, context) or _part_by_letters(span, context.text)
+        part = _part_by_offsets(span, context, context.text) or _part_by_letters(span, context.text)
         if part is None:
             return None
         held |= _characters(span, *part)
     return held
 
 
-def _part_by_offsets(span: Span, context: Context) -> tuple[int, int] | None:
-    if context.text is None or context.start is None or context.start < 0 or context.document is None:
+def _part_by_offsets(span: Span, context: Context, chunk: str) -> tuple[int, int] | None:
+    """Offsets count where the text bears them out, and tell a short span from the same words elsewhere."""
+    if context.start is None or context.start < 0 or not context.document or span.document.startswith(_UNPLACED):
         return None
-    start, end = max(span.start, context.start), min(span.end, context.start + len(context.text))
-    if start >= end or not find_documents(context.document, {span.document: ""}):
-        return None if len(span.text) >= _MIN_PART and span.text in context.text else (0, 0)
-    agrees = (
-        context.text[start - context.start : end - context.start] == span.text[start - span.start : end - span.start]
-    )
-    return (start, end) if agrees else None
+    start, end = max(span.start, context.start), min(span.end, context.start + len(chunk))
+    if start < end and find_documents(context.document, {span.document: ""}):
+        agrees = chunk.startswith(span.text[start - span.start : end - span.start], start - context.start)
+        return (start, end) if agrees else None
+    return (0, 0) if len(span.text) < _MIN_PART else None
 
 
 def _part_by_letters(span: Span, chunk: str) -> tuple[int, int] | None:

@@ -31,7 +31,8 @@ def _by_stem(wanted: list[str], whole: dict[str, list[str]]) -> list[str]:
 
 @lru_cache(maxsize=8)
 def _index(names: tuple[str, ...]) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    whole, tails = defaultdict(list), defaultdict(list)
+    whole: dict[str, list[str]] = defaultdict(list)
+    tails: dict[str, list[str]] = defaultdict(list)
     for name in names:
         for depth, tail in enumerate(_tails(name)):
             for key in {tail, _stem(tail)}:

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rag_eval.datasets.decoding import decode, read_bytes, storable_value
+from rag_eval.datasets.decoding import decode, read_bytes, storable_value, tidy
 from rag_eval.datasets.fields import plain_name
 from rag_eval.datasets.rows.grids import delimited_rows, workbook_rows
 from rag_eval.datasets.rows.objects import json_rows
@@ -38,13 +38,19 @@ def load_rows(path: Path) -> tuple[list[Row], list[str]]:
         rows = workbook_rows(data, str(path), faults)
     elif data.startswith(_OTHER_MARKS) or (text := decode(data)) is None:
         raise DataError(f"{path}: this kind of file is not read; save it as JSONL, JSON, CSV, TSV or xlsx")
-    elif _OPENS_JSON.match(text) or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+    elif _OPENS_JSON.match(text := _unfence(tidy(text))) or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         rows = json_rows(text, str(path), faults)
     else:
         rows = delimited_rows(text, str(path), faults)
     if not rows and not faults:
         raise DataError(f"{path}: the file holds no rows")
     return rows, faults
+
+
+def _unfence(text: str) -> str:
+    """Drops the code fence that comes with a table copied from a chat, and keeps the line numbers."""
+    opening = re.match(r"\s*```\w*(?=\n)", text)
+    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
 
 
 def convert_rows(rows: list[Row], faults: list[str], convert: Callable[[Row, int], _T]) -> list[_T]:

@@ -16,8 +16,9 @@ from rag_eval.errors import DataError
 _KNOWN = {*f.ID, *f.QUESTION, *f.RESPONSE, *f.REFERENCE, *f.CONTEXTS, *f.DOCUMENT, *f.START}
 _KNOWN |= {"answer", "context", "references", "spans", "type", "text", "end", "tags", "label", "claim"}
 _TOP = 40
+_UNIT = re.compile(r"[(\[]?(?:|-+|ms|s|tokens|chars|characters|USD|\$)[)\]]?")
 _FOOTER = re.compile(
-    r"(?:#|(?:grand |sub)?totals?\b[^?]*$|(?:exported|generated|printed) (?:on|by|at|from)\b|\(?\d+ rows?\b)", re.I
+    r"# |(?:grand |sub)?totals?(?::|$)|(?:exported|generated|printed) (?:on|by|at|from)\b|\(?\d+ rows?\)?$", re.I
 )
 
 _Grid = list[tuple[int, list[Any]]]
@@ -140,6 +141,8 @@ def _rows(grid: _Grid, place: str, faults: list[str]) -> list[Row]:
         if name and count > 1:
             raise DataError(f"{place} {line}: {count} columns are named '{name}'; rename or remove all but one")
     body = [(line, cells) for line, cells in grid[at + 1 :] if cells != header]
+    if body and all(_UNIT.fullmatch(str(cell).strip()) for cell in body[0][1]):
+        body.pop(0)
     while body and len(names) > 1 and _is_footer(body[-1][1]):
         body.pop()
     rows = []

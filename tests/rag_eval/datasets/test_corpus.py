@@ -1,0 +1,59 @@
+import zipfile
+
+import pytest
+
+from rag_eval.datasets import read_corpus
+from rag_eval.errors import DataError
+
+
+def pdf(stream):
+    return (
+        b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
+        b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 300]/Contents 4 0 R"
+        b"/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>endobj\n"
+        + b"4 0 obj<</Length %d>>stream\n%s\nendstream endobj\n" % (len(stream), stream)
+        + b"trailer<</Root 1 0 R>>\n%%EOF"
+    )
+
+
+def test_a_folder_of_every_kind(tmp_path, caplog):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep" / "loop").symlink_to(tmp_path)
+    (tmp_path / "deep" / "cafe\u0301.MD").write_bytes("One\r\ntwo\0".encode("utf-8-sig"))
+    (tmp_path / "page.html").write_text(
+        "<style>p{}</style><h1>Fees</h1><!-- old --><p>No <b>fee</b>s\n &amp; no<br>tax</p>"
+        "<table><tr><td>Solo</td> <td>$6</td></tr></table><pre>a\n  b</pre>"
+    )
+    (tmp_path / "terms.pdf").write_bytes(pdf(b"BT /F 12 Tf 20 200 Td (Within 30 days.) Tj 0 -14 Td (No fee.) Tj ET"))
+    with zipfile.ZipFile(tmp_path / "note.docx", "w") as file:
+        namespace = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+        file.writestr(
+            "word/document.xml", f'<document xmlns="{namespace}"><p><r><t>A</t></r><r><t>b</t></r></p></document>'
+        )
+    for name in (".DS_Store", "logo.png", "questions.jsonl"):
+        (tmp_path / name).write_text("not a document")
+    assert read_corpus(tmp_path) == {
+        "deep/café.MD": "One\ntwo\ufffd",
+        "note.docx": "Ab\n",
+        "page.html": "Fees\n\nNo fees & no\ntax\n\nSolo | $6\n\na\n  b\n",
+        "terms.pdf": "Within 30 days.\nNo fee.\n",
+    }
+    assert "questions.jsonl" in caplog.text
+
+
+def test_a_table_of_documents(tmp_path):
+    (tmp_path / "corpus.jsonl").write_text('{"_id": "a", "text": "One"}\n{"_id": "b", "text": "Two"}\n')
+    assert read_corpus(tmp_path / "corpus.jsonl") == {"a": "One", "b": "Two"}
+
+
+def test_every_unreadable_document_is_named(tmp_path):
+    for name, data in {"a.pdf": b"junk", "b.pdf": pdf(b""), "c.txt": bytes(range(256)), "d.docx": b"junk"}.items():
+        (tmp_path / name).write_bytes(data)
+    with pytest.raises(DataError, match=r"a.pdf: not a PDF.*\n.*b.pdf: .*OCR.*\n.*c.txt: .*not text.*\n.*d.docx"):
+        read_corpus(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "message"), [("", "no text"), ("absent", "no such"), ("x" * 300, "no such")])
+def test_no_corpus(tmp_path, name, message):
+    with pytest.raises(DataError, match=message):
+        read_corpus(tmp_path / name)
