@@ -44,8 +44,8 @@ class Price(Shape):
 
 class Endpoint(Shape):
     url: str | None = None
-    headers: dict[str, str] = Field({}, repr=False, coerce_numbers_to_str=True)
-    api_key: str | None = Field(None, repr=False, coerce_numbers_to_str=True)
+    headers: dict[str, str] = Field({}, repr=False)
+    api_key: str | None = Field(None, repr=False)
     ca_file: str | None = None
     concurrency: int = Field(4, ge=1, le=1024)
     timeout: float = Field(600, gt=0, le=86400)
@@ -161,7 +161,7 @@ class ModelEndpoint(Endpoint):
 
     name: str | None = Field(None, min_length=1, max_length=500)
     local: str | None = Field(None, min_length=1)
-    revision: str | None = Field(None, pattern=r"^[\w-]+([./][\w-]+)*$", coerce_numbers_to_str=True)
+    revision: str | None = Field(None, pattern=r"^[\w-]+([./][\w-]+)*$")
     window: Length | None = None
     tokenizer: str | None = Field(None, min_length=1, max_length=1000)
     thinking_tokens: int = Field(0, ge=0, le=1024**2)
@@ -215,7 +215,7 @@ class RagEndpoint(Endpoint):
         if self.url is None:
             raise ValueError("url: this key is required")
         if "{question}" not in json.dumps(self.body):
-            raise ValueError('body must hold "{question}", or the system would never see the question')
+            raise ValueError('body must hold "{question}", in quotes, or the system would never see the question')
         if not set(self.optional) <= set(self.response) - {"answer"}:
             raise ValueError("optional may list only fields that response maps, other than answer")
         if self.method == "GET" and any(isinstance(value, dict | list) for value in self.body.values()):

@@ -60,7 +60,7 @@ class ModelInfo(BaseModel):
     thinking_tokens: int = 0
     """Room for reasoning: the endpoint's own figure, or a default when the probe saw the model think."""
     opens_thinking: bool = False
-    """The chat template opens the reasoning, so a reply is reasoning until it says otherwise."""
+    """The chat template opens the reasoning, so a reply that is cut off before closing it is all reasoning."""
     refused_fields: list[str] = []
     """Request fields that the server does not take."""
     tokenizer_checked: bool = False

@@ -20,7 +20,6 @@ class Generation:
     thought: bool
     thought_apart: bool
     """The server itself separates reasoning from the answer."""
-    fingerprint: str
 
 
 def route(connection: Connection, path: str) -> httpx.URL:
@@ -56,10 +55,11 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
     content, apart = _content(connection, data, choice)
     read = dig_count(data, "usage", "prompt_tokens") or None
     check_whole(info, request, read)
-    opened = info.opens_thinking and not apart and prompt.text is None and not is_prefill(prompt)
+    cut_off = choice.get("finish_reason") == "length"
+    opened = cut_off and info.opens_thinking and not apart and prompt.text is None and not is_prefill(prompt)
     text, inline = split_reasoning(_without_echo(content, prompt, info), opened)
     hidden = bool(dig_count(data, "usage", "completion_tokens_details", "reasoning_tokens"))
-    thought, cut_off = apart or inline or hidden, choice.get("finish_reason") == "length"
+    thought = apart or inline or hidden
     reply = Reply(
         text=text,
         seconds=seconds,
@@ -69,7 +69,7 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
         completion_tokens=dig_count(data, "usage", "completion_tokens"),
         cached_tokens=dig_count(data, "usage", "prompt_tokens_details", "cached_tokens"),
     )
-    return Generation(reply, thought, apart, str(data.get("system_fingerprint") or ""))
+    return Generation(reply, thought, apart)
 
 
 def _content(connection: Connection, data: dict[str, Any], choice: Any) -> tuple[str, bool]:

@@ -15,8 +15,10 @@ from leadline.models.base import ModelError, ModelInfo
 from leadline.models.chat import dig_count, route
 from leadline.models.connection import Connection
 from leadline.models.dialects import DIALECTS, prompt_fields
+from leadline.models.replies import ends_in_reasoning
 from ruler.errors import RulerError
 from ruler.prompt import Prompt, Tokenizer
+from ruler.tokenizer import LocalTokenizer, load_tokenizer
 
 SERVER = "server"
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
@@ -32,7 +34,7 @@ def may_be_tokenizer(name: str, guarded: bool) -> bool:
     return on_hub and not exists if guarded else on_hub or (exists and Path(name).is_dir() and "/" in name)
 
 
-def local_tokenizer(name: str, endpoint: ModelEndpoint, guarded: bool = False) -> Tokenizer:
+def local_tokenizer(name: str, endpoint: ModelEndpoint, guarded: bool = False) -> LocalTokenizer:
     if guarded and not may_be_tokenizer(name, guarded):
         raise InputError("tokenizer: an API caller may give only a hub name, as in owner/model, and not a path")
     try:
@@ -42,10 +44,13 @@ def local_tokenizer(name: str, endpoint: ModelEndpoint, guarded: bool = False) -
 
 
 @lru_cache(maxsize=8)
-def _load(name: str, revision: str | None, options: str) -> Tokenizer:
-    from ruler.tokenizer import load_tokenizer
-
+def _load(name: str, revision: str | None, options: str) -> LocalTokenizer:
     return load_tokenizer(name, revision=revision, template_options=json.loads(options) or None)
+
+
+def template_opens_reasoning(tokenizer: LocalTokenizer) -> bool:
+    greeting = Prompt([{"role": "user", "content": "Hi"}])
+    return tokenizer.has_chat_template and ends_in_reasoning(tokenizer.render(greeting))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A Hugging Face model run in this process."""
 
 import json
+import os
 import threading
 import time
 from dataclasses import replace
@@ -11,9 +12,9 @@ from typing import Any
 from leadline.endpoints import ModelEndpoint
 from leadline.errors import InputError
 from leadline.models.base import ModelError, ModelInfo, Reply, Request
-from leadline.models.counting import local_tokenizer
+from leadline.models.counting import local_tokenizer, template_opens_reasoning
 from leadline.models.dialects import is_prefill
-from leadline.models.replies import ends_in_reasoning, output_limit, split_reasoning
+from leadline.models.replies import DEFAULT_THINKING_TOKENS, THINKING_NOTE, output_limit, split_reasoning
 from ruler.prompt import Tokenizer
 
 # One request at a time: side by side they would only share the same cores or the same GPU.
@@ -43,6 +44,8 @@ class LocalModel:
             _TURN.release()
 
     def _generate(self, info: ModelInfo, request: Request) -> Reply:
+        # Threads that spin while they wait run many times slower once anything else wants a core.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         from leadline.models.engine import load_engine
 
         engine = load_engine(self._name, self._endpoint.revision)
@@ -51,7 +54,7 @@ class LocalModel:
         limit = output_limit(info, replace(request, prompt_tokens=len(ids)))
         output = engine.generate(ids, limit, request, self._stop)
         is_chat = request.prompt.text is None and not is_prefill(request.prompt)
-        text, thought = split_reasoning(output.text, is_chat and ends_in_reasoning(engine.decode(ids[-8:])))
+        text, thought = split_reasoning(output.text, is_chat and output.cut_off and info.opens_thinking)
         return Reply(
             text=text,
             seconds=time.perf_counter() - started,
@@ -66,6 +69,8 @@ class LocalModel:
         config = self._read_config()
         config = config.get("text_config") or config
         trained = config.get("max_position_embeddings") or config.get("n_positions")
+        opens = template_opens_reasoning(local_tokenizer(self._name, self._endpoint))
+        thinking = self._endpoint.thinking_tokens or (DEFAULT_THINKING_TOKENS if opens else 0)
         return ModelInfo(
             name=self._endpoint.name or self._name,
             server="local",
@@ -73,8 +78,10 @@ class LocalModel:
             window=min(filter(None, (trained, self._endpoint.window)), default=None),
             tokenizer=self._name,
             tokenizer_checked=True,
-            can_prefill=not self._endpoint.thinking_tokens,
-            thinking_tokens=self._endpoint.thinking_tokens,
+            can_prefill=not thinking,
+            thinking_tokens=thinking,
+            opens_thinking=opens,
+            notes=[] if thinking == self._endpoint.thinking_tokens else [THINKING_NOTE],
         )
 
     def _read_config(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 from leadline.endpoints import ModelEndpoint
@@ -10,10 +11,16 @@ from leadline.errors import InputError
 from leadline.models.base import ModelError, ModelInfo, Request
 from leadline.models.chat import Generation, dig, dig_count, generate, route
 from leadline.models.connection import Connection, StatusError, show
-from leadline.models.counting import SERVER, ServerTokenizer, local_tokenizer, may_be_tokenizer
+from leadline.models.counting import (
+    SERVER,
+    ServerTokenizer,
+    local_tokenizer,
+    may_be_tokenizer,
+    template_opens_reasoning,
+)
 from leadline.models.dialects import DIALECTS, prompt_fields
-from leadline.models.replies import DEFAULT_THINKING_TOKENS, ends_in_reasoning
-from leadline.shapes import show_length, suggest
+from leadline.models.replies import DEFAULT_THINKING_TOKENS, THINKING_NOTE, ends_in_reasoning
+from leadline.shapes import show_length
 from ruler.errors import RulerError
 from ruler.prompt import Prompt
 
@@ -102,10 +109,18 @@ class _Probe:
         entry = known.get(name) or known.get(f"{name}:latest") or known.get(f"models/{name}")
         if entry:
             return {**served.get(str(entry.get("parent")), {}), **{k: v for k, v in entry.items() if v is not None}}
-        # Only a server that lists nothing is taken on trust: llama.cpp answers to any name at all.
-        if served:
-            close = f"; {suggest(name, served)}".replace("; choose from", "\0").partition("\0")[0]
-            raise InputError(f"{show(self._connection.url)} has no model '{name}'; it serves {names}{close}")
+        if not served:
+            return {}
+        close = "".join(f"; did you mean '{other}'?" for other in get_close_matches(name, served, n=1))
+        unknown = InputError(f"{show(self._connection.url)} has no model '{name}'; it serves {names}{close}")
+        # A gateway may know aliases that it does not list. A server of one model may answer to any name at all.
+        if len(served) == 1 or str(listed[0].get("owned_by")) in _OWNERS:
+            raise unknown
+        try:
+            self._greet()
+        except StatusError as error:
+            raise unknown from error
+        self._info.notes.append(f"The server answers to '{name}' but does not list it; check that it is the right one.")
         return {}
 
     def _identify(self, entry: dict[str, Any]) -> None:
@@ -165,19 +180,23 @@ class _Probe:
 
     def _find_thinking(self, first: Generation) -> None:
         info = self._info
-        if info.server == "vllm" and not first.thought_apart:
-            fields = prompt_fields(self._endpoint, info, _chat("Hi")) | {"return_token_strs": True}
-            pieces = self._look("/tokenize", fields).get("token_strs")
-            info.opens_thinking = isinstance(pieces, list) and ends_in_reasoning("".join(map(str, pieces)))
+        info.opens_thinking = not first.thought_apart and self._opens_thinking()
         info.thinking_tokens = self._endpoint.thinking_tokens
         if (first.thought or info.opens_thinking) and not info.thinking_tokens:
             info.thinking_tokens = DEFAULT_THINKING_TOKENS
-            info.notes.append(
-                f"The model reasons before it answers, and gets up to {DEFAULT_THINKING_TOKENS:,} tokens for that. "
-                "Set thinking_tokens to change this, or template_options: {enable_thinking: false} to turn it off."
-            )
+            info.notes.append(THINKING_NOTE)
         # An answer prefix would skip the reasoning, and so measure a model that nobody serves.
         info.can_prefill = info.can_prefill and not info.thinking_tokens
+
+    def _opens_thinking(self) -> bool:
+        info = self._info
+        if info.server == "vllm":
+            fields = prompt_fields(self._endpoint, info, _chat("Hi")) | {"return_token_strs": True}
+            if isinstance(pieces := self._look("/tokenize", fields).get("token_strs"), list):
+                return ends_in_reasoning("".join(map(str, pieces)))
+        if info.tokenizer and info.tokenizer != SERVER and info.tokenizer_checked and not info.template_tokens:
+            return template_opens_reasoning(local_tokenizer(info.tokenizer, self._endpoint, self._guarded))
+        return False
 
     def _find_window(self, entry: dict[str, Any]) -> None:
         info, stated = self._info, self._endpoint.window

@@ -6,6 +6,10 @@ from leadline.models.base import ModelError, ModelInfo, Request
 from ruler.prompt import Prompt
 
 DEFAULT_THINKING_TOKENS = 2048
+THINKING_NOTE = (
+    f"The model reasons before it answers, and gets up to {DEFAULT_THINKING_TOKENS:,} tokens for that. "
+    "Set thinking_tokens to change this, or template_options: {enable_thinking: false} to turn it off."
+)
 _OPENS = r"<(?:seed:)?think(?:ing)?>|<thought>|\[THINK\]|◁think▷|<\|channel\|>analysis|<\|channel>thought"
 _CLOSES = r"</(?:seed:)?think(?:ing)?>|</thought>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|<channel\|>"
 _OPENING, _CLOSING = re.compile(_OPENS), re.compile(_CLOSES)

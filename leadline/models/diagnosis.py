@@ -1,0 +1,94 @@
+"""What `leadline doctor` says of an endpoint: what was found, and what Leadline will do about it."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from leadline.endpoints import ModelEndpoint, RagEndpoint
+from leadline.models import open_model
+from leadline.models.base import ModelInfo
+from leadline.models.counting import SERVER
+from leadline.models.rag_system import RagSystem, preview_warning
+from leadline.shapes import show_length
+from rag_eval.records import Answer, Question
+
+_MOST_SHOWN = 3
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "fault"]
+    text: str
+
+
+def diagnose_model(endpoint: ModelEndpoint, *, counted: bool = False, length: int | None = None) -> Iterator[Finding]:
+    """`counted` says that the job needs a window and a tokenizer; `length` is the longest that it asks for."""
+    info = open_model(endpoint).describe()
+    server = " ".join(filter(None, (info.server, info.version)))
+    if endpoint.local:
+        yield Finding("ok", f"{info.name}, {server}; the weights are loaded by the first request")
+    else:
+        yield Finding("ok", f"{info.name} on {server}; up to {endpoint.concurrency} requests at a time")
+    yield from _lengths(info, counted, length)
+    if info.thinking_tokens:
+        room = show_length(info.thinking_tokens)
+        yield Finding("ok", f"Reasoning gets {room} tokens and is never scored; RULER sends no answer prefix")
+    elif info.can_prefill:
+        yield Finding("ok", "It continues a begun answer, so RULER's prefix is sent as the leaderboard sends it")
+    else:
+        yield Finding("note", "It cannot continue a begun answer, so RULER's prefix goes in the user's message")
+    if info.can_schema:
+        yield Finding("ok", "It enforces a JSON schema, so as a judge it is held to one")
+    else:
+        yield Finding("note", "It does not enforce a JSON schema, so as a judge its replies are parsed and checked")
+    yield from (Finding("note", note) for note in info.notes)
+
+
+def _lengths(info: ModelInfo, counted: bool, length: int | None) -> Iterator[Finding]:
+    if info.window is None:
+        if counted:
+            yield Finding("fault", "This job needs the window; give it, such as `window: 128K`")
+    elif length and length > info.window:
+        asked, window = show_length(length), show_length(info.window)
+        yield Finding("fault", f"The job asks for {asked} tokens, past the window of {window}; lower it or serve more")
+    else:
+        yield Finding("ok", f"Window: {show_length(info.window)} tokens")
+    if info.tokenizer is None:
+        text = "No tokenizer was found; RULER and the built-in pipeline need `tokenizer:`, a hub name or a folder"
+        yield Finding("fault" if counted else "note", text)
+    elif info.tokenizer != SERVER:
+        checked = ", which counts as the server does" if info.tokenizer_checked and info.server != "local" else ""
+        yield Finding("ok", f"Tokenizer: {info.tokenizer}{checked}")
+
+
+def diagnose_system(endpoint: RagEndpoint, question: Question) -> Iterator[Finding]:
+    """Puts one question to the system, and shows the reply as Leadline reads it."""
+    answer = RagSystem(endpoint).ask(question, question.id)
+    shown = "\n".join(f"{label:<10} {_shorten(endpoint.redact(text))}" for label, text in _parts(answer))
+    yield Finding("ok", f"It answered in {answer.latency_ms:,.0f} ms\n{shown}")
+    if not answer.answer.strip():
+        yield Finding("note", "The answer is empty; check response.answer")
+    if not answer.contexts:
+        yield Finding("note", "No contexts came back, and without them no claim is supported; check response.contexts")
+    elif bare := sum(context.text is None for context in answer.contexts):
+        yield Finding("note", f"{bare} of {len(answer.contexts)} contexts have no text, so they cannot be checked")
+    if answer.citations is None:
+        yield Finding("ok", "No list of citations came back, so they are read from the answer's text")
+    if warning := preview_warning([answer]):
+        yield Finding("note", warning)
+
+
+def _parts(answer: Answer) -> Iterator[tuple[str, str]]:
+    yield "question", answer.question or ""
+    yield "answer", answer.answer
+    for context in answer.contexts[:_MOST_SHOWN]:
+        facts = ", ".join(filter(None, (context.document, f"{len(context.text or ''):,} characters")))
+        yield "context", f"[{context.id}] ({facts}) {context.text or ''}"
+    if (more := len(answer.contexts) - _MOST_SHOWN) > 0:
+        yield "", f"and {more} more"
+    for citation in (answer.citations or [])[:_MOST_SHOWN]:
+        yield "citation", f"[{citation.context or 'any'}] {citation.quote or ''}"
+
+
+def _shorten(text: str) -> str:
+    """Keeps both ends, since the end shows whether a context was cut."""
+    line = " ".join(text.split())
+    return line if len(line) <= 100 else f"{line[:65]} [...] {line[-28:]}"
