@@ -14,6 +14,7 @@ from rag_eval.datasets.envelopes import open_question, open_reply
 from rag_eval.datasets.gold import SPANS, GoldReader
 from rag_eval.datasets.matching import row_id
 from rag_eval.datasets.rows import Row, convert_rows, load_rows
+from rag_eval.datasets.spans import NO_OFFSET
 from rag_eval.errors import DataError
 from rag_eval.records import Corpus, Question, QuestionType, Span
 
@@ -21,6 +22,7 @@ _TYPES: dict[str, QuestionType] = {name: name for name in get_args(QuestionType)
 _TYPES |= {"multihop": "multi_hop", "multi_context": "multi_hop", "no_answer": "unanswerable"}
 _TYPES |= {"impossible": "unanswerable", "not_answerable": "unanswerable", "aggregate": "aggregation"}
 _SIGNS_OF_A_REPLY = (*f.CONTEXTS, "citations", "source_documents", "source_nodes", "latency_ms", "usage", "trace_id")
+_SQUAD = ("answers", "qas", "is_impossible", *f.START)
 _YES, _NO = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 
 
@@ -72,7 +74,11 @@ class _QuestionReader:
         # In a file of results, `answer` is what the system said. To score it against itself would give a perfect mark.
         self._answer_is_reply = columns.isdisjoint(f.RESPONSE) and (
             not columns.isdisjoint(f.REFERENCE)
-            or (not columns.isdisjoint(_SIGNS_OF_A_REPLY) and columns.isdisjoint(("spans", "type")))
+            or (not columns.isdisjoint(_SIGNS_OF_A_REPLY) and "spans" not in columns)
+        )
+        # Elsewhere, `context` may be what a system retrieved, or a passage of the corpus that was given.
+        self._context_is_document = not columns.isdisjoint(_SQUAD) or not (
+            corpus or self._answer_is_reply or columns.intersection(f.RESPONSE)
         )
         if self._answer_is_reply and "answer" in columns and columns.isdisjoint(f.REFERENCE):
             self.notes.append(
@@ -98,8 +104,7 @@ class _QuestionReader:
         context = fields.get("context")
         if not isinstance(context, str) or not context.strip() or isinstance(f.try_structure(context), list):
             return None
-        # With no sign of SQuAD, `context` may as well be what a system retrieved.
-        if fields.keys().isdisjoint(("answers", "qas", "is_impossible", *f.START)):
+        if not self._context_is_document:
             return None
         return self.gold.add_document(context, f.as_name(f.pick(fields, ("title", "document_id")), "title"))
 
@@ -113,7 +118,10 @@ class _QuestionReader:
         if document and fields.keys().isdisjoint(SPANS):
             # Further answers are other annotators' choices, not further facts to retrieve.
             spans = [self.gold.inline_span(fields["context"], document, *answer) for answer in answers[:1]]
-            kind = kind or ("extractive" if spans else "unanswerable" if "answers" in fields else None)
+            # An answer that comes with no offset need not be a quote.
+            spans = [span for span in spans if span.start != NO_OFFSET or answers[0][1] is not None]
+            is_bare = not answers and "answers" in fields and "is_impossible" not in fields
+            kind = kind or ("extractive" if spans else "unanswerable" if is_bare else None)
         else:
             spans = self.gold.read_spans(fields, texts[0] if texts else None, document)
         answer = texts[0] if texts else None

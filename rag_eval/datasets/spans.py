@@ -60,7 +60,7 @@ def _documents(span: Span, corpus: Corpus) -> list[str]:
 def _by_offsets(span: Span, text: str) -> tuple[int, int, str] | None:
     if text.startswith(span.text, span.start):
         return span.start, span.start + len(span.text), "wrong end"
-    readings = [*read_offset(text, span.start), ("off by one", span.start - 1), ("off by one", span.start + 1)]
+    readings = [("off by one", span.start - 1), ("off by one", span.start + 1), *read_offset(text, span.start)]
     causes = {at: cause for cause, at in reversed(readings) if at >= 0 and text.startswith(span.text, at)}
     if len(causes) != 1:
         return None

@@ -71,6 +71,13 @@ def test_squad(tmp_path):
     assert (first.other_answers, second.type, second.spans) == (["is blue"], "unanswerable", [])
 
 
+def test_a_passage_beside_each_question_is_its_document(tmp_path):
+    rows = [{"context": "It is blue", "question": "Colour?", "answer": answer} for answer in ("blue", "Azure")]
+    loaded = read_questions(write(tmp_path, *rows))
+    assert list(loaded.corpus.values()) == ["It is blue"]
+    assert [[span.start for span in question.spans] for question in loaded.questions] == [[6], []]
+
+
 def test_flat_squad_and_langfuse_items(tmp_path):
     flat = {"context": "It is blue", "question": "Colour?", "answers": {"text": ["blue"], "answer_start": [6]}}
     assert read_questions(write(tmp_path, flat)).questions[0].spans[0].start == 6
