@@ -19,7 +19,7 @@ from leadline.userfiles import expand, read_yaml
 
 _HIDDEN = "***"
 _SECRET_NAME = re.compile(r"key|token(?!s)|secret|pass|pwd|auth|credential|sig|session|cookie", re.IGNORECASE)
-_PLAIN_VALUE = re.compile(r"[a-z_]{0,8}|\{\w+\}")
+_PLAIN_VALUE = re.compile(r".{0,3}|[a-z_]{4,8}|\{\w+\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection"}
 # Leadline sets these for each request, or they would change what is measured without a trace.
@@ -234,7 +234,7 @@ def endpoint_kinds(path: Path) -> dict[str, type[ModelEndpoint] | type[RagEndpoi
 
 def load_endpoints(path: Path) -> dict[str, ModelEndpoint | RagEndpoint]:
     """Every endpoint in a file. A fault in any is an error; `find_endpoint` looks at one alone."""
-    return {name: find_endpoint(path, name, kind) for name, kind in endpoint_kinds(path).items()}  # type: ignore[type-var,misc]
+    return {name: find_endpoint(path, name, kind) for name, kind in endpoint_kinds(path).items()}  # type: ignore[type-var]
 
 
 def find_endpoint(path: Path, name: str, kind: type[EndpointT]) -> EndpointT:

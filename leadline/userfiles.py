@@ -34,7 +34,7 @@ _Loader.yaml_implicit_resolvers = {
     for first, found in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
 for _kind, _pattern in (("int", r"0|[1-9][0-9_]*"), ("float", r"(?=.*[.eE])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")):
-    _Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(
         f"tag:yaml.org,2002:{_kind}", re.compile(rf"^[-+]?(?:{_pattern})$"), list("-+.0123456789")
     )
 

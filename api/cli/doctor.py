@@ -145,14 +145,16 @@ def _broker(settings: "Settings") -> Iterator["Finding"]:
         yield Finding("ok", "None is set, so jobs run on threads in one process")
         return
 
-    from kombu import Connection
+    from celery import Celery
 
     limits = {"socket_timeout": _SECONDS, "socket_connect_timeout": _SECONDS}
     if not settings.broker_url.startswith(("redis://", "rediss://", "redis+socket://", "sentinel://")):
         yield Finding("fault", "LEADLINE_BROKER_URL: write it as redis://HOST:6379/0")
         return
     try:
-        with Connection(settings.broker_url, transport_options=limits) as connection:
+        with Celery(set_as_current=False).connection_for_write(
+            settings.broker_url, transport_options=limits
+        ) as connection:
             connection.ensure_connection(max_retries=0).default_channel.client.ping()
     except Exception as error:  # kombu lets through the errors of redis and of its URL parser
         cause = "it is not a valid URL" if isinstance(error, ValueError) else error  # that one may quote the password

@@ -6,7 +6,7 @@ from leadline.endpoints import ModelEndpoint
 from leadline.errors import InputError
 from leadline.models.base import Model, ModelInfo
 from leadline.models.local import LocalModel
-from leadline.models.served import ServedModel
+from leadline.models.served.model import ServedModel
 from leadline.outbound import Guard
 
 

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from leadline.endpoints import ModelEndpoint, RagEndpoint
 from leadline.models import open_model
 from leadline.models.base import ModelInfo
-from leadline.models.counting import SERVER
 from leadline.models.rag_system import RagSystem, preview_warning
+from leadline.models.served.counting import SERVER
 from leadline.shapes import show_length
 from rag_eval.records import Answer, Question
 

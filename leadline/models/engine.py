@@ -12,7 +12,7 @@ import transformers
 
 from leadline.errors import InputError
 from leadline.models.base import ModelError, Request
-from leadline.models.dialects import is_prefill
+from leadline.models.replies import is_prefill
 from ruler.prompt import Prompt
 
 

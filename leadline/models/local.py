@@ -12,9 +12,8 @@ from typing import Any
 from leadline.endpoints import ModelEndpoint
 from leadline.errors import InputError
 from leadline.models.base import ModelError, ModelInfo, Reply, Request
-from leadline.models.counting import local_tokenizer, template_opens_reasoning
-from leadline.models.dialects import is_prefill
-from leadline.models.replies import DEFAULT_THINKING_TOKENS, THINKING_NOTE, output_limit, split_reasoning
+from leadline.models.replies import DEFAULT_THINKING_TOKENS, THINKING_NOTE, is_prefill, output_limit, split_reasoning
+from leadline.models.tokenizers import local_tokenizer, template_opens_reasoning
 from ruler.prompt import Tokenizer
 
 # One request at a time: side by side they would only share the same cores or the same GPU.

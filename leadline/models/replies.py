@@ -15,6 +15,10 @@ _CLOSES = r"</(?:seed:)?think(?:ing)?>|</thought>|\[/THINK\]|◁/think▷|<\|cha
 _OPENING, _CLOSING = re.compile(_OPENS), re.compile(_CLOSES)
 
 
+def is_prefill(prompt: Prompt) -> bool:
+    return bool(prompt.messages) and prompt.messages[-1]["role"] == "assistant"
+
+
 def split_reasoning(text: str, opened: bool = False) -> tuple[str, bool]:
     """The answer, and whether there was reasoning. Reasoning that never closes leaves no answer."""
     *thoughts, rest = _CLOSING.split(text)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from leadline.endpoints import ModelEndpoint
 from leadline.models.base import ModelInfo, Request
+from leadline.models.replies import is_prefill
 from ruler.prompt import Prompt
 
 _NO_PENALTIES = {"frequency_penalty": 0.0, "presence_penalty": 0.0}
@@ -38,10 +39,6 @@ DIALECTS = {
     "transformers": Dialect({"generation_config": '{"do_sample": true, "top_k": 0, "min_p": 0.0}'}, schema=False),
     "openai-compatible": Dialect(),
 }
-
-
-def is_prefill(prompt: Prompt) -> bool:
-    return bool(prompt.messages) and prompt.messages[-1]["role"] == "assistant"
 
 
 def prompt_fields(endpoint: ModelEndpoint, info: ModelInfo, prompt: Prompt) -> dict[str, Any]:

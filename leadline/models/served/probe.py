@@ -9,17 +9,12 @@ from typing import Any
 from leadline.endpoints import ModelEndpoint
 from leadline.errors import InputError
 from leadline.models.base import ModelError, ModelInfo, Request
-from leadline.models.chat import Generation, dig, dig_count, generate, route
 from leadline.models.connection import Connection, StatusError, show
-from leadline.models.counting import (
-    SERVER,
-    ServerTokenizer,
-    local_tokenizer,
-    may_be_tokenizer,
-    template_opens_reasoning,
-)
-from leadline.models.dialects import DIALECTS, prompt_fields
 from leadline.models.replies import DEFAULT_THINKING_TOKENS, THINKING_NOTE, ends_in_reasoning
+from leadline.models.served.chat import Generation, dig, dig_count, generate, route
+from leadline.models.served.counting import SERVER, ServerTokenizer
+from leadline.models.served.dialects import DIALECTS, prompt_fields
+from leadline.models.tokenizers import local_tokenizer, may_be_tokenizer, template_opens_reasoning
 from leadline.shapes import show_length
 from ruler.errors import RulerError
 from ruler.prompt import Prompt

@@ -5,10 +5,11 @@ import threading
 from leadline.endpoints import ModelEndpoint
 from leadline.errors import InputError
 from leadline.models.base import ModelInfo, Reply, Request
-from leadline.models.chat import generate
 from leadline.models.connection import Connection
-from leadline.models.counting import SERVER, ServerTokenizer, ShiftedTokenizer, local_tokenizer
-from leadline.models.probe import probe
+from leadline.models.served.chat import generate
+from leadline.models.served.counting import SERVER, ServerTokenizer, ShiftedTokenizer
+from leadline.models.served.probe import probe
+from leadline.models.tokenizers import local_tokenizer
 from leadline.outbound import Guard
 from ruler.prompt import Tokenizer
 

@@ -9,8 +9,8 @@ import httpx
 from leadline.endpoints import ModelEndpoint
 from leadline.models.base import ModelError, ModelInfo, Reply, Request
 from leadline.models.connection import Connection
-from leadline.models.dialects import is_prefill, request_body
-from leadline.models.replies import check_whole, output_limit, split_reasoning
+from leadline.models.replies import check_whole, is_prefill, output_limit, split_reasoning
+from leadline.models.served.dialects import request_body
 from ruler.prompt import Prompt
 
 
