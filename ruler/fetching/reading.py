@@ -51,7 +51,7 @@ def wording(wheel: Path) -> dict[str, dict[str, str]]:
 
 def _inline_wording(script: str) -> dict[str, str]:
     """The lines round the examples and the remark after an ordinal, which have no names of their own."""
-    found = {}
+    found: dict[str, str] = {}
     for node in ast.walk(ast.parse(script)):
         match node:
             case ast.JoinedStr(
@@ -84,7 +84,7 @@ def hotpotqa(parquets: Iterable[Path]) -> Iterator[str]:
 
 def substitute_mmlu(path: Path) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """Targets and distractors, one to four, from JSON Lines of `question`, four `choices` and `answer`."""
-    items = {}
+    items: dict[str, str] = {}
     for number, line in enumerate(_text(path).split("\n"), 1):
         try:
             items.update([_exam_item(json.loads(line))] if line.strip() else [])
@@ -116,8 +116,8 @@ def _exam_item(row: dict[str, Any]) -> tuple[str, str]:
 
 
 def _parquet_rows(path: Path, columns: list[str], rows: int | None) -> Iterator[dict[str, Any]]:
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
+    import pyarrow  # type: ignore[import-untyped, unused-ignore]
+    from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped, unused-ignore]
 
     try:
         with ParquetFile(path) as file:

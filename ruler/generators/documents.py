@@ -63,11 +63,7 @@ class Documents(Generator):
         filler = filler if self.placed else np.concatenate([filler, shelf.gold])
 
         def draft(chosen: list[int]) -> Draft:
-            if self.placed:
-                ordered = shelf.placed(draw, chosen, together=True)
-            else:
-                unshuffled = shelf.gold + chosen
-                ordered = [unshuffled[n] for n in _fixed_shuffle(len(unshuffled), draw.options.seed)]
+            ordered = shelf.placed(draw, chosen, together=True) if self.placed else shelf.pinned(draw, chosen)
             pieces = labelled(wording.document, range(1, len(ordered) + 1), [source.documents[n] for n in ordered])
             return Draft(pieces, [question(query, _evidence(ordered, query)) for query in shelf.queries])
 
@@ -145,9 +141,26 @@ class _Shelf:
         first = draw.number() + draw.attempt * _REPLACEMENT_STRIDE
         queries = [source.queries[(first + n) % len(source.queries)] for n in range(draw.size)]
         gold = list(dict.fromkeys(n for query in queries for n in query.gold))
-        near = list(dict.fromkeys(n for query in queries for n in query.near if n not in gold))
+        near = list(dict.fromkeys(n for query in queries for n in query.own if n not in gold))
         draw.random("near").shuffle(near)
         return cls(queries, gold, near)
+
+    def pinned(self, draw: Draw, filler: Sequence[int]) -> list[int]:
+        """RULER's order: the question's own documents and then the rest, under a shuffle that never changes."""
+        first, *others = self.queries
+        rest = [*self.gold, *filler]
+        own = [document for document in first.own if document in rest]
+        for document in own:
+            rest.remove(document)
+        unshuffled = own + rest
+        shuffle = _fixed_shuffle(len(unshuffled), draw.options.seed)
+        ordered = [unshuffled[n] for n in shuffle]
+        # In a group, each further question's gold goes where it would have been in a sample of its own.
+        for query in others:
+            for document in query.gold:
+                ordered.remove(document)
+                ordered.insert(shuffle.index(min(query.own.index(document), len(shuffle) - 1)), document)
+        return ordered
 
     def placed(self, draw: Draw, filler: Sequence[int], together: bool) -> list[int]:
         """The filler shuffled, with the gold documents at evenly spread depths: a question's together, or apart."""

@@ -29,10 +29,11 @@ def reference_scores(scorer: str, reply: str, references: Sequence[str]) -> list
 
 def scored_text(scorer: str, reply: str) -> str:
     """The part of a reply that counts."""
-    text = _CONTROL.sub("\n", reply.strip()).strip()
+    if scorer in ("all", "part"):
+        return _CONTROL.sub("\n", reply.strip()).strip()
     if scorer == "soft_last":
-        return text.split("\n\n")[-1]
-    return _without_documents(text) if scorer == "soft_part" else text
+        return reply.split("\n\n")[-1]
+    return _without_documents(reply) if scorer == "soft_part" else reply
 
 
 def boxed_letter(text: str) -> str | None:

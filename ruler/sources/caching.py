@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 def load_once(function: Callable[_P, _T]) -> Callable[_P, _T]:
     """Like `lru_cache`, but threads that ask together wait for one load."""
-    cached = cast(Callable[_P, _T], lru_cache(maxsize=8)(function))
+    cached = cast(Callable[_P, _T], lru_cache(maxsize=32)(function))
     lock = threading.Lock()
 
     @wraps(function)

@@ -12,6 +12,7 @@ _END = re.compile(r"""[.?!]["')\]}]*(?= )|[。！？][」』”）]*""")
 # Stops that end no sentence: an ellipsis, an initial, a title or a dotted abbreviation.
 _NO_END = re.compile(r"(?:\.\.|\b[A-Za-z]\.[A-Za-z]|[ (][A-Z]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Jr|Inc|Co|vs))\.$")
 _LONGEST_SENTENCE = 1000
+_PART = 250
 _LONGEST_WORD = 40
 
 
@@ -40,9 +41,10 @@ def split_sentences(text: str) -> Iterator[str]:
     for end in [*ends, len(text)]:
         # Logs and tables have no sentences, and needles must still find a place at every depth.
         while end - start > _LONGEST_SENTENCE:
-            part = _whole_words(text[start : start + _LONGEST_SENTENCE], _LONGEST_SENTENCE // 4)
-            yield part
-            start += len(part)
+            space = text.find(" ", start + _PART, start + _LONGEST_SENTENCE)
+            cut = space if space >= 0 else start + _PART
+            yield text[start:cut]
+            start = cut
         if end > start:
             yield text[start:end]
         start = end
