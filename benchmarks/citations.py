@@ -71,8 +71,12 @@ def _changed(quote):
     return " ".join([*words[:5], "never", *words[6:]])
 
 
+def _respaced(quote):
+    return quote.replace(" ", "  ", 1)
+
+
 def _mixed(rng):
-    return lambda quote: rng.choices([str, str.upper, _changed], [80, 15, 5])[0](quote)
+    return lambda quote: rng.choices([str, _respaced, _changed], [80, 15, 5])[0](quote)
 
 
 def _answers(rng, prose, count, length, change: Callable[[str], str] | None):
@@ -100,8 +104,9 @@ def _show_speed():
     mixes = {
         "pointers": None,
         "exact quotes": str,
-        "80% exact, 15% normalised, 5% misses": _mixed(rng),
-        "all normalised": str.upper,
+        "80% exact, 15% respaced, 5% misses": _mixed(rng),
+        "all in another case": str.upper,
+        "all respaced": _respaced,
         "all misses": _changed,
     }
     print(f"Answers a second of CPU time, at 5 contexts of 1,000 characters and 3 citations (target {TARGET:,}):")

@@ -104,7 +104,8 @@ def _summary(reports: "list[CitationReport]", figures: "dict[str, Figure]") -> I
     yield f"Answers: {len(reports):,}. Citations: {counts or 'none'}."
     for name, figure in figures.items():
         if figure.value is not None:
-            yield f"  {name:<22} {figure.value:6.1%}  (95% interval {figure.low:.1%} to {figure.high:.1%}, n={figure.n:,})"
+            interval = f"95% interval {figure.low:.1%} to {figure.high:.1%}"
+            yield f"  {name:<22} {figure.value:6.1%}  ({interval}, n={figure.n:,})"
         elif name == "citation_miss_rate":
             yield f"  {name:<22} not measured: no citation could be checked"
     if "uncheckable" in outcomes:

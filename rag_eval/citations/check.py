@@ -1,6 +1,7 @@
 """Gives each citation of an answer its outcome."""
 
 from collections import deque
+from functools import cached_property
 
 from rag_eval.citations.markers import strip_markers
 from rag_eval.citations.markers.named import UNLINKED
@@ -14,6 +15,7 @@ from rag_eval.text.normalise import normalise
 
 # Each search for a nearest passage reads all the contexts, and nobody reads more misses than this in one answer.
 _MOST_EXPLAINED = 50
+_VERIFIED = ("exact", "normalised")
 
 
 def check_citations(answer: Answer, quotes_are_citations: bool = False) -> CitationReport:
@@ -77,14 +79,18 @@ class _Checker:
         """Of several markers after a quote, it belongs to the one whose context holds it."""
         words = reading.words(quoted)
         names = [marker.name for marker in quoted.markers]
-        holding = (name for name in names if self._look_up(name, words, None)[0] in ("exact", "normalised"))
+        holding = (name for name in names if self._look_up(name, words, None)[0] in _VERIFIED)
         name = next(holding, names[0]) if names else None
         return Claimed(name, words, *reading.sentence_at(quoted.start))
 
     def repeats_question(self, claimed: Claimed) -> bool:
         if not self._answer.question or self._look_up(claimed.context, claimed.quote or "", None)[1]:
             return False
-        return f" {normalise(claimed.quote or '').strip(' .,?!')} " in f" {normalise(self._answer.question)} "
+        return f" {normalise(claimed.quote or '').strip(' .,?!')} " in self._question
+
+    @cached_property
+    def _question(self) -> str:
+        return f" {normalise(self._answer.question or '')} "
 
     def check_prose(self, claimed: Claimed) -> CheckedCitation:
         """A dangling marker is already counted as a pointer, so the words beside it are looked for anywhere."""
@@ -98,24 +104,24 @@ class _Checker:
             outcome, found = self._look_up(claimed.context, quote, claimed.source_start)
         else:
             outcome, found = self._follow(claimed.context, cited), None
-        is_unexplained = outcome in ("not_found", "dangling") and found is None
-        own = found and outcome in ("exact", "normalised") and found.context
-        return CheckedCitation(
+        checked = CheckedCitation(
             kind="quote" if quote else "pointer",
             outcome=outcome,
-            context=(own or self.sources.contexts[cited[0]].id)
-            if cited
-            else claimed.context and claimed.context.removeprefix(UNLINKED),
+            context=self._cited_id(claimed.context, cited, found if outcome in _VERIFIED else None),
             quote=quote,
             found=found,
-            nearest=self._nearest(quote, claimed, cited)
-            if is_unexplained
-            else found
-            if outcome == "dangling"
-            else None,
             answer_start=claimed.answer_start,
             answer_end=claimed.answer_end,
         )
+        if checked.is_miss:
+            checked.nearest = found or self._nearest(quote, claimed, cited)
+        return checked
+
+    def _cited_id(self, name: str | None, cited: list[int], found: Passage | None) -> str | None:
+        """A document's name may stand for several contexts; the one that holds the quote is meant."""
+        if not cited:
+            return name and name.removeprefix(UNLINKED)
+        return found.context if found else self.sources.contexts[cited[0]].id
 
     def _follow(self, name: str | None, cited: list[int]) -> Outcome:
         if cited:

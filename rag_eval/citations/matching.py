@@ -64,7 +64,10 @@ def find_exact(quote: Quote, text: str, near: int | None = None) -> Match | None
 
 
 def find_normalised(quote: Quote, source: Normalised, near: int | None = None) -> Match | None:
-    if len(quote.parts) == 1:
+    quick = None if near else source.find_as_spaced(quote.text.rstrip(".,;:!?"))
+    if quick and _is_whole(source.text, *quick):
+        span: tuple[int, int] | None = quick
+    elif len(quote.parts) == 1:
         span = _choose(_whole_spans(quote.parts[0], source), near)
     else:
         # The dots may be the source's own.

@@ -32,6 +32,10 @@ class Quoted(NamedTuple):
     markers: list[Marker]
 
 
+def _is_mention(marker: Marker) -> bool:
+    return bool(marker.prose) and marker.quote is None
+
+
 class Reading:
     def __init__(self, text: str, sources: Sources) -> None:
         self.text = text
@@ -39,6 +43,12 @@ class Reading:
         inline = {marker.name for marker in self._all_markers if not marker.is_listed}
         # A closing list of references repeats what the text has cited.
         self.markers = [marker for marker in self._all_markers if not (marker.is_listed and marker.name in inline)]
+        # So does the mention in "Passage 2 says so [2]".
+        if any(map(_is_mention, self.markers)):
+            marked = {(m.name, self.sentence_at(m.start)) for m in self.markers if not _is_mention(m)}
+            self.markers = [
+                m for m in self.markers if not (_is_mention(m) and (m.name, self.sentence_at(m.start)) in marked)
+            ]
 
     def prose(self) -> str:
         return remove_markers(self.text, self._all_markers)
@@ -50,7 +60,12 @@ class Reading:
         """The sentence that holds the offset, or the one before a marker that stands alone."""
         if not self._sentences:
             return 0, len(self.text)
-        return self._sentences[max(0, bisect_right(self._sentences, (at, len(self.text))) - 1)]
+        index = bisect_right(self._sentences, (at, len(self.text))) - 1
+        is_past = index >= 0 and at >= self._sentences[index][1] and index + 1 < len(self._sentences)
+        # A marker that opens a line backs what follows it there.
+        if is_past and self.text[at - 1] == "\n" and self.text.find("\n", at, self._sentences[index + 1][0]) < 0:
+            index += 1
+        return self._sentences[max(0, index)]
 
     @cached_property
     def _sentences(self) -> list[tuple[int, int]]:
@@ -61,13 +76,17 @@ class Reading:
                 pieces += [self.text[at : marker.start], " " * (marker.end - marker.start)]
                 at = marker.end
         spans = split_sentences("".join([*pieces, self.text[at:]]))
-        ends = {marker.start: marker.end for marker in self._all_markers if not marker.is_listed}
-        return [(start, self._past_markers(end, ends)) for start, end in spans]
+        ends = {m.start: m.end for m in self._all_markers if not m.is_listed and not m.prose}
+        limits = [*(start for start, _ in spans[1:]), len(self.text)]
+        return [
+            (start, self._past_markers(end, limit, ends)) for (start, end), limit in zip(spans, limits, strict=False)
+        ]
 
-    def _past_markers(self, end: int, ends: dict[int, int]) -> int:
-        while (following := ends.get(end) or (self.text[end : end + 1] == " " and ends.get(end + 1))) and (
-            not self.text[following : following + 1].isalnum() and self.text[following - 2 : following] != " ]"
-        ):
+    def _past_markers(self, end: int, limit: int, ends: dict[int, int]) -> int:
+        """A sentence takes in the markers after its full stop."""
+        while following := ends.get(end + 1 if self.text.startswith(" ", end) else end):
+            if following > limit:
+                break
             end = following
         return end
 

@@ -64,15 +64,14 @@ class Sources:
     @cached_property
     def _by_number(self) -> dict[int, list[int]]:
         """Ids that are plain small numbers are the numbering. With any other ids, markers count from the first."""
-        numbers = [int(c.id) if c.id.isdecimal() and len(c.id) < 10 else None for c in self.contexts]
-        if None in numbers or all(n is None or n > max(_LARGEST_LABEL, len(numbers)) for n in numbers):
-            labelled = {n: [index] for index, c in enumerate(self.contexts) if (n := _number(c.id)) is not None}
-            return labelled | {index + 1: [index] for index in range(len(numbers)) if not self._is_labelled(labelled)}
-        return {number: [index] for index, number in enumerate(numbers) if number is not None}
-
-    def _is_labelled(self, labelled: dict[int, list[int]]) -> bool:
-        """Ids such as doc1, doc2 and doc3 are the prompt's own numbering, in whatever order they are listed."""
-        return len(labelled) == len(self.contexts) and 1 in labelled and len(labelled) in labelled
+        ids = [context.id for context in self.contexts]
+        numbered = {number: [index] for index, key in enumerate(ids) if (number := _number(key)) is not None}
+        if all(map(str.isdecimal, ids)):
+            is_numbering = any(number <= max(_LARGEST_LABEL, len(ids)) for number in numbered)
+        else:
+            # Such as doc1, doc2 and doc3, in whatever order they are listed.
+            is_numbering = sorted(numbered) == list(range(1, len(ids) + 1))
+        return numbered if is_numbering else numbered | {index + 1: [index] for index in range(len(ids))}
 
     def find(self, quote: Quote, among: Iterable[int], near: int | None = None) -> tuple[Passage, bool] | None:
         """Where the quote stands, and whether letter for letter. A model sees titles too, so they count."""
@@ -84,7 +83,17 @@ class Sources:
         for context, text, in_title in places:
             if match := find_normalised(quote, self._normal(text), near):
                 return _passage(context, text, match, in_title), match.exact
+        for context in contexts:
+            if context.title and context.text and (match := self._after_title(quote, context.title, context.text)):
+                return _passage(context, context.text, match, False), False
         return None
+
+    def _after_title(self, quote: Quote, title: str, text: str) -> Match | None:
+        """Prompts show a passage as "title: text", and a quote may run from the one into the other."""
+        if not quote.text.startswith(title):
+            return None
+        match = find_normalised(Quote(quote.text[len(title) :].lstrip(" \n:-–—")), self._normal(text))
+        return match if match and not any(map(str.isalnum, text[: match.start])) else None
 
     def _normal(self, text: str) -> Normalised:
         if text not in self._normalised:

@@ -7,39 +7,37 @@ from collections.abc import Sequence
 from rag_eval.text.normalise import normalise
 
 _ARTICLES = frozenset(["a", "an", "the"])
-_FUNCTION_WORDS = frozenset(
-    "of in on at to for by with from as and or is are was were be been being it its that this these those which who "
-    "has have had do does did s their his her they there also into der die das den dem des ein eine einen einer einem "
-    "und von zu im ist sind le la les l un une de du d et el los las y 的 了 是 の は が を".split()
-)
-_NUMBER_WORDS = dict(
-    zip(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-        "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety".split(),
-        map(str, [*range(21), *range(30, 100, 10)]),
-        strict=True,
-    )
-)
+_FUNCTION_WORD_LIST = """
+    of in on at to for by with from as and or is are was were be been being it its that this these those which who
+    has have had do does did s their his her they there also into within about around approximately percent
+    der die das den dem des ein eine einen einer einem und von zu im ist sind le la les l un une de du d et el los las y
+    的 了 是 の は が を
+"""
+_FUNCTION_WORDS = frozenset(_FUNCTION_WORD_LIST.split())
+_NUMBER_WORD_LIST = """
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen
+    eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
+"""
+_NUMBER_WORDS = dict(zip(_NUMBER_WORD_LIST.split(), map(str, [*range(21), *range(30, 100, 10)]), strict=True))
 _NEGATIONS = frozenset(["not", "no", "never", "cannot", "nicht", "kein", "keine", "不", "没"])
 _POLAR = {"yes": True, "true": True, "ja": True, "oui": True, "sí": True, "no": False, "false": False, "nein": False}
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
-_MINUS = re.compile(r"(?<![\w)%])[-−](?=\d)(?<!\d [-−])(?<!^-)|^[-−](?=\d)")
+_MINUS = re.compile(r"(?<![\w)%-])[-−](?=\d)(?<!\d [-−])")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|es|ed|(?<!s)s|e|y)$")
 # Up to this many content words, a gold answer is a name or a value, and part of it is not part of an answer.
 _SHORT = 3
 
 
-def compare_with_gold(answer: str, golds: Sequence[str]) -> dict[str, float]:
+def compare_with_gold(answer: str, golds: Sequence[str], question: str = "") -> dict[str, float]:
     """exact_match, answer_f1 and correctness, each at its best over the gold answers that hold a word."""
     words = _words(answer)
     targets = [target for gold in golds if (target := _words(gold))]
     if not targets:
         return {}
-    return {
-        "exact_match": float(words in targets),
-        "answer_f1": max(_f1(words, target) for target in targets),
-        "correctness": max(_correctness(words, target) for target in targets),
-    }
+    scores = {"exact_match": float(words in targets), "answer_f1": max(_f1(words, target) for target in targets)}
+    asked = _content(_words(question))
+    known = [value for target in targets if (value := _correctness(words, target, asked)) is not None]
+    return scores | {"correctness": max(known)} if known else scores
 
 
 def holds_gold(text: str, golds: Sequence[str]) -> bool | None:
@@ -54,6 +52,7 @@ def _words(text: str) -> list[str]:
     """As in SQuAD, without punctuation and English articles; but "A" alone is an answer, and -5 is not 5."""
     words = [word for word in normalise(_MINUS.sub(" minus ", text)).split() if word[0].isalnum()]
     words = [word.replace(",", "") if "," in word and _GROUPED.fullmatch(word) else word for word in words]
+    words = re.sub(r"\bminus (?=\d)", "-", " ".join(words)).split() if "minus" in words else words
     return [word for word in words if word not in _ARTICLES] or words
 
 
@@ -61,30 +60,45 @@ def _f1(words: list[str], target: list[str]) -> float:
     return 2 * (Counter(words) & Counter(target)).total() / (len(words) + len(target))
 
 
-def _correctness(words: list[str], target: list[str]) -> float:
+def _correctness(words: list[str], target: list[str], asked: list[str]) -> float | None:
     """The share of the gold answer's content that the answer holds. Saying more costs nothing."""
+    if not words or words == target:
+        return float(bool(words))
     if len(target) == 1 and target[0] in _POLAR:
-        return float(_polarity(words) == _POLAR[target[0]])
-    if target[0] in _POLAR and words and _POLAR.get(words[0], _POLAR[target[0]]) != _POLAR[target[0]]:
+        polarity = _polarity(words, asked)
+        return None if polarity is None else float(polarity == _POLAR[target[0]])
+    if target[0] in _POLAR and _POLAR.get(words[0], _POLAR[target[0]]) != _POLAR[target[0]]:
         return 0.0
+    if target[0] in _POLAR and words[0] in _POLAR:
+        # "No" is the answer, and what follows it in the gold is the reason.
+        return 1.0 if len(words) == 1 else _share(_content(words[1:]), _content(target[1:]), asked)
     said, wanted = _content(words), _content(target)
-    if _is_denied(said, wanted):
-        return 0.0
-    held = set(said)
-    numbers = {word for word in wanted if word[0].isdigit()}
-    if numbers and not numbers & held:
-        return 0.0
-    pieces = _pieces(wanted)
-    share = len(pieces & (_pieces(said) | held)) / len(pieces)
-    is_partial_name = len(pieces) <= _SHORT and (share <= 0.5 or not numbers <= held)
-    return 0.0 if is_partial_name else share
+    if not set(target) - _FUNCTION_WORDS - _ARTICLES:
+        said, wanted = words, target
+    # A question that asks what is not so is rightly answered with a "not".
+    return 0.0 if _NEGATIONS.isdisjoint(asked) and _is_denied(said, wanted) else _share(said, wanted, asked)
 
 
-def _polarity(words: list[str]) -> bool | None:
-    stated = next((word for word in (*words[:1], *words[-1:]) if word in _POLAR), None)
-    if stated is None and "answer" in words:
-        stated = next((word for word in words[words.index("answer") :][:4] if word in _POLAR), None)
-    return _POLAR[stated] if stated else bool(words) and _NEGATIONS.isdisjoint(map(_plain, words))
+def _share(said: list[str], wanted: list[str], asked: list[str]) -> float:
+    # What the gold answer repeats of the question earns nothing: any wrong answer repeats it too.
+    given = _pieces(asked)
+    pieces, offered = _pieces(wanted) - given or _pieces(wanted), _pieces(said)
+    held = pieces & (offered | set(said))
+    numbers = {piece for piece in pieces if piece[-1].isdigit()}
+    share = len(held) / len(pieces) * (len(numbers & held) / len(numbers) if numbers else 1)
+    # For "Barack Obama", "Obama" is half an answer and "Michelle Obama" is none.
+    is_other_name = len(pieces) <= _SHORT and share <= 0.5 and offered - given - pieces
+    return 0.0 if is_other_name else share
+
+
+def _polarity(words: list[str], asked: list[str]) -> bool | None:
+    """Yes or no, stated or shown by restating the question. None if the answer does neither."""
+    after_cue = words[words.index("answer") :][:4] if "answer" in words else []
+    stated = next((word for word in (words[0], *after_cue, words[-1]) if word in _POLAR), None)
+    if stated:
+        return _POLAR[stated]
+    said = set(_content(words))
+    return _NEGATIONS.isdisjoint(said - set(asked)) if 2 * len(said & set(asked)) > len(set(asked)) else None
 
 
 def _plain(word: str) -> str:
@@ -96,8 +110,8 @@ def _plain(word: str) -> str:
 
 
 def _content(words: list[str]) -> list[str]:
-    content = [word for word in words if word not in _FUNCTION_WORDS and word not in ("percent", "cent")] or words
-    return [_ENDING.sub("", _plain(word)) for word in content]
+    content = [word for word in words if word not in _FUNCTION_WORDS] or words
+    return [word if word in _NEGATIONS else _ENDING.sub("", word) for word in map(_plain, content)]
 
 
 def _pieces(words: list[str]) -> set[str]:

@@ -29,7 +29,7 @@ def find_strata(
         for span in question.spans
         if documents.get(span.document)
     ]
-    strata = {
+    strata: dict[str, list[str]] = {
         "type": [question.type] if question.type else [],
         "document_position": in_document,
         "prompt_position": _prompt_zones(answer.contexts, gold),

@@ -74,7 +74,9 @@ def _join_tokens(folded: str) -> str:
     joined = " ".join(_TOKEN.findall(folded))
     if joined.isascii():
         return joined
-    return unicodedata.normalize("NFKC", _MANY_MARKS.sub("\\g<0>\u034f", joined)).replace("⁄", "/")
+    return unicodedata.normalize("NFKC", _MANY_MARKS.sub("\\g<0>\u034f", joined.replace("i\u0307", "i"))).replace(
+        "⁄", "/"
+    )
 
 
 def normalise(text: str) -> str:
@@ -105,11 +107,22 @@ class Normalised:
             yield self._original_span(first, first + count - 1)
             at = self._joined.find(padded, at + 1)
 
+    def find_as_spaced(self, wording: str) -> tuple[int, int] | None:
+        """A quick first try for wording that differs in case or typography but is spaced alike."""
+        needle = _fold(wording)
+        at = self._folded.find(needle)
+        if at < 0 or not needle or needle != needle.strip():
+            return None
+        start, end = self._unfold(at, at + len(needle))
+        # One character may fold into several, as ß does, and the match must not take only some of them.
+        return (start, end) if self._folded_offsets[end] - self._folded_offsets[start] == len(needle) else None
+
     def _may_hold(self, needle: str) -> bool:
         """Rules most texts out before the cost of splitting them into tokens."""
         words = sorted(needle.split(" ", 24)[:24], key=len)[-5:]
         plain = (word for word in words if word.isalpha() and (word.isascii() or "\u4e00" <= word <= "\u9fff"))
-        return all(word in self._folded for word in plain)
+        # A decomposed İ loses its dot only when the tokens are joined.
+        return "\u0307" in self._folded or all(word in self._folded for word in plain)
 
     @cached_property
     def _folded(self) -> str:
@@ -141,8 +154,10 @@ class Normalised:
     def _original_span(self, first: int, last: int) -> tuple[int, int]:
         token = _TOKEN.match(self._folded, self._folded_starts[last])
         assert token is not None
-        start = bisect_right(self._folded_offsets, self._folded_starts[first]) - 1
-        return start, bisect_left(self._folded_offsets, token.end())
+        return self._unfold(self._folded_starts[first], token.end())
+
+    def _unfold(self, start: int, end: int) -> tuple[int, int]:
+        return bisect_right(self._folded_offsets, start) - 1, bisect_left(self._folded_offsets, end)
 
 
 _SPACED = rf"(?:[^\W_{UNSPACED}{_RAISED}]|[{_MARKS}](?<![{UNSPACED}\ufe00-\ufe0f]))"

@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterator
 
 _CLOSERS = r"""["'”’“»«)）」』*_]{0,4}"""
+_QUOTING_MARKER = r"""[\[［]\d{1,4}: ?["“](?:[^\n\[［]|\[(?!\d{1,4}:)){1,1000}?["”][\]］]"""
 # Citation markers after the full stop belong to the sentence before them.
 _MARKER = (
-    r"""[\[［]\^?\d{1,4}:[ ]?["“][^\n]{1,1000}?["”][\]］]"""
+    rf"{_QUOTING_MARKER}"
     r"|[\[［【]{1,2}\^?(?:[A-Za-z]{3,9}[ _-]?)?\d[\d,，、;:–\- ]{0,40}(?:†[^】\n]{0,80})?[\]］】]{1,2}"
     r"(?:\(http[^\s)]{1,500}\))?"
     r"|\((?i:passage|source|document|doc|context)s? \d[\d,&and ]{0,20}\)"
 )
 _MARKERS = re.compile(rf"(?:,?[ \t]?(?:{_MARKER}))*+")
 _STOP = re.compile(
-    rf"""[\n\r\u2028\u2029]|[\[［]\d{{1,4}}:[ ]?["“][^\n]{{1,1000}}?["”][\]］]"""
+    rf"[\n\r\u2028\u2029]|{_QUOTING_MARKER}"
     rf"|(?P<wide>[。！？｡।॥۔؟։።፧။។][。！？!?]*+[”’»)）」』]{{0,4}})|(?P<stop>[.!?…．][.!?…]*+){_CLOSERS}"
 )
 # One scan for a class of characters is several times faster than a search for the alternatives above.
@@ -44,20 +45,23 @@ _OPENERS = _words(
 _AFTER_ORDINAL = _words(
     "januar februar märz april mai juni juli august september oktober november dezember jahrhundert jahrhunderts"
 )
+_ITEM_NUMBER = re.compile(r"[\s#*(-]*\d{1,3}")
 _BEFORE_ORDINAL = re.compile(r"\b(?:am|im|vom|zum|zur|der|des|dem|den|die|das) \d{1,3}$", re.IGNORECASE)
 
 
 def split_sentences(text: str) -> list[tuple[int, int]]:
     """The start and end of each sentence or list item, without its bullet and with its citation markers."""
-    spans = []
+    return list(iter_sentences(text))
+
+
+def iter_sentences(text: str) -> Iterator[tuple[int, int]]:
     start = 0
     for end in _ends(text):
         if end > start:
             first = _skip(_BULLET, text, start, end)
             if _HAS_WORD.search(text, first, end):
-                spans.append((first, first + len(text[first:end].rstrip())))
+                yield first, first + len(text[first:end].rstrip())
             start = end
-    return spans
 
 
 def _skip(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
@@ -75,7 +79,8 @@ def _ends(text: str) -> Iterator[int]:
         if stop.lastgroup is None:
             is_end = not _is_wrapped_line(text, stop.start())
         else:
-            at = _skip(_MARKERS, text, at, len(text))
+            if not text[at + 1 : at + 2].isalpha() or text[at] != " ":
+                at = _skip(_MARKERS, text, at, len(text))
             is_end = stop.lastgroup == "wide" or _is_end(text, start, stop, at)
         if is_end:
             start = at
@@ -101,17 +106,20 @@ def _is_end(text: str, start: int, stop: re.Match[str], after: int) -> bool:
     next_word = following[1]
     if stop[0] != ".":
         return not next_word[:1].islower()
-    last = _LAST_WORD.search(text[max(start, stop.start() - 14) : stop.start()])
-    if last is None:
-        return True
-    if last[0].isdigit():
+    last = text[max(start, stop.start() - 14) : stop.start()].rpartition(" ")[2]
+    if not last.isalpha():
+        word = _LAST_WORD.search(last)
+        if word is None:
+            return True
+        last = word[0]
+    if last.isdigit():
         return not _is_ordinal(text, start, stop.start(), next_word)
-    return not _is_abbreviation(last[0], next_word, next_is_initial=len(next_word) == 1 and bool(following[2]))
+    return not _is_abbreviation(last, next_word, next_is_initial=len(next_word) == 1 and bool(following[2]))
 
 
 def _is_ordinal(text: str, start: int, at: int, next_word: str) -> bool:
     """The number of a list item, or a German ordinal such as "am 3. Mai"."""
-    if at - start < 24 and text[start:at].lstrip(" \t#*(-").isdigit() and len(text[start:at].lstrip(" \t#*(-")) < 4:
+    if at - start < 24 and _ITEM_NUMBER.fullmatch(text, start, at):
         return True
     before = text[max(start, at - 9) : at]
     is_short = not before[-3:].isdigit()

@@ -1,15 +1,17 @@
 """Citations written in the answer's text. Each format is a function in `_FORMATS`."""
 
 import re
+from collections.abc import Sequence
 
 from rag_eval.citations.markers import declared, named, numbers, prose
 from rag_eval.citations.markers.marker import Marker, blank_out, hide_code
 from rag_eval.citations.sources import Sources
+from rag_eval.records import Context
 
 # What one format has read is hidden from those after it.
 _FORMATS = (
-    declared.after_colon,
     declared.padded,
+    declared.after_colon,
     numbers.bracketed,
     named.bracketed,
     named.sources_line,
@@ -29,9 +31,12 @@ def read_markers(text: str, sources: Sources) -> list[Marker]:
     return sorted(markers, key=lambda marker: marker.start)
 
 
-def strip_markers(text: str) -> str:
-    """The answer as prose. Quoted words that are part of the sentence stay, as does "according to passage 2"."""
-    return remove_markers(text, read_markers(text, Sources([])))
+def strip_markers(text: str, contexts: Sequence[Context] = ()) -> str:
+    """The answer as prose. Quoted words that are part of the sentence stay, as does "according to passage 2".
+
+    Markers that are ids, such as `[kb-7]`, are known only from the contexts.
+    """
+    return remove_markers(text, read_markers(text, Sources(contexts)))
 
 
 def remove_markers(text: str, markers: list[Marker]) -> str:

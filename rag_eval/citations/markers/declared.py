@@ -15,7 +15,7 @@ _TAIL = re.compile(rf"[{_CLOSE}][.,;。]?\s{{0,3}}[\]］】]")
 _BRACKET_END = re.compile(r"[\]］】]")
 _NEXT_QUOTE = re.compile(rf"[\"”] ?[,;] ?(?:{_NAME} ?[:：] ?)[\"“]|[\"”]; ?[\"“]")
 _PADDED = re.compile(r"\[ (\d{1,3}) ((?:[^\[\]]|\[[^\[\]]{0,80}+\])++)(?<= )\]")
-_NUMBERS_ONLY = re.compile(r"[,;–-][\d\s,;–-]*|\d(?: \d)+")
+_OTHER_FORMAT = re.compile(r"[,;–-][\d\s,;–-]*|\d(?: \d)+|[:：] ?[\"“].*", re.DOTALL)
 
 
 def after_colon(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
@@ -50,5 +50,5 @@ def padded(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     """The quoted words are part of the sentence, as in the QuoteSum data set."""
     for match in _PADDED.finditer(visible):
         words = text[match.start(2) : match.end(2)].strip()
-        if words and not _NUMBERS_ONLY.fullmatch(words):
+        if words and not _OTHER_FORMAT.fullmatch(words):
             yield Marker(match.start(), match.end(), match[1], words, prose=words)

@@ -25,23 +25,29 @@ _VARIABLE = re.compile(
 _SUBSCRIPT = re.compile(r" ?(?:[-+*/]?=|\.[a-z_]+\()")
 _MATHEMATICS = re.compile(r"(?:[=∈]|\b(?:interval|range|array|list|vector|tuple|matrix|shape|returns?)(?: of| is)?) ?$")
 _CHEMICAL = re.compile(r"-?[a-z]{3}")
-_LIST_ENTRY = re.compile(r"(?:^|\n)[ \t]{0,8}(?:[-*] )?$")
+_LIST_HEADING = re.compile(
+    r"\n[ #*]{0,6}(?:sources?|references|citations|quellen|参考文献|来源)[*:： ]{0,5}\r?\n", re.IGNORECASE
+)
 
 
 def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
+    heading = _LIST_HEADING.search(visible)
+    inline: set[str] = set()
     rejected_end = -1
     for match in _MARKER.finditer(visible):
+        start, end = match.span()
         names = _expand(match["items"])
-        before = text[max(0, match.start() - 30) : match.start()]
-        if match.start() == rejected_end or not names or not _is_citation(match, names, before, sources):
-            rejected_end = match.end() if before[-1:].strip() else -1
+        before = text[max(0, start - 30) : start]
+        if start == rejected_end or not names or not _is_citation(match, names, before, sources):
+            # The second bracket of x[0][1] goes with the first.
+            rejected_end = end if before[-1:].strip() else -1
             continue
-        starts_line = before[-1:] in "\n \t" and _LIST_ENTRY.search(
-            before[-12:] if match.start() < 12 else "x" + before
-        )
-        is_listed = bool(starts_line) and match.start() > 0 and text[match.end() : match.end() + 1] in (":", " ")
+        opens_line = before.rstrip(" \t-*").endswith("\n")
+        is_listed = bool(heading and start >= heading.end()) or (opens_line and inline.issuperset(names))
+        if not opens_line:
+            inline.update(names)
         for name in names:
-            yield Marker(match.start(), match.end(), name, is_listed=is_listed)
+            yield Marker(start, end, name, is_listed=is_listed)
 
 
 def _expand(items: str) -> list[str]:

@@ -33,7 +33,8 @@ _FORMATS = (
     openai.read,
     messages.read,
 )
-_ANSWER_KEYS = ("answer", "response", "output")
+# Beside a `response`, an `answer` is the reference.
+_ANSWER_KEYS = ("response", "answer", "output")
 _BESIDE_ANSWER = ("citations", "annotations", "groundingMetadata", "grounding_metadata")
 _OTHER_SIGNS = frozenset([*_BESIDE_ANSWER[1:], "context", "sources", "source_documents", "source_nodes"])
 
@@ -43,9 +44,10 @@ def from_vendor(row: Mapping[str, Any]) -> dict[str, Any] | None:
     raw = _decoded(next((row[key] for key in _ANSWER_KEYS if row.get(key) is not None), None))
     if isinstance(raw, str) and _OTHER_SIGNS.isdisjoint(row) and _is_plain(row.get("citations")):
         return None
-    reply = Reply(row, _FORMATS)
+    reply = Reply({**raw, **row} if isinstance(raw, Mapping) else row, _FORMATS)
     if isinstance(raw, str):
-        is_read = langchain.read(row, reply) or llamaindex.read(row, reply) or _read_beside(raw, row, reply)
+        chain = {**row, "answer": raw, "response": raw}
+        is_read = langchain.read(chain, reply) or llamaindex.read(chain, reply) or _read_beside(raw, row, reply)
     else:
         is_read = reply.read(row) or reply.read(raw)
     return reply.as_row() if is_read and reply.has_text else None

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from rag_eval.citations.vendors.fields import Node, get, joined_text, list_of, number_of, text_of
 from rag_eval.citations.vendors.reply import Reply
 
+_LOCATIONS = ("documentChar", "documentPage", "documentChunk", "searchResultLocation", "web")
+
 
 def read(node: Node, reply: Reply) -> bool:
     if isinstance(text := get(node, "output", "text"), str) and "type" not in node["output"] and "citations" in node:
@@ -17,7 +19,7 @@ def read(node: Node, reply: Reply) -> bool:
     elif isinstance(block := node.get("citationsContent"), Mapping):
         reply.say("".join(text_of(part, "text") or "" for part in list_of(block, "content")))
         reply.read_citations(block.get("citations"))
-    elif "sourceContent" in node or (isinstance(node.get("location"), Mapping) and "content" not in node):
+    elif "sourceContent" in node or any(get(node, "location", kind) for kind in _LOCATIONS):
         _quote(node, reply)
     elif node.keys() == {"text"} and isinstance(node["text"], str):
         reply.say(node["text"])

@@ -5,8 +5,21 @@ from typing import Any
 
 from rag_eval.citations.vendors.fields import get, joined_text, number_of, text_of
 
-_TEXT = ("text", "page_content", "snippet", "content", "chunk", "passage", "body")
-_NAME = ("document", "source", "filename", "file_name", "file_path", "document_name", "url", "uri")
+_TEXT = ("text", "page_content", "snippet", "content", "chunk", "chunk_text", "excerpt", "passage", "body")
+_NAME = (
+    "document",
+    "source",
+    "filename",
+    "file_name",
+    "file_path",
+    "file",
+    "path",
+    "doc_id",
+    "document_id",
+    "document_name",
+    "url",
+    "uri",
+)
 _NOT_TEXT = ("id", "title", "type", *_NAME)
 
 
@@ -19,7 +32,14 @@ def as_context(document: Any) -> dict[str, Any]:
         (inner for key in ("kwargs", "init_parameters") if isinstance(inner := get(document, key), Mapping)), document
     )
     metadata = get(fields, "metadata") or get(fields, "meta")
-    key = next((fields[name] for name in ("id", "id_", "file_id") if isinstance(fields.get(name), str | int)), None)
+    key = next(
+        (
+            fields[name]
+            for name in ("id", "id_", "file_id", "context_id", "chunk_id")
+            if isinstance(fields.get(name), str | int)
+        ),
+        None,
+    )
     starts = (number_of(fields, "start"), number_of(fields, "start_char_idx"), number_of(metadata, "start_index"))
     context = {
         "id": None if key is None else str(key),

@@ -19,13 +19,14 @@ def read(node: Node, reply: Reply) -> bool:
     has_documents = any(get(each, "page_content") or get(each, "kwargs", "page_content") for each in documents)
     sources = (text_of(node, "sources") or "").strip()
     # A table may have a column `sources` of passages, which are not citations.
-    names = sources.split(",") if has_documents or _SOURCE_NAMES.fullmatch(sources) and sources.isascii() else []
+    names = sources.split(",") if has_documents or (_SOURCE_NAMES.fullmatch(sources) and sources.isascii()) else []
     answer = node.get("answer", node.get("result"))
     if not (has_documents or names) or not isinstance(answer, str):
         return False
     reply.say(answer)
     reply.replace_contexts(map(as_context, documents if has_documents else []))
-    for name in filter(None, map(str.strip, names)):
-        reply.cite(reply.named(name))
+    for name in map(str.strip, names):
+        if name.lower() not in ("", "none", "n/a"):
+            reply.cite(name if name.isdigit() and reply.given else reply.named(name))
     reply.read_citations(node.get("citations"))
     return True

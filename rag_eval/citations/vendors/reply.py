@@ -1,16 +1,22 @@
 """Collects the text, contexts and citations of one reply as its formats read it."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 from rag_eval.citations.vendors.documents import as_context
-from rag_eval.citations.vendors.fields import Node
+from rag_eval.citations.vendors.fields import Node, text_of
 
 Span = tuple[int, int]
-_GIVEN = ("contexts", "retrieved_contexts", "documents", "search_results")
+_GIVEN = (
+    *("contexts", "retrieved_contexts", "retrieval_context", "retrieved_documents", "retrieved_chunks", "context"),
+    *("source_documents", "documents", "chunks", "passages", "sources", "search_results"),
+)
+_POINTERS = ("context", "context_id", "chunk_id", "source_id")
 _DEEPEST = 12
+_UNNAMED = "unnamed source"
 
 
 class Reply:
@@ -23,7 +29,7 @@ class Reply:
         self._ids_by_text: dict[str, str] = {}
         self._shapes: set[str] = set()
         self._citations: list[tuple[int, Span | None, dict[str, Any]]] = []
-        self.given: list[Any] = next((row[key] for key in _GIVEN if isinstance(row.get(key), list)), [])
+        self.given = _given(row)
         """The documents that the row records beside the reply."""
         for document in self.given:
             self._add(as_context(document))
@@ -44,12 +50,24 @@ class Reply:
         """One of an unknown type is kept, as a citation that cannot be checked."""
         known = 0
         for citation in citations if isinstance(citations, list) else [citations] if citations else []:
-            if self.read(citation):
+            if self._read_citation(citation):
                 known += 1
             elif isinstance(citation, Mapping):
-                quote, context = citation.get("quote"), citation.get("context")
-                self.cite(None if context is None else str(context), quote if isinstance(quote, str) else None)
+                name = next((citation[key] for key in _POINTERS if citation.get(key) is not None), None)
+                self.cite(None if name is None else str(name), text_of(citation, "quote", "cited_text"))
+            elif isinstance(citation, str | int):
+                self.cite(self.named(citation) if isinstance(citation, str) and "://" in citation else str(citation))
         return known > 0
+
+    def _read_citation(self, citation: Any) -> bool:
+        if not isinstance(citation, Mapping) or "quote" in citation or "context" in citation:
+            return False
+        count = len(self.blocks)
+        is_read = self.read(citation)
+        # An object with a `text` can pass for a block of the answer, which a citation never is.
+        is_block = len(self.blocks) > count
+        del self.blocks[count:]
+        return is_read and not is_block
 
     def say(self, text: str) -> None:
         """Adds a block to the answer. Citations back the latest block unless they name another."""
@@ -105,12 +123,13 @@ class Reply:
         places = [at for at, each in enumerate(kinds) if each == kind] if kind and kind in kinds else range(len(kinds))
         if 0 <= index < len(places) and places[index] < len(self._contexts):
             return str(self._contexts[places[index]]["id"])
-        return f"{kind or 'document'} at index {index}" if self.given else str(index + 1)
+        name = f"{kind or 'document'} at index {index}"
+        return name if self.given else self.named(name)
 
     def named(self, *names: str | None, title: str | None = None) -> str | None:
         """The id of a source that a citation names. It dangles only if the retrieved sources have names like it."""
         given = [name for name in names if name]
-        if known := self._find(given or [title] if title else given):
+        if known := self._find(given or [title or ""]):
             return known
         if any(_shape(name) in self._shapes for name in given):
             return given[0]
@@ -143,12 +162,28 @@ class Reply:
         starts = list(accumulate(map(len, self.blocks), initial=0))
         citations = []
         for block, span, citation in self._citations:
-            if 0 <= block < len(self.blocks) and (span or len(self.blocks) > 1):
+            if 0 <= block < len(self.blocks) and self.blocks[block] and (span or len(self.blocks) > 1):
                 start, end = span or (0, len(self.blocks[block]))
                 citation |= {"answer_start": starts[block] + start, "answer_end": starts[block] + end}
+            if citation["context"] is None and citation["quote"] is None:
+                citation["context"] = self._find([_UNNAMED]) or self._add({"id": _UNNAMED, "cited_only": True})
             citations.append({name: value for name, value in citation.items() if value is not None})
         row: dict[str, Any] = {"answer": "".join(self.blocks), "citations": citations or None}
         return row | {"contexts": self._contexts} if self._contexts else row
+
+
+def _given(row: Node) -> list[Any]:
+    fields = {str(key).lower(): value for key, value in row.items()}
+    for key in _GIVEN:
+        value = fields.get(key)
+        if isinstance(value, str) and value.strip() and key != "sources":
+            try:
+                value = json.loads(value) if value.startswith("[") else [value]
+            except (ValueError, RecursionError):
+                value = [value]
+        if isinstance(value, list):
+            return value
+    return []
 
 
 def _names(context: Mapping[str, Any]) -> list[str]:

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from benchmarks.citations import expertqa, quotesum
+from rag_eval.citations import check_citations
+
+DATA = Path(os.environ.get("LEADLINE_TEST_DATA", Path(__file__).parents[4] / "shared" / "data"))
+pytestmark = pytest.mark.skipif(not (DATA / "expertqa.jsonl").exists(), reason="needs the public data sets")
+
+
+def test_expertqa_has_two_dangling_markers():
+    citations = [citation for answer in expertqa(DATA) for citation in check_citations(answer).citations]
+    assert [(c.context, c.outcome) for c in citations if c.is_miss] == [("49", "dangling"), ("50", "dangling")]
+
+
+def test_quotesum_misses_only_quotes_that_start_inside_a_word():
+    citations = [citation for answer in quotesum(DATA) for citation in check_citations(answer).citations]
+    misses = [citation for citation in citations if citation.is_miss]
+    assert (len(citations), len(misses)) == (1130, 4)
+    assert all(miss.nearest.text[1:] == miss.quote for miss in misses)

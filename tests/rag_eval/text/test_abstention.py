@@ -1,0 +1,86 @@
+import pytest
+
+from rag_eval.text.abstention import is_abstention, is_refusal_sentence
+
+DECLINES = """\
+I couldn't find that.
+I could not find that in the documents.
+I don’t know.
+I do not know the answer to that question.
+Sorry, I can't help with that.
+I'm sorry, but I don't have enough information to answer. Please contact support.
+Unfortunately, the provided context does not contain any information about refunds.
+The documents don't mention the warranty period [1]. They only cover shipping.
+The context doesn't say.
+That isn't covered in the provided documents. Could you rephrase your question?
+There is no information about this in the context.
+Not enough information.
+No relevant information was found.
+The answer is not in the context.
+Based on the provided context, it is not possible to determine the fee.
+Based on the information provided, I cannot determine who wrote it.
+This question cannot be answered from the given passages.
+I wasn't able to find an answer. Let me know if you need anything else.
+None of the passages mention a fee.
+I apologize, but I am unable to answer that.
+Unanswerable
+N/A
+Ich weiß es nicht.
+Das kann ich anhand der Dokumente leider nicht beantworten.
+Dazu habe ich keine Informationen.
+Ich konnte dazu nichts finden.
+Je ne sais pas.
+Je n'ai pas trouvé cette information.
+Lo siento, no tengo información sobre eso.
+Não sei.
+Non lo so.
+Ik weet het niet.
+К сожалению, я не знаю.
+抱歉，根据提供的信息，我无法回答这个问题。
+文档中没有提到。
+我不知道。
+申し訳ありませんが、わかりません。
+잘 모르겠습니다.
+لا أعرف.
+मुझे नहीं पता।""".splitlines()
+
+ANSWERS = """\
+No.
+None
+No, you cannot return it.
+I'm not sure, but it is probably 30 days.
+I don't know, maybe Paris.
+The context does not state the fee. However, it is usually $5.
+I couldn't find the exact date. The launch was in 2019.
+Returns take 30 days. The documents do not mention exchanges.
+Returns take 30 days, and the documents do not mention exchanges.
+Although the passages do not specify a date, it happened in spring.
+We do not provide refunds after 30 days.
+We cannot verify accounts by phone.
+The document does not have to be signed.
+The material does not contain latex.
+The cause of the disease is unknown.
+You cannot find it in stores.
+The plan does not include support.
+There is no fee.
+The song is called "I Don't Know".
+Please contact support.
+Ich weiß es nicht genau, aber es sind wohl 30 Tage.
+我不确定，但可能是三十天。
+该套餐不包含视频内容。""".splitlines()
+
+
+@pytest.mark.parametrize("text", DECLINES)
+def test_declines(text):
+    assert is_abstention(text)
+
+
+@pytest.mark.parametrize("text", [*ANSWERS, ""])
+def test_answers(text):
+    assert not is_abstention(text)
+
+
+def test_a_refusal_sentence_claims_nothing_else():
+    assert is_refusal_sentence("The documents do not mention exchanges.")
+    assert not is_refusal_sentence("The documents do not mention exchanges, but they are free.")
+    assert not is_refusal_sentence("Sorry.")
