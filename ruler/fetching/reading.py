@@ -111,6 +111,8 @@ def _exam_item(row: dict[str, Any]) -> tuple[str, str]:
     question, choices, answer = row["question"], row["choices"], row["answer"]
     if not (isinstance(question, str) and isinstance(choices, list) and type(answer) is int and 0 <= answer < 4):
         raise ValueError("not a question with four choices")
+    if not question.strip():
+        raise ValueError("an empty question")
     options = (f"{letter}. {choice}" for letter, choice in zip("ABCD", choices, strict=True))
     return " ".join(" ".join([question, *options]).split()), "ABCD"[answer]
 

@@ -14,8 +14,8 @@ from ruler.errors import RulerError
 from ruler.prompt import Prompt
 from ruler.tokenizer.template import ChatTemplate
 
-# A word or full stop, then a space as plain text, SentencePiece or byte-level BPE writes it.
-_SPANS_WORDS = re.compile(r"[A-Za-z0-9.][ ▁Ġ]")
+_SPANS_WORDS = re.compile(r"""[A-Za-z0-9.,?!"')\]}] |\n[A-Za-z]|[0-9]:""")
+_SPECIALS = "special_tokens_map.json"
 
 
 class LocalTokenizer:
@@ -40,8 +40,11 @@ class LocalTokenizer:
 
     @cached_property
     def keeps_words_apart(self) -> bool:
-        """Whether no token runs from one word into the next, so that counts of words can be added up."""
-        return not _SPANS_WORDS.search("\n".join(self._encoder.get_vocab(with_added_tokens=False)))
+        """Whether no token runs from a word into a space, a newline into a word, or a number into a colon."""
+        tokens = self._encoder.get_vocab(with_added_tokens=False)
+        # Byte-level BPE and SentencePiece each have their own way to write white space.
+        spelling = str.maketrans("ĠĊ", " \n") if "Ġt" in tokens else str.maketrans("▁", " ")
+        return not _SPANS_WORDS.search("\0".join(tokens).translate(spelling))
 
     def count(self, texts: Sequence[str]) -> list[int]:
         return [len(encoding) for encoding in self._encoder.encode_batch_fast(list(texts), add_special_tokens=False)]
@@ -75,9 +78,6 @@ def load_tokenizer(
     template = ChatTemplate(name, source, variables) if source else None
     described = definition + json.dumps([source, variables], sort_keys=True, default=str)
     return LocalTokenizer(name, definition, template, hashlib.sha256(described.encode()).hexdigest())
-
-
-_SPECIALS = "special_tokens_map.json"
 
 
 def _special_tokens(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,8 +24,6 @@ def trained(style):
         words = Regex(r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+")
         bytes_ = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(words, "isolated"), bytes_])
-    elif style == "line-spanning":
-        tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_next")
     elif style != "word-spanning":
         breaks = pre_tokenizers.Split(Regex(r"[\n\d]"), "isolated")
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(prepend_scheme="first"), breaks])
@@ -37,6 +35,9 @@ def trained(style):
         # As in Llama 2: the whole text is one word, with a space put before it.
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence([])
         tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    if style == "doubled-spaces":
+        # Nothing in the vocabulary gives this away: only a trial count does.
+        tokenizer.normalizer = normalizers.Replace(". ", ".  ")
     tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     tokenizer.enable_truncation(16)
     return tokenizer
@@ -99,10 +100,10 @@ def test_a_bad_folder_is_explained(tmp_path):
         load_tokenizer(tmp_path)
 
 
-@pytest.mark.parametrize("style", ["regex", "sentencepiece", "unigram", "line-spanning", "word-spanning"])
+@pytest.mark.parametrize("style", ["regex", "sentencepiece", "unigram", "doubled-spaces", "word-spanning"])
 def test_counts_are_exact_whether_or_not_pieces_add_up(style, tmp_path):
     tokenizer = load_tokenizer(folder(tmp_path, style, chat_template=TEMPLATE.replace("FILTER", "")))
-    assert tokenizer.keeps_words_apart == (style != "word-spanning")
+    assert tokenizer.keeps_words_apart == ("spanning" not in style)
     for name in ("niah_single_1", "niah_multiquery", "niah_multikey_2", "vt", "cwe", "fwe", "qa_1"):
         sample = ruler.make_sample(ruler.TASKS[name], 6000, 1, tokenizer, ruler.Options())
         assert tokenizer.count_prompt(sample.prompt) == sample.prompt_tokens <= 6000 - sample.max_tokens
