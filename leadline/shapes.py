@@ -2,10 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from leadline.errors import InputError
 
@@ -32,6 +32,15 @@ def show_length(tokens: int) -> str:
 Length = Annotated[int, BeforeValidator(parse_length, json_schema_input_type=int | str), Field(gt=0, le=MAX_LENGTH)]
 
 
+def _printable(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError("a name is one line of printable text")
+    return name
+
+
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The nearest known word as a question, or else the list of them."""
     choices = sorted(known)
@@ -48,11 +57,14 @@ class Shape(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        if isinstance(data, Mapping):
-            unknown = [str(key) for key in data if key not in cls.model_fields]
-            if unknown:
-                raise ValueError("; ".join(f"unknown key '{key}': {suggest(key, cls.model_fields)}" for key in unknown))
+    def _known_keys(cls, data: Any) -> Any:
+        return cls.refuse_unknown_keys(data, cls.model_fields)
+
+    @staticmethod
+    def refuse_unknown_keys(data: Any, known: Collection[str]) -> Any:
+        unknown = [str(key) for key in data if key not in known] if isinstance(data, Mapping) else []
+        if unknown:
+            raise ValueError("; ".join(f"unknown key {key[:80]!r}: {suggest(key[:80], known)}" for key in unknown[:10]))
         return data
 
 

@@ -8,7 +8,7 @@ yes-or-no samples it is exactly Wilson's interval.
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 
 from pydantic import BaseModel
 
@@ -55,11 +55,11 @@ def ratio(hits: Iterable[float], totals: Iterable[float]) -> Figure:
     return stratified([[(hit, total) for hit, total in zip(hits, totals, strict=True) if total]])
 
 
-def stratified(strata: Sequence[Sequence[Cluster]], z: float = Z95) -> Figure:
-    """The plain mean of the strata's means. With a stratum empty there is no value: it would be another mean."""
+def stratified(strata: Sequence[Sequence[Cluster]], z: float = Z95, weights: Sequence[float] | None = None) -> Figure:
+    """The mean of the strata's means. With a stratum empty there is no value: it would be another mean."""
     if not strata or not all(strata):
         return Figure(n=_count(strata))
-    value, centre, variance = _moments(strata, extremes=(0, 1), weight=z * z / 2)
+    value, centre, variance = _moments(strata, extremes=(0, 1), padding=z * z / 2, weights=weights)
     size = max(centre * (1 - centre) / variance - z * z, 1)
     share = min(max(value, 0), 1)
     middle = (share * size + z * z / 2) / (size + z * z)
@@ -71,7 +71,7 @@ def paired(strata: Sequence[Sequence[Cluster]], z: float = Z95) -> Figure:
     """The mean of differences between -1 and 1, with half an imaginary pair at each extreme (after Agresti and Min)."""
     if not strata or not all(strata):
         return Figure(n=_count(strata))
-    value, centre, variance = _moments(strata, extremes=(-1, 1), weight=0.5)
+    value, centre, variance = _moments(strata, extremes=(-1, 1), padding=0.5)
     half = z * math.sqrt(variance)
     return _figure(value, max(centre - half, -1), min(centre + half, 1), _count(strata))
 
@@ -105,6 +105,17 @@ def quantile(values: Iterable[float], share: float) -> Figure:
     )
 
 
+def mean_amount(amounts: Sequence[float]) -> Figure:
+    """The mean of tokens or costs. They have no upper bound to lean on, so with no spread there is no interval."""
+    n = len(amounts)
+    if len(set(amounts)) < 2:
+        return Figure(value=amounts[0] if amounts else None, n=n)
+    from scipy.special import stdtrit
+
+    value, half = fmean(amounts), float(stdtrit(n - 1, 0.975)) * stdev(amounts) / math.sqrt(n)
+    return Figure(value=value, low=max(value - half, 0), high=value + half, n=n)
+
+
 def samples_to_decide(figure: Figure, line: float) -> int | None:
     """About how many more samples would put the interval on one side of the line, if the value held."""
     if figure.value is None or figure.low is None or figure.high is None or math.isclose(figure.value, line):
@@ -117,24 +128,28 @@ def samples_to_decide(figure: Figure, line: float) -> int | None:
 
 
 def _moments(
-    strata: Sequence[Sequence[Cluster]], extremes: tuple[float, float], weight: float
+    strata: Sequence[Sequence[Cluster]],
+    extremes: tuple[float, float],
+    padding: float,
+    weights: Sequence[float] | None = None,
 ) -> tuple[float, float, float]:
-    """The mean; and the mean and its variance with `weight` clusters at each extreme, shared among the strata."""
-    k = len(strata)
-    weight /= k
-    values, centres, variances = [], [], []
-    for clusters in strata:
+    """The mean; and the mean and its variance with `padding` clusters at each extreme, shared among the strata."""
+    weights = weights or [1] * len(strata)
+    padding /= len(strata)
+    value = centre = variance = 0.0
+    for clusters, weight in zip(strata, weights, strict=True):
         total = math.fsum(score for score, _ in clusters)
         count = math.fsum(size for _, size in clusters)
         typical = math.fsum(size * size for _, size in clusters) / count
-        padded = count + 2 * weight * typical
-        centre = (total + weight * typical * sum(extremes)) / padded
-        squares = math.fsum((score - centre * size) ** 2 for score, size in clusters)
-        squares += weight * typical**2 * sum((extreme - centre) ** 2 for extreme in extremes)
-        values.append(total / count)
-        centres.append(centre)
-        variances.append(squares / padded**2)
-    return math.fsum(values) / k, math.fsum(centres) / k, math.fsum(variances) / k**2
+        padded = count + 2 * padding * typical
+        middle = (total + padding * typical * sum(extremes)) / padded
+        squares = math.fsum((score - middle * size) ** 2 for score, size in clusters)
+        squares += padding * typical**2 * sum((extreme - middle) ** 2 for extreme in extremes)
+        share = weight / sum(weights)
+        value += share * total / count
+        centre += share * middle
+        variance += share**2 * squares / padded**2
+    return value, centre, variance
 
 
 def _count(strata: Sequence[Sequence[Cluster]]) -> int:

@@ -47,16 +47,24 @@ class Database:
 
     def persist(self, change: Callable[[Session], T]) -> T:
         """Run a transaction, waiting out a restart of the database. It must be safe to run twice."""
-        give_up = time.monotonic() + _PATIENCE_SECONDS
-        while True:
-            try:
-                with self.write() as session:
-                    return change(session)
-            except UNREACHABLE as error:
-                if time.monotonic() > give_up:
-                    raise
-                log.warning("The database did not answer, so trying again: %s", first_line(error))
-                time.sleep(1)
+        return _patiently(self.write, change)
+
+    def look(self, query: Callable[[Session], T]) -> T:
+        """Read, waiting out a restart of the database."""
+        return _patiently(self.read, query)
+
+
+def _patiently(begin: Callable[[], AbstractContextManager[Session]], use: Callable[[Session], T]) -> T:
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            with begin() as session:
+                return use(session)
+        except UNREACHABLE as error:
+            if time.monotonic() > give_up:
+                raise
+            log.warning("The database did not answer, so trying again: %s", first_line(error))
+            time.sleep(1)
 
 
 def open_database(settings: Settings) -> Database:

@@ -44,6 +44,10 @@ def find_key(session: Session, settings: Settings, digest: str) -> ApiKey | None
     return session.exec(select(ApiKey).where(ApiKey.digest == digest, col(ApiKey.revoked_at).is_(None))).first()
 
 
+def list_keys(session: Session) -> list[ApiKey]:
+    return list(session.exec(select(ApiKey).order_by(col(ApiKey.created_at))))
+
+
 def revoke_key(session: Session, key_id: str) -> ApiKey:
     key = session.get(ApiKey, key_id)
     if key is None:

@@ -1,13 +1,14 @@
 """Messages for other systems, delivered at least once."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from sqlmodel import Session, col, select
 
+from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.tables import Outbox
 
@@ -22,6 +23,14 @@ class Outcome:
     error: str | None = None
     final: bool = False
     retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Courier:
+    """Delivers one kind of message, up to `batch` at a time, and gives an outcome for each."""
+
+    deliver: Callable[[Service, Sequence[Outbox]], Sequence[Outcome]]
+    batch: int
 
 
 def add(session: Session, kind: str, subject: str, payload: dict[str, Any]) -> Outbox:

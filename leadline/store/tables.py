@@ -14,7 +14,7 @@ OPEN = ("queued", "running")
 class Job(SQLModel, table=True):
     id: str = Field(default_factory=lambda: new_id("job"), primary_key=True)
     name: str
-    status: str = Field("queued", index=True)
+    status: str = Field(default="queued", index=True)
     verdict: str | None = None
     spec: dict[str, Any] = Field(sa_type=JSON)
     """As it was asked for, less the secrets."""
@@ -23,18 +23,18 @@ class Job(SQLModel, table=True):
     plan: dict[str, Any] = Field(sa_type=JSON)
     outages: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     """The endpoints that the job has stopped waiting for, by role."""
-    result: dict[str, Any] | None = Field(None, sa_type=JSON)
+    result: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     scores_id: str | None = None
     """The blob with each sample's scores, for pairing with another job."""
     error: str | None = None
     foreground: bool = False
     """A `leadline run` does its work, so the service leaves it alone."""
-    idempotency_key: str | None = Field(None, unique=True)
+    idempotency_key: str | None = Field(default=None, unique=True)
     request_digest: str | None = None
     langfuse_url: str | None = None
     created_at: datetime = Field(default_factory=now, sa_type=Moment, index=True)
-    started_at: datetime | None = Field(None, sa_type=Moment)
-    finished_at: datetime | None = Field(None, sa_type=Moment)
+    started_at: datetime | None = Field(default=None, sa_type=Moment)
+    finished_at: datetime | None = Field(default=None, sa_type=Moment)
 
 
 class Unit(SQLModel, table=True):
@@ -42,7 +42,7 @@ class Unit(SQLModel, table=True):
 
     __table_args__ = (Index("ix_unit_dispatch", "state", "job_id", "lane", "queue", "cap", "id"),)
 
-    id: int | None = Field(None, primary_key=True, sa_type=Serial)
+    id: int | None = Field(default=None, primary_key=True, sa_type=Serial)
     job_id: str = Field(foreign_key="job.id", index=True)
     kind: str
     queue: str
@@ -53,17 +53,16 @@ class Unit(SQLModel, table=True):
     size: int
     payload: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     state: str = "waiting"
-    after_id: int | None = Field(None, sa_type=Serial, index=True)
+    after_id: int | None = Field(default=None, sa_type=Serial, index=True)
     fence: int = 0
     """Raised at each claim. Only the holder of the present number may write."""
     strikes: int = 0
     """Tries in a row that ended in a crash and stored nothing."""
-    ready_at: datetime = Field(default_factory=now, sa_type=Moment)
-    deadline: datetime | None = Field(None, sa_type=Moment)
+    deadline: datetime | None = Field(default=None, sa_type=Moment)
 
 
 class Sample(SQLModel, table=True):
-    __table_args__ = (Index("ix_sample_cell", "job_id", "axis", "task", "length"),)
+    __table_args__ = (Index("ix_sample_cell", "job_id", "axis", "done", "task", "length"),)
 
     job_id: str = Field(foreign_key="job.id", primary_key=True)
     key: str = Field(primary_key=True)
@@ -103,7 +102,7 @@ class Outbox(SQLModel, table=True):
 
     __table_args__ = (Index("ix_outbox_due", "state", "kind", "due_at"),)
 
-    id: int | None = Field(None, primary_key=True, sa_type=Serial)
+    id: int | None = Field(default=None, primary_key=True, sa_type=Serial)
     kind: str
     subject: str = Field(index=True)
     """The id of the job, monitor or webhook that it belongs to."""
@@ -123,7 +122,7 @@ class ApiKey(SQLModel, table=True):
     digest: str = Field(unique=True, repr=False)
     scopes: list[str] = Field(sa_type=JSON)
     created_at: datetime = Field(default_factory=now, sa_type=Moment)
-    revoked_at: datetime | None = Field(None, sa_type=Moment)
+    revoked_at: datetime | None = Field(default=None, sa_type=Moment)
 
 
 class Baseline(SQLModel, table=True):

@@ -114,7 +114,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("job_id", "key"),
     )
-    op.create_index("ix_sample_cell", "sample", ["job_id", "axis", "task", "length"], unique=False)
+    op.create_index("ix_sample_cell", "sample", ["job_id", "axis", "done", "task", "length"], unique=False)
     op.create_table(
         "unit",
         sa.Column("id", SERIAL, nullable=False),
@@ -130,7 +130,6 @@ def upgrade() -> None:
         sa.Column("after_id", SERIAL, nullable=True),
         sa.Column("fence", sa.Integer(), nullable=False),
         sa.Column("strikes", sa.Integer(), nullable=False),
-        sa.Column("ready_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("deadline", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(
             ["job_id"],

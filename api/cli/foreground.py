@@ -1,0 +1,58 @@
+"""Sees one job through from this process."""
+
+import signal
+from pathlib import Path
+from typing import Protocol
+
+import typer
+from sqlmodel import Session
+
+from api.cli.progress import watch
+from leadline.jobs.shapes import JobView
+from leadline.jobs.views import view_job
+from leadline.logs import set_up_logs
+from leadline.service import Service, open_service
+from leadline.settings import load_settings
+from leadline.store.tables import Job
+from workers.drivers import open_driver
+from workers.outbox import flush
+
+_INTERRUPTED = 130
+
+
+class _Restart(Protocol):
+    def __call__(self, session: Session, job_id: str, *, foreground: bool) -> Job: ...
+
+
+def open_here(job_file: Path | None = None) -> Service:
+    """With no endpoints.yaml in this folder and none set, the one beside the job's file serves."""
+    set_up_logs(service=False)
+    settings = load_settings()
+    if job_file and "endpoints" not in settings.model_fields_set and not settings.endpoints.exists():
+        settings.endpoints = job_file.parent / settings.endpoints
+    service = open_service(settings)
+    open_driver(service).check()
+    return service
+
+
+def restart(job_id: str, change: _Restart) -> JobView:
+    service = open_here()
+    with service.db.write() as session:
+        change(session, job_id, foreground=not service.settings.broker_url)
+    return see_through(service, job_id)
+
+
+def see_through(service: Service, job_id: str) -> JobView:
+    driver = open_driver(service, job_id)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        driver.start()
+        watch(lambda: service.db.look(lambda session: view_job(session, job_id)), every=0.2)
+    except KeyboardInterrupt:
+        driver.stop(abort=True)
+        typer.echo(f"Interrupted. What was scored is kept; go on with `leadline resume {job_id}`.", err=True)
+        raise typer.Exit(_INTERRUPTED) from None
+    driver.stop()
+    if left := flush(service, job_id):
+        typer.echo(f"Warning: {left} They are kept, and the next run or `leadline serve` sends them.", err=True)
+    return service.db.look(lambda session: view_job(session, job_id, scores=True))

@@ -1,0 +1,62 @@
+"""How a command hands over a job's result: printed, written to files, and as its exit code."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from leadline.errors import InputError
+
+if TYPE_CHECKING:
+    from leadline.jobs.shapes import JobView
+
+JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ExitZero = Annotated[bool, typer.Option("--exit-zero", help="Exit with 0 whatever the verdict.")]
+JUnit = Annotated[Path | None, typer.Option(help="Also write the checks to this file as JUnit XML.")]
+Markdown = Annotated[Path | None, typer.Option(help="Also write a summary to this file as Markdown.")]
+
+_EXIT_CODES = {"ship": 0, "fix": 1, "inconclusive": 3, "cancelled": 3, "failed": 2}
+
+
+@dataclass(frozen=True)
+class Output:
+    as_json: bool = False
+    exit_zero: bool = False
+    junit: Path | None = None
+    markdown: Path | None = None
+
+    def __post_init__(self) -> None:
+        # Found now, and not after hours of GPU time.
+        for option, path in (("--junit", self.junit), ("--markdown", self.markdown)):
+            if path:
+                check_writable(option, path)
+
+    def show(self, job: "JobView") -> None:
+        from leadline.reports.terminal import open_console, print_job
+
+        if self.as_json:
+            typer.echo(job.model_dump_json(indent=2))
+        else:
+            print_job(open_console(), job)
+
+    def conclude(self, job: "JobView") -> None:
+        from leadline.reports.junit import to_junit
+        from leadline.reports.markdown import to_markdown
+
+        self.show(job)
+        for path, render in ((self.junit, to_junit), (self.markdown, to_markdown)):
+            if path:
+                path.write_text(render(job), encoding="utf-8")
+        raise typer.Exit(0 if self.exit_zero and job.verdict else _EXIT_CODES[job.verdict or job.status])
+
+
+def check_writable(option: str, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{option}: the folder {path.parent} cannot be made ({error.strerror})") from None
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"{option}: {path} cannot be written; name a file in a writable folder")

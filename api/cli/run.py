@@ -1,0 +1,106 @@
+"""`leadline run`, `submit`, `resume` and `retry`: start a job and see it to its verdict."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output
+
+if TYPE_CHECKING:
+    from leadline.spec import JobSpec
+
+_JobFile = Annotated[Path, typer.Argument(help="The job, as a YAML or JSON file.")]
+_Baseline = Annotated[str | None, typer.Option(help="A job's id, a pinned name or a result file to compare with.")]
+_Force = Annotated[bool, typer.Option("--force-baseline", help="Accept a baseline that another judge scored.")]
+
+
+def run(
+    job: _JobFile,
+    as_json: AsJson = False,
+    baseline: _Baseline = None,
+    force_baseline: _Force = False,
+    exit_zero: ExitZero = False,
+    junit: JUnit = None,
+    markdown: Markdown = None,
+) -> None:
+    """Run a job and print its verdict."""
+    output = Output(as_json, exit_zero, junit, markdown)
+    spec = _load(job, baseline, force_baseline)
+
+    from api.cli.foreground import open_here, see_through
+    from leadline.jobs.create import create_job
+
+    service = open_here(job)
+    made = create_job(service, spec, trusted=True, foreground=not service.settings.broker_url)
+    output.conclude(see_through(service, made.id))
+
+
+def submit(
+    job: _JobFile,
+    wait: Annotated[bool, typer.Option("--wait", help="Watch it finish, and exit as `run` does.")] = False,
+    url: Annotated[str | None, typer.Option(help="The service. Default: LEADLINE_URL, or port 8080 here.")] = None,
+    as_json: AsJson = False,
+    baseline: _Baseline = None,
+    force_baseline: _Force = False,
+    idempotency_key: Annotated[str | None, typer.Option(help="Sent twice, the job is made once.")] = None,
+    exit_zero: ExitZero = False,
+    junit: JUnit = None,
+    markdown: Markdown = None,
+) -> None:
+    """Upload a job's files and post it to a running service, with the key in LEADLINE_API_KEY."""
+    from api.cli.progress import watch
+    from leadline.client import Client
+    from leadline.errors import InputError
+    from leadline.settings import load_settings
+
+    if (junit or markdown) and not wait:
+        raise InputError("--junit and --markdown need the result; add --wait")
+    output, settings = Output(as_json, exit_zero, junit, markdown), load_settings()
+    spec = _load(job, baseline, force_baseline)
+    if not settings.api_key:
+        raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")
+    client = Client(url or settings.url, settings.api_key.get_secret_value())
+    job_id = client.submit(spec, idempotency_key)
+    if not wait:
+        typer.echo(client.job(job_id).model_dump_json(indent=2) if as_json else job_id)
+        return
+    watch(lambda: client.job(job_id), every=1)
+    output.conclude(client.job(job_id, scores=as_json))
+
+
+def resume(
+    job_id: JobId, as_json: AsJson = False, exit_zero: ExitZero = False, junit: JUnit = None, markdown: Markdown = None
+) -> None:
+    """Take up an interrupted or cancelled job where it left off."""
+    from api.cli.foreground import restart
+    from leadline.jobs.control import resume_job
+
+    output = Output(as_json, exit_zero, junit, markdown)
+    output.conclude(restart(job_id, resume_job))
+
+
+def retry(
+    job_id: JobId, as_json: AsJson = False, exit_zero: ExitZero = False, junit: JUnit = None, markdown: Markdown = None
+) -> None:
+    """Run a finished job's failed samples again, and keep the rest."""
+    from api.cli.foreground import restart
+    from leadline.jobs.control import retry_job
+
+    output = Output(as_json, exit_zero, junit, markdown)
+    output.conclude(restart(job_id, retry_job))
+
+
+def _load(path: Path, baseline: str | None, force_baseline: bool) -> "JobSpec":
+    from leadline.errors import InputError
+    from leadline.spec import load_job
+
+    spec = load_job(path)
+    if baseline is not None:
+        # An unset variable in a pipeline must not quietly switch the comparison off.
+        if not baseline.strip():
+            raise InputError("--baseline is empty; give a job's id, a pinned name or a result file")
+        spec.baseline = baseline
+    if force_baseline:
+        spec.force_baseline = True
+    return spec

@@ -1,0 +1,62 @@
+"""Errors as RFC 9457 problems."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from leadline.errors import ConflictError, LimitError, NotFoundError
+from leadline.planning.draft import USER_FAULTS
+from leadline.shapes import explain
+from leadline.store.database import UNREACHABLE
+
+MEDIA_TYPE = "application/problem+json"
+_STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409, LimitError: 429}
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    span: {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+    for span in ("4XX", "5XX")
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    return Response(json.dumps(body), status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    for kind in (*USER_FAULTS, *UNREACHABLE, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _handle)
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return problem(error.status_code, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        return problem(422, _invalid(error))
+    if isinstance(error, USER_FAULTS):
+        status = _STATUSES.get(type(error), 422)
+        return problem(status, str(error), {"Retry-After": "30"} if status == 429 else None)
+    if isinstance(error, UNREACHABLE):
+        return problem(503, "The database does not answer; try again shortly", {"Retry-After": "5"})
+    return problem(500, "Leadline failed; its log has the details")
+
+
+def _invalid(error: RequestValidationError) -> str:
+    faults = list(error.errors())
+    if faults[0]["type"] == "json_invalid" or isinstance(error.body, bytes):
+        return "The body is not JSON; send it as such, with Content-Type: application/json"
+    return explain({**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in faults[:50])

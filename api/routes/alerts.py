@@ -1,0 +1,5 @@
+"""Routes of alerts."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

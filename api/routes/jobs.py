@@ -1,0 +1,118 @@
+"""Jobs and their samples."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from pydantic import BaseModel
+
+from api.access import TheDriver, TheService, needs
+from api.routes.paging import Limit, Offset, Page, page_of
+from leadline.jobs import control, samples, views
+from leadline.jobs.baselines import find_scores
+from leadline.jobs.create import create_job
+from leadline.jobs.prompts import remake_sample
+from leadline.jobs.shapes import JobBrief, JobView, SampleView, Status
+from leadline.results.compare import compare
+from leadline.results.shapes import Comparison, Verdict
+from leadline.shapes import Name
+from leadline.spec import JobSpec
+from ruler.prompt import Message
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+_SUBMIT = [needs("submit")]
+_READ = [needs("read")]
+
+
+class SampleQuery(samples.SampleFilter):
+    limit: Limit = 100
+    offset: Offset = 0
+
+
+class PromptView(BaseModel):
+    messages: list[Message]
+    text: str | None
+    references: list[str]
+
+
+@router.post("", status_code=202, dependencies=_SUBMIT)
+def post_job(
+    spec: JobSpec, driver: TheDriver, response: Response, idempotency_key: Annotated[Name | None, Header()] = None
+) -> JobView:
+    """Check a job and queue it. Sent again with the same Idempotency-Key, it gives the same job."""
+    job = create_job(driver.service, spec, trusted=False, idempotency_key=idempotency_key)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    view = get_job(job.id, driver.service, scores=False)
+    driver.dispatch()
+    return view
+
+
+@router.get("", dependencies=_READ)
+def list_jobs(
+    service: TheService,
+    status: Status | None = None,
+    verdict: Verdict | None = None,
+    name: Name | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> Page[JobBrief]:
+    with service.db.read() as session:
+        found = views.list_jobs(session, status=status, verdict=verdict, name=name, limit=limit, offset=offset)
+    return page_of(*found, offset)
+
+
+@router.get("/{job_id}", dependencies=[needs("read", "submit")])
+def get_job(job_id: str, service: TheService, scores: bool = True) -> JobView:
+    """A job's progress, and its result once it has one. `scores=false` leaves out the per-sample scores."""
+    with service.db.read() as session:
+        return views.view_job(session, job_id, scores=scores)
+
+
+@router.post("/{job_id}/cancel", dependencies=_SUBMIT)
+def cancel_job(job_id: str, driver: TheDriver) -> JobView:
+    with driver.service.db.write() as session:
+        control.cancel_job(session, job_id)
+    return get_job(job_id, driver.service, scores=False)
+
+
+@router.post("/{job_id}/retry", status_code=202, dependencies=_SUBMIT)
+def retry_job(job_id: str, driver: TheDriver) -> JobView:
+    """Run again the samples that failed or were never reached."""
+    with driver.service.db.write() as session:
+        control.retry_job(session, job_id, foreground=False)
+    driver.dispatch()
+    return get_job(job_id, driver.service, scores=False)
+
+
+@router.get("/{job_id}/compare", dependencies=_READ)
+def compare_job(job_id: str, baseline: Name, service: TheService) -> Comparison:
+    """This job less the baseline, which is a job's id, a pinned name or an uploaded result."""
+    with service.db.read() as session:
+        _, after = find_scores(session, views.get_job(session, job_id).id, files=False)
+        label, before = find_scores(session, baseline, files=False)
+    return compare(before, after, label)
+
+
+@router.get("/{job_id}/samples", dependencies=_READ)
+def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], service: TheService) -> Page[SampleView]:
+    with service.db.read() as session:
+        found = samples.list_samples(session, views.get_job(session, job_id), query, query.limit, query.offset)
+    return page_of(*found, query.offset)
+
+
+@router.get("/{job_id}/samples/{key}", dependencies=_READ)
+def get_sample(job_id: str, key: str, service: TheService) -> SampleView:
+    with service.db.read() as session:
+        job = views.get_job(session, job_id)
+        return samples.view_sample(job, samples.get_sample(session, job, key))
+
+
+@router.get("/{job_id}/samples/{key}/prompt", dependencies=_READ)
+def get_prompt(job_id: str, key: str, service: TheService) -> PromptView:
+    """A RULER sample's whole prompt, made again from its seed."""
+    with service.db.read() as session:
+        job = views.get_job(session, job_id)
+        stored = samples.get_sample(session, job, key)
+    sample = remake_sample(service, job, stored)
+    return PromptView(
+        messages=list(sample.prompt.messages), text=sample.prompt.text, references=list(sample.references)
+    )

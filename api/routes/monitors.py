@@ -1,0 +1,5 @@
+"""Routes of monitors."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,1 @@
+"""From figures to checks, and from checks to a verdict."""

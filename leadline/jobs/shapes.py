@@ -1,0 +1,61 @@
+"""A job as it is shown: by `--json`, by the API and in reports."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, field_serializer
+
+from leadline.results.scores import Scores
+from leadline.results.shapes import Result, Verdict
+
+Status = Literal["queued", "running", "finished", "failed", "cancelled"]
+
+
+class Progress(BaseModel):
+    done: int
+    total: int
+
+
+class JobBrief(BaseModel):
+    id: str
+    name: str
+    status: Status
+    verdict: Verdict | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("queued", "running")
+
+
+class JobView(Result, JobBrief):
+    error: str | None = None
+    context_length: int | None = None
+    progress: dict[str, Progress] = {}
+    """In samples, for each kind of unit."""
+    seconds_left: float | None = None
+    estimate: dict[str, Any] = {}
+    langfuse_url: str | None = None
+    spec: dict[str, Any] = {}
+    scores: Scores | None = None
+    """Each sample's scores, which let this result serve as a baseline."""
+
+    @field_serializer("scores")
+    def _keep_short(self, scores: Scores | None) -> dict[str, Any] | None:
+        return scores.model_dump(mode="json", exclude_defaults=True) if scores else None
+
+
+class SampleView(BaseModel):
+    key: str
+    axis: str
+    task: str | None
+    length: int | None
+    done: bool
+    score: float | None
+    passed: bool | None
+    problem: str | None
+    facts: dict[str, Any]
+    detail: dict[str, Any]
+    langfuse_url: str | None = None

@@ -1,0 +1,51 @@
+"""Logs on standard error: a JSON object a line for a collector, or plain lines on a terminal."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+
+# At INFO these write whole URLs, which may hold secrets, or a line for every message.
+_QUIET = (
+    "httpx",
+    "httpx2",
+    "httpcore",
+    "alembic",
+    "celery.app.trace",
+    "celery.worker.strategy",
+    "sentence_transformers",
+)
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "job": getattr(record, "job", None),
+            "message": record.getMessage(),
+            "traceback": self.formatException(record.exc_info) if record.exc_info else None,
+        }
+        known = {key: value for key, value in entry.items() if value}
+        return json.dumps(known) if self._as_json else " ".join(known.values())
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up each time, since a progress bar redirects it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(self.format(record) + "\n")
+
+
+def set_up_logs(*, service: bool) -> None:
+    """A service logs what it does. A command logs only what goes wrong."""
+    handler = _ToStandardError()
+    handler.setFormatter(_Lines(as_json=service and not sys.stderr.isatty()))
+    logging.basicConfig(level=logging.INFO if service else logging.WARNING, handlers=[handler], force=True)
+    for name in _QUIET:
+        logging.getLogger(name).setLevel(logging.WARNING)

@@ -1,0 +1,193 @@
+"""Plans the RULER half of a job."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import ruler
+from leadline.errors import InputError
+from leadline.models.base import ModelInfo
+from leadline.planning.draft import Draft, field_named
+from leadline.planning.inputs import load_text
+from leadline.planning.shapes import Binding, RulerPlan, Work
+from leadline.service import Service
+from leadline.shapes import show_length
+from leadline.spec import RulerSpec
+from rag_eval.datasets import read_corpus
+from ruler.aggregates import MODEL_CARD_SAMPLING
+from ruler.prompt import PrefixMode
+
+MOST_SAMPLES = 200_000
+PRESET_LENGTH = 128 * 1024
+_SHORTEST_PUBLISHED = 4096
+_UNIT_TOKENS = 64 * 1024
+_UNIT_SAMPLES = 5
+
+
+def plan_ruler(draft: Draft, spec: RulerSpec) -> None:
+    binding, info = draft.plan.bindings["model"], draft.models["model"].describe()
+    tasks = _tasks(spec)
+    sampling = MODEL_CARD_SAMPLING if spec.preset else {"temperature": 0.0, "top_p": 1.0}
+    plan = draft.plan.ruler = RulerPlan(
+        suite=next((name for name, names in ruler.SUITES.items() if _is_suite(tasks, names)), "custom"),
+        tasks=tasks,
+        lengths=[],
+        samples=spec.samples,
+        mode=spec.mode,
+        seed=spec.seed,
+        prefix=_prefix(spec, info, tasks),
+        temperature=spec.temperature if spec.temperature is not None else sampling["temperature"],
+        top_p=spec.top_p or sampling["top_p"],
+        output_tokens=spec.output_tokens,
+        fill_window=bool(spec.preset) and not spec.output_tokens,
+        reserve_tokens=info.thinking_tokens,
+        haystack_id=_haystack(draft, spec),
+    )
+    plan.lengths = _lengths(draft, spec, plan, info)
+    if (total := len(tasks) * len(plan.lengths) * plan.samples) > MOST_SAMPLES:
+        raise InputError(f"ruler.samples: that makes {total:,} samples, and a job holds {MOST_SAMPLES:,}; split it")
+    _try_out(draft, plan, info)
+    draft.work += _work(plan, binding)
+    _estimate(draft, plan)
+
+
+def options_for(service: Service, plan: RulerPlan) -> ruler.Options:
+    return ruler.Options(
+        seed=plan.seed,
+        prefix=plan.prefix,
+        output_tokens=plan.output_tokens,
+        reserve_tokens=plan.reserve_tokens,
+        documents=load_text(service.db, plan.haystack_id) if plan.haystack_id else None,
+    )
+
+
+def sample_key(task: str, length: int, index: int) -> str:
+    return f"ruler:{task}:{length}:{index}"
+
+
+def _tasks(spec: RulerSpec) -> list[ruler.Task]:
+    with field_named("ruler.tasks"):
+        tasks = [ruler.resolve_task(entry) for entry in spec.tasks or ruler.SUITES[spec.suite or "quick"]]
+        name, count = Counter(task.name for task in tasks).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{name} is listed {count} times; give each variant its own `name`")
+        if len({task.version for task in tasks}) > 1:
+            raise InputError("v1 and v2 tasks count their length differently; run them as two jobs")
+    return tasks
+
+
+def _is_suite(tasks: list[ruler.Task], names: tuple[str, ...]) -> bool:
+    return {task.name for task in tasks} == set(names) and not any(task.variant for task in tasks)
+
+
+def _prefix(spec: RulerSpec, info: ModelInfo, tasks: list[ruler.Task]) -> PrefixMode:
+    if tasks[0].version == "v2":
+        if spec.prefix not in (None, "none"):
+            raise InputError("ruler.prefix: RULERv2 has no answer prefix; leave this key out")
+        return "none"
+    if spec.prefix == "prefill" and not info.can_prefill:
+        raise InputError(f"ruler.prefix: this server ({info.server}) cannot continue an answer; use in-user")
+    # A model that is to think first must not be handed the start of its answer.
+    usual: PrefixMode = "prefill" if info.can_prefill else "in-user"
+    return spec.prefix or ("none" if info.thinking_tokens or spec.preset else usual)
+
+
+def _haystack(draft: Draft, spec: RulerSpec) -> str | None:
+    if not spec.haystack:
+        return None
+    with field_named("ruler.haystack"):
+        return draft.store("\n\n".join(text for _, text in sorted(read_corpus(Path(spec.haystack)).items())))
+
+
+def _lengths(draft: Draft, spec: RulerSpec, plan: RulerPlan, info: ModelInfo) -> list[int]:
+    production = draft.plan.context_length
+    if production is None:
+        raise InputError("context_length: this key is required by RULER; give the production length, such as 32K")
+    if info.window is None:
+        raise InputError("model.window: the server does not tell its window; give it, such as `window: 128K`")
+    longest = info.window - _beyond_length(plan)
+    for field, length in [("context_length", production)] + [
+        ("ruler.lengths", length) for length in spec.lengths or ()
+    ]:
+        if length > longest:
+            raise InputError(f"{field}: {_too_long(length, info.window, info.window - longest)}")
+    past = production * 5 // 4
+    lengths = spec.lengths or ([production] if spec.preset else [_SHORTEST_PUBLISHED, production, past])
+    lengths = sorted({length for length in lengths if length <= longest})
+    if production not in lengths:
+        draft.plan.warnings.append(f"ruler.lengths leaves out the production length, {show_length(production)}.")
+    if lengths[-1] <= production and draft.plan.gate.ruler_headroom is not None:
+        why = f"the window is {show_length(info.window)}" if past > longest else "no longer length was asked for"
+        draft.plan.not_tested.append(f"Headroom past {show_length(production)}: {why}.")
+    return lengths
+
+
+def _beyond_length(plan: RulerPlan) -> int:
+    """A v1 length includes the reply. A v2 length bounds the prompt alone."""
+    if plan.tasks[0].version == "v1":
+        return 0
+    return plan.reserve_tokens + (plan.output_tokens or max(task.output_tokens for task in plan.tasks))
+
+
+def _too_long(length: int, window: int, beyond: int) -> str:
+    reply = f" with the {beyond:,} tokens that RULERv2 keeps for the reply (ruler.output_tokens)" if beyond else ""
+    return (
+        f"{show_length(length)}{reply} is past the model's window of {show_length(window)} tokens; "
+        "lower it, or serve the model with a larger window (--max-model-len in vLLM)"
+    )
+
+
+def _try_out(draft: Draft, plan: RulerPlan, info: ModelInfo) -> None:
+    """Make a sample of each task at the shortest length, and record how samples are made."""
+    options = options_for(draft.service, plan)
+    with field_named("model"):
+        tokenizer = draft.models["model"].tokenizer()
+    with field_named("ruler"):
+        ruler.check_data(plan.tasks, options)
+    with field_named("ruler.lengths"):
+        for task in plan.tasks:
+            ruler.make_sample(task, plan.lengths[0], 0, tokenizer, options)
+    provenance = ruler.provenance(plan.tasks, options)
+    plan.labels = list(_departures(plan))
+    plan.method = {
+        **provenance,
+        "model": info.name,
+        "server": " ".join(filter(None, (info.server, info.version))),
+        "tokenizer": tokenizer.name,
+        "variants": [task.model_dump(mode="json") for task in plan.tasks if task.variant],
+        "output_tokens": "window" if plan.fill_window else plan.output_tokens,
+        **plan.model_dump(include={"mode", "temperature", "top_p"}),
+    }
+
+
+def _departures(plan: RulerPlan) -> Iterator[str]:
+    if variants := [task.name for task in plan.tasks if task.variant]:
+        yield f"Variants of the published tasks: {', '.join(variants)}."
+    if plan.tasks[0].version == "v1" and plan.prefix not in ("prefill", "base"):
+        yield f"The answer prefix mode is {plan.prefix}, where the leaderboard's is prefill."
+    if (plan.temperature, plan.top_p) != (0, 1):
+        yield f"Sampled at temperature {plan.temperature:g} and top_p {plan.top_p:g}, where the leaderboard is greedy."
+    if plan.output_tokens or plan.fill_window:
+        yield "The output limit is not the published one."
+
+
+def _work(plan: RulerPlan, model: Binding) -> Iterator[Work]:
+    """Samples of one task and length stay together and in order, since their prompts begin alike."""
+    for length in plan.lengths:
+        size = max(1, min(_UNIT_SAMPLES, _UNIT_TOKENS // length))
+        for task in plan.tasks:
+            for first in range(0, plan.samples, size):
+                indices = range(first, min(first + size, plan.samples))
+                keys = [sample_key(task.name, length, index) for index in indices]
+                payload = {"task": task.name, "length": length, "indices": list(indices)}
+                yield Work("ruler", model.queue("gpu"), model.lane, model.cap, keys, payload)
+
+
+def _estimate(draft: Draft, plan: RulerPlan) -> None:
+    estimate = draft.plan.estimate
+    for task in plan.tasks:
+        reply = (plan.output_tokens or task.output_tokens) + plan.reserve_tokens
+        for length in plan.lengths:
+            estimate.requests += plan.samples
+            estimate.prompt_tokens += plan.samples * (length - reply if task.version == "v1" else length)
+            estimate.completion_tokens += plan.samples * reply

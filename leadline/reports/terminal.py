@@ -1,0 +1,58 @@
+"""A result in a terminal. The verdict comes last, where the eye lands."""
+
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from leadline.jobs.shapes import JobView
+from leadline.reports.outline import Section, decision, headline, outline, printable
+
+_COLOURS = {
+    **dict.fromkeys(("ship", "pass"), "bold green"),
+    **dict.fromkeys(("fix", "fail", "failed"), "bold red"),
+    **dict.fromkeys(("inconclusive", "unclear", "unmeasured"), "bold yellow"),
+}
+_WIDTH_IN_A_LOG = 120
+
+
+def open_console() -> Console:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_IN_A_LOG
+    return console
+
+
+def print_job(console: Console, job: JobView) -> None:
+    console.print(Text(f"{job.name} ({job.id})", "bold"))
+    print_sections(console, [*outline(job), *decision(job)])
+    word, why = headline(job)
+    label = "Verdict" if job.verdict else "Status"
+    console.print(Text.assemble("\n", (f"{label}: {word}", _COLOURS.get(word, "bold")), "\n", printable(why)))
+    if job.langfuse_url:
+        console.print(f"Traces: {job.langfuse_url}", soft_wrap=True)
+
+
+def print_sections(console: Console, sections: Iterable[Section]) -> None:
+    for section in sections:
+        console.print(Text(f"\n{printable(section.title)}", "bold"))
+        if section.table:
+            console.print(table_of(section.table))
+        notes = Table.grid(padding=(0, 1), pad_edge=True)
+        notes.add_column()
+        notes.add_column(overflow="fold")
+        for note in section.notes:
+            notes.add_row("-", Text(printable(note)))
+        console.print(notes)
+
+
+def table_of(rows: list[list[str]]) -> Table:
+    """The first row is the header."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in rows[0]:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*(Text(printable(cell), _COLOURS.get(cell, "")) for cell in row))
+    return table

@@ -1,0 +1,1 @@
+"""From per-sample scores to figures, and the shape of a result."""

@@ -1,0 +1,191 @@
+"""A job as a user writes it: the same shape in a file and in the body of POST /v1/jobs."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from leadline.endpoints import ModelEndpoint, RagEndpoint
+from leadline.errors import InputError
+from leadline.gate.thresholds import Gate
+from leadline.shapes import Length, Name, Shape, parse, suggest
+from leadline.userfiles import expand, read_yaml
+from rag_eval.retrieval import PipelineSettings
+from ruler.prompt import PrefixMode
+
+FILE_FIELDS = (("rag", "dataset"), ("rag", "corpus"), ("rag", "answers"), ("ruler", "haystack"))
+METRIC_GROUPS = {
+    "citations": (
+        "citation_miss_rate",
+        "quote_miss_rate",
+        "pointer_miss_rate",
+        "wrong_source_rate",
+        "prose_quote_miss_rate",
+        "uncited_rate",
+    ),
+    "spans": ("span_recall", "span_precision", "hit_rate", "mrr", "ndcg", "cited_span_overlap"),
+    "faithfulness": ("faithfulness",),
+    "citation_support": ("citation_precision", "citation_recall"),
+    "context_precision": ("context_precision",),
+    "context_recall": ("context_recall",),
+    "response_relevancy": ("response_relevancy",),
+}
+
+
+class LocalJudgeSpec(Shape):
+    """Settings for the local judge."""
+
+    entailment: str | None = None
+    threshold: float | None = Field(None, gt=0, lt=1)
+
+
+def _form(value: Any) -> str:
+    return "<name>" if isinstance(value, str) else "<inline>"
+
+
+def _judge_form(value: Any) -> str:
+    settings = isinstance(value, dict) and not value.keys() & ModelEndpoint.model_fields.keys()
+    return "<local>" if settings or isinstance(value, LocalJudgeSpec) else _form(value)
+
+
+_Named = Annotated[Name, Tag("<name>")]
+_InlineModel = Annotated[ModelEndpoint, Tag("<inline>")]
+ModelChoice = Annotated[_Named | _InlineModel, Discriminator(_form)]
+SystemChoice = Annotated[_Named | Annotated[RagEndpoint, Tag("<inline>")], Discriminator(_form)]
+JudgeChoice = Annotated[_Named | _InlineModel | Annotated[LocalJudgeSpec, Tag("<local>")], Discriminator(_judge_form)]
+TaskChoice = Annotated[_Named | Annotated[dict[str, Any], Tag("<inline>")], Discriminator(_form)]
+
+
+class RulerSpec(Shape):
+    suite: Literal["quick", "v1", "v2"] | None = None
+    tasks: list[TaskChoice] | None = Field(None, min_length=1, max_length=100)
+    lengths: list[Length] | None = Field(None, min_length=1, max_length=32)
+    samples: int = Field(20, ge=1, le=10_000)
+    mode: Literal["canonical"] = "canonical"
+    preset: Literal["ruler-128k"] | None = None
+    prefix: PrefixMode | None = None
+    seed: int = Field(42, ge=0, lt=2**31)
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, gt=0, le=1)
+    output_tokens: Length | None = None
+    haystack: str | None = None
+
+    @model_validator(mode="after")
+    def _one_choice_of_tasks(self) -> Self:
+        if self.suite and self.tasks:
+            raise ValueError("give `suite` or `tasks`, not both")
+        return self
+
+
+class RagSpec(Shape):
+    dataset: str | None = None
+    corpus: str | None = None
+    answers: str | None = None
+    endpoint: SystemChoice | None = None
+    repeats: int = Field(1, ge=1, le=20)
+    pipeline: PipelineSettings | None = None
+    metrics: list[str] | None = Field(None, min_length=1)
+    citation_style: Literal["markers", "quotes"] = "markers"
+
+    @property
+    def source(self) -> Literal["recorded", "endpoint", "pipeline"]:
+        return "recorded" if self.answers else "endpoint" if self.endpoint else "pipeline"
+
+    @field_validator("metrics")
+    @classmethod
+    def _known_metrics(cls, metrics: list[str] | None) -> list[str] | None:
+        for metric in metrics or ():
+            if metric not in METRIC_GROUPS:
+                raise ValueError(f"unknown metric '{metric}': {suggest(metric, METRIC_GROUPS)}")
+        return metrics
+
+    @field_validator("pipeline", mode="before")
+    @classmethod
+    def _known_pipeline_keys(cls, pipeline: Any) -> Any:
+        return Shape.refuse_unknown_keys(pipeline, PipelineSettings.model_fields)
+
+    @model_validator(mode="after")
+    def _one_source_of_answers(self) -> Self:
+        if sum(source is not None for source in (self.answers, self.endpoint, self.pipeline)) > 1:
+            raise ValueError("answers come from one place: keep one of `answers`, `endpoint` and `pipeline`")
+        if not self.dataset and not self.answers:
+            raise ValueError("give `dataset` (the questions), or `answers` that carry their questions")
+        if self.repeats > 1 and not self.endpoint:
+            raise ValueError("`repeats` asks a live system again, so it needs `endpoint`")
+        return self
+
+
+class JobSpec(Shape):
+    name: Name = "job"
+    model: ModelChoice | None = None
+    context_length: Length | None = None
+    ruler: RulerSpec | None = None
+    rag: RagSpec | None = None
+    judge: JudgeChoice | None = None
+    gate: Gate = Gate()
+    baseline: str | None = Field(None, pattern=r"^[^\x00]+$")
+    force_baseline: bool = False
+
+    @model_validator(mode="after")
+    def _has_what_it_needs(self) -> Self:
+        if not self.ruler and not self.rag:
+            raise ValueError("the job tests nothing: add `ruler: {suite: quick}`, a `rag` section, or both")
+        if self.asks_model and not self.model:
+            asker = "RULER" if self.ruler else "the built-in pipeline (as `rag` has no `answers` or `endpoint`)"
+            raise ValueError(f"model: this key is required by {asker}; give {{url, name}}, {{local}} or a name")
+        return self
+
+    @property
+    def asks_model(self) -> bool:
+        return bool(self.ruler or (self.rag and self.rag.source == "pipeline"))
+
+    def inline_endpoints(self) -> dict[str, ModelEndpoint | RagEndpoint]:
+        """The endpoints that are written out in the job, by the field that holds each."""
+        choices = {"model": self.model, "judge": self.judge, "rag.endpoint": self.rag and self.rag.endpoint}
+        return {role: choice for role, choice in choices.items() if isinstance(choice, ModelEndpoint | RagEndpoint)}
+
+    def files(self) -> dict[tuple[str, str], str]:
+        """Each path or upload id, by its section and key."""
+        values = {field: getattr(getattr(self, field[0]), field[1], None) for field in FILE_FIELDS}
+        return {field: value for field, value in values.items() if value is not None}
+
+    def with_files(self, files: dict[tuple[str, str], str]) -> Self:
+        spec = self.model_copy(deep=True)
+        for (section, key), value in files.items():
+            setattr(getattr(spec, section), key, value)
+        return spec
+
+    def public(self) -> dict[str, Any]:
+        """What was written, less the secrets."""
+        data = self.model_dump(mode="json", exclude_unset=True)
+        return with_endpoints(data, {role: endpoint.public() for role, endpoint in self.inline_endpoints().items()})
+
+
+def with_endpoints(data: dict[str, Any], endpoints: dict[str, Any]) -> dict[str, Any]:
+    """A job's data with its inline endpoints replaced."""
+    data = data | {role: endpoint for role, endpoint in endpoints.items() if role != "rag.endpoint"}
+    if "rag.endpoint" in endpoints:
+        data["rag"] = data["rag"] | {"endpoint": endpoints["rag.endpoint"]}
+    return data
+
+
+def load_job(path: Path) -> JobSpec:
+    """Read a user's own job file: `${VAR}` is expanded, and paths are made absolute."""
+    data = expand(read_yaml(path), str(path))
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: a job is a set of keys, such as `name`, `model`, `ruler` and `rag`")
+    spec = parse(JobSpec, {"name": path.stem} | data, str(path))
+    folder = path.resolve().parent
+    spec = spec.with_files({field: _existing(folder, value, field) for field, value in spec.files().items()})
+    for endpoint in spec.inline_endpoints().values():
+        endpoint.anchor(folder)
+    if spec.baseline and (folder / spec.baseline).is_file():
+        spec.baseline = str(folder / spec.baseline)
+    return spec
+
+
+def _existing(folder: Path, value: str, field: tuple[str, str]) -> str:
+    path = folder / Path(value).expanduser()
+    if not value or not path.exists():
+        raise InputError(f"{'.'.join(field)}: {path} does not exist; paths are relative to the job's file")
+    return str(path)

@@ -1,0 +1,1 @@
+"""Webhooks, signed and delivered from the outbox."""

@@ -1,0 +1,89 @@
+import logging
+import os
+import signal
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    """No test sees the developer's settings, or leaves a handler behind."""
+    for name in list(os.environ):
+        if name.startswith(("LEADLINE_", "LANGFUSE_", "OTEL_")) and name != "LEADLINE_TEST_DATA":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LEADLINE_HOME", str(tmp_path / ".leadline"))
+    monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, on_terminate)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.servers import Postgres
+
+    server = Postgres()
+    server.start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def redis():
+    from tests.servers import Redis
+
+    server = Redis()
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def service(monkeypatch, tmp_path):
+    """On SQLite. Its settings are in the environment too, so commands and child processes share its store."""
+    from leadline.service import open_service
+    from tests.driving import KEY
+
+    monkeypatch.setenv("LEADLINE_API_KEY", KEY)
+    monkeypatch.setenv("LEADLINE_OUTBOUND_HOSTS", "127.0.0.1")
+    monkeypatch.setenv("LEADLINE_ENDPOINTS", str(tmp_path / "endpoints.yaml"))
+    opened = open_service()
+    yield opened
+    opened.db.engine.dispose()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_service(request, monkeypatch):
+    """The same, once on each database."""
+    if request.param == "postgres":
+        monkeypatch.setenv("LEADLINE_DATABASE_URL", request.getfixturevalue("postgres").new_database())
+    return request.getfixturevalue("service")
+
+
+@pytest.fixture
+def model():
+    from tests.standins.model_server import ModelServer
+
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def http(service):
+    """A client of the API, with an admin key, and an embedded driver behind it."""
+    from fastapi.testclient import TestClient
+
+    from api.app import create_app
+    from tests.driving import AUTH
+    from workers.embedded import EmbeddedDriver
+
+    with TestClient(create_app(EmbeddedDriver(service)), headers=AUTH) as client:
+        yield client
+
+
+@pytest.fixture
+def processes(tmp_path):
+    from tests.driving import Processes
+
+    with Processes(tmp_path) as started:
+        yield started

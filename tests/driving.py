@@ -1,0 +1,118 @@
+"""Ways to drive Leadline in a test: in this process, through its command, or as real processes."""
+
+import io
+import os
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import httpx
+
+from api.cli.main import main
+from leadline.jobs.create import create_job
+from leadline.jobs.views import view_job
+from leadline.shapes import parse
+from leadline.spec import JobSpec
+from tests.servers import free_port, wait_for
+from workers.embedded import EmbeddedDriver
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+KEY = "test-admin-key"
+AUTH = {"Authorization": f"Bearer {KEY}"}
+RECORDED = {
+    "dataset": str(EXAMPLES / "questions.jsonl"),
+    "corpus": str(EXAMPLES / "corpus"),
+    "answers": str(EXAMPLES / "answers.jsonl"),
+    "metrics": ["citations", "spans"],
+}
+PIPELINE = {key: value for key, value in RECORDED.items() if key != "answers"} | {"pipeline": {"retriever": "bm25"}}
+
+
+def ruler_job(model, **ruler):
+    """A small job's data, for a simulated server."""
+    return {"model": {"url": model.url}, "context_length": "2K", "ruler": {"lengths": ["2K"], "samples": 2} | ruler}
+
+
+def make_job(service, data, **options):
+    return create_job(service, parse(JobSpec, data), trusted=True, **options)
+
+
+def look(service, job_id):
+    return service.db.look(lambda session: view_job(session, job_id, scores=True))
+
+
+def finish(service, job_id):
+    driver = EmbeddedDriver(service, job_id)
+    driver.start()
+    try:
+        wait_for(lambda: not look(service, job_id).is_open, what="the job to end")
+    finally:
+        driver.stop(abort=True)
+    return look(service, job_id)
+
+
+def run_job(service, data):
+    return finish(service, make_job(service, data).id)
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+
+def command(*arguments):
+    """Run `leadline ...` in this process, which saves its start-up time."""
+    out, err = io.StringIO(), io.StringIO()
+    with patch.object(sys, "argv", ["leadline", *map(str, arguments)]), redirect_stdout(out), redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as stopped:
+            return Ran(stopped.code or 0, out.getvalue(), err.getvalue())
+    raise AssertionError("the command did not exit")
+
+
+class Processes:
+    """Real `leadline` processes, each with a log file in `folder`. All are killed when the block ends."""
+
+    def __init__(self, folder):
+        self.folder, self._started = folder, []
+
+    def start(self, *arguments, **environment):
+        log = self.folder / f"{len(self._started)}-{arguments[0]}.log"
+        with log.open("w") as output:
+            line = [sys.executable, "-m", "api.cli", *map(str, arguments)]
+            process = subprocess.Popen(
+                line, stdout=output, stderr=output, cwd=self.folder, env=os.environ | environment
+            )
+        process.log = log
+        self._started.append(process)
+        return process
+
+    def serve(self, port=None, **environment):
+        """The process has the service's address in `.url`."""
+        port = port or free_port()
+        process = self.start("serve", "--port", port, **environment)
+        process.url, process.port = f"http://127.0.0.1:{port}", port
+        wait_for(lambda: _is_up(process), what="the API")
+        return process
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            process.kill()
+            process.wait()
+
+
+def _is_up(process):
+    assert process.poll() is None, process.log.read_text()
+    try:
+        return httpx.get(f"{process.url}/healthz").is_success
+    except httpx.TransportError:
+        return False

@@ -1,0 +1,73 @@
+"""What the embedded and the Celery driver have in common: they differ only in how a unit's id reaches a worker."""
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from leadline.service import Service
+from leadline.store.database import UNREACHABLE, first_line
+from leadline.store.dispatch import choose_units
+from leadline.store.tables import Unit
+
+log = logging.getLogger(__name__)
+
+
+class Driver(ABC):
+    default_cap: int | None = None
+    """For units that call no endpoint."""
+
+    def __init__(self, service: Service, job_id: str | None = None) -> None:
+        """With `job_id` it serves that job alone."""
+        self.service, self.job_id = service, job_id
+        self.draining = threading.Event()
+        """Set to stop after the samples in hand."""
+        self.aborting = threading.Event()
+        """Set to drop those too."""
+        self._loops: list[threading.Thread] = []
+
+    @abstractmethod
+    def send(self, unit: Unit) -> None: ...
+
+    @abstractmethod
+    def start(self) -> None:
+        """Begin the background work that a process which makes jobs owes them."""
+
+    def check(self) -> None:  # noqa: B027 - only a driver with a broker has anything to check
+        """Raise an InputError if units could not be sent just now."""
+
+    def stop(self, *, abort: bool = False) -> None:
+        self.draining.set()
+        if abort:
+            self.aborting.set()
+        for loop in self._loops:
+            loop.join(timeout=1 if abort else 30)
+
+    def dispatch(self) -> None:
+        """Send the units that there is room for. It never raises: the next tick makes up for a failure."""
+        if self.draining.is_set():
+            return
+        try:
+            with self.service.db.write() as session:
+                units = choose_units(session, self.service.settings.lease_seconds, self.job_id, self.default_cap)
+            for unit in units:
+                self.send(unit)
+        except Exception as error:
+            log.warning("Units could not be sent, and will be shortly: %s", first_line(error))
+
+    def every(self, seconds: float, work: Callable[[], object], name: str) -> None:
+        """Run `work` on a thread until the driver stops; at once again while it returns true."""
+
+        def loop() -> None:
+            busy: object = True
+            while not self.draining.wait(0 if busy else seconds):
+                busy = False
+                try:
+                    busy = work()
+                except UNREACHABLE as error:
+                    log.warning("The database did not answer the %s: %s", name, first_line(error))
+                except Exception:
+                    log.exception("The %s failed, and will run again", name)
+
+        self._loops.append(threading.Thread(target=loop, name=name, daemon=True))
+        self._loops[-1].start()

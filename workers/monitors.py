@@ -1,0 +1,7 @@
+"""The periodic work of monitors."""
+
+from workers.driver import Driver
+
+
+def start(driver: Driver) -> None:
+    pass

@@ -1,0 +1,99 @@
+"""Runs one unit under its lease, whichever driver delivered it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from sqlmodel import Session
+
+from leadline.jobs.finish import end_unit
+from leadline.jobs.records import lost_samples
+from leadline.models.base import ModelError
+from leadline.planning.draft import USER_FAULTS
+from leadline.store import leases
+from leadline.store.database import UNREACHABLE
+from leadline.store.leases import LeaseLostError
+from rag_eval.judges.base import Failure
+from workers.driver import Driver
+from workers.units.answer import run_answer
+from workers.units.ruler import run_ruler
+from workers.units.run import Run, StoppedError
+from workers.units.score import run_score
+from workers.units.strikes import strike
+
+log = logging.getLogger(__name__)
+
+KINDS: dict[str, Callable[[Run], None]] = {"ruler": run_ruler, "answer": run_answer, "score": run_score}
+_RENEW_SECONDS = 2
+
+
+def run_unit(driver: Driver, unit_id: int) -> None:
+    service = driver.service
+    if driver.draining.is_set():
+        return
+    claimed = service.db.persist(lambda session: leases.claim(session, unit_id, service.settings.lease_seconds))
+    if claimed is None:
+        return
+    run = Run(service, *claimed, draining=driver.draining)
+    with _renewed(run, driver.aborting), suppress(LeaseLostError):
+        # Claiming made room in the queue for another unit.
+        driver.dispatch()
+        _work(run)
+    driver.dispatch()
+
+
+def _work(run: Run) -> None:
+    try:
+        KINDS[run.unit.kind](run)
+    except LeaseLostError:
+        raise
+    except USER_FAULTS as error:
+        # Trying again would not help: this worker lacks an endpoint, a model or some data.
+        run.save(*lost_samples(run.service.db, run.plan, run.unit, Failure(kind="worker_setup", message=str(error))))
+    except Exception as error:
+        if isinstance(error, StoppedError) or (isinstance(error, ModelError) and error.kind == "stopped"):
+            run.service.db.persist(lambda session: run.lease.renew(session, state="waiting"))
+            return
+        log.exception("Unit %s crashed", run.unit.id, extra={"job": run.job.id})
+        run.service.db.persist(partial(_strike, run=run, cause=type(error).__name__))
+        return
+    run.service.db.persist(lambda session: _end(session, run))
+
+
+def _end(session: Session, run: Run) -> None:
+    job = leases.lock_job(session, run.job.id)
+    run.lease.renew(session)
+    end_unit(session, job, run.lease.unit_id)
+
+
+def _strike(session: Session, run: Run, cause: str) -> None:
+    job = leases.lock_job(session, run.job.id)
+    run.lease.renew(session)
+    strike(run.service.db, session, job, run.lease.unit_id, f"it raised {cause}; the worker's log has the details")
+
+
+@contextmanager
+def _renewed(run: Run, aborting: threading.Event) -> Iterator[None]:
+    """Keep the lease alive, and stop the unit's requests as soon as it is lost."""
+    over = threading.Event()
+
+    def renew() -> None:
+        interval, renewed = min(_RENEW_SECONDS, run.lease.seconds / 4), time.monotonic()
+        while not over.wait(0.25) and not aborting.is_set():
+            if time.monotonic() - renewed >= interval:
+                try:
+                    with suppress(*UNREACHABLE), run.service.db.write() as session:
+                        run.lease.renew(session)
+                except LeaseLostError:
+                    break
+                renewed = time.monotonic()
+        run.stop.set()
+
+    threading.Thread(target=renew, name=f"lease-{run.unit.id}", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

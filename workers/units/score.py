@@ -1,0 +1,91 @@
+"""Scores a few answers: citations, spans and the judge."""
+
+from typing import Any
+
+from leadline import judging
+from leadline.jobs.records import rag_facts, rag_sample
+from leadline.models.base import Reply, Request
+from leadline.planning.draft import USER_FAULTS
+from leadline.planning.inputs import load_answers, load_corpus, load_questions
+from leadline.planning.shapes import RagPlan
+from leadline.results.facts import RagFacts
+from leadline.spec import METRIC_GROUPS, LocalJudgeSpec
+from leadline.store.blobs import Cache
+from rag_eval.judges.base import Failure, Judgement
+from rag_eval.records import Answer, Question, Usage
+from rag_eval.scoring import Scored, failure_cause, score_answer
+from workers.units import patience
+from workers.units.run import Run
+
+_NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
+_UNPLACED = Failure(
+    kind="unplaced_contexts",
+    message="Retrieval could not be scored, as a context could not be placed in the documents. Give rag.corpus, and "
+    "contexts with their full text or with `document` and `start`.",
+)
+
+
+def run_score(run: Run) -> None:
+    plan = run.plan.rag
+    assert plan
+    questions, stored = load_questions(run.service.db, plan.questions_id), run.stored()
+    for key, index in run.each("questions", skip={key for key, sample in stored.items() if sample.done}):
+        question = questions[index]
+        facts, detail = rag_facts(question), {"question": question.model_dump(mode="json")}
+        if plan.answers_id:
+            answer = load_answers(run.service.db, plan.answers_id)[index]
+        else:
+            answer = Answer.model_validate(stored[key].detail["answer"])
+            facts.cut_off = stored[key].facts.get("cut_off", False)
+        if answer:
+            detail |= _score(run, plan, question, answer, facts)
+        else:
+            facts.problem = _NO_ANSWER
+        run.save(rag_sample(run.job.id, key, index, facts, detail))
+
+
+def _score(run: Run, plan: RagPlan, question: Question, answer: Answer, facts: RagFacts) -> dict[str, Any]:
+    """Fill in the facts, and return what else a reader of the sample wants to see."""
+    scored = score_answer(question, answer, load_corpus(run.service.db, plan.corpus_id), plan.quotes_are_citations)
+    judgement, facts.judge_usage = _judge(run, plan, question, answer)
+    facts.scores = {name: score for name, score in (scored.scores | judgement.scores).items() if name in plan.metrics}
+    facts.ratios = {name: counts for name, counts in scored.ratios.items() if name in plan.metrics}
+    facts.failures = judgement.failures | _span_failures(plan, question, scored)
+    facts.warnings, facts.strata = judgement.warnings, scored.strata
+    facts.cause = failure_cause(scored, judgement.scores.get("faithfulness"))
+    facts.latency_ms, facts.usage = answer.latency_ms, answer.usage
+    return {
+        "answer": answer.model_dump(mode="json", exclude_unset=True),
+        **scored.model_dump(mode="json", include={"citations", "gold", "abstained"}),
+        **judgement.model_dump(mode="json", include={"claims", "risk"}),
+    }
+
+
+def _span_failures(plan: RagPlan, question: Question, scored: Scored) -> dict[str, Failure]:
+    if "span_recall" not in plan.metrics or not question.spans or "span_recall" in scored.scores:
+        return {}
+    return {name: _UNPLACED for name in METRIC_GROUPS["spans"] if name not in scored.scores}
+
+
+def _judge(run: Run, plan: RagPlan, question: Question, answer: Answer) -> tuple[Judgement, Usage | None]:
+    """Whatever becomes of the judge, the scores that need none are kept."""
+    if not plan.judged:
+        return Judgement(), None
+    replies: list[Reply] = []
+
+    def complete(request: Request) -> Reply:
+        replies.append(patience.complete(run, "judge", model, request))
+        return replies[-1]
+
+    try:
+        if "judge" in run.plan.bindings:
+            model = run.model("judge")
+            judge = judging.ragas_judge(model, Cache(run.service.db), complete)
+        else:
+            settings = plan.local_judge or LocalJudgeSpec()
+            judge = judging.open_judge(None, settings.entailment, settings.threshold)
+        gold = None if question.type == "unanswerable" else question.answer
+        judgement = judge.judge([answer], [gold], plan.judged)[0]
+    except USER_FAULTS as error:
+        judgement = Judgement(failures=dict.fromkeys(plan.judged, Failure(kind="judge_setup", message=str(error))))
+    return judgement, run.usage("judge", *replies) if replies else None
