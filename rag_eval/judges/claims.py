@@ -23,16 +23,21 @@ _SOURCE = (
 )
 _SAYS = (
     r"(?:state|say|mention|suggest|note|explain|indicate|describe|discuss|highlight|clarif(?:y|ie)|confirm|add|show"
-    r"|emphasi[sz]e|report|specif(?:y|ie)|provide|detail|list)s?"
+    r"|emphasi[sz]e|report|specif(?:y|ie)|provide|detail|list)(?:e?s)?"
 )
 _TOLD = r"(?:stated|mentioned|described|noted|suggested|explained|indicated|outlined|shown|provided)"
 _CONNECTIVE = (
     r"(?:additionally|also|however|therefore|furthermore|moreover|overall|finally|thus|so|in (?:summary|conclusion"
     r"|short|addition|contrast)|on the other hand|for (?:example|instance)|alternatively|similarly|sure|certainly)"
 )
+_LACK = (
+    r"(?:(?:(?:they|it) )?do(?:es)?(?: not|n['’]t) (?:\w+ly )?(?:provide|give|offer|contain|include)"
+    r"|there(?: is|['’]s) (?:no|little|limited|not enough)) (?:\w+ ){0,3}(?:information|instructions|details)\b[^,;]*"
+)
 _FRAMING = re.compile(
+    rf",? (?:but|although|though) {_LACK}$|"
     rf"\(\s*(?:see |from )?{_NOUN} \d[^()]{{0,40}}\)"
-    rf"|,? ?(?:\b(?<!are )(?<!is )(?:based (?:solely )?on|according to|as per|as {_TOLD} in)) {_SOURCE},?"
+    rf"|,? ?(?:\b(?:(?<!are )(?<!is )based (?:solely )?on|according to|as per|as {_TOLD} in)) {_SOURCE},?"
     rf"|\b(?:{_TOLD} )?(?:in|from) {_NUMBERED},?|\b{_NUMBERED}(?: also)? {_SAYS}\b(?: that\b|[,:])?"
     rf"|^(?:in|from) {_SOURCE},(?: it (?:{_SAYS}|is {_TOLD}) that)?"
     rf"|^{_SOURCE}(?: (?:also|further|\w+ly))? {_SAYS}\b(?: that\b|[,:]|(?: \w+)? (?:information|instructions) \w+)?"
@@ -51,7 +56,7 @@ _COURTESY = re.compile(
 )
 # What the sources lack, and advice to ask elsewhere, are remarks on the answer that no source could support.
 _REMARK = re.compile(
-    r"(?:there is|there['’]s) (?:no|little|limited|not enough) (?:\w+ )?information\b[^,;]*"
+    rf"{_LACK}"
     r"|[^,;]*\b(?:is|are|was|were) not (?:explicitly |clearly |directly )?(?:mentioned|specified|stated)\W*"
     r"|(?:an?|the) (?:\w+ )?answer (?:cannot|can['’]t) be \w+[^,;]*"
     r"|(?:please|it(?: is|['’]s| would be| may be) (?:always )?(?:best|recommended|advisable|important|necessary) to)"

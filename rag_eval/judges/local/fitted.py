@@ -16,9 +16,10 @@ class Weights(Record):
     faults: dict[str, dict[str, float]]
 
     def support(self, signals: Mapping[str, float]) -> float:
+        """The likelier fault decides: both models read the same entailment score, so they are not independent."""
         terms = {"bias": 1.0, **signals}
         odds = (sum(weight * terms[name] for name, weight in fault.items()) for fault in self.faults.values())
-        return math.prod(1 / (1 + math.exp(each)) for each in odds)
+        return 1 / (1 + math.exp(max(odds)))
 
 
 @cache

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cache, partial
 
 from rag_eval.errors import DataError
 from rag_eval.judges import citation_support
@@ -63,15 +63,11 @@ def judge_answer(answer: Answer, metrics: Collection[str], weights: Weights, ent
     if not wanted or is_abstention(answer.answer):
         return Judgement()
     judgement = Judgement(warnings=textless_warnings(answer))
-    known: dict[tuple[str, str], float] = {}
-
-    def entails_once(premise: str, hypothesis: str) -> float:
-        if (premise, hypothesis) not in known:
-            known[premise, hypothesis] = entails(premise, hypothesis)
-        return known[premise, hypothesis]
+    # A claim and its citation often come to the same premise.
+    entails = cache(entails)
 
     def weigh(claim: Statement, sources: Sources) -> Claim:
-        return _weigh(answer, claim, signals.read(claim, answer.question or "", sources, entails_once), weights)
+        return _weigh(answer, claim, signals.read(claim, answer.question or "", sources, entails), weights)
 
     def supports(claim: Statement, contexts: Sequence[Context]) -> bool:
         return weigh(claim, Sources(contexts)).supported

@@ -1,8 +1,9 @@
 """What the words of a claim and the entailment model say about its support."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rag_eval.judges.base import Evidence
 from rag_eval.judges.claims import Statement
@@ -34,20 +35,23 @@ def read(claim: Statement, question: str, sources: Sources, entails: Entails) ->
     if not found.premise:
         return None
     new = _new_words(claim.text, found.neighbourhood)
-    share = len(new) / (len(set(own)) + 2)
-    # What the question supplied is not the answer's invention.
+    # What the question supplied is not the answer's invention, and "one" is seldom a figure.
     invented = {stem: word for stem, word in new.items() if stem not in asked}
-    numbers = [word for stem, word in invented.items() if stem[0].isdigit() and word.lower() != "one"]
-    names = [word for word in tokens(claim.text)[1:] if word[0].isupper() and term(word) in invented]
-    doubt = -max(-_CERTAIN, min(_entailment(claim, found, entails), _CERTAIN)) / _CERTAIN
-    negated = found.best is not None and (NOT in own) != (NOT in found.best.terms)
+    words = tokens(claim.text)
+    figures = {stem: word for word in words if (stem := term(word))[:1].isdigit()}
+    figures = {stem: word for stem, word in figures.items() if stem not in asked and word.lower() != "one"}
+    numbers = [word for stem, word in figures.items() if stem in invented]
+    names = [word for word in words[1:] if word[0].isupper() and len(word) > 2 and term(word) in invented]
     signals = {
-        "new_share": share,
+        "new_share": len(new) / (len(set(own)) + 2),
         "new_count": math.log1p(len(invented)),
+        # A contradiction needs only one new word.
+        "more_new": math.log(max(len(invented), 1)),
         "new_number": float(bool(numbers)),
         "new_name": float(bool(names)),
-        "negation": float(negated),
-        "doubt": doubt,
+        "moved_number": float(_is_moved(figures.keys(), own, found.neighbourhood)),
+        "negation": float(_flips(own, found.premise)),
+        "doubt": -max(-1, min(_entailment(claim, found, entails) / _CERTAIN, 1)),
     }
     return Reading(signals, found.best.place if found.best else None, _reason(numbers + names, list(invented.values())))
 
@@ -61,6 +65,27 @@ def _new_words(text: str, near: list[Piece]) -> dict[str, str]:
 
 def _clipped(stem: str) -> str:
     return stem if stem[0].isdigit() else stem[:_PREFIX]
+
+
+def _is_moved(figures: Collection[str], claim: Sequence[str], near: list[Piece]) -> bool:
+    """Whether a figure has neither of the neighbouring words that it has in the evidence."""
+    known = {pair for piece in near for pair in pairwise(piece.terms)}
+    placed = {stem for pair in pairwise(claim) if pair in known for stem in pair}
+    return len(claim) > 1 and not placed.issuperset(figures)
+
+
+def _flips(claim: Sequence[str], premise: list[Piece]) -> bool:
+    """Whether a word that one side negates stands on the other side only without a negation."""
+    ours, theirs = _polarities([claim]), _polarities([piece.terms for piece in premise])
+    return any(ours[stem].isdisjoint(theirs[stem]) for stem in ours.keys() & theirs.keys())
+
+
+def _polarities(sentences: Sequence[Sequence[str]]) -> dict[str, set[bool]]:
+    negated: dict[str, set[bool]] = {}
+    for stems in sentences:
+        for before, stem in pairwise(["", *stems]):
+            negated.setdefault(stem, set()).add(before == NOT)
+    return negated
 
 
 def _entailment(claim: Statement, found: Found, entails: Entails) -> float:
