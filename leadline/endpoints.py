@@ -21,6 +21,7 @@ _HIDDEN = "***"
 _SECRET_NAME = re.compile(r"key|token(?!s)|secret|pass|pwd|auth|credential|sig|session|cookie", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r".{0,3}|[a-z_]{4,8}|\{\w+\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_MODEL_URL = re.compile(r"(\w+://)?[^/]*/?|.*/(v\d\w*|openai|completions)/?")
 _OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection"}
 # Leadline sets these for each request, or they would change what is measured without a trace.
 _OWN_FIELDS = {"model", "messages", "prompt", "stream", "n", "max_tokens", "max_completion_tokens", "temperature"} | {
@@ -229,7 +230,7 @@ _KINDS = {ModelEndpoint: "a model", RagEndpoint: "a RAG system"}
 
 def endpoint_kinds(path: Path) -> dict[str, type[ModelEndpoint] | type[RagEndpoint]]:
     """The names in a file and what each seems to be, with no variable filled in. A missing file is empty."""
-    return {name: _kind(entry) or ModelEndpoint for name, entry in _entries(path).items()}
+    return {name: _kind(entry) or _kind_by_url(entry) for name, entry in _entries(path).items()}
 
 
 def load_endpoints(path: Path) -> dict[str, ModelEndpoint | RagEndpoint]:
@@ -263,3 +264,8 @@ def _kind(entry: object) -> type[ModelEndpoint] | type[RagEndpoint] | None:
     """None when its keys would suit either."""
     keys = set(entry) - set(Endpoint.model_fields) if isinstance(entry, dict) else set()
     return next((kind for kind in (RagEndpoint, ModelEndpoint) if keys & set(kind.model_fields)), None)
+
+
+def _kind_by_url(entry: object) -> type[ModelEndpoint] | type[RagEndpoint]:
+    url = str(entry.get("url", "")) if isinstance(entry, dict) else ""
+    return ModelEndpoint if _MODEL_URL.fullmatch(url.partition("?")[0]) else RagEndpoint

@@ -86,8 +86,8 @@ def _parse_yaml(text: str) -> object:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
-        line = [*text.split("\n"), ""][number]
-        raise InputError(f"line {number + 1}: {_yaml_cause(error, line)}") from None
+        near = "\n".join(text.split("\n")[max(number - 1, 0) : number + 1])
+        raise InputError(f"line {number + 1}: {_yaml_cause(error, near)}") from None
     except yaml.reader.ReaderError as error:
         number = text.count("\n", 0, error.position)
         raise InputError(f"line {number + 1}: there is a control character; save the file as UTF-8 text") from None
@@ -97,13 +97,17 @@ def _parse_yaml(text: str) -> object:
         raise InputError("a value does not fit its !! tag, or is too long a number") from None
 
 
-def _yaml_cause(error: yaml.MarkedYAMLError, line: str) -> str:
+def _yaml_cause(error: yaml.MarkedYAMLError, near: str) -> str:
     problem = error.problem or "this is not valid YAML"
     if "\\t" in problem:
         return "YAML does not allow a tab here; use spaces"
+    if "\xa0" in near:
+        return "this line or the one before holds a no-break space, as pasted from a web page; type a plain one"
+    if "```" in near:
+        return "remove the ``` lines of the Markdown code fence"
     if "alias" in problem or "tag" in problem:  # the parser's words would repeat the value, which may be a secret
         return "put quotes around a value that starts with * or !"
-    if "unhashable" in problem or re.search(r"\$\{|\{question\}|\[\*\]", line):
+    if "unhashable" in problem or re.search(r"\$\{|\{question\}|\[\*\]", near):
         return f"{problem}; put quotes around a value that holds {{ }} or [ ]"
     return problem
 

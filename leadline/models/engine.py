@@ -1,7 +1,8 @@
 """Generation with transformers. Importing this module imports torch."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from inspect import signature
@@ -93,7 +94,8 @@ class Engine:
                     made.append(token)
                     if len(made) >= limit:
                         break
-                    logits = self._step([token], stop)
+                    with _without_onednn():
+                        logits = self._step([token], stop)
         except torch.OutOfMemoryError:
             self._cache = None
             raise ModelError("too_long", f"a prompt of {len(ids):,} tokens does not fit in memory") from None
@@ -130,6 +132,16 @@ class Engine:
 def _cpu_dtype() -> Any:
     """bfloat16 is the quicker where the processor has instructions for it, and far the slower elsewhere."""
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+@contextmanager
+def _without_onednn() -> Iterator[None]:
+    """For a single token its set-up costs more than it saves: torch's own kernels take 40% less time."""
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = before
 
 
 def _pick(logits: Any, request: Request, random: Any) -> int:

@@ -88,3 +88,9 @@ def test_no_secret_is_shown():
     assert not [
         secret for secret in secrets if secret in json.dumps(endpoint.public()) + repr(endpoint) + str(endpoint)
     ]
+
+
+@pytest.mark.parametrize(("route", "kind"), [("", ModelEndpoint), ("/v1/", ModelEndpoint), ("/v1/ask", RagEndpoint)])
+def test_a_bare_url_is_told_by_its_path(path, route, kind):
+    path.write_text(f"a: {{url: 'http://127.0.0.1:9{route}'}}")
+    assert type(load_endpoints(path)["a"]) is kind

@@ -36,6 +36,8 @@ def test_a_merged_key_may_be_overridden(read):
         ('{\n\t"a": 1,\n\t"a": 2}', "line 3: the key 'a' is given twice"),
         ("a:\n\tb: 1", "line 2: YAML does not allow a tab"),
         ("a: {key: ${KEY}}", "line 1: .*put quotes"),
+        ("a:\xa01\nb: 2", "line 2: .*no-break space"),
+        ("```yaml\na: 1\n```", "line 1: .*code fence"),
         ("key: *hunter2", r"line 1: put quotes around a value that starts with \* or !$"),
         ("a: !!python/object:os.getcwd []", "line 1"),
         (b"a: 1\nb: caf\xe9", "line 2: this is not UTF-8"),

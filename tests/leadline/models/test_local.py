@@ -13,10 +13,12 @@ ENDPOINT = ModelEndpoint(local="HuggingFaceTB/SmolLM2-135M-Instruct")
 
 def test_it_continues_an_answer_and_reuses_the_prompt():
     model = open_model(ENDPOINT)
-    text = "The tide is low. " * 50 + "The magic word is lantern. What is the magic word?"
-    prompt = Prompt([{"role": "user", "content": text}, {"role": "assistant", "content": "The magic word is"}])
-    first, second = (model.complete(Request(prompt, 3)) for _ in range(2))
-    assert "lantern" in first.text
+    text = "The tide is low. " * 50 + "The magic number for blue-fox is 482. What is the magic number for blue-fox?"
+    prompt = Prompt(
+        [{"role": "user", "content": text}, {"role": "assistant", "content": "The magic number for blue-fox is"}]
+    )
+    first, second = (model.complete(Request(prompt, 4)) for _ in range(2))
+    assert first.text == " 482"
     assert (second.text, second.cached_tokens) == (first.text, 256)
     assert first.prompt_tokens == model.tokenizer().count_prompt(prompt)
     assert model.describe().window == 8192
