@@ -203,6 +203,8 @@ class RagEndpoint(Endpoint):
                 raise ValueError(f"unknown key '{field}': {suggest(field, _RESPONSE_FIELDS)}")
             if field.startswith("context_") and "contexts" not in response:
                 raise ValueError(f"{field} needs contexts to be mapped too")
+            if len(path) > 500:
+                raise ValueError(f"{field}: a JSONPath may have at most 500 characters")
             try:
                 jsonpath.compile(path)
             except (jsonpath.JSONPathError, re.error, RecursionError):

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+import httpx
 import jsonpath
 
 from leadline.endpoints import RagEndpoint
+from leadline.errors import InputError
 from leadline.models.base import ModelError
 from leadline.models.connection import Connection
 from leadline.models.rag_reply import ReplyError, read_reply
@@ -18,6 +20,7 @@ from rag_eval.errors import DataError
 from rag_eval.records import Answer, Question
 
 _SLOT = re.compile(r"\{(question|id)\}")
+_COSTLY_PATH = re.compile(r"=~|(match|search)\s*\(|\.\..*\.\.|\$.*\$", re.DOTALL)
 _ELLIPSIS = re.compile(r"(\.\.\.|…|\[truncated)[\])]?\s*$")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’)\]]*\s*$")
 
@@ -26,6 +29,11 @@ class RagSystem:
     """Safe to share between threads."""
 
     def __init__(self, endpoint: RagEndpoint, *, guard: Guard | None = None, stop: threading.Event | None = None):
+        if guard and any(map(_COSTLY_PATH.search, endpoint.response.values())):
+            raise InputError(
+                "response: an API caller's JSONPath may not hold a regular expression, a second `$` or a second `..`, "
+                "which could run for hours; simplify it, or use an entry of endpoints.yaml"
+            )
         self._endpoint = endpoint
         self._connection = Connection(endpoint, guard, stop)
 
@@ -33,7 +41,10 @@ class RagSystem:
         """The latency is that of the try that succeeded, up to the reply's last byte."""
         url, body = self._connection.url, _fill(self._endpoint.body, {"question": question.question, "id": answer_id})
         if self._endpoint.method == "GET":
-            url, body = url.copy_merge_params(body), None
+            try:
+                url, body = url.copy_merge_params(body), None
+            except httpx.InvalidURL:
+                raise ModelError("too_long", "the question does not fit in a URL; use method POST") from None
         response, seconds = self._connection.send(url, body)
         try:
             row = read_reply(response, self._endpoint)

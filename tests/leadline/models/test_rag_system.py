@@ -3,6 +3,7 @@ import json
 import pytest
 
 from leadline.endpoints import RagEndpoint
+from leadline.errors import InputError
 from leadline.models.base import ModelError
 from leadline.models.rag_system import RagSystem, preview_warning
 from leadline.outbound import Guard
@@ -125,3 +126,9 @@ def test_the_guard_applies():
 def test_cut_previews_are_noticed(texts, warned):
     answer = Answer(id="1", answer="", contexts=[Context(id=str(n), text=text) for n, text in enumerate(texts)])
     assert bool(preview_warning([answer])) == warned
+
+
+@pytest.mark.parametrize("path", ["$.a[?match(@, 'x')]", "$..a..b", "$.a[?$.b]"])
+def test_a_caller_cannot_give_a_costly_path(path):
+    with pytest.raises(InputError, match="API caller's JSONPath"):
+        RagSystem(RagEndpoint(url="http://127.0.0.1:9/ask", response={"answer": path}), guard=Guard([]))
