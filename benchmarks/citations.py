@@ -1,4 +1,4 @@
-"""Speed and accuracy of the citation check: python -m benchmarks.citations [DATA_FOLDER]."""
+"""Speed and accuracy of the checks that need no judge: python -m benchmarks.citations [DATA_FOLDER]."""
 
 import json
 import random
@@ -10,6 +10,9 @@ from pathlib import Path
 
 from rag_eval.citations import check_citations
 from rag_eval.records import Answer, Context
+from rag_eval.scoring.correctness import compare_with_gold
+from rag_eval.text.abstention import is_abstention
+from rag_eval.text.sentences import split_sentences
 
 TARGET = 2000
 
@@ -53,6 +56,40 @@ def _show_data(folder):
             print(f"  words in quotation marks straight before a marker: {dict(Counter(beside))}")
 
 
+def _show_abstentions(folder):
+    rows = [row for path in sorted((folder / "ragtruth").glob("*.jsonl")) for row in _rows(path)]
+    texts = [each["response"] for row in rows for each in row["responses"]] + [a.answer for a in expertqa(folder)]
+    declined = [text for text in texts if is_abstention(text)]
+    print(f"RAGTruth and ExpertQA: {len(declined)} of {len(texts):,} answers abstain")
+    for text in declined:
+        print(f"  {text[:150]!r}")
+
+
+def _show_correctness(folder):
+    """The sentence that holds the gold span plays a right answer; another from its paragraph, a wrong one."""
+    for language in ("en", "de", "zh"):
+        articles = json.loads((folder / "xquad" / f"xquad.{language}.json").read_text(encoding="utf-8"))["data"]
+        right, wrong, declined = [], [], []
+        for paragraph in (paragraph for article in articles for paragraph in article["paragraphs"]):
+            text = paragraph["context"]
+            spans = split_sentences(text)
+            declined += [is_abstention(text[start:end]) for start, end in spans]
+            for question in paragraph["qas"]:
+                gold, at = question["answers"][0]["text"], question["answers"][0]["answer_start"]
+                holding = " ".join(text[start:end] for start, end in spans if start < at + len(gold) and at < end)
+                others = [text[a:b] for a, b in spans if gold not in text[a:b] and text[a:b] not in holding]
+                right.append(_passes(holding, gold, question["question"]))
+                wrong += [_passes(other, gold, question["question"]) for other in others[:1]]
+        print(
+            f"XQuAD {language}: correctness is 0.5 or more for {sum(right):,} of {len(right):,} right sentences and "
+            f"{sum(wrong)} of {len(wrong):,} wrong ones; {sum(declined)} of {len(declined):,} sentences abstain"
+        )
+
+
+def _passes(answer, gold, question):
+    return compare_with_gold(answer, [gold], question).get("correctness", 0) >= 0.5
+
+
 def _prose(rng, length):
     vocabulary = ["".join(rng.choices("etaoinshrdlcumwfgypb", k=rng.randint(2, 9))) for _ in range(3000)]
     weights = [1 / rank for rank in range(1, len(vocabulary) + 1)]
@@ -71,12 +108,13 @@ def _changed(quote):
     return " ".join([*words[:5], "never", *words[6:]])
 
 
-def _respaced(quote):
-    return quote.replace(" ", "  ", 1)
+def _shortened(quote):
+    words = quote.split()
+    return " ".join([*words[:4], "...", *words[6:]])
 
 
 def _mixed(rng):
-    return lambda quote: rng.choices([str, _respaced, _changed], [80, 15, 5])[0](quote)
+    return lambda quote: rng.choices([str, _shortened, _changed], [80, 15, 5])[0](quote)
 
 
 def _answers(rng, prose, count, length, change: Callable[[str], str] | None):
@@ -104,9 +142,9 @@ def _show_speed():
     mixes = {
         "pointers": None,
         "exact quotes": str,
-        "80% exact, 15% respaced, 5% misses": _mixed(rng),
-        "all in another case": str.upper,
-        "all respaced": _respaced,
+        "80% exact, 15% ellipsis, 5% misses": _mixed(rng),
+        "all in another case and spacing": lambda quote: quote.upper().replace(" ", "  "),
+        "all with an ellipsis": _shortened,
         "all misses": _changed,
     }
     print(f"Answers a second of CPU time, at 5 contexts of 1,000 characters and 3 citations (target {TARGET:,}):")
@@ -121,5 +159,6 @@ def _show_speed():
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        _show_data(Path(sys.argv[1]))
+        for show in (_show_data, _show_abstentions, _show_correctness):
+            show(Path(sys.argv[1]))
     _show_speed()

@@ -64,15 +64,20 @@ def find_exact(quote: Quote, text: str, near: int | None = None) -> Match | None
 
 
 def find_normalised(quote: Quote, source: Normalised, near: int | None = None) -> Match | None:
+    span = _find(quote, source, near)
+    if span is None and source.unhyphenated:
+        span = _find(quote, source.unhyphenated, near)
+    return Match(*span, source.text[span[0] : span[1]] == quote.text) if span else None
+
+
+def _find(quote: Quote, source: Normalised, near: int | None) -> tuple[int, int] | None:
     quick = None if near else source.find_as_spaced(quote.text.rstrip(".,;:!?"))
     if quick and _is_whole(source.text, *quick):
-        span: tuple[int, int] | None = quick
-    elif len(quote.parts) == 1:
-        span = _choose(_whole_spans(quote.parts[0], source), near)
-    else:
-        # The dots may be the source's own.
-        span = _choose(_whole_spans(quote.whole.strip(_EDGES), source), near) or _find_in_order(quote.parts, source)
-    return Match(*span, source.text[span[0] : span[1]] == quote.text) if span else None
+        return quick
+    if len(quote.parts) == 1:
+        return _choose(_whole_spans(quote.parts[0], source), near)
+    # The dots may be the source's own.
+    return _choose(_whole_spans(quote.whole.strip(_EDGES), source), near) or _find_in_order(quote.parts, source)
 
 
 def _is_whole(text: str, start: int, end: int) -> bool:

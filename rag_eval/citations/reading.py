@@ -12,6 +12,7 @@ from rag_eval.citations.sources import Sources
 from rag_eval.text.sentences import split_sentences
 
 _BESIDE = re.compile(r"[\s.,;:。，*_)]{0,4}")
+_MOST_BESIDE = 12
 
 
 class Claimed(NamedTuple):
@@ -113,8 +114,8 @@ class Reading:
 
     def _markers_after(self, at: int) -> list[Marker]:
         following: list[Marker] = []
-        for index in range(bisect_left(self._starts, at), len(self.markers)):
-            marker = self.markers[index]
+        first = bisect_left(self._starts, at)
+        for marker in self.markers[first : first + _MOST_BESIDE]:
             is_beside = marker.start < at or _BESIDE.fullmatch(self.text, at, marker.start)
             if not is_beside or marker.quote is not None or marker.prose or marker.is_listed:
                 break

@@ -76,9 +76,8 @@ def _abstention_scores(report: CitationReport, answerable: bool | None) -> dict[
 def _gold_answer_scores(question: Question, answer: Answer, abstained: bool) -> dict[str, float]:
     golds = [strip_markers(gold) for gold in (question.answer, *question.other_answers) if gold]
     # A refusal that repeats the question may hold the gold words.
-    return (
-        compare_with_gold("" if abstained else strip_markers(answer.answer), golds, question.question) if golds else {}
-    )
+    prose = "" if abstained else strip_markers(answer.answer, answer.contexts)
+    return compare_with_gold(prose, golds, question.question) if golds else {}
 
 
 def _answer_in_contexts(question: Question, answer: Answer) -> bool | None:

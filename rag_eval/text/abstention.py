@@ -51,7 +51,7 @@ _ENGLISH = [
     rf"\b(?:the|these|this) (?:\w+ )?{_NOTHING_BUT_SOURCES}(?: {_SOURCES})? {_ADVERBS}(?:do|does"
     rf"|did) not {_ADVERBS}{_HOLD}",
     rf"\b(?:(?:none|neither) of|nothing in) {_THE_SOURCES}",
-    r"(?:^|\bthere (?:is|are|was) |\bthere (?:seems|appears) to be )(?:no|not enough|not any|insufficient"
+    r"(?:^|^sorry, |\bthere (?:is|are|was) |\bthere (?:seems|appears) to be )(?:no|not enough|not any|insufficient"
     r"|not sufficient)"
     r" (?:(?:relevant|specific|clear|direct|explicit|such|further|available) )?(?:information|mention|answer|context)"
     r"(?:\W*$| (?:on|about|regarding|of|in|to|for|available|provided|given|found|(?:is|was) (?:\w+ )?"
@@ -66,7 +66,8 @@ _ENGLISH = [
     rf"\b(?:this|that|the|your) (?:question|answer|information) (?:can not be (?:answered|determined|found)"
     rf"|is (?:unanswerable|not {_TOLD}|outside|beyond))",
     r"\b(?:outside|beyond) (?:of )?(?:my (?:scope|knowledge)|the scope of (?:my|the (?:provided|given)))",
-    rf"^\W*(?:unanswerable|unknown|n/a|not (?:sure|known|{_TOLD})|no[ _](?:idea|answer)|idk|empty response"
+    rf"^\W*(?:unanswerable|unknown|n/a|(?:it|that|this) is not (?:mentioned|specified|stated)"
+    rf"|not (?:sure|known|{_TOLD})|no[ _](?:idea|answer)|idk|empty response"
     r"|(?:it )?can not be (?:determined|answered)|insufficient[ _](?:data|evidence|context))\W*$",
 ]
 _OTHER_LANGUAGES = [

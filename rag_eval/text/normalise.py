@@ -33,6 +33,7 @@ _TOKEN = re.compile(
 _NOT_ASCII = re.compile(r"[^\x00-\x7f][^!-~]*")
 # Python takes quadratic time to order a long run of combining marks, so such runs are broken up first.
 _MANY_MARKS = re.compile(rf"[{_MARKS}]{{30}}")
+_BROKEN_WORD = re.compile(r"-(?<=[^\W\d_]-)\r?\n(?=[^\W\d_])")
 _TYPOGRAPHY = {
     **dict.fromkeys('"‘’‚‛“”„‟«»‹›′″´ʼ「」『』〝〞〟', "'"),
     **dict.fromkeys("‐‑‒–—―−", "-"),
@@ -66,7 +67,7 @@ def _fold(text: str) -> str:
     if not text.isascii():
         text = _NOT_ASCII.sub(lambda run: run[0].translate(_FOLDING), text)
     # Each of these keeps the length. Backticks and double stars are Markdown, which a reader does not see.
-    text = text.lower().replace('"', "'").replace("`", " ").replace("**", "  ")
+    text = text.lower().replace('"', "'").replace("\n", " ").replace("`", " ").replace("**", "  ")
     return text.replace("---", "-  ").replace("--", "- ")
 
 
@@ -108,18 +109,27 @@ class Normalised:
             at = self._joined.find(padded, at + 1)
 
     def find_as_spaced(self, wording: str) -> tuple[int, int] | None:
-        """A quick first try for wording that differs in case or typography but is spaced alike."""
-        needle = _fold(wording)
+        """A quick first try for wording that differs only in case, typography or the kind of its spaces."""
+        needle = " ".join(_fold(wording).split())
         at = self._folded.find(needle)
-        if at < 0 or not needle or needle != needle.strip():
+        if at < 0 or not needle:
             return None
         start, end = self._unfold(at, at + len(needle))
         # One character may fold into several, as ß does, and the match must not take only some of them.
         return (start, end) if self._folded_offsets[end] - self._folded_offsets[start] == len(needle) else None
 
+    @cached_property
+    def unhyphenated(self) -> "Normalised | None":
+        """The text with words that were broken across lines made whole, at the same offsets. None if it has none."""
+        if "-\n" not in self.text and "-\r" not in self.text:
+            return None
+        return Normalised(_BROKEN_WORD.sub(lambda hyphen: "\u00ad" * len(hyphen[0]), self.text))
+
     def _may_hold(self, needle: str) -> bool:
         """Rules most texts out before the cost of splitting them into tokens."""
-        words = sorted(needle.split(" ", 24)[:24], key=len)[-5:]
+        words = needle.split(" ", 24)[:24]
+        if self._folded.isascii():
+            return all(word in self._folded for word in words)
         plain = (word for word in words if word.isalpha() and (word.isascii() or "\u4e00" <= word <= "\u9fff"))
         # A decomposed İ loses its dot only when the tokens are joined.
         return "\u0307" in self._folded or all(word in self._folded for word in plain)
@@ -168,7 +178,7 @@ _UNITS = "one|two|three|four|five|six|seven|eight|nine"
 _INSIDE = re.compile(
     "|".join(
         [
-            rf"{_SPACED}\u00ad?¦\u00ad?{_SPACED}",
+            rf"{_SPACED}\u00ad*¦\u00ad*{_SPACED}",
             rf"¦[{_MARKS}](?<![\ufe00-\ufe0f])",
             rf"{_NUMERAL}¦{_NUMERAL}|\d¦[{_RAISED}]|\d[{_RAISED}]+¦[{_RAISED}]",
             r"\d(?:¦[.,:/．]|[.,:/．]¦)\d",

@@ -9,11 +9,12 @@ from rag_eval.citations.sources import LABEL, Sources
 _OPEN, _CLOSE = "\"“„«「『'‘", "\"”“»」』'’"
 _NAME = rf"(?:(?i:{LABEL}) ?)?(?P<name>\d{{1,4}})"
 _HEAD = re.compile(
-    rf"[\[［【] ?(?:{_NAME}|(?P<id>[\w./#-]{{1,80}}+))(?: ?[:：]\s{{0,3}}|,? (?=[\"“]))(?P<open>[{_OPEN}])?"
+    rf"[\[［【] ?(?:{_NAME}|(?P<id>[\w./#-]{{1,80}}+(?: [\w./#-]{{1,40}}+){{0,8}}+))"
+    rf"(?: ?[:：]\s{{0,3}}|,? (?=[\"“]))(?P<open>[{_OPEN}])?"
 )
 _TAIL = re.compile(rf"[{_CLOSE}][.,;。]?\s{{0,3}}[\]］】]")
 _BRACKET_END = re.compile(r"[\]］】]")
-_NEXT_QUOTE = re.compile(rf"[\"”] ?[,;] ?(?:{_NAME} ?[:：] ?)[\"“]|[\"”]; ?[\"“]")
+_NEXT_QUOTE = re.compile(rf"[\"”] ?[,;] ?(?:{_NAME} ?[:：] ?)[\"“]|[\"”](?:[,;] ?| and )[\"“]")
 _PADDED = re.compile(r"\[ (\d{1,3}) ((?:[^\[\]]|\[[^\[\]]{0,80}+\])++)(?<= )\]")
 _OTHER_FORMAT = re.compile(r"[,;–-][\d\s,;–-]*|\d(?: \d)+|[:：] ?[\"“].*", re.DOTALL)
 
@@ -30,6 +31,8 @@ def _read(head: re.Match[str], limit: int, text: str) -> Iterator[Marker]:
     name = head["name"] or head["id"]
     tail = (head["open"] and _TAIL.search(text, head.end(), limit)) or _BRACKET_END.search(text, head.end(), limit)
     if not tail:
+        # The reply was cut off inside the quote.
+        yield from [Marker(head.start(), head.end(), name)] if head["open"] else []
         return
     words = text[head.end() : tail.start()]
     if not head["open"]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 HIDDEN = "\x00"
-_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]++`|\$\$[^$]{1,2000}+\$\$", re.DOTALL)
+_CODE = re.compile(r"```.*?```|(?<![^\n])```.*|`[^`\n]++`|\$\$[^$]{1,2000}+\$\$", re.DOTALL)
 
 
 class Marker(NamedTuple):

@@ -26,13 +26,9 @@ def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
         names = [name for name in _split(match[1], sources) if sources.resolve(name) or _FILE.fullmatch(name)]
         markers += [Marker(*match.span(), name) for name in names]
     for marker in sorted(markers, key=lambda marker: marker.start):
-        is_link = text[marker.end - 1] == ")" and text[marker.start] == "["
-        label = (
-            text[marker.start + 1 : text.index("](", marker.start)]
-            if is_link and "](" in text[marker.start : marker.end]
-            else ""
-        )
-        yield marker._replace(prose=label)
+        # A link's words stay in the prose.
+        label, is_link, _ = text[marker.start + 1 : marker.end].partition("](")
+        yield marker._replace(prose=label if is_link else "")
 
 
 def _names(inside: str, link: str | None, sources: Sources) -> list[str]:

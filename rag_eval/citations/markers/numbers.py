@@ -10,7 +10,7 @@ _ITEM = rf"(?:\^|#|{LABEL}[ _#:-]{{0,2}})?\d{{1,9}}+"
 _JOIN = r" ?(?:[,;，、；&]|,? ?and|[-–—~]) ?"
 _MARKER = re.compile(
     rf"[\[［【〔](?P<double>\[)? ?(?P<items>{_ITEM}(?:{_JOIN}{_ITEM}){{0,50}}+)"
-    r"(?:, ?(?:pp?\.|page|para\.?|§) ?\d[\d–-]{0,9}|†[^】\]\n]{0,80})?\^? ?[\]］】〕](?(double)\])"
+    r"(?:, ?(?:pp?\.|page|para\.?|§) ?\d[\d–-]{0,9}|†[^】\]\n]{0,80})?\^? ?\\?[\]］】〕](?(double)\])"
     r"(?P<link>\((?:https?:|#|/)[^\s)]{0,2000}+\))?",
     re.IGNORECASE,
 )
@@ -20,11 +20,12 @@ _LARGEST = 999
 
 # Brackets after a variable, or after a word for a mathematical object, are not citations.
 _VARIABLE = re.compile(
-    r"(?:(?<![\w'’./°-])(?:[a-z]|arr|args|argv|lst|nums|vec|dp|df|buf|idx|str)|[^\W_]_\w+|\b[a-z]+[A-Z][a-z]\w*|\w\(\))$"
+    r"(?:(?<![\w'’./°-])(?:[a-z]|arr|args|argv|lst|nums|vec|dp|df|buf|idx|str)|[^\W_]_\w+|\b[a-z]{2,}[A-Z][a-z]\w*|\w\(\))$"
 )
 _SUBSCRIPT = re.compile(r" ?(?:[-+*/]?=|\.[a-z_]+\()")
 _MATHEMATICS = re.compile(r"(?:[=∈]|\b(?:interval|range|array|list|vector|tuple|matrix|shape|returns?)(?: of| is)?) ?$")
-_CHEMICAL = re.compile(r"-?[a-z]{3}")
+_CHEMICAL = re.compile(r"-?[a-z]{1,30}(?:[aeio]ne|ole?|yl|uril|ate|ide|azo|lo)s?\b")
+_UNIT = re.compile(r"\d [a-z]$")
 _LIST_HEADING = re.compile(
     r"\n[ #*]{0,6}(?:sources?|references|citations|quellen|参考文献|来源)[*:： ]{0,5}\r?\n", re.IGNORECASE
 )
@@ -47,7 +48,7 @@ def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
         if not opens_line:
             inline.update(names)
         for name in names:
-            yield Marker(start, end, name, is_listed=is_listed)
+            yield Marker(start - before.endswith("\\"), end, name, is_listed=is_listed)
 
 
 def _expand(items: str) -> list[str]:
@@ -78,10 +79,9 @@ def _is_citation(match: re.Match[str], names: list[str], before: str, sources: S
 
 def _is_notation(match: re.Match[str], names: list[str], before: str) -> bool:
     text, end = match.string, match.end()
-    if before[-1:] in (" ", ""):
-        return (len(names) > 1 and bool(_MATHEMATICS.search(before) or _CHEMICAL.match(text, end))) or before.endswith(
-            "= "
-        )
-    return bool(
-        _CHEMICAL.match(text, end) or _SUBSCRIPT.match(text, end) or _VARIABLE.search(before[-16:].rpartition(" ")[2])
-    )
+    if _CHEMICAL.match(text, end):
+        return True
+    if not before[-1:].strip():
+        return before.endswith("= ") or (len(names) > 1 and _MATHEMATICS.search(before) is not None)
+    is_variable = _VARIABLE.search(before[-16:].rpartition(" ")[2]) and not _UNIT.search(before)
+    return bool(is_variable or _SUBSCRIPT.match(text, end))

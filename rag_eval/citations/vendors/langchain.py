@@ -11,9 +11,10 @@ _SOURCE_NAMES = re.compile(r"[^\s,\[{]++(?:,\s*+[^\s,]++)*+")
 
 def read(node: Node, reply: Reply) -> bool:
     if node.get("type") == "citation":
-        source = reply.named(text_of(node, "url"), title=text_of(node, "title"))
+        quote = text_of(node, "cited_text")
+        source = reply.named(text_of(node, "url"), title=text_of(node, "title"), is_quoted=bool(quote))
         span = reply.span(number_of(node, "start_index"), number_of(node, "end_index"))
-        reply.cite(source, text_of(node, "cited_text"), span)
+        reply.cite(source, quote, span)
         return True
     documents = list_of(node, "source_documents") or list_of(node, "context")
     has_documents = any(get(each, "page_content") or get(each, "kwargs", "page_content") for each in documents)

@@ -15,8 +15,8 @@ def read(node: Node, reply: Reply) -> bool:
         reply.say(text)
         reply.replace_contexts(map(_context, list_of(node, "source_nodes")))
     elif node.get("block_type") == "citation":
-        source = reply.named(text_of(node, "source"), title=text_of(node, "title"))
-        reply.cite(source, joined_text(node.get("cited_content")))
+        quote = joined_text(node.get("cited_content"))
+        reply.cite(reply.named(text_of(node, "source"), title=text_of(node, "title"), is_quoted=bool(quote)), quote)
     else:
         return False
     return True

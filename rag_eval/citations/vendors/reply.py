@@ -126,16 +126,18 @@ class Reply:
         name = f"{kind or 'document'} at index {index}"
         return name if self.given else self.named(name)
 
-    def named(self, *names: str | None, title: str | None = None) -> str | None:
+    def named(self, *names: str | None, title: str | None = None, is_quoted: bool = False) -> str | None:
         """The id of a source that a citation names. It dangles only if the retrieved sources have names like it."""
         given = [name for name in names if name]
         if known := self._find(given or [title or ""]):
             return known
         if any(_shape(name) in self._shapes for name in given):
             return given[0]
-        if not given and not title:
+        key = given[0] if given else title
+        # A quote whose source cannot be told from its name can still be looked for in all the contexts.
+        if not key or (is_quoted and self._ids_by_text):
             return None
-        stub = {"id": (given or [title])[0], "document": given[-1] if given else None, "title": title}
+        stub = {"id": key, "document": given[-1] if given else None, "title": title}
         return self._add({name: value for name, value in stub.items() if value} | {"cited_only": True})
 
     def knows(self, name: str | None) -> bool:
@@ -187,7 +189,9 @@ def _given(row: Node) -> list[Any]:
 
 
 def _names(context: Mapping[str, Any]) -> list[str]:
-    return [context[field] for field in ("id", "document", "title") if context.get(field)]
+    names = [context[field] for field in ("id", "document", "title") if context.get(field)]
+    path = context.get("document", "")
+    return [*names, path.rpartition("/")[2]] if "/" in path.rstrip("/") and not path.startswith("http") else names
 
 
 def _shape(name: str) -> str:

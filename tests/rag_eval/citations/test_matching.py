@@ -68,6 +68,11 @@ def test_offsets_choose_among_repeats_and_wrong_ones_do_no_harm():
     assert [check("the fee", text, source_start=at).found.start for at in (None, 9, 17, -1, 999)] == [0, 9, 18, 0, 18]
 
 
+def test_a_word_broken_across_lines_is_whole():
+    assert check("an example here", "It is an exam-\nple here.").found.text == "an exam-\nple here"
+    assert check("well-known", "It is well-\nknown.").outcome == "normalised"
+
+
 def test_a_whole_match_is_found_after_many_partial_ones():
     assert check("30 days", "130 days " * 500 + "30 days").outcome == "exact"
 

@@ -176,6 +176,14 @@ CASES = {
         },
         [("exact", SECOND)],
     ),
+    "langchain blocks with unnamed contexts": (
+        {"answer": TEXT, "annotations": [{"type": "citation", "title": "A", "cited_text": "is dear"}], **GIVEN},
+        [("not_found", None)],
+    ),
+    "openai file under a folder": (
+        {"response": responses(FILES), "contexts": [{"text": RETURNS, "document": "docs/a.md"}]},
+        [("resolved", FIRST), ("dangling", FIRST)],
+    ),
     "langchain sources": (
         {"answer": TEXT, "sources": "a.md, b.md", "source_documents": DOCUMENTS},
         [("resolved", None), ("dangling", None)],

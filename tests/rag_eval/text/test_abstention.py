@@ -25,6 +25,8 @@ None of the passages mention a fee.
 I apologize, but I am unable to answer that.
 Unanswerable
 N/A
+It's not specified.
+Sorry, no answer was found.
 Ich weiß es nicht.
 Das kann ich anhand der Dokumente leider nicht beantworten.
 Dazu habe ich keine Informationen.
@@ -63,6 +65,7 @@ The cause of the disease is unknown.
 You cannot find it in stores.
 The plan does not include support.
 There is no fee.
+It is not covered.
 The song is called "I Don't Know".
 Please contact support.
 Ich weiß es nicht genau, aber es sind wohl 30 Tage.
