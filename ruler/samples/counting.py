@@ -1,5 +1,6 @@
 """Counts a draft's tokens: by adding up its pieces where that is proven safe, else whole."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate, pairwise
 from typing import Protocol
@@ -13,6 +14,9 @@ from ruler.tokenizer import LocalTokenizer
 
 _MOST_PIECES_KEPT = 250_000
 _MOST_CUTS = 3
+# Tokens that would run across the places where a context is cut into pieces.
+_ACROSS_WORDS = re.compile(r"""[A-Za-z0-9.,?!"')\]}] |\n[A-Za-z]""")
+_ACROSS_COLONS = re.compile(r"[0-9]:")
 
 
 class Counter(Protocol):
@@ -33,15 +37,17 @@ def build_prompt(question: Question, context: str, mode: PrefixMode) -> Prompt:
 
 
 def choose_counter(tokenizer: Tokenizer, mode: PrefixMode, task: Hashable, probe: Callable[[], Draft]) -> Counter:
-    """Adds up only with our own tokenizer, and once the sum has matched a whole count on a draft of this task."""
+    """Adds up only with our own tokenizer, if no token can span a cut, and once a trial sum has come out right."""
     whole = WholeCounter(tokenizer, mode)
-    if not isinstance(tokenizer, LocalTokenizer) or not tokenizer.keeps_words_apart:
+    if not isinstance(tokenizer, LocalTokenizer):
         return whole
     ledger = _LEDGERS.setdefault(tokenizer, _Ledger())
     adding = _AddingCounter(tokenizer, mode, ledger)
     if (task, mode) not in ledger.adds_up:
         draft = probe()
-        ledger.adds_up[task, mode] = adding.prompts(draft) == whole.prompts(draft)
+        hazards = [_ACROSS_WORDS, _ACROSS_COLONS] if draft.pieces[1].startswith(":") else [_ACROSS_WORDS]
+        spanned = any(hazard.search(tokenizer.vocabulary) for hazard in hazards)
+        ledger.adds_up[task, mode] = not spanned and adding.prompts(draft) == whole.prompts(draft)
     return adding if ledger.adds_up[task, mode] else whole
 
 

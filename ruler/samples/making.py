@@ -126,7 +126,9 @@ def _fit(task: Task, draw: Draw, reply: int, counter: Counter) -> Fit:
         recipe = task.generator.recipe(replace(draw, attempt=attempt))
         smallest = measure(recipe, recipe.least, counter)
         if smallest.tokens + reply <= draw.length:
-            return fill(recipe, smallest, draw.length - reply, counter)
+            # A server may count a few tokens more, as transformers rebuilds some tokenizers, and would then refuse
+            # a prompt that fills its window to the last token.
+            return fill(recipe, smallest, draw.length - reply - max(draw.length // 1000, 4), counter)
         needed.append(smallest.tokens)
         if attempt == 0:
             _check_first_sample(task, draw, reply, counter)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,6 @@ from ruler.errors import RulerError
 from ruler.prompt import Prompt
 from ruler.tokenizer.template import ChatTemplate
 
-_SPANS_WORDS = re.compile(r"""[A-Za-z0-9.,?!"')\]}] |\n[A-Za-z]|[0-9]:""")
 _SPECIALS = "special_tokens_map.json"
 
 
@@ -39,12 +37,12 @@ class LocalTokenizer:
         return self._template is not None
 
     @cached_property
-    def keeps_words_apart(self) -> bool:
-        """Whether no token runs from a word into a space, a newline into a word, or a number into a colon."""
+    def vocabulary(self) -> str:
+        """Every token, with its white space written plainly, and a NUL between one and the next."""
         tokens = self._encoder.get_vocab(with_added_tokens=False)
         # Byte-level BPE and SentencePiece each have their own way to write white space.
         spelling = str.maketrans("ĠĊ", " \n") if "Ġt" in tokens else str.maketrans("▁", " ")
-        return not _SPANS_WORDS.search("\0".join(tokens).translate(spelling))
+        return "\0".join(tokens).translate(spelling)
 
     def count(self, texts: Sequence[str]) -> list[int]:
         return [len(encoding) for encoding in self._encoder.encode_batch_fast(list(texts), add_special_tokens=False)]

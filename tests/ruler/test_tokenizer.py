@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import pytest
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
@@ -17,6 +18,7 @@ TEMPLATE = (
 )
 
 
+@cache
 def trained(style):
     """A small tokenizer built like those of one family of models."""
     tokenizer = Tokenizer(models.Unigram() if style == "unigram" else models.BPE())
@@ -47,6 +49,14 @@ def folder(path, style="regex", **config):
     trained(style).save(str(path / "tokenizer.json"))
     (path / "tokenizer_config.json").write_text(json.dumps({"bos_token": {"content": "<s>"}} | config))
     return path
+
+
+def spy(tokenizer, monkeypatch):
+    """The texts that the tokenizer is given from now on."""
+    texts, count, count_prompt = [], tokenizer.count, tokenizer.count_prompt
+    monkeypatch.setattr(tokenizer, "count", lambda batch: texts.extend(batch) or count(batch))
+    monkeypatch.setattr(tokenizer, "count_prompt", lambda p: texts.append(tokenizer.render(p)) or count_prompt(p))
+    return texts
 
 
 def test_counts_are_those_that_vllm_gives(smol):
@@ -101,20 +111,21 @@ def test_a_bad_folder_is_explained(tmp_path):
 
 
 @pytest.mark.parametrize("style", ["regex", "sentencepiece", "unigram", "doubled-spaces", "word-spanning"])
-def test_counts_are_exact_whether_or_not_pieces_add_up(style, tmp_path):
+def test_counts_are_exact_whether_or_not_pieces_add_up(style, tmp_path, monkeypatch):
     tokenizer = load_tokenizer(folder(tmp_path, style, chat_template=TEMPLATE.replace("FILTER", "")))
-    assert tokenizer.keeps_words_apart == ("spanning" not in style)
-    for name in ("niah_single_1", "niah_multiquery", "niah_multikey_2", "vt", "cwe", "fwe", "qa_1"):
+    encoded = spy(tokenizer, monkeypatch)
+    for index in range(2):
+        encoded.clear()
+        sample = ruler.make_sample(ruler.TASKS["niah_single_2"], 10_000, index, tokenizer, ruler.Options())
+    assert (sum(map(len, encoded)) < len(sample.text) / 5) == (style in ("regex", "sentencepiece", "unigram"))
+    assert tokenizer.count_prompt(sample.prompt) == sample.prompt_tokens
+    for name in ("niah_multikey_2", "vt", "cwe", "fwe", "qa_1"):
         sample = ruler.make_sample(ruler.TASKS[name], 6000, 1, tokenizer, ruler.Options())
         assert tokenizer.count_prompt(sample.prompt) == sample.prompt_tokens <= 6000 - sample.max_tokens
 
 
 def test_adding_up_encodes_a_small_part_of_the_output(smol, make, monkeypatch):
     make("niah_multiquery", 65536, 0)
-    encoded, count, count_prompt = [], smol.count, smol.count_prompt
-    monkeypatch.setattr(smol, "count", lambda texts: encoded.extend(texts) or count(texts))
-    monkeypatch.setattr(
-        smol, "count_prompt", lambda prompt: encoded.append(smol.render(prompt)) or count_prompt(prompt)
-    )
+    encoded = spy(smol, monkeypatch)
     sample = make("niah_multiquery", 65536, 1)
     assert 0 < sum(map(len, encoded)) < len(sample.text) / 20
