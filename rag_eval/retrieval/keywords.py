@@ -33,7 +33,7 @@ class KeywordIndex:
 
 
 def split_terms(text: str) -> list[str]:
-    import Stemmer  # type: ignore[import-not-found]
+    import Stemmer
 
     pairs, words = [], []
     for run, word in _TERMS.findall(unicodedata.normalize("NFKC", text).casefold()):
