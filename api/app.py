@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
-from api import problems
+from api import problems, web
 from api.routes import alerts, baselines, health, jobs, keys, monitors, reviews, schedules, uploads, webhooks
 from leadline import __version__
 from workers.driver import Driver
@@ -27,4 +27,5 @@ def create_app(driver: Driver) -> FastAPI:
     problems.install(app)
     for resource in _RESOURCES:
         app.include_router(resource.router, responses=problems.RESPONSES)
+    web.install(app)
     return app

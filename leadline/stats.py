@@ -116,15 +116,16 @@ def mean_amount(amounts: Sequence[float]) -> Figure:
     return Figure(value=value, low=max(value - half, 0), high=value + half, n=n)
 
 
-def samples_to_decide(figure: Figure, line: float) -> int | None:
+def samples_to_decide(figure: Figure, line: float, *, is_difference: bool = False) -> int | None:
     """About how many more samples would put the interval on one side of the line, if the value held."""
     if figure.value is None or figure.low is None or figure.high is None or math.isclose(figure.value, line):
         return None
-    reach = figure.high - figure.value if line > figure.value else figure.value - figure.low
-    shrink = reach / abs(figure.value - line)
-    # When all samples agree the interval narrows as 1/n, and otherwise as 1/sqrt(n).
-    all_agree = figure.value in (figure.low, figure.high, 0)
-    return max(math.ceil(figure.n * (shrink if all_agree else shrink**2) * 1.1) - figure.n, 1)
+    end = figure.high if line > figure.value else figure.low
+    growth = ((end - figure.value) / (line - figure.value)) ** 2
+    if not is_difference and 0 < end < 1:
+        # Wilson's interval takes its variance at its own end, which will then be the line.
+        growth *= line * (1 - line) / (end * (1 - end))
+    return max(math.ceil(figure.n * growth * 1.05) - figure.n, 1)
 
 
 def _moments(

@@ -70,7 +70,8 @@ def _judge(line: Line, strict: bool) -> tuple[Literal["pass", "fail", "unclear",
 
 
 def _what_would_decide(line: Line) -> str:
-    more = samples_to_decide(line.figure.scaled(1 / _PERFECT[line.axis]), line.threshold / _PERFECT[line.axis])
+    scale, is_difference = 1 / _PERFECT[line.axis], line.kind == "comparison" or line.name.endswith("_drop")
+    more = samples_to_decide(line.figure.scaled(scale), line.threshold * scale, is_difference=is_difference)
     if more is None or more > 1_000_000:
         return "The value is too near the line for more samples to decide it."
     return f"The interval crosses the line: about {round(more, 2 - len(str(more))):,} more samples would decide it."

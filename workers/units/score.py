@@ -52,7 +52,8 @@ def _score(run: Run, plan: RagPlan, question: Question, answer: Answer, facts: R
     facts.ratios = {name: counts for name, counts in scored.ratios.items() if name in plan.metrics}
     facts.failures = judgement.failures | _span_failures(plan, question, scored)
     facts.warnings, facts.strata = judgement.warnings, scored.strata
-    facts.cause = failure_cause(scored, judgement.scores.get("faithfulness"))
+    cause = failure_cause(scored, judgement.scores.get("faithfulness"))
+    facts.cause = None if cause == "cited_wrongly" and "citation_miss_rate" not in plan.metrics else cause
     facts.latency_ms, facts.usage = answer.latency_ms, answer.usage
     return {
         "answer": answer.model_dump(mode="json", exclude_unset=True),

@@ -1,0 +1,67 @@
+import pytest
+
+from leadline.errors import InputError
+from leadline.gate.checks import Line, check
+from leadline.gate.thresholds import Gate
+from leadline.results.shapes import Coverage
+from leadline.shapes import parse
+from leadline.stats import Figure
+
+FULL = Coverage(scored=100, planned=100)
+
+
+def held(figure, kind="target", side="above", threshold=0.9, strict=False, coverage=FULL):
+    value, low, high = figure
+    line = Line("x", "rag", kind, side, threshold, "It", Figure(value=value, low=low, high=high, n=100), coverage)
+    return check(line, strict)
+
+
+@pytest.mark.parametrize(
+    ("figure", "outcome", "strict_outcome", "decided"),
+    [
+        ((0.97, 0.93, 0.99), "pass", "pass", True),
+        ((0.92, 0.85, 0.96), "pass", "unclear", False),
+        ((0.90, 0.82, 0.95), "unclear", "unclear", False),
+        ((0.88, 0.80, 0.93), "unclear", "unclear", False),
+        ((0.70, 0.60, 0.78), "fail", "fail", True),
+        ((None, None, None), "unmeasured", "unmeasured", False),
+    ],
+)
+def test_a_target_on_the_wrong_side_never_passes(figure, outcome, strict_outcome, decided):
+    assert (held(figure).outcome, held(figure, strict=True).outcome) == (outcome, strict_outcome)
+    assert held(figure).decided == decided
+
+
+@pytest.mark.parametrize(
+    ("figure", "outcome", "decided"),
+    [((0, -0.02, 0.02), "pass", True), ((0.08, 0.01, 0.15), "pass", False), ((0.2, 0.1, 0.3), "fail", True)],
+)
+def test_a_comparison_passes_unless_its_interval_shows_the_loss(figure, outcome, decided):
+    result = held(figure, "comparison", "at_most", 0.05)
+    assert (result.outcome, result.decided) == (outcome, decided)
+
+
+def test_at_most_includes_the_line_and_a_perfect_score_meets_a_perfect_threshold():
+    assert held((0.02, 0.01, 0.07), side="at_most", threshold=0.02).outcome == "pass"
+    assert held((1, 0.96, 1), threshold=1).outcome == "pass"
+
+
+@pytest.mark.parametrize(("scored", "outcome"), [(95, "pass"), (94, "unmeasured")])
+def test_under_95_percent_coverage_is_unmeasured(scored, outcome):
+    assert held((1, 0.96, 1), coverage=Coverage(scored=scored, planned=100)).outcome == outcome
+
+
+def test_the_message_tells_a_near_miss_from_the_line_and_asks_for_samples():
+    assert "is 0.8999 " in held((0.8999, 0.8, 0.95)).message
+    assert "more samples would decide" in held((0.92, 0.85, 0.96)).message
+
+
+@pytest.mark.parametrize("switch", [False, None, "off"])
+def test_a_check_is_turned_off_and_not_set_to_zero(switch):
+    assert parse(Gate, {"citation_miss_rate": switch}).citation_miss_rate is None
+
+
+@pytest.mark.parametrize("gate", [{"faithfulness": 90}, {"faithfulness": True}, {"ruler_floor": "nan"}])
+def test_a_threshold_that_cannot_be_meant_is_refused(gate):
+    with pytest.raises(InputError, match=next(iter(gate))):
+        parse(Gate, gate)

@@ -1,0 +1,80 @@
+import pytest
+
+from leadline.gate.thresholds import Gate
+from leadline.gate.verdict import apply_gate
+from leadline.results.compare import compare
+from leadline.results.depth import depth_tasks
+from leadline.results.facts import RagFacts, RulerFacts
+from leadline.results.scores import Scores, brief_rag
+from leadline.results.shapes import Result
+from rag_eval.judges.base import Failure
+
+
+def domain(scores, ids=None, marks=None):
+    def facts(n, score):
+        own = {"scores": {"faithfulness": score}} if score is not None else {"problem": Failure(kind="x", message="")}
+        key, mark = (ids[n] if ids else f"q{n}"), (marks[n] if marks else str(n))
+        return RagFacts(question_id=key, question=f"Question {n}", fingerprint=mark, **own)
+
+    return Scores(rag=brief_rag(facts(n, score) for n, score in enumerate(scores)))
+
+
+def long_context(scores, prompts="a", **method):
+    facts = [
+        RulerFacts(task="t", length=4096, index=n, digest=f"{prompts}{n}", official=score, found=[(0.5, score)])
+        for n, score in enumerate(scores)
+    ]
+    return Scores(ruler=facts, ruler_method=method)
+
+
+def gated(before, after):
+    result = Result(comparison=compare(before, after, "old"))
+    apply_gate(result, Gate(), 4096, {})
+    return result
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [
+        ([1.0] * 50, "ship"),
+        ([0.5] * 4 + [1.0] * 46, "ship"),
+        ([0.5] * 6 + [1.0] * 44, "inconclusive"),
+        ([0.5] * 15 + [1.0] * 35, "fix"),
+        ([None] * 5 + [1.0] * 45, "inconclusive"),
+    ],
+)
+def test_a_faithfulness_drop_over_five_points_never_ships(after, verdict):
+    assert gated(domain([1.0] * 50), domain(after)).verdict == verdict
+
+
+def test_the_questions_that_fell_most_are_named_first():
+    result = gated(domain([1.0] * 30), domain([0.5] * 19 + [0.0] + [1.0] * 10))
+    assert [move.id for move in result.comparison.rag.worse][:2] == ["q19", "q0"]
+    assert "q19" in result.advice[0]
+
+
+def test_only_unchanged_questions_are_paired_and_the_rest_are_listed():
+    before = domain([1, 1, 1, 1], ids="abcd", marks="1234")
+    after = domain([1, 0, 0, 1], ids="abez", marks="1894")
+    change = compare(before, after, "old").rag
+    assert (change.paired, change.changed, change.added, change.removed) == (2, ["b"], ["e"], ["c"])
+    assert change.metrics["faithfulness"].value == 0
+
+
+def test_pairing_shows_a_loss_that_separate_samples_cannot():
+    before, after = [1] * 60 + [0] * 40, [1] * 46 + [0] * 54
+    paired = gated(long_context(before, model="bf16"), long_context(after, model="fp8"))
+    unpaired = gated(long_context(before), long_context(after, prompts="b"))
+    change = paired.comparison.ruler[0]
+    assert (change.score.value, change.tasks["t"].value, change.depth["middle"].value) == (-14, -14, -14)
+    assert (paired.verdict, unpaired.verdict) == ("fix", "ship")
+    assert "another model: bf16 before, fp8 now" in paired.comparison.warnings[0]
+    assert "unpaired" in unpaired.comparison.warnings[0]
+
+
+def test_chains_count_towards_depth_only_when_alone():
+    def cell(chained):
+        return [RulerFacts(task="t", length=1, index=0, found=[(0.5, 1)], chained=chained)]
+
+    assert depth_tasks({"vt": cell(True), "niah": cell(False), "fwe": []}) == ["niah"]
+    assert depth_tasks({"vt": cell(True)}) == ["vt"]
