@@ -10,6 +10,7 @@ from leadline.errors import InputError
 from leadline.gate.thresholds import Gate
 from leadline.shapes import Length, Name, Shape, parse, suggest
 from leadline.userfiles import expand, read_yaml
+from leadline.webhooks.spec import WebhookSpec
 from rag_eval.retrieval import PipelineSettings
 from ruler.prompt import PrefixMode
 
@@ -125,6 +126,7 @@ class JobSpec(Shape):
     gate: Gate = Gate()
     baseline: str | None = Field(None, pattern=r"^[^\x00]+$")
     force_baseline: bool = False
+    webhooks: list[WebhookSpec] = Field([])
 
     @model_validator(mode="after")
     def _has_what_it_needs(self) -> Self:
@@ -157,7 +159,7 @@ class JobSpec(Shape):
 
     def public(self) -> dict[str, Any]:
         """What was written, less the secrets."""
-        data = self.model_dump(mode="json", exclude_unset=True)
+        data = self.model_dump(mode="json", exclude_unset=True, exclude={"webhooks"})
         return with_endpoints(data, {role: endpoint.public() for role, endpoint in self.inline_endpoints().items()})
 
 

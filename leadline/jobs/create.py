@@ -19,6 +19,7 @@ from leadline.spec import JobSpec, with_endpoints
 from leadline.store import blobs
 from leadline.store.database import lock
 from leadline.store.tables import OPEN, Job, Unit
+from leadline.webhooks.owners import check_webhooks, create_webhooks, specs_of
 
 
 def create_job(
@@ -51,11 +52,13 @@ def create_job(
         session.add(job)
         session.flush()
         add_units(session, job.id, draft.work)
+        create_webhooks(session, service, job.id, spec.webhooks, trusted)
     return job
 
 
 def draft_job(service: Service, spec: JobSpec, *, trusted: bool) -> Draft:
     """Everything short of queueing it. No GPU time is spent."""
+    check_webhooks(service, spec.webhooks, trusted)
     plan = Plan(trusted=trusted, context_length=_production(spec), gate=spec.gate, tracing=service.settings.langfuse.on)
     with nullcontext(spec) if trusted else as_files(service.db, spec) as laid_out:
         draft = Draft(service, laid_out, plan)
@@ -79,7 +82,10 @@ def rerun_job(service: Service, job: Job) -> Job:
     """A new job from the spec of one that came through the API."""
     if job.plan["trusted"]:
         raise ConflictError("This job read files on the machine that ran it; run it again there with `leadline run`")
-    return create_job(service, parse(JobSpec, with_endpoints(job.spec, job.inline)), trusted=False)
+    spec = parse(JobSpec, with_endpoints(job.spec, job.inline))
+    with service.db.read() as session:
+        spec.webhooks = specs_of(session, job.id)
+    return create_job(service, spec, trusted=False)
 
 
 def add_units(session: Session, job_id: str, work: Iterable[Work]) -> None:

@@ -15,6 +15,7 @@ from leadline.results.summary import summarise
 from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.tables import OPEN, Job, Sample, Unit
+from leadline.webhooks.jobs import announce_job_end
 
 log = logging.getLogger(__name__)
 UNFINISHED = ("blocked", "waiting", "sent", "running")
@@ -34,6 +35,11 @@ def finish_if_done(session: Session, job: Job) -> None:
     if job.status not in OPEN or session.exec(unfinished).first():
         return
     job.finished_at = now()
+    _record_result(session, job)
+    announce_job_end(session, job)
+
+
+def _record_result(session: Session, job: Job) -> None:
     try:
         result, scores = _conclude(session, job)
     except DBAPIError:

@@ -1,1 +1,17 @@
 """Webhooks, signed and delivered from the outbox."""
+
+from leadline.webhooks.events import AlertData, Event
+from leadline.webhooks.owners import MadeWebhook, check_webhooks, create_webhooks, remove_webhooks
+from leadline.webhooks.queue import announce
+from leadline.webhooks.spec import WebhookSpec
+
+__all__ = [
+    "AlertData",
+    "Event",
+    "MadeWebhook",
+    "WebhookSpec",
+    "announce",
+    "check_webhooks",
+    "create_webhooks",
+    "remove_webhooks",
+]

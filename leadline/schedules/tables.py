@@ -1,0 +1,59 @@
+"""The tables of schedules. A change here needs a migration."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field, SQLModel
+
+from leadline.store.columns import Moment, new_id, now
+
+UNDER_WAY = ("starting", "running")
+
+
+class Schedule(SQLModel, table=True):
+    id: str = Field(default_factory=lambda: new_id("sch"), primary_key=True)
+    name: str = Field(unique=True)
+    cron: str
+    timezone: str
+    timeout_hours: float
+    job: dict[str, Any] = Field(sa_type=JSON, repr=False)
+    """The job's spec, secrets and all. Never shown."""
+    shown_job: dict[str, Any] = Field(sa_type=JSON)
+    next_at: datetime | None = Field(sa_type=Moment, index=True)
+    """None while it is paused."""
+    created_at: datetime = Field(default_factory=now, sa_type=Moment)
+
+
+class Run(SQLModel, table=True):
+    """One firing. It is starting, running, and then finished, failed, not_started, timed_out or cancelled."""
+
+    __tablename__ = "schedule_run"
+
+    id: str = Field(default_factory=lambda: new_id("run"), primary_key=True)
+    schedule_id: str = Field(foreign_key="schedule.id", index=True)
+    state: str = Field(default="starting", index=True)
+    due_at: datetime | None = Field(default=None, sa_type=Moment)
+    """The time that the cron expression named. None for a run asked for by hand."""
+    job_id: str | None = None
+    verdict: str | None = None
+    error: str | None = None
+    skipped: int = 0
+    """Firings that were passed over because it was under way."""
+    claimed_until: datetime = Field(default_factory=now, sa_type=Moment)
+    """While it is starting: after this, any scheduler may take it."""
+    created_at: datetime = Field(default_factory=now, sa_type=Moment)
+    ended_at: datetime | None = Field(default=None, sa_type=Moment)
+
+
+class ScheduleAlert(SQLModel, table=True):
+    """A stretch of bad runs. A schedule has at most one that is not resolved."""
+
+    __tablename__ = "schedule_alert"
+
+    id: str = Field(default_factory=lambda: new_id("salert"), primary_key=True)
+    schedule_id: str = Field(foreign_key="schedule.id", index=True)
+    data: dict[str, Any] = Field(sa_type=JSON)
+    """What the latest bad run showed, at the highest severity so far."""
+    fired_at: datetime = Field(default_factory=now, sa_type=Moment)
+    resolved_at: datetime | None = Field(default=None, sa_type=Moment)

@@ -1,0 +1,86 @@
+"""What a webhook tells of. These shapes are the `data` of the JSON body."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from leadline.store.columns import now
+
+Severity = Literal["info", "warning", "critical"]
+EventType = Literal["alert.firing", "alert.resolved", "job.finished", "webhook.test"]
+RANK: dict[str, int] = {"info": 0, "warning": 1, "critical": 2}
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Window(_Part):
+    """The span of time that a figure covers."""
+
+    start: datetime
+    end: datetime
+
+
+class Stratum(_Part):
+    name: str
+    """Such as "query length: long"."""
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+
+
+class EventData(_Part):
+    """What every event has."""
+
+    name: str
+    """Of the monitor, schedule or job."""
+    severity: Severity
+    message: str
+    """Plain text."""
+    link: str | None = None
+    """Its page. A path such as /alerts/ID is put after LEADLINE_URL when it is sent, as are `examples`."""
+
+
+class AlertData(EventData):
+    """The events with one `alert_id` reach each receiver in order. To escalate, fire again with the same id."""
+
+    alert_id: str
+    monitor_id: str | None = None
+    schedule_id: str | None = None
+    metric: str
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    threshold: float | None = None
+    window: Window | None = None
+    since: datetime | None = None
+    release: str | None = None
+    worst_stratum: Stratum | None = None
+    examples: list[str] = []
+    """Links to answers or traces that show the fault."""
+
+
+class JobData(EventData):
+    job_id: str
+    status: str
+    verdict: str | None
+    failed_checks: list[str]
+
+
+class Event(_Part):
+    type: EventType
+    timestamp: datetime = Field(default_factory=now)
+    data: AlertData | JobData | EventData
+
+    def __init__(self, type: EventType, data: EventData, **fields: datetime) -> None:
+        super().__init__(type=type, data=data, **fields)
+
+    @model_validator(mode="after")
+    def _alerts_have_their_data(self) -> Self:
+        if self.type.startswith("alert.") != isinstance(self.data, AlertData):
+            raise ValueError("AlertData goes with alert.firing and alert.resolved, and they with nothing else")
+        return self

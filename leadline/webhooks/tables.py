@@ -1,0 +1,60 @@
+"""The tables of webhooks. A change here needs a migration."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, Index
+from sqlmodel import Field, SQLModel
+
+from leadline.store.columns import Moment, Serial, new_id, now
+
+UNSENT = ("held", "pending")
+
+
+class Webhook(SQLModel, table=True):
+    id: str = Field(default_factory=lambda: new_id("hook"), primary_key=True)
+    owner_id: str = Field(index=True)
+    """A monitor, a schedule or a job."""
+    position: int
+    url: str = Field(repr=False)
+    format: str
+    min_severity: str
+    routing_key: str | None = Field(default=None, repr=False)
+    secret: str = Field(repr=False)
+    trusted: bool = False
+    """From the operator's own command line, so it may name a private host."""
+    removed: bool = False
+    """It is kept only until its last deliveries end."""
+    disabled_at: datetime | None = Field(default=None, sa_type=Moment)
+    created_at: datetime = Field(default_factory=now, sa_type=Moment)
+
+
+class Delivery(SQLModel, table=True):
+    """One event for one webhook. It is held while an earlier one of its alert is unsent, and then pending."""
+
+    __tablename__ = "webhook_delivery"
+    __table_args__ = (Index("ix_webhook_delivery_alert", "webhook_id", "alert_id"),)
+
+    number: int | None = Field(default=None, primary_key=True, sa_type=Serial)
+    id: str = Field(default_factory=lambda: new_id("msg"), unique=True)
+    webhook_id: str = Field(foreign_key="webhook.id")
+    alert_id: str | None = None
+    type: str
+    event: dict[str, Any] = Field(sa_type=JSON)
+    state: str = "held"
+    error: str | None = None
+    outbox_id: int | None = Field(default=None, sa_type=Serial)
+    """The one outbox message that may send it."""
+    sending_until: datetime | None = Field(default=None, sa_type=Moment)
+    created_at: datetime = Field(default_factory=now, sa_type=Moment)
+
+
+class Attempt(SQLModel, table=True):
+    __tablename__ = "webhook_attempt"
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Serial)
+    delivery_id: str = Field(foreign_key="webhook_delivery.id", index=True)
+    status: int | None = None
+    error: str | None = None
+    seconds: float
+    at: datetime = Field(sa_type=Moment)
