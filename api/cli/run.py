@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output
+from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output, Report
+from api.cli.report import served_reports, stored_reports
 
 if TYPE_CHECKING:
     from leadline.spec import JobSpec
@@ -23,9 +24,10 @@ def run(
     exit_zero: ExitZero = False,
     junit: JUnit = None,
     markdown: Markdown = None,
+    report: Report = None,
 ) -> None:
     """Run a job and print its verdict."""
-    output = Output(as_json, exit_zero, junit, markdown)
+    output = Output(as_json, exit_zero, junit, markdown, report)
     spec = _load(job, baseline, force_baseline)
 
     from api.cli.foreground import open_here, see_through
@@ -33,7 +35,7 @@ def run(
 
     service = open_here(job)
     made = create_job(service, spec, trusted=True, foreground=not service.settings.broker_url)
-    output.conclude(see_through(service, made.id))
+    output.conclude(see_through(service, made.id), report and stored_reports(service))
 
 
 def submit(
@@ -47,6 +49,7 @@ def submit(
     exit_zero: ExitZero = False,
     junit: JUnit = None,
     markdown: Markdown = None,
+    report: Report = None,
 ) -> None:
     """Upload a job's files and post it to a running service, with the key in LEADLINE_API_KEY."""
     from api.cli.progress import watch
@@ -54,41 +57,55 @@ def submit(
     from leadline.errors import InputError
     from leadline.settings import load_settings
 
-    if (junit or markdown) and not wait:
-        raise InputError("--junit and --markdown need the result; add --wait")
-    output, settings = Output(as_json, exit_zero, junit, markdown), load_settings()
+    if (junit or markdown or report) and not wait:
+        raise InputError("--junit, --markdown and --report need the result; add --wait")
+    output, settings = Output(as_json, exit_zero, junit, markdown, report), load_settings()
     spec = _load(job, baseline, force_baseline)
     if not settings.api_key:
         raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")
-    client = Client(url or settings.url, settings.api_key.get_secret_value())
+    url, key = url or settings.url, settings.api_key.get_secret_value().strip()
+    client = Client(url, key)
+    reports = report and served_reports(url, key)
     job_id = client.submit(spec, idempotency_key)
     if not wait:
         typer.echo(client.job(job_id).model_dump_json(indent=2) if as_json else job_id)
         return
     watch(lambda: client.job(job_id), every=1)
-    output.conclude(client.job(job_id, scores=as_json))
+    output.conclude(client.job(job_id, scores=as_json), reports)
 
 
 def resume(
-    job_id: JobId, as_json: AsJson = False, exit_zero: ExitZero = False, junit: JUnit = None, markdown: Markdown = None
+    job_id: JobId,
+    as_json: AsJson = False,
+    exit_zero: ExitZero = False,
+    junit: JUnit = None,
+    markdown: Markdown = None,
+    report: Report = None,
 ) -> None:
     """Take up an interrupted or cancelled job where it left off."""
     from api.cli.foreground import restart
     from leadline.jobs.control import resume_job
+    from leadline.service import open_service
 
-    output = Output(as_json, exit_zero, junit, markdown)
-    output.conclude(restart(job_id, resume_job))
+    output = Output(as_json, exit_zero, junit, markdown, report)
+    output.conclude(restart(job_id, resume_job), report and stored_reports(open_service()))
 
 
 def retry(
-    job_id: JobId, as_json: AsJson = False, exit_zero: ExitZero = False, junit: JUnit = None, markdown: Markdown = None
+    job_id: JobId,
+    as_json: AsJson = False,
+    exit_zero: ExitZero = False,
+    junit: JUnit = None,
+    markdown: Markdown = None,
+    report: Report = None,
 ) -> None:
     """Run a finished job's failed samples again, and keep the rest."""
     from api.cli.foreground import restart
     from leadline.jobs.control import retry_job
+    from leadline.service import open_service
 
-    output = Output(as_json, exit_zero, junit, markdown)
-    output.conclude(restart(job_id, retry_job))
+    output = Output(as_json, exit_zero, junit, markdown, report)
+    output.conclude(restart(job_id, retry_job), report and stored_reports(open_service()))
 
 
 def _load(path: Path, baseline: str | None, force_baseline: bool) -> "JobSpec":

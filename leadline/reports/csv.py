@@ -1,0 +1,66 @@
+"""A job's samples as CSV, a row for each, that a spreadsheet opens without running anything."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable
+
+from leadline.store.tables import Sample
+
+_COLUMNS = (
+    "key",
+    "axis",
+    "task",
+    "length",
+    "passed",
+    "score",
+    "problem",
+    "cause",
+    "id",
+    "question",
+    "expected",
+    "reply",
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_Cell = str | float | None
+
+
+def to_csv(samples: Iterable[Sample]) -> str:
+    """What was not measured is an empty cell. The byte order mark tells Excel that the text is UTF-8."""
+    rows = [_row(sample) for sample in samples]
+    columns = list(dict.fromkeys([*_COLUMNS, *(name for row in rows for name in row)]))
+    out = io.StringIO()
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(columns)
+    writer.writerows([_inert(row.get(name)) for name in columns] for row in rows)
+    return "\ufeff" + out.getvalue()
+
+
+def _row(sample: Sample) -> dict[str, _Cell]:
+    facts, detail = sample.facts, sample.detail
+    question = detail.get("question") or {}
+    row: dict[str, _Cell] = {
+        name: getattr(sample, name) for name in ("key", "axis", "task", "length", "score", "problem")
+    }
+    row |= {
+        "passed": None if sample.passed is None else int(sample.passed),
+        "cause": facts.get("cause"),
+        "id": facts.get("question_id"),
+        "question": facts.get("question"),
+        "expected": question.get("answer") or "\n".join(detail.get("references", ())),
+        "reply": detail["answer"]["answer"] if "answer" in detail else detail.get("reply"),
+        "latency_ms": round(detail["seconds"] * 1000) if "seconds" in detail else facts.get("latency_ms"),
+    }
+    # A rate over citations cannot be averaged over answers, so both of its counts are given.
+    for metric, (hits, total) in facts.get("ratios", {}).items():
+        row |= {f"{metric}_count": hits, f"{metric}_of": total}
+    return row | dict(facts.get("scores", {}))
+
+
+def _inert(cell: _Cell) -> _Cell:
+    """An apostrophe keeps text that looks like a formula from being run, also behind spaces or in full width."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.replace("\x00", "")
+    first = unicodedata.normalize("NFKC", text.lstrip()[:1])
+    return "'" + text if first.startswith(_FORMULA_STARTS) else text
