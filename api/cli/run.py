@@ -35,7 +35,7 @@ def run(
 
     service = open_here(job)
     made = create_job(service, spec, trusted=True, foreground=not service.settings.broker_url)
-    output.conclude(see_through(service, made.id), report and stored_reports(service))
+    output.conclude(see_through(service, made.id), stored_reports(service) if report else None)
 
 
 def submit(
@@ -65,7 +65,7 @@ def submit(
         raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")
     url, key = url or settings.url, settings.api_key.get_secret_value().strip()
     client = Client(url, key)
-    reports = report and served_reports(url, key)
+    reports = served_reports(url, key) if report else None
     job_id = client.submit(spec, idempotency_key)
     if not wait:
         typer.echo(client.job(job_id).model_dump_json(indent=2) if as_json else job_id)
@@ -88,7 +88,7 @@ def resume(
     from leadline.service import open_service
 
     output = Output(as_json, exit_zero, junit, markdown, report)
-    output.conclude(restart(job_id, resume_job), report and stored_reports(open_service()))
+    output.conclude(restart(job_id, resume_job), stored_reports(open_service()) if report else None)
 
 
 def retry(
@@ -105,7 +105,7 @@ def retry(
     from leadline.service import open_service
 
     output = Output(as_json, exit_zero, junit, markdown, report)
-    output.conclude(restart(job_id, retry_job), report and stored_reports(open_service()))
+    output.conclude(restart(job_id, retry_job), stored_reports(open_service()) if report else None)
 
 
 def _load(path: Path, baseline: str | None, force_baseline: bool) -> "JobSpec":
