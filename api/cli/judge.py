@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,7 +45,7 @@ def score(
 
     rows = read_answers(answers)
     opened = _open(judge, entailment, threshold)
-    judgements = _judge_all(opened, rows, answers)
+    judgements = _judge_all(opened, rows, answers, _concurrency(judge))
     figure = mean(each.scores["faithfulness"] for each in judgements if each.scores)
     left_out = _left_out(judgements)
     if as_json:
@@ -77,7 +78,7 @@ def calibrate(
     rows = _read_labels(labels, langfuse, export)
     labelled = [(answer, label) for answer, label in rows if label is not None]
     opened = _open(judge, entailment, threshold)
-    judgements = _judge_all(opened, [answer for answer, _ in labelled], labels)
+    judgements = _judge_all(opened, [answer for answer, _ in labelled], labels, _concurrency(judge))
     scored = [(*pair, judgement) for pair, judgement in zip(labelled, judgements, strict=True) if judgement.scores]
     left_out = {"unlabelled": len(rows) - len(labelled), **_left_out(judgements)}
     for problem in left_out["problems"]:
@@ -126,7 +127,14 @@ def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "
     return label_from_scores(answers, scores, score_name)
 
 
-def _judge_all(judge: "Judge", answers: "list[Answer]", path: Path) -> "list[Judgement]":
+def _concurrency(judge: str | None) -> int:
+    from leadline.endpoints import ModelEndpoint, find_endpoint
+    from leadline.settings import load_settings
+
+    return find_endpoint(load_settings().endpoints, judge, ModelEndpoint).concurrency if judge else 1
+
+
+def _judge_all(judge: "Judge", answers: "list[Answer]", path: Path, concurrency: int) -> "list[Judgement]":
     from rich.console import Console
     from rich.progress import track
 
@@ -135,8 +143,14 @@ def _judge_all(judge: "Judge", answers: "list[Answer]", path: Path) -> "list[Jud
     if answers and not any(context.text is not None for answer in answers for context in answer.contexts):
         raise InputError(f"{path}: no answer has a context with text; add the retrieved passages as `contexts`")
     console = Console(stderr=True)
-    shown = track(answers, "Judging", console=console, transient=True, disable=not console.is_terminal)
-    return [judge.judge([answer], [None], ["faithfulness"])[0] for answer in shown]
+    with ThreadPoolExecutor(concurrency) as pool:
+        done = pool.map(lambda answer: judge.judge([answer], [None], ["faithfulness"])[0], answers)
+        try:
+            return list(
+                track(done, "Judging", len(answers), console=console, transient=True, disable=not console.is_terminal)
+            )
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _as_row(answer: "Answer", judgement: "Judgement") -> dict[str, Any]:

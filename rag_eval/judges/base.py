@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
+from pydantic import Field
+
 from rag_eval.records import Answer, Record
 
 
@@ -43,11 +45,11 @@ class Unscorable(Exception):
 class Judgement(Record):
     """A metric that is in neither `scores` nor `failures` does not apply, as faithfulness to an abstention."""
 
-    scores: dict[str, float] = {}
-    failures: dict[str, Failure] = {}
-    claims: list[Claim] = []
+    scores: dict[str, float] = Field(default_factory=dict)
+    failures: dict[str, Failure] = Field(default_factory=dict)
+    claims: list[Claim] = Field(default_factory=list)
     risk: float | None = None
-    warnings: list[str] = []
+    warnings: list[str] = Field(default_factory=list)
 
 
 class Judge(Protocol):

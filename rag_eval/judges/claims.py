@@ -84,7 +84,8 @@ class Statement:
 
 def split_claims(answer: Answer) -> list[Statement]:
     """Refusals, courtesies and questions are left out; so are lead-ins and headings, unless there is nothing else."""
-    claims, lead_ins = [], []
+    claims: list[Statement] = []
+    lead_ins: list[Statement] = []
     for sentence, start, end in _prose(answer):
         text = _unframed(sentence)
         if not _WORD.search(text) or text.endswith(("?", "？", "؟")) or _COURTESY.fullmatch(text):

@@ -2,6 +2,8 @@
 
 import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rag_eval.errors import DataError
@@ -61,17 +63,16 @@ class _Model:
 
 def _load(name: str, dtype: Any) -> tuple[Any, Any]:
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
-    from transformers.utils import logging
 
     def load(**options: bool) -> tuple[Any, Any]:
         model = AutoModelForSequenceClassification.from_pretrained(name, dtype=dtype, **options)
         return AutoTokenizer.from_pretrained(name, **options), model.eval().requires_grad_(False)
 
-    logging.disable_progress_bar()
     try:
         try:
             # A copy on disk is used without asking the hub, which may be down.
-            return load(local_files_only=True)
+            with _no_progress_bars():
+                return load(local_files_only=True)
         except (OSError, ValueError):
             return load()
     except Exception as error:  # The hub, its HTTP client and each model type raise their own kinds.
@@ -79,6 +80,19 @@ def _load(name: str, dtype: Any) -> tuple[Any, Any]:
         raise DataError(
             f"entailment model: cannot load '{name}' ({cause}); give a Hugging Face NLI model's name or folder"
         ) from error
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    from transformers.utils import logging
+
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
 
 
 def _support_label(name: str, labels: dict[int, str]) -> int:

@@ -7,6 +7,10 @@ from importlib.resources import files
 
 from rag_eval.records import Record
 
+# Set by hand. The entailment model errs mostly on claims that join several sentences, and the fit discounts it for
+# that; when it firmly rejects a claim that mirrors a single sentence, it is believed.
+_DENIED = 0.4
+
 
 class Weights(Record):
     """A claim can fail in two ways, by adding to its sources or by contradicting them: one logistic model each."""
@@ -19,7 +23,8 @@ class Weights(Record):
         """The likelier fault decides: both models read the same entailment score, so they are not independent."""
         terms = {"bias": 1.0, **signals}
         odds = (sum(weight * terms[name] for name, weight in fault.items()) for fault in self.faults.values())
-        return 1 / (1 + math.exp(max(odds)))
+        support = 1 / (1 + math.exp(max(odds)))
+        return min(support, _DENIED) if signals["denied"] else support
 
 
 @cache

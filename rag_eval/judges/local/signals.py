@@ -18,6 +18,7 @@ _CERTAIN = 7.0
 # Words that agree this far count as one, as "absorbs" and "absorbent" do.
 _PREFIX = 5
 _FRAGMENT_WORDS = 3
+_FIRM_DOUBT, _FIRM_DOUBT_OF_FRAGMENT = 0.7, 0.3
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ def read(claim: Statement, question: str, sources: Sources, entails: Entails) ->
     figures = {stem: word for stem, word in figures.items() if stem not in asked and word.lower() != "one"}
     numbers = [word for stem, word in figures.items() if stem in invented]
     names = [word for word in words[1:] if word[0].isupper() and len(word) > 2 and term(word) in invented]
+    doubt = -max(-1, min(_entailment(claim, found, entails) / _CERTAIN, 1))
+    denied = (
+        doubt > _FIRM_DOUBT_OF_FRAGMENT if _is_fragment(claim) else doubt > _FIRM_DOUBT and _mirrors(own, found.best)
+    )
     signals = {
         "new_share": len(new) / (len(set(own)) + 2),
         "new_count": math.log1p(len(invented)),
@@ -51,7 +56,8 @@ def read(claim: Statement, question: str, sources: Sources, entails: Entails) ->
         "new_name": float(bool(names)),
         "moved_number": float(_is_moved(figures.keys(), own, found.neighbourhood)),
         "negation": float(_flips(own, found.premise)),
-        "doubt": -max(-1, min(_entailment(claim, found, entails) / _CERTAIN, 1)),
+        "doubt": doubt,
+        "denied": float(denied),
     }
     return Reading(signals, found.best.place if found.best else None, _reason(numbers + names, list(invented.values())))
 
@@ -88,9 +94,19 @@ def _polarities(sentences: Sequence[Sequence[str]]) -> dict[str, set[bool]]:
     return negated
 
 
+def _mirrors(claim: Sequence[str], piece: Piece | None) -> bool:
+    """Whether one sentence is about just what the claim is about, give or take a word."""
+    ours, theirs = set(claim) - {NOT}, set(piece.terms if piece else ())
+    return len(ours - theirs) <= 1 and len(ours & theirs) >= max(2, 0.4 * len(theirs))
+
+
+def _is_fragment(claim: Statement) -> bool:
+    return claim.restated is not None and len(claim.text.split()) <= _FRAGMENT_WORDS
+
+
 def _entailment(claim: Statement, found: Found, entails: Entails) -> float:
     premise = " ".join(piece.text for piece in found.premise)
-    if claim.restated and len(claim.text.split()) <= _FRAGMENT_WORDS:
+    if claim.restated and _is_fragment(claim):
         return entails(premise, claim.restated)
     if any(_is_copied(claim.text, piece) for piece in found.premise):
         return _CERTAIN
@@ -99,7 +115,8 @@ def _entailment(claim: Statement, found: Found, entails: Entails) -> float:
 
 def _is_copied(text: str, piece: Piece) -> bool:
     """A whole sentence, word for word. A part of one may have lost its "it is a myth that" or its "unless"."""
-    return text.casefold().rstrip(".!。").split() == piece.text.casefold().rstrip(".!。").split()
+    ours, theirs = (each.casefold().rstrip(".!。").split() for each in (text, piece.text))
+    return ours == theirs or (ours == theirs[1:] and theirs[0].isdigit() and piece.text.split()[1].istitle())
 
 
 def _reason(particulars: list[str], words: list[str]) -> str:

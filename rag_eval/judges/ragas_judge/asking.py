@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -15,7 +16,7 @@ T = TypeVar("T")
 Ask = Callable[[str, dict[str, Any], int], tuple[str, bool]]
 
 _TRIES = 3
-_REPLY_TOKENS = 2048
+_REPLY_TOKENS = 1024
 _LONGEST_REPLY_TOKENS = 16384
 _CHAT_TEMPLATE_TOKENS = 64
 _CUT_OFF = b"cut off"
@@ -95,7 +96,7 @@ class Asker:
         raise Unscorable("judge_reply_unusable", message)
 
     def _whole_reply(self, prompt: str, schema: dict[str, Any], divisible: bool) -> str:
-        limit, room = _REPLY_TOKENS, _LONGEST_REPLY_TOKENS
+        limit, room = _REPLY_TOKENS * (2 if divisible else 1), _LONGEST_REPLY_TOKENS
         if self.window is not None:
             limit = min(limit, self.window // 4)
             room = min(room, self.window - self._tokens(prompt) - _CHAT_TEMPLATE_TOKENS)
@@ -106,13 +107,19 @@ class Asker:
             text = _THINKING.sub("", text)
             if not cut_off and not _stops_midway(text):
                 return text
-            if divisible or limit >= room:
+            if divisible or limit >= room or _loops(text):
                 raise CutOff
             limit = min(limit * 2, room)
 
     def _tokens(self, prompt: str) -> int:
         # Three bytes a token is on the safe side for English and about right for Chinese.
         return self.count_tokens(prompt) if self.count_tokens else len(prompt.encode(errors="replace")) // 3
+
+
+def _loops(text: str) -> bool:
+    """More room is wasted on a model that repeats itself. Prose compresses to about half its size, a loop far more."""
+    end = text[-2000:].encode(errors="replace")
+    return len(zlib.compress(end)) < len(end) / 8
 
 
 def _stops_midway(text: str) -> bool:

@@ -132,5 +132,5 @@ def _attempt(step: Callable[[], dict[str, float]]) -> dict[str, float] | Failure
         message = f"The judge's window is too small: {error}. Use a judge with a longer window."
         return Failure(kind="judge_window_too_small", message=message)
     except CutOff:
-        message = "The judge ran out of output tokens on a single claim. Raise its limit or turn its thinking off."
+        message = "The judge did not finish its reply on a single claim. Turn its thinking off, or use a larger judge."
         return Failure(kind="judge_cut_off", message=message)

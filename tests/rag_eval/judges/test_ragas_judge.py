@@ -177,6 +177,12 @@ def test_a_judge_that_thinks_at_length_gets_more_room_but_not_without_end():
     assert judged(lambda *_: ("", True)).failures["faithfulness"].kind == "judge_cut_off"
 
 
+def test_a_judge_that_repeats_itself_gets_no_more_room():
+    server = Server(lambda *_: ('{"statements": [' + '"Returns are accepted.", ' * 200, True))
+    assert judged(server, answer("Returns are accepted.")).failures["faithfulness"].kind == "judge_cut_off"
+    assert len(server.calls) == 1
+
+
 @pytest.mark.parametrize("window", [8192, None])
 def test_a_context_of_100k_tokens_is_judged_window_by_window(window):
     filler = "The quarterly meeting was moved once more. " * 4700

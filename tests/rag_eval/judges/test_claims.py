@@ -1,0 +1,60 @@
+import pytest
+
+from rag_eval.judges.claims import split_claims
+from rag_eval.records import Answer, Context
+
+CONTEXTS = [Context(id="1", text="a", document="refunds.md"), Context(id="2", text="b")]
+
+
+def claims(text, question=None):
+    return split_claims(Answer(id="a", question=question, answer=text, contexts=CONTEXTS))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Sure! Here are the steps:\n1. Pack it.\n2. Post it.\nI hope this helps!", ["Pack it.", "Post it."]),
+        ("## Returns\n**Online orders**\nStep 1: Pack it **well**.", ["Pack it well."]),
+        ("Based on the given passages, tea is free [1][2].", ["Tea is free."]),
+        ("However, passage 2 states that tea is free (Passage 2).", ["Tea is free."]),
+        ("Tea is free, as described in passage 1. Would you like some?", ["Tea is free."]),
+        ("Tea is free. The passages do not mention coffee. Let me know if you need more.", ["Tea is free."]),
+        ("Tea is free [refunds.md].\n\nSources:\n[1] refunds.md", ["Tea is free."]),
+        ('Tea is free [1: "Tea costs nothing. Ever."].', ["Tea is free."]),
+        ('[1: "Tea costs nothing."]', ["Tea costs nothing."]),
+        ("Yes. Tea is free.", ["Tea is free."]),
+        ("退货期限为三十天。运费全免", ["退货期限为三十天。", "运费全免"]),
+        (
+            "The fee rose to 40 euros for these reasons:\n- Rent",
+            ["The fee rose to 40 euros for these reasons:", "Rent"],
+        ),
+        ("Tea is free:", ["Tea is free:"]),
+        ("...", []),
+    ],
+)
+def test_only_what_is_asserted_is_a_claim(text, expected):
+    assert [claim.text for claim in claims(text)] == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The source of the Nile is in Burundi.",
+        "Article 5 states that members defend each other.",
+        "Sure-footed goats climb cliffs.",
+        "The price is based on the document length.",
+        "Please consult a doctor within 24 hours.",
+    ],
+)
+def test_ordinary_uses_of_the_same_words_are_kept(text):
+    assert [claim.text for claim in claims(text)] == [text]
+
+
+def test_offsets_hold_the_whole_sentence():
+    text = "Steps:\n- 🎁 Wrap it [1].\n- Post it."
+    assert [text[claim.start : claim.end] for claim in claims(text)] == ["🎁 Wrap it [1].", "Post it."]
+
+
+def test_a_short_answer_is_joined_to_its_question():
+    assert claims("No.", "Is tea free?")[0].restated == 'The answer to "Is tea free?" is No.'
+    assert claims("No.")[0].restated is None

@@ -1,0 +1,139 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from rag_eval.errors import DataError
+from rag_eval.judges.local import METRICS, LocalJudge
+from rag_eval.judges.local.languages import is_english
+from rag_eval.judges.local.words import terms
+from rag_eval.records import Answer, Context
+
+RETURNS = "Returns are accepted within 30 days of delivery. Gift cards cannot be refunded."
+COMPANY = "Norland was founded in Bergen by Ida Holm. Express shipping is faster than standard shipping."
+
+
+def answer(text, contexts=(RETURNS, COMPANY), question=None):
+    listed = [Context(id=str(number), text=each) for number, each in enumerate(contexts, 1)]
+    return Answer(id="a", question=question, answer=text, contexts=listed)
+
+
+def judged(case, metrics=("faithfulness",), **settings):
+    return LocalJudge(**settings).judge([case], [None], metrics)[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "supported"),
+    [
+        ("You can return an item within thirty days of its delivery.", True),
+        ("Ida Holm started Norland in Bergen.", True),
+        ("Gift cards aren't refundable.", True),
+        ("Returns are accepted within 60 days of delivery.", False),
+        ("Returns are not accepted within 30 days of delivery.", False),
+        ("Gift cards can be refunded.", False),
+        ("Norland was founded in Oslo by Ida Holm.", False),
+        ("Standard shipping is faster than express shipping.", False),
+        ("Every order comes with a free umbrella and a lifetime warranty.", False),
+    ],
+)
+def test_paraphrases_pass_and_small_changes_of_fact_do_not(text, supported):
+    judgement = judged(answer(text))
+    assert judgement.scores == {"faithfulness": supported}
+    assert judgement.risk < 0.1 if supported else judgement.risk > 0.25
+
+
+@pytest.mark.parametrize(("text", "supported"), [("No.", True), ("Yes.", False)])
+def test_a_bare_answer_is_read_with_its_question(text, supported):
+    assert judged(answer(text, question="Can I get a refund on a gift card?")).scores == {"faithfulness": supported}
+
+
+def test_words_lifted_out_of_a_denial_are_not_supported():
+    myth = "It is a myth that goldfish forget everything in three seconds."
+    assert judged(answer("Goldfish forget everything in three seconds.", [myth])).scores == {"faithfulness": 0}
+
+
+def test_each_claim_has_its_place_evidence_and_reason():
+    case = answer(
+        "Here is the policy:\n- Gift cards cannot be refunded [1].\n- Returns are accepted within 45 days [1]."
+    )
+    right, wrong = judged(case).claims
+    assert case.answer[right.start : right.end] == "Gift cards cannot be refunded [1]."
+    assert RETURNS[right.evidence.start : right.evidence.end] == "Gift cards cannot be refunded."
+    assert right.probability > 0.9 > 0.5 > wrong.probability
+    assert (wrong.evidence.context, wrong.evidence.start) == ("1", 0)
+    assert "45" in wrong.reason
+
+
+@pytest.mark.parametrize("stop", [".", ""], ids=["sentences", "no punctuation"])
+def test_evidence_is_found_in_the_middle_of_128k_tokens(stop):
+    filler = [
+        f"Depot {number} accepted a delivery of {number % 90} crates last spring{stop} " for number in range(10000)
+    ]
+    text = "".join(filler[:5000]) + RETURNS + " " + "".join(filler[5000:])
+    case = answer("Returns are accepted for 30 days after delivery. Returns are accepted within 60 days.", [text])
+    right, wrong = judged(case).claims
+    assert (right.supported, wrong.supported) == (True, False)
+    assert "Returns are accepted" in text[right.evidence.start : right.evidence.end]
+
+
+def test_a_true_sentence_that_cites_the_wrong_passage_is_faithful_but_miscited():
+    judgement = judged(
+        answer("Gift cards cannot be refunded [2]. Norland was founded in Bergen by Ida Holm [2]."), METRICS
+    )
+    assert judgement.scores == {"faithfulness": 1, "citation_precision": 0.5, "citation_recall": 0.5}
+
+
+def test_a_score_depends_on_neither_the_batch_nor_the_thread():
+    cases = [answer("Returns take 30 days."), answer("Ida Holm founded a company that ships gift cards quickly.")]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(judged, cases)) == LocalJudge().judge(cases, [None, None], ["faithfulness"])
+
+
+@pytest.mark.parametrize("contexts", [[""], []])
+def test_nothing_retrieved_supports_nothing(contexts):
+    judgement = judged(answer(RETURNS, contexts))
+    assert (judgement.scores, judgement.risk) == ({"faithfulness": 0}, 1)
+
+
+def test_what_cannot_be_judged_gets_no_number():
+    abstention = judged(answer("I couldn't find that."), METRICS)
+    assert (abstention.scores, abstention.failures, abstention.risk) == ({}, {}, None)
+    assert judged(answer("")).failures["faithfulness"].kind == "no_claims"
+    assert judged(answer(RETURNS, [None])).failures["faithfulness"].kind == "no_context_text"
+
+
+def test_another_language_is_split_and_scored_with_a_warning():
+    judgement = judged(answer("退货期限为三十天。所有订单均赠送雨伞", ["退货期限为三十天。礼品卡不能退款。"]))
+    assert [claim.supported for claim in judgement.claims] == [True, False]
+    assert "not in English" in judgement.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "english"),
+    [
+        ("Los Angeles, São Paulo, El Paso", True),
+        ("The café in La Paz serves crème brûlée to visitors.", True),
+        ("30 days", True),
+        ("Die Rückgabe ist innerhalb von 30 Tagen möglich.", False),
+        ("Se aceptan devoluciones en un plazo de 30 días.", False),
+        ("Возврат возможен в течение 30 дней.", False),
+    ],
+)
+def test_english_is_told_from_other_languages(text, english):
+    assert is_english(text) == english
+
+
+def test_spellings_of_one_number_or_word_agree():
+    assert terms("1,000.50 cafés, the 3rd, twelve, 100, 0") == terms("1000.5 cafe 3 12 100.0 0.0")
+    assert terms("100 0.5") == ["100", "0.5"]
+
+
+def test_the_threshold_is_part_of_the_identity():
+    assert LocalJudge(threshold=0.9).identity != LocalJudge().identity
+    assert judged(answer("Gift cards cannot be refunded."), threshold=0.99999).scores == {"faithfulness": 0}
+    with pytest.raises(DataError, match="between 0 and 1"):
+        LocalJudge(threshold=90)
+
+
+def test_a_model_that_cannot_be_loaded_is_named(tmp_path):
+    with pytest.raises(DataError, match="cannot load"):
+        judged(answer("Returns take 30 days."), model=str(tmp_path))
