@@ -57,8 +57,8 @@ def as_current(name, text):
     """The harness ships RULER's generator of 2024. These are the changes that RULER has made since."""
     if name == "vt":
         lines = text.replace("assgined", "assigned").replace(f" {v1.wording().noise}", f"\n{v1.wording().noise}")
-        # Its example also loses its last word, and has a space before it and two more newlines after it.
-        return re.sub(r"(?<=[\d ]) VAR (?=\w+ =)", "\nVAR ", lines).replace("\n ", "\n").strip(" ")
+        # Its example also has a space before it, and two more newlines after it.
+        return re.sub(r"(?<=[\d ]) VAR (?=\w+ =)", "\nVAR ", lines).replace("\n ", "\n").replace("\n" * 4, "\n\n")
     if name == "cwe":
         return text.replace(":1. ", ": 1. ")
     return text

@@ -118,8 +118,8 @@ def _exam_item(row: dict[str, Any]) -> tuple[str, str]:
 
 
 def _parquet_rows(path: Path, columns: list[str], rows: int | None) -> Iterator[dict[str, Any]]:
-    import pyarrow  # type: ignore[import-untyped, unused-ignore]
-    from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped, unused-ignore]
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
 
     try:
         with ParquetFile(path) as file:

@@ -14,7 +14,7 @@ class Score:
     official: float
     """From 0 to 1, by the benchmark's own rule."""
     strict: float
-    """From 0 to 1, with no credit for parts of words, wrong extras or repeating the prompt."""
+    """From 0 to `official`, with no credit for parts of words, wrong extras or repeating the prompt."""
     found: list[tuple[float, float]]
     """Each piece of evidence's depth, and the credit that it earned."""
 
@@ -26,7 +26,8 @@ def score(task: Task, sample: Sample, reply: str) -> Score:
         credits = reference_scores(task.scorer, reply, sample.references)
     else:
         credits = [official] * len(sample.depths)
-    return Score(official, strict_score(task, sample, reply), list(zip(sample.depths, credits, strict=True)))
+    strict = min(strict_score(task, sample, reply), official)
+    return Score(official, strict, list(zip(sample.depths, credits, strict=True)))
 
 
 def zone(depth: float) -> Literal["first", "middle", "last"]:

@@ -88,7 +88,7 @@ def words(*kinds: str) -> tuple[str, ...]:
 @load_once
 def dictionary_words() -> tuple[str, ...]:
     """Takes the place of RULER's large word list, which no package holds."""
-    from english_words import get_english_words_set  # type: ignore[import-untyped, unused-ignore]
+    from english_words import get_english_words_set
 
     return tuple(sorted(get_english_words_set(["web2"], alpha=True, lower=True)))
 
