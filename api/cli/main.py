@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli import baseline, citations, dataset, doctor, jobs, judge, keys, ruler, run, serve
+from api.cli import baseline, citations, dataset, doctor, jobs, judge, keys, ping, ruler, run, serve
 from leadline import __version__
 from leadline.errors import InputError
 from rag_eval.errors import DataError
@@ -20,6 +20,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     run.retry,
     serve.serve,
     serve.worker,
+    ping.ping,
     jobs.jobs,
     jobs.status,
     jobs.cancel,

@@ -1,0 +1,15 @@
+FROM python:3.11-slim AS build
+RUN python -m venv /opt/leadline
+WORKDIR /source
+COPY . .
+RUN /opt/leadline/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim
+COPY --from=build /opt/leadline /opt/leadline
+# The folder exists in the image so that a volume mounted on it belongs to this user.
+RUN useradd --create-home --uid 10001 leadline && install -d -o leadline /home/leadline/.cache
+USER 10001
+WORKDIR /home/leadline
+ENV PATH=/opt/leadline/bin:$PATH PYTHONUNBUFFERED=1
+EXPOSE 8080
+CMD ["leadline", "serve", "--host", "0.0.0.0"]
