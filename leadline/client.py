@@ -5,11 +5,14 @@ import time
 import zipfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
 from leadline.errors import InputError
 from leadline.jobs.shapes import JobView
+from leadline.schedules.shapes import MadeSchedule, RunView, ScheduleSpec, ScheduleView
+from leadline.settings import load_settings
 from leadline.spec import JobSpec
 
 _OUTAGE_SECONDS = 120
@@ -25,11 +28,8 @@ class Client:
 
     def submit(self, spec: JobSpec, idempotency_key: str | None = None) -> str:
         """Upload the job's files and post it. Returns its id."""
-        spec = spec.with_files({field: self.upload(Path(path)) for field, path in spec.files().items()})
-        if spec.baseline and Path(spec.baseline).is_file():
-            spec.baseline = self.upload(Path(spec.baseline))
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        body = spec.model_dump(mode="json", exclude_unset=True)
+        body = self._with_uploads(spec).model_dump(mode="json", exclude_unset=True)
         return str(self._call("POST", "/v1/jobs", json=body, headers=headers)["id"])
 
     def upload(self, path: Path) -> str:
@@ -45,6 +45,38 @@ class Client:
         reply = self._call("GET", f"/v1/jobs/{job_id}", patience=_OUTAGE_SECONDS, params={"scores": scores})
         return JobView.model_validate(reply)
 
+    def add_schedule(self, spec: ScheduleSpec) -> MadeSchedule:
+        """Upload the job's files and schedule it."""
+        body = spec.model_copy(update={"job": self._with_uploads(spec.job)}).model_dump(mode="json", exclude_unset=True)
+        return MadeSchedule.model_validate(self._call("POST", "/v1/schedules", json=body))
+
+    def schedules(self) -> list[ScheduleView]:
+        found: list[ScheduleView] = []
+        offset: int | None = 0
+        while offset is not None:
+            page = self._call("GET", "/v1/schedules", params={"offset": offset})
+            found += map(ScheduleView.model_validate, page["items"])
+            offset = page["next_offset"]
+        return found
+
+    def run_schedule(self, schedule: str) -> RunView:
+        return RunView.model_validate(self._call("POST", f"{_schedule_path(schedule)}/run"))
+
+    def pause_schedule(self, schedule: str) -> ScheduleView:
+        return ScheduleView.model_validate(self._call("POST", f"{_schedule_path(schedule)}/pause"))
+
+    def resume_schedule(self, schedule: str) -> ScheduleView:
+        return ScheduleView.model_validate(self._call("POST", f"{_schedule_path(schedule)}/resume"))
+
+    def remove_schedule(self, schedule: str) -> None:
+        self._call("DELETE", _schedule_path(schedule))
+
+    def _with_uploads(self, spec: JobSpec) -> JobSpec:
+        spec = spec.with_files({field: self.upload(Path(path)) for field, path in spec.files().items()})
+        if spec.baseline and Path(spec.baseline).is_file():
+            spec.baseline = self.upload(Path(spec.baseline))
+        return spec
+
     def _call(self, method: str, path: str, patience: float = 0, **options: Any) -> Any:
         give_up = time.monotonic() + patience
         while True:
@@ -59,6 +91,8 @@ class Client:
             time.sleep(1)
 
     def _body(self, response: httpx.Response) -> Any:
+        if response.status_code == 204 and response.request.method == "DELETE":
+            return None
         try:
             body = response.json()
         except ValueError:
@@ -68,6 +102,20 @@ class Client:
         if response.headers.get("content-type") == "application/problem+json" and isinstance(body, dict):
             raise InputError(str(body.get("detail")))
         raise InputError(f"{self._url} answered {response.status_code}, and not as Leadline does; check the address")
+
+
+def open_client(url: str | None = None) -> Client:
+    """With the key in LEADLINE_API_KEY, and by default at LEADLINE_URL."""
+    settings = load_settings()
+    if not settings.api_key:
+        raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")
+    return Client(url or settings.url, settings.api_key.get_secret_value())
+
+
+def _schedule_path(schedule: str) -> str:
+    if not schedule.isprintable() or "/" in schedule or not schedule.strip(". "):
+        raise InputError(f"{schedule!r} is not a schedule's id or name; `leadline schedule list` shows them")
+    return f"/v1/schedules/{quote(schedule, safe='')}"
 
 
 def _zipped(folder: Path) -> bytes:

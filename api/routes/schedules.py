@@ -1,5 +1,67 @@
-"""Routes of schedules."""
+"""Jobs that run by the clock. A schedule is named by its id or its name."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
-router = APIRouter()
+from api.access import TheService, needs
+from api.routes.paging import Limit, Offset, Page, page_of
+from leadline.schedules import control, views
+from leadline.schedules.shapes import MadeSchedule, RunView, ScheduleSpec, ScheduleView
+
+router = APIRouter(prefix="/v1/schedules", tags=["schedules"])
+_SUBMIT = [needs("submit")]
+_READ = [needs("read", "submit")]
+
+
+@router.post("", status_code=201, dependencies=_SUBMIT)
+def post_schedule(spec: ScheduleSpec, service: TheService, response: Response) -> MadeSchedule:
+    """Check the job and schedule it. Only this reply holds the webhooks' secrets."""
+    made = control.create_schedule(service, spec)
+    response.headers["Location"] = f"/v1/schedules/{made.id}"
+    return made
+
+
+@router.get("", dependencies=_READ)
+def list_schedules(service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[ScheduleView]:
+    with service.db.read() as session:
+        return page_of(*views.list_schedules(session, limit=limit, offset=offset), offset)
+
+
+@router.get("/{schedule}", dependencies=_READ)
+def get_schedule(schedule: str, service: TheService) -> ScheduleView:
+    with service.db.read() as session:
+        return views.view_schedule(session, schedule)
+
+
+@router.get("/{schedule}/runs", dependencies=_READ)
+def list_runs(schedule: str, service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[RunView]:
+    with service.db.read() as session:
+        found = views.list_runs(session, views.get_schedule(session, schedule).id, limit=limit, offset=offset)
+    return page_of(*found, offset)
+
+
+@router.post("/{schedule}/run", status_code=202, dependencies=_SUBMIT)
+def run_schedule(schedule: str, service: TheService) -> RunView:
+    """Run it now, unless a run is under way."""
+    with service.db.write() as session:
+        return control.run_now(session, schedule)
+
+
+@router.post("/{schedule}/pause", dependencies=_SUBMIT)
+def pause_schedule(schedule: str, service: TheService) -> ScheduleView:
+    with service.db.write() as session:
+        control.pause_schedule(session, schedule)
+        return views.view_schedule(session, schedule)
+
+
+@router.post("/{schedule}/resume", dependencies=_SUBMIT)
+def resume_schedule(schedule: str, service: TheService) -> ScheduleView:
+    with service.db.write() as session:
+        control.resume_schedule(session, schedule)
+        return views.view_schedule(session, schedule)
+
+
+@router.delete("/{schedule}", status_code=204, dependencies=_SUBMIT)
+def delete_schedule(schedule: str, service: TheService) -> None:
+    """Its jobs are kept. An alert that is firing is resolved at its receivers."""
+    with service.db.write() as session:
+        control.delete_schedule(session, schedule)

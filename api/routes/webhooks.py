@@ -1,5 +1,72 @@
-"""Routes of webhooks."""
+"""Webhooks and their deliveries. A webhook is made with its monitor, schedule or job."""
 
 from fastapi import APIRouter
 
-router = APIRouter()
+from api.access import TheService, needs
+from api.routes.paging import Limit, Offset, Page, page_of
+from leadline.shapes import Name
+from leadline.webhooks import MadeWebhook, control, views
+from leadline.webhooks.views import DeliveryView, WebhookView
+
+router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
+_READ = [needs("read")]
+_SUBMIT = [needs("submit")]
+# Either would let a key silence an alert that someone else set up.
+_ADMIN = [needs("admin")]
+
+
+@router.get("", dependencies=_READ)
+def list_webhooks(
+    service: TheService, owner_id: Name | None = None, limit: Limit = 50, offset: Offset = 0
+) -> Page[WebhookView]:
+    """`owner_id` is the id of a monitor, a schedule or a job."""
+    with service.db.read() as session:
+        return page_of(*views.list_webhooks(session, owner_id=owner_id, limit=limit, offset=offset), offset)
+
+
+@router.get("/{webhook_id}", dependencies=_READ)
+def get_webhook(webhook_id: str, service: TheService) -> WebhookView:
+    with service.db.read() as session:
+        return views.view_webhook(session, views.get_webhook(session, webhook_id))
+
+
+@router.get("/{webhook_id}/deliveries", dependencies=_READ)
+def list_deliveries(webhook_id: str, service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[DeliveryView]:
+    """Newest first, each with its attempts."""
+    with service.db.read() as session:
+        return page_of(*views.list_deliveries(session, webhook_id, limit=limit, offset=offset), offset)
+
+
+@router.post("/{webhook_id}/deliveries/{delivery_id}/redeliver", status_code=202, dependencies=_SUBMIT)
+def redeliver(webhook_id: str, delivery_id: str, service: TheService) -> DeliveryView:
+    """Send it again now, under the same `webhook-id`."""
+    with service.db.write() as session:
+        return control.redeliver(session, webhook_id, delivery_id)
+
+
+@router.post("/{webhook_id}/test", dependencies=_SUBMIT)
+def send_test(webhook_id: str, service: TheService) -> DeliveryView:
+    """Send a `webhook.test` event once, and say how it went."""
+    return control.send_test(service, webhook_id)
+
+
+@router.post("/{webhook_id}/enable", dependencies=_SUBMIT)
+def enable_webhook(webhook_id: str, service: TheService) -> WebhookView:
+    """Turn on again a webhook whose receiver answered 410."""
+    with service.db.write() as session:
+        control.enable(session, webhook_id)
+    return get_webhook(webhook_id, service)
+
+
+@router.post("/{webhook_id}/secret", dependencies=_ADMIN)
+def replace_secret(webhook_id: str, service: TheService) -> MadeWebhook:
+    """Make a new signing secret and show it once. The old one stops at once."""
+    with service.db.write() as session:
+        return control.replace_secret(session, webhook_id)
+
+
+@router.delete("/{webhook_id}", status_code=204, dependencies=_ADMIN)
+def delete_webhook(webhook_id: str, service: TheService) -> None:
+    """What is queued is still sent, and alerts that its receiver holds open are resolved there."""
+    with service.db.write() as session:
+        control.remove_webhook(session, webhook_id)

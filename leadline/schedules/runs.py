@@ -1,0 +1,82 @@
+"""Fires schedules and ends their runs. Every change holds the lock on the schedule's row."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from sqlmodel import Session, col, or_, select
+
+from leadline.jobs.control import cancel_job
+from leadline.schedules.alerts import judge_run
+from leadline.schedules.cron import Cron
+from leadline.schedules.tables import UNDER_WAY, Run, Schedule
+from leadline.store.leases import lock_job
+from leadline.store.tables import OPEN, Job
+
+
+def needing_work(session: Session, moment: datetime) -> Sequence[str]:
+    """The schedules that are due, or whose run has just ended or is out of time."""
+    due = session.exec(select(Schedule.id).where(col(Schedule.next_at) <= moment)).all()
+    under_way = (
+        select(Run, Schedule.timeout_hours, Job.status)
+        .join(Schedule, col(Schedule.id) == Run.schedule_id)
+        .outerjoin(Job, col(Job.id) == Run.job_id)
+        .where(col(Run.state).in_(UNDER_WAY))
+    )
+    ended = [
+        run.schedule_id
+        for run, hours, status in session.exec(under_way)
+        if (status and status not in OPEN) or _is_late(run, hours, moment)
+    ]
+    return sorted({*due, *ended})
+
+
+def advance(session: Session, schedule_id: str, moment: datetime) -> None:
+    """Bring a schedule up to this moment. It is safe to do twice, and side by side."""
+    schedule = session.get(Schedule, schedule_id, with_for_update=True)
+    if schedule is None:
+        return
+    end_run_if_over(session, schedule, moment)
+    if schedule.next_at is None or schedule.next_at > moment:
+        return
+    if predecessor := unfinished_run(session, schedule):
+        predecessor.skipped += 1
+    else:
+        session.add(Run(schedule_id=schedule.id, due_at=schedule.next_at, created_at=moment, claimed_until=moment))
+    # Counted from now, so that all the firings missed in an outage come to this one.
+    schedule.next_at = next_firing(schedule, moment)
+
+
+def next_firing(schedule: Schedule, moment: datetime) -> datetime:
+    return Cron(cron=schedule.cron, timezone=schedule.timezone).next_after(moment)
+
+
+def unfinished_run(session: Session, schedule: Schedule) -> Run | None:
+    """One that is under way, or whose job a user has started again."""
+    open_jobs = select(Job.id).where(col(Job.status).in_(OPEN))
+    unfinished = or_(col(Run.state).in_(UNDER_WAY), col(Run.job_id).in_(open_jobs))
+    return session.exec(select(Run).where(Run.schedule_id == schedule.id, unfinished)).first()
+
+
+def end_run_if_over(session: Session, schedule: Schedule, moment: datetime) -> None:
+    run = session.exec(select(Run).where(Run.schedule_id == schedule.id, col(Run.state).in_(UNDER_WAY))).first()
+    if run is None:
+        return
+    job = lock_job(session, run.job_id) if run.job_id else None
+    if job and job.status not in OPEN:
+        run.state, run.verdict, run.error = job.status, job.verdict, job.error
+    elif _is_late(run, schedule.timeout_hours, moment):
+        run.error = (
+            f"The run was still {job.status if job else run.state} after {schedule.timeout_hours:g} hours, so it was "
+            "cancelled. Check the workers and the model, or raise the schedule's timeout_hours."
+        )
+        run.state = "timed_out"
+        if job:
+            cancel_job(session, job.id)
+    else:
+        return
+    run.ended_at = moment
+    judge_run(session, schedule, run, job)
+
+
+def _is_late(run: Run, hours: float, moment: datetime) -> bool:
+    return moment - run.created_at > timedelta(hours=hours)

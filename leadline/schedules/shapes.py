@@ -1,0 +1,69 @@
+"""A schedule as a user writes it, and as it is shown."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from leadline.schedules.cron import Cron
+from leadline.shapes import Name
+from leadline.spec import JobSpec
+from leadline.webhooks import AlertData, MadeWebhook, WebhookSpec
+from leadline.webhooks.views import WebhookView
+
+
+class ScheduleSpec(Cron):
+    name: Name | None = Field(None, description="Left out, the job's name.")
+    job: JobSpec
+    webhooks: list[WebhookSpec] = Field([], description="They hear when runs go bad, and when they recover.")
+    timeout_hours: float = Field(12, gt=0, le=24 * 31, description="A run that takes longer is cancelled, and alerts.")
+
+
+class RunView(BaseModel):
+    id: str
+    state: Literal["starting", "running", "finished", "failed", "not_started", "timed_out", "cancelled"]
+    due_at: datetime | None
+    """None for a run asked for by hand."""
+    job_id: str | None
+    verdict: str | None
+    error: str | None
+    skipped: int
+    """Firings that were passed over because it was under way."""
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class ScheduleAlertView(AlertData):
+    id: str
+    state: Literal["firing", "resolved"]
+    fired_at: datetime
+    resolved_at: datetime | None
+
+
+class _Shown(BaseModel):
+    id: str
+    name: str
+    cron: str
+    timezone: str
+    timeout_hours: float
+    paused: bool
+    next_at: datetime | None
+    created_at: datetime
+    job: dict[str, Any]
+    """Less the secrets."""
+    alert: ScheduleAlertView | None
+    """The one that is firing."""
+    runs: list[RunView]
+    """The latest few, newest first."""
+
+
+class ScheduleView(_Shown):
+    webhooks: list[WebhookView]
+
+
+class MadeSchedule(_Shown):
+    """The one reply that holds the signing secrets."""
+
+    webhooks: list[MadeWebhook]
+    job_secrets: list[str] = Field(repr=False)
+    """For the job's own webhooks, in their order. Every run signs with the same."""
