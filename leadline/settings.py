@@ -1,11 +1,22 @@
 """What the operator sets in the environment."""
 
+import re
 from pathlib import Path
+from urllib.parse import unquote
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from leadline.errors import InputError
+
+_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[^\s/:?#\[\]]+|[^\s/@]+@[^\s/:?#]+)(:\d{1,5})?([/?]\S*)?", re.IGNORECASE)
+_HEADER = re.compile(r"[\w-]+=[ -~]*", re.ASCII)
+
+
+def _check_url(url: str | None) -> str | None:
+    if url is not None and not _URL.fullmatch(url.strip()):
+        raise ValueError("this is not a usable URL; write http:// or https://, a host, and then any port and path")
+    return url and url.strip()
 
 
 class LangfuseSettings(BaseSettings):
@@ -14,6 +25,18 @@ class LangfuseSettings(BaseSettings):
     base_url: str | None = None
     public_key: str | None = None
     secret_key: SecretStr | None = None
+    public_url: str | None = None
+    """Where people's browsers reach it, if not at `base_url`. For links only."""
+
+    _check_urls = field_validator("base_url", "public_url")(_check_url)
+
+    @property
+    def address(self) -> str:
+        return (self.base_url or "").rstrip("/")
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        return (self.public_key or "").strip(), self.secret_key.get_secret_value().strip() if self.secret_key else ""
 
     @property
     def on(self) -> bool:
@@ -39,6 +62,29 @@ class Settings(BaseSettings):
     """How long a job waits for an endpoint that has stopped answering."""
     max_queued_jobs: int = Field(1000, ge=1)
     langfuse: LangfuseSettings = Field(default_factory=LangfuseSettings)
+    review_queue: str = "Leadline review"
+    """The Langfuse annotation queue for failing answers, or `off`."""
+    otlp_endpoint: str | None = Field(None, repr=False)
+    otlp_headers: SecretStr | None = None
+    """As OpenTelemetry writes them: `name=value` pairs with commas between, the values percent-encoded."""
+
+    _check_urls = field_validator("otlp_endpoint")(_check_url)
+
+    @field_validator("otlp_headers")
+    @classmethod
+    def _check_headers(cls, headers: SecretStr | None) -> SecretStr | None:
+        if headers and not all(_HEADER.fullmatch(unquote(pair)) for pair in listed(headers.get_secret_value())):
+            raise ValueError("write `name=value` pairs with commas between, such as x-api-key=KEY,project=NAME")
+        return headers
+
+    @property
+    def otlp_header_pairs(self) -> dict[str, str]:
+        pairs = listed(self.otlp_headers.get_secret_value()) if self.otlp_headers else []
+        return {name: unquote(value).strip() for name, _, value in (pair.partition("=") for pair in pairs)}
+
+    @property
+    def reviews(self) -> bool:
+        return self.review_queue != "off"
 
 
 def listed(setting: str) -> list[str]:
@@ -50,5 +96,13 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        faults = (f"LEADLINE_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+        prefix = "LANGFUSE_" if error.title == LangfuseSettings.__name__ else "LEADLINE_"
+        faults = (
+            f"{_setting(prefix, fault['loc'])}: {fault['msg'].removeprefix('Value error, ')}"
+            for fault in error.errors()
+        )
         raise InputError("\n".join(faults)) from None
+
+
+def _setting(prefix: str, place: tuple[int | str, ...]) -> str:
+    return ("_".join(map(str, place)) if place[0] == "langfuse" else f"{prefix}{place[0]}").upper()

@@ -10,8 +10,10 @@ from leadline.errors import NotFoundError
 from leadline.jobs.shapes import SampleView
 from leadline.results.depth import decile_scores, zone_scores
 from leadline.results.facts import RagFacts, RulerFacts
-from leadline.store import outbox
+from leadline.settings import load_settings
 from leadline.store.tables import Job, Sample, Unit
+from leadline.tracing.links import sample_url
+from leadline.tracing.recording import record_sample, sample_trace_id
 
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=500)] | None
 
@@ -36,21 +38,26 @@ class SampleFilter(BaseModel):
 
 def save_samples(session: Session, job: Job, unit: Unit, samples: Iterable[Sample]) -> None:
     """Call it under the unit's lease. A finished sample is never replaced, so a second delivery does no harm."""
+    settings = load_settings()
+    traced = job.plan["tracing"] or settings.otlp_endpoint
     for sample in samples:
         stored = session.get(Sample, (sample.job_id, sample.key))
         if stored and (stored.done or unit.kind != "score"):
             continue
+        answered_at = stored and stored.detail.get("answered_at", stored.created_at.isoformat())
         if stored and sample.facts.get("problem"):
             _keep_answer(stored, sample)
         else:
-            session.merge(sample)
-        if sample.done and job.plan["tracing"]:
-            outbox.add(session, "trace", job.id, {"key": sample.key})
+            stored = session.merge(sample)
+        if stored.done and traced:
+            # Scoring may come long after the answer, whose own time the trace shows.
+            stored.detail = stored.detail | ({"answered_at": answered_at} if answered_at else {})
+            record_sample(session, settings, job, stored)
 
 
 def _keep_answer(stored: Sample, lost: Sample) -> None:
     """Scoring was given up, but the answer cost GPU time and a retry can use it."""
-    stored.done, stored.problem = True, lost.problem
+    stored.done, stored.problem, stored.created_at = True, lost.problem, lost.created_at
     stored.facts = stored.facts | {"problem": lost.facts["problem"]}
 
 
@@ -62,7 +69,9 @@ def get_sample(session: Session, job: Job, key: str) -> Sample:
 
 
 def view_sample(job: Job, sample: Sample) -> SampleView:
-    return SampleView.model_validate(sample, from_attributes=True)
+    view = SampleView.model_validate(sample, from_attributes=True)
+    view.langfuse_url = sample_url(job, sample_trace_id(sample)) if sample.done else None
+    return view
 
 
 def list_samples(

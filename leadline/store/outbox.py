@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, delete, select
 
 from leadline.service import Service
 from leadline.store.columns import now
@@ -14,6 +14,9 @@ from leadline.store.tables import Outbox
 
 _CLAIM = timedelta(seconds=60)
 _LONGEST_WAIT_SECONDS = 3600
+_LONGEST_RESTED_WAIT_SECONDS = 30
+_FAILED_ARE_KEPT = timedelta(days=7)
+_PRUNED_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Outcome:
     error: str | None = None
     final: bool = False
     retry_after: float | None = None
+    rest: float = 0
+    """Seconds for which no message of this kind is tried: they all go to one server, and it is down or busy."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,10 @@ class Courier:
 
     deliver: Callable[[Service, Sequence[Outbox]], Sequence[Outcome]]
     batch: int
+    keep: timedelta | None = None
+    """If set, a message loses its payload once it is settled, and its row this long after delivery."""
+    prepare: Callable[[Service], None] | None = None
+    """Called at every turn, whether or not a message is due."""
 
 
 def add(session: Session, kind: str, subject: str, payload: dict[str, Any]) -> Outbox:
@@ -40,7 +49,7 @@ def add(session: Session, kind: str, subject: str, payload: dict[str, Any]) -> O
 
 
 def claim(session: Session, kind: str, limit: int) -> Sequence[Outbox]:
-    """Take the messages that are due. If the taker dies they fall due again, with `attempts` over 1 and no error."""
+    """Take the messages that are due. If the taker dies they fall due again, with `attempts` over 1."""
     due = select(Outbox).where(Outbox.state == "pending", Outbox.kind == kind, Outbox.due_at <= now())
     messages = session.exec(due.order_by(col(Outbox.due_at)).limit(limit).with_for_update(skip_locked=True)).all()
     for message in messages:
@@ -59,5 +68,26 @@ def settle(session: Session, message: Outbox, outcome: Outcome) -> None:
     elif outcome.final:
         row.state = "failed"
     else:
-        wait = min(2 * 3 ** min(row.attempts - 1, 10), _LONGEST_WAIT_SECONDS) * random.uniform(0.8, 1.2)
+        # A rest spares the server already, so its messages need not wait long after it is back.
+        longest = _LONGEST_RESTED_WAIT_SECONDS if outcome.rest else _LONGEST_WAIT_SECONDS
+        wait = min(2 * 3 ** min(row.attempts - 1, 10), longest) * random.uniform(0.8, 1.2)
         row.due_at = now() + timedelta(seconds=max(wait, min(outcome.retry_after or 0, _LONGEST_WAIT_SECONDS)))
+
+
+def settle_all(session: Session, messages: Sequence[Outbox], outcomes: Sequence[Outcome], *, forget: bool) -> None:
+    """With `forget`, those that will not be tried again lose their payload, which may hold users' text."""
+    # One query for them all, after which `settle` finds each in the session.
+    rows = session.exec(select(Outbox).where(col(Outbox.id).in_([message.id for message in messages]))).all()
+    for message, outcome in zip(messages, outcomes, strict=True):
+        settle(session, message, outcome)
+    for row in rows:
+        if forget and row.state != "pending":
+            row.payload = {}
+
+
+def prune(session: Session, kind: str, keep: timedelta) -> None:
+    """Remove some old settled messages. A settled message's `due_at` is about when it was last tried."""
+    for state, age in (("delivered", keep), ("failed", _FAILED_ARE_KEPT)):
+        old = select(Outbox.id).where(Outbox.state == state, Outbox.kind == kind, Outbox.due_at < now() - age)
+        if ids := session.exec(old.limit(_PRUNED_AT_ONCE).with_for_update(skip_locked=True)).all():
+            session.exec(delete(Outbox).where(col(Outbox.id).in_(ids)))

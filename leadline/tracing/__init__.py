@@ -1,1 +1,1 @@
-"""Traces and scores for Langfuse."""
+"""Traces and scores, for Langfuse and for any OTLP endpoint."""

@@ -1,0 +1,6 @@
+"""Reads production answers from Langfuse."""
+
+from leadline.tracing.pull.reading import Pulled, pull
+from leadline.tracing.pull.source import PullSource
+
+__all__ = ["PullSource", "Pulled", "pull"]

@@ -1,0 +1,221 @@
+"""Moves a window through Langfuse's traces.
+
+Langfuse filters by when a trace began, and not by when it arrived. So each window reaches back over the last one.
+Roots are listed without their text, and the text is fetched only for those that have not been seen.
+"""
+
+import re
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from leadline.settings import Settings
+from leadline.tracing.pull.mapping import IncompleteError, UnmappedError, map_trace
+from leadline.tracing.pull.source import PullSource
+from leadline.tracing.sinks.faults import SinkError
+from leadline.tracing.trace import ENVIRONMENT, make_id
+from rag_eval.records import Answer
+
+if TYPE_CHECKING:
+    from leadline.tracing.sinks.langfuse import Client, Observation
+
+_STEPS_A_CALL = 6
+_SECONDS_A_CALL = 15
+_TRACES_A_FETCH = 50
+_LONGEST_ADVANCE_SECONDS = 600
+_MOST_REMEMBERED = 50_000
+_MOST_WAITING = 2000
+_CLOCK_SKEW_SECONDS = 300
+_METADATA_KEY = re.compile(r"\$(?:\.metadata|\[['\"]metadata['\"]\])(?:\.([\w-]+)|\[['\"](.*?)['\"]\])")
+_Root = tuple[float, str, str]
+"""When it began, its trace's id, and its own."""
+
+
+@dataclass
+class Pulled:
+    state: dict[str, Any]
+    """To store in the same transaction as the answers, and hand to the next call."""
+    answers: list[Answer] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """The traces that did not map, each told once."""
+    more: bool = False
+    """Call again at once."""
+    error: str | None = None
+    """Why it stopped early. The answers and the state are good all the same."""
+    retry_after: float | None = None
+
+
+class _State(BaseModel):
+    """Times are Unix seconds."""
+
+    start: float
+    watermark: float
+    """Everything that began before this has been listed at least once."""
+    end: float | None = None
+    """Set while a window is being listed."""
+    cursor: str | None = None
+    seen: dict[str, float] = {}
+    to_fetch: list[_Root] = []
+    waiting: list[_Root] = []
+    """Traces that lacked an observation, to be fetched once more when the overlap has passed them."""
+    fetch_size: int = _TRACES_A_FETCH
+
+
+def pull(settings: Settings, source: PullSource, state: dict[str, Any], now: datetime) -> Pulled:
+    """A bounded amount of work. The first call is given an empty state, as is one after the source has changed."""
+    from leadline.tracing.sinks.langfuse import connect
+
+    horizon = now.timestamp() - source.lag_seconds
+    first = max(source.since.timestamp() if source.since else horizon - source.overlap_seconds, 0)
+    at = _State.model_validate(state) if state else _State(start=first, watermark=first)
+    pulled, until = Pulled(state), time.monotonic() + _SECONDS_A_CALL
+    try:
+        with connect(settings.langfuse) as client:
+            reader = _Reader(client, source, at, pulled, horizon)
+            for _ in range(_STEPS_A_CALL):
+                pulled.more = reader.step()
+                if not pulled.more or time.monotonic() > until:
+                    break
+    except SinkError as error:
+        pulled.error, pulled.retry_after, pulled.more = str(error), error.retry_after, False
+    pulled.state = at.model_dump(mode="json")
+    pulled.answers.sort(key=lambda answer: answer.timestamp or now)
+    return pulled
+
+
+@dataclass
+class _Reader:
+    """Each step changes the state only after its requests have succeeded."""
+
+    client: "Client"
+    source: PullSource
+    at: _State
+    pulled: Pulled
+    horizon: float
+    listed: bool = False
+
+    def step(self) -> bool:
+        at = self.at
+        if at.to_fetch:
+            self._fetch(at.to_fetch, first_try=True)
+        elif self._overdue():
+            self._fetch(at.waiting, first_try=False)
+        elif self._behind() or not self.listed:
+            self._list()
+        return bool(at.to_fetch or self._overdue() or self._behind())
+
+    def _behind(self) -> bool:
+        return self.at.end is not None or self.at.watermark < self.horizon
+
+    def _overdue(self) -> bool:
+        return bool(self.at.waiting) and self.at.waiting[0][0] < self.at.start
+
+    def _list(self) -> None:
+        at = self.at
+        # Langfuse lists newest first, so a backlog is taken in short windows to keep the answers about in order.
+        reach = _LONGEST_ADVANCE_SECONDS if at.seen else max(self.source.overlap_seconds * 4, 3600)
+        end = at.end or max(min(self.horizon, at.watermark + max(reach, self.source.overlap_seconds)), at.watermark)
+        if end > at.start:
+            roots, at.cursor = self._page(end)
+            for root in filter(self._is_wanted, roots):
+                began, key = root.start_time.timestamp(), make_id(root.trace_id or "", root.id)[:16]
+                if key not in at.seen:
+                    at.seen[key] = began
+                    at.to_fetch.append((began, root.trace_id or "", root.id))
+            at.to_fetch.sort()
+        at.end, self.listed = end if at.cursor else None, True
+        if not at.cursor:
+            self._close(end)
+
+    def _page(self, end: float) -> tuple[list["Observation"], str | None]:
+        source = self.source
+        conditions = [{"type": "stringOptions", "column": "environment", "operator": "none of", "value": [ENVIRONMENT]}]
+        if source.environment:
+            conditions[0] |= {"operator": "any of", "value": [source.environment]}
+        if source.tags:
+            conditions.append({"type": "arrayOptions", "column": "tags", "operator": "all of", "value": source.tags})
+        query = {"fields": "core,basic,trace_context", "is_root_observation": True, "limit": 1000}
+        try:
+            return self.client.observations(
+                conditions, _moment(self.at.start), to_start_time=_moment(end), cursor=self.at.cursor, **query
+            )
+        except SinkError as error:
+            if error.refused:
+                # The cursor may have outlived an upgrade. Listing the window afresh is safe.
+                self.at.cursor = None
+            raise
+
+    def _is_wanted(self, root: "Observation") -> bool:
+        named = self.source.name is None or self.source.name in (root.name, root.trace_name)
+        return named and root.environment != ENVIRONMENT
+
+    def _close(self, end: float) -> None:
+        """Under heavy traffic the overlap shrinks, so that the state stays small."""
+        at = self.at
+        recent = sorted(at.seen.values())[-_MOST_REMEMBERED - 1 :]
+        crowded = recent[0] + 0.001 if len(recent) > _MOST_REMEMBERED else 0
+        at.watermark, at.start = end, min(max(at.start, end - self.source.overlap_seconds, crowded), end)
+        # A bound is sent in whole milliseconds, so a root just before it may be listed again.
+        at.seen = {key: began for key, began in at.seen.items() if began >= at.start - 0.002}
+
+    def _fetch(self, queue: list[_Root], *, first_try: bool) -> None:
+        at = self.at
+        batch = [root for root in queue[: at.fetch_size] if first_try or root[0] < at.start]
+        try:
+            found = self._observations(batch)
+        except SinkError as error:
+            if not error.refused:
+                raise
+            # Langfuse Cloud caps the size of a reply.
+            if len(batch) > 1:
+                at.fetch_size = len(batch) // 2
+            else:
+                self.pulled.faults.append(f"trace {queue.pop(0)[1]}: it could not be fetched ({error})")
+            return
+        del queue[: len(batch)]
+        at.fetch_size = min(at.fetch_size + 1, _TRACES_A_FETCH)
+        for root in batch:
+            try:
+                self.pulled.answers.append(self._answer(root, found[root[1]]))
+            except UnmappedError as error:
+                if first_try:
+                    self.pulled.faults.append(f"trace {root[1]}: {error}")
+                if first_try and isinstance(error, IncompleteError) and len(at.waiting) < _MOST_WAITING:
+                    at.waiting = sorted([*at.waiting, root])
+
+    def _answer(self, root: _Root, observations: list["Observation"]) -> Answer:
+        whole = next((seen for seen in observations if seen.id == root[2]), None)
+        if whole is None:
+            raise IncompleteError("its root is no longer there")
+        return map_trace(self.source.mapping, whole, observations)
+
+    def _observations(self, roots: list[_Root]) -> defaultdict[str, list["Observation"]]:
+        """Only those that the mapping reads: a trace's others may hold whole prompts."""
+        from leadline.tracing.sinks.langfuse import any_of
+
+        places = self.source.mapping.places().values()
+        wanted = [any_of("id", [root[2] for root in roots])]
+        if names := {place.observation for place in places if place.observation}:
+            wanted.append(any_of("name", names))
+        if not self.source.mapping.contexts:
+            wanted.append(any_of("type", ["RETRIEVER"]))
+        keys = {match[1] or match[2] for place in places if (match := _METADATA_KEY.match(place.path))}
+        query = {
+            "fields": "core,basic,io,trace_context" + (",metadata" if keys else ""),
+            "expand_metadata": ",".join(sorted(keys)) or None,
+            "limit": 2 * len(roots) + 10,
+        }
+        traces, since = any_of("traceId", {root[1] for root in roots}), _moment(roots[0][0] - _CLOCK_SKEW_SECONDS)
+        found: defaultdict[str, list[Observation]] = defaultdict(list)
+        for condition in wanted:
+            for seen in self.client.all_observations([traces, condition], since, **query):
+                found[seen.trace_id or ""].append(seen)
+        return found
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,52 @@
+"""Why a request to a sink failed, and so what to do about it. No message holds a URL, a key or a user's text."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import httpx
+
+from leadline.errors import InputError
+
+_MENDS = {
+    "Langfuse": ("LANGFUSE_BASE_URL, and that it runs version 4", "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY"),
+    "The OTLP endpoint": ("LEADLINE_OTLP_ENDPOINT", "LEADLINE_OTLP_HEADERS"),
+}
+
+
+class SinkError(Exception):
+    """Worth another try unless it is `refused`. When `unsure`, the request may have taken effect."""
+
+    def __init__(
+        self, message: str, *, refused: bool = False, unsure: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.refused, self.unsure, self.retry_after = refused, unsure, retry_after
+
+
+def check_reply(sink: str, status: int, headers: Mapping[str, str]) -> None:
+    if 200 <= status < 300:
+        return
+    address, keys = _MENDS[sink]
+    said = f"{sink} answered {status}"
+    if status in (400, 413, 422):
+        raise SinkError(f"{said}: it refuses the request", refused=True)
+    if status == 429:
+        raise SinkError(f"{said}: its rate limit is reached", retry_after=_seconds(headers) or 60)
+    if status >= 500 or status == 408:
+        raise SinkError(said, unsure=status != 503, retry_after=_seconds(headers))
+    raise SinkError(f"{said}; check {keys if status in (401, 403) else address}")
+
+
+@contextmanager
+def reaching(sink: str) -> Iterator[None]:
+    try:
+        yield
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.InvalidURL, InputError):
+        raise SinkError(f"{sink} cannot be reached; if it is up, check {_MENDS[sink][0]}") from None
+    except httpx.HTTPError as error:
+        raise SinkError(f"{sink} did not answer ({type(error).__name__})", unsure=True) from None
+
+
+def _seconds(headers: Mapping[str, str]) -> float | None:
+    given = headers.get("retry-after", "")
+    return min(int(given), 3600) if given.isdecimal() and len(given) < 10 else None
