@@ -1,5 +1,171 @@
-"""Routes of monitors."""
+"""Monitors and the production answers that they take."""
 
-from fastapi import APIRouter
+from typing import Annotated, Any, Literal
 
-router = APIRouter()
+from fastapi import APIRouter, Body, Query, Response
+from pydantic import AwareDatetime, Field, field_validator
+
+from api.access import TheService, needs
+from api.routes.paging import Limit, Offset, Page, page_of
+from leadline.monitors import alerts, control, promotion, views
+from leadline.monitors.evaluate import catch_up
+from leadline.monitors.ingest import Receipt, push_answers
+from leadline.monitors.rules import RULE_NAMES
+from leadline.monitors.shapes import AnswerView, Fault, MonitorBrief, MonitorView, Point
+from leadline.monitors.spec import MonitorSpec
+from leadline.monitors.tables import get_monitor
+from leadline.service import Service
+from leadline.shapes import Shape, suggest
+from leadline.webhooks import MadeWebhook
+from leadline.webhooks.views import WebhookView, webhooks_of
+from rag_eval.records import Question
+
+router = APIRouter(prefix="/v1/monitors", tags=["monitors"])
+_MANAGE = [needs("submit")]
+_READ = [needs("read")]
+
+
+class MonitorReply(MonitorView):
+    webhooks: list[MadeWebhook] | list[WebhookView]
+    """With their secrets only in the reply to the request that made them."""
+
+
+class Mute(Shape):
+    minutes: float = Field(60, ge=0, le=525_600, strict=True, description="0 ends the mute.")
+
+
+class RuleMute(Mute):
+    rule: str = alerts.EVERY_RULE
+
+    @field_validator("rule")
+    @classmethod
+    def _check_rule(cls, rule: str) -> str:
+        if rule not in (known := (*RULE_NAMES, alerts.EVERY_RULE)):
+            raise ValueError(f"unknown rule {rule[:40]!r}: {suggest(rule[:40], known)}")
+        return rule
+
+
+@router.post("", status_code=201, dependencies=_MANAGE)
+def post_monitor(spec: MonitorSpec, service: TheService, response: Response) -> MonitorReply:
+    monitor, webhooks = control.create_monitor(service, spec)
+    response.headers["Location"] = f"/v1/monitors/{monitor.id}"
+    return _reply(service, monitor.id, webhooks)
+
+
+@router.get("", dependencies=_READ)
+def list_monitors(service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[MonitorBrief]:
+    with service.db.read() as session:
+        return page_of(*views.list_monitors(session, limit=limit, offset=offset), offset)
+
+
+@router.get("/{monitor_id}", dependencies=_READ)
+def read_monitor(monitor_id: str, service: TheService) -> MonitorReply:
+    return _reply(service, monitor_id)
+
+
+@router.patch("/{monitor_id}", dependencies=_MANAGE)
+def patch_monitor(monitor_id: str, changes: dict[str, Any], service: TheService) -> MonitorReply:
+    """Any keys of a monitor. Each replaces the old one, but for `rules`, where each rule does."""
+    return _reply(service, monitor_id, control.change_monitor(service, monitor_id, changes))
+
+
+@router.delete("/{monitor_id}", status_code=204, dependencies=_MANAGE)
+def delete_monitor(monitor_id: str, service: TheService) -> None:
+    """With its answers and alerts. Those that are open are resolved at their receivers."""
+    with service.db.write() as session:
+        control.delete_monitor(session, monitor_id)
+
+
+@router.post("/{monitor_id}/answers", status_code=202, dependencies=[needs("ingest")])
+def post_answers(monitor_id: str, rows: Annotated[list[Any], Body()], service: TheService) -> Receipt:
+    """A list of answers. An id that was seen before is passed over, and a bad row costs only itself."""
+    return push_answers(service, monitor_id, rows)
+
+
+@router.post("/{monitor_id}/evaluate", status_code=202, dependencies=[needs("submit", "ingest")])
+def evaluate_monitor(monitor_id: str, service: TheService) -> dict[str, str]:
+    """Run the rules before replying, and start the pull and the judge without waiting for their schedule."""
+    catch_up(service, monitor_id)
+    with service.db.write() as session:
+        control.hasten_duties(session, get_monitor(session, monitor_id, lock=True).id)
+    return {"id": monitor_id}
+
+
+@router.post("/{monitor_id}/mute", dependencies=_MANAGE)
+def mute_monitor(monitor_id: str, service: TheService, mute: RuleMute | None = None) -> MonitorReply:
+    """Alerts are still recorded, but no new one is sent until the mute ends."""
+    mute = mute or RuleMute()
+    with service.db.write() as session:
+        alerts.mute(session, get_monitor(session, monitor_id, lock=True), mute.rule, mute.minutes)
+    return _reply(service, monitor_id)
+
+
+@router.post("/{monitor_id}/relearn", dependencies=_MANAGE)
+def relearn_baselines(monitor_id: str, service: TheService) -> MonitorReply:
+    """Take the next answers as the new normal, for the rules that compare a rate with its own baseline."""
+    catch_up(service, monitor_id)
+    with service.db.write() as session:
+        control.relearn_baselines(session, get_monitor(session, monitor_id, lock=True))
+    return _reply(service, monitor_id)
+
+
+@router.get("/{monitor_id}/trend", dependencies=_READ)
+def read_trend(
+    monitor_id: str,
+    service: TheService,
+    answers: Annotated[int, Query(ge=1, le=200_000)] = 20_000,
+    points: Limit = 60,
+    until: AwareDatetime | None = None,
+) -> list[Point]:
+    """Each rate with its interval, oldest first, over about the latest `answers` before `until`."""
+    with service.db.read() as session:
+        return views.trend(session, monitor_id, answers=answers, points=points, until=until)
+
+
+@router.get("/{monitor_id}/answers", dependencies=_READ)
+def list_answers(
+    monitor_id: str,
+    service: TheService,
+    fault: Literal[Fault, "any"] | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> Page[AnswerView]:
+    with service.db.read() as session:
+        found = views.list_answers(session, service.settings, monitor_id, fault=fault, limit=limit, offset=offset)
+    return page_of(*found, offset)
+
+
+@router.get("/{monitor_id}/answers/{answer_id:path}", dependencies=_READ)
+def read_answer(monitor_id: str, answer_id: str, service: TheService) -> AnswerView:
+    with service.db.read() as session:
+        return views.view_answer(session, service.settings, monitor_id, answer_id)
+
+
+@router.put("/{monitor_id}/questions/{answer_id:path}", dependencies=[*_MANAGE, *_READ])
+def promote_answer(
+    monitor_id: str, answer_id: str, service: TheService, gold: promotion.Promotion | None = None
+) -> Question:
+    """Choose this answer's question for the domain set, with the right answer if you know it."""
+    with service.db.write() as session:
+        return promotion.promote(session, monitor_id, answer_id, gold or promotion.Promotion())
+
+
+@router.delete("/{monitor_id}/questions/{answer_id:path}", status_code=204, dependencies=_MANAGE)
+def demote_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
+    with service.db.write() as session:
+        promotion.demote(session, monitor_id, answer_id)
+
+
+@router.get("/{monitor_id}/questions", dependencies=_READ, response_class=Response)
+def export_questions(monitor_id: str, service: TheService) -> Response:
+    """The promoted questions, as lines for a domain set's questions.jsonl."""
+    with service.db.read() as session:
+        questions = promotion.promoted_questions(session, monitor_id)
+    lines = (question.model_dump_json(exclude_defaults=True) + "\n" for question in questions)
+    return Response("".join(lines), media_type="application/x-ndjson")
+
+
+def _reply(service: Service, monitor_id: str, made: list[MadeWebhook] | None = None) -> MonitorReply:
+    with service.db.read() as session:
+        view = views.view_monitor(session, monitor_id)
+        return MonitorReply(**dict(view), webhooks=made or webhooks_of(session, monitor_id))

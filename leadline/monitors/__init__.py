@@ -1,0 +1,1 @@
+"""Monitors: production answers in, alerts out."""

@@ -1,0 +1,70 @@
+"""Finds a monitor's judge, under the rules for a job that an API caller wrote."""
+
+import threading
+from collections.abc import Iterable, Mapping
+
+from leadline import judging
+from leadline.endpoints import ModelEndpoint, find_endpoint
+from leadline.errors import InputError
+from leadline.models import open_model
+from leadline.monitors.spec import MonitorSettings
+from leadline.outbound import Guard
+from leadline.planning.draft import field_named
+from leadline.service import Service
+from leadline.settings import listed
+from leadline.spec import LocalJudgeSpec
+from leadline.store.blobs import Cache
+from rag_eval.judges import local
+from rag_eval.judges.base import Judge
+
+# A job may wait ten minutes for a reply. A monitor that did would take most of an hour to say that its judge hangs.
+_TIMEOUT_SECONDS = 120
+
+
+def check_judge(service: Service, settings: MonitorSettings) -> None:
+    """Whether the caller may use it. A judge that is down is no reason to leave citations unwatched."""
+    with field_named("judge"):
+        if isinstance(settings.judge, str | ModelEndpoint):
+            endpoint, guard = _endpoint(service, settings.judge)
+            if guard:
+                guard.check(endpoint.url or "")
+        elif settings.judge:
+            _check_weights(service, settings.judge)
+
+
+def open_judge(service: Service, settings: MonitorSettings, stop: threading.Event) -> Judge:
+    if isinstance(settings.judge, str | ModelEndpoint):
+        endpoint, guard = _endpoint(service, settings.judge)
+        return judging.ragas_judge(open_model(endpoint, guard=guard, stop=stop), _NoCache(service.db))
+    choice = settings.judge or LocalJudgeSpec()
+    _check_weights(service, choice)
+    return judging.open_judge(None, choice.entailment, choice.threshold)
+
+
+def _endpoint(service: Service, choice: str | ModelEndpoint) -> tuple[ModelEndpoint, Guard | None]:
+    if isinstance(choice, str):
+        endpoint, guard = find_endpoint(service.settings.endpoints, choice, ModelEndpoint), None
+    else:
+        endpoint, guard = choice, service.guard
+        if key := next((key for key in ("local", "ca_file") if getattr(endpoint, key)), None):
+            raise InputError(f"`{key}` cannot be set over the API; put this endpoint in endpoints.yaml and name it")
+    if endpoint.workers:
+        raise InputError("a monitor's judge is called by the `ops` workers; name an endpoint that has no `workers`")
+    if "timeout" not in endpoint.model_fields_set:
+        endpoint = endpoint.model_copy(update={"timeout": _TIMEOUT_SECONDS})
+    return endpoint, guard
+
+
+def _check_weights(service: Service, choice: LocalJudgeSpec) -> None:
+    if choice.entailment not in (None, local.DEFAULT_MODEL, *listed(service.settings.allowed_models)):
+        raise InputError("entailment: an API caller may name only the models in LEADLINE_ALLOWED_MODELS")
+
+
+class _NoCache(Cache):
+    """A judge's replies repeat the answer's words, which would outlive their retention in the shared cache."""
+
+    def get_many(self, keys: Iterable[str]) -> dict[str, bytes]:
+        return {}
+
+    def put_many(self, values: Mapping[str, bytes]) -> None:
+        pass

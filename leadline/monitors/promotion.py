@@ -1,0 +1,56 @@
+"""Turns a production answer into a question of the domain set, so that its fault is tested before each release."""
+
+from pydantic import Field
+from sqlmodel import Session, col, select
+
+from leadline.errors import ConflictError, InputError
+from leadline.monitors.tables import Promoted, Text, get_monitor
+from leadline.monitors.views import get_answer
+from leadline.shapes import Name, Shape
+from rag_eval.records import Question, QuestionType, Span
+
+_TAG = "from-production"
+
+
+class Promotion(Shape):
+    """What a person knows to be right. The system's own answer is never taken for it."""
+
+    question: str | None = Field(None, min_length=1, description="Left out, the one that was asked.")
+    answer: str | None = None
+    type: QuestionType | None = None
+    spans: list[Span] = Field([], max_length=100)
+    tags: list[Name] = Field([], max_length=100)
+
+
+def promote(session: Session, monitor_id: str, answer_id: str, promotion: Promotion) -> Question:
+    """Doing it again replaces the question."""
+    get_monitor(session, monitor_id, lock=True)
+    row = get_answer(session, monitor_id, answer_id)
+    text = session.get(Text, (monitor_id, row.position))
+    recorded = text.answer if text else {}
+    asked = promotion.question or recorded.get("question")
+    if not asked:
+        cause = "This answer came with no question" if text else "Retention has removed this answer's text"
+        raise ConflictError(f"{cause}; give `question` in the body")
+    for place, span in enumerate(promotion.spans):
+        if span.start < 0 or span.end - span.start != len(span.text):
+            raise InputError(f"spans[{place}]: from start to end is not the length of its text, {len(span.text)}")
+    question = Question(
+        **promotion.model_dump(include={"answer", "type", "spans"}),
+        id=f"production-{row.id}",
+        question=asked,
+        tags=list(dict.fromkeys([*recorded.get("tags", []), *promotion.tags, _TAG])),
+    )
+    stored = question.model_dump(mode="json", exclude_defaults=True)
+    session.merge(Promoted(monitor_id=monitor_id, position=row.position, question=stored))
+    return question
+
+
+def demote(session: Session, monitor_id: str, answer_id: str) -> None:
+    if promoted := session.get(Promoted, (monitor_id, get_answer(session, monitor_id, answer_id).position)):
+        session.delete(promoted)
+
+
+def promoted_questions(session: Session, monitor_id: str) -> list[Question]:
+    its = select(Promoted).where(Promoted.monitor_id == get_monitor(session, monitor_id).id)
+    return [Question.model_validate(row.question) for row in session.exec(its.order_by(col(Promoted.position)))]

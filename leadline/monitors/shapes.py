@@ -1,0 +1,145 @@
+"""Monitors, their answers and their alerts, as they are shown."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from leadline.drift.watch import Severity
+from leadline.stats import Figure
+from rag_eval.citations import CitationReport
+from rag_eval.judges.base import Judgement
+from rag_eval.records import Answer
+
+Status = Literal["critical", "warning", "warming_up", "unmeasured", "ok"]
+"""With no alert open: `warming_up` has too few answers to warn on; `unmeasured` has enough, but too few that cite."""
+Fault = Literal["citation_miss", "unfaithful"]
+Judging = Literal["waiting", "scored", "not_applicable", "failed", "over_budget", "expired"]
+
+
+class Line(BaseModel):
+    threshold: float | None
+    """None while its baseline is being learned."""
+    baseline: Figure | None = None
+
+
+class Rate(BaseModel):
+    """Over the window: the latest answers that this rate applies to."""
+
+    figure: Figure = Figure()
+    answers: int = 0
+    lines: dict[str, Line] = {}
+    """By rule."""
+
+
+class Problem(BaseModel):
+    kind: str
+    count: int
+    message: str
+    """Of the latest."""
+
+
+class Finding(BaseModel):
+    """The figure that fired or resolved an alert, and where it came from."""
+
+    metric: str
+    message: str
+    figure: Figure = Figure()
+    threshold: float | None = None
+    answers: int = 0
+    start: datetime | None = None
+    end: datetime | None = None
+    since: datetime | None = None
+    """When the trouble seems to have begun."""
+    release: str | None = None
+    """The one with the most bad answers since then."""
+    stratum: str | None = None
+    """Set when the figure is of one stratum, such as `tag:billing`, and not of all answers."""
+    worst_stratum: str | None = None
+    worst_figure: Figure | None = None
+    examples: dict[str, str] = {}
+    """A link for each of a few bad answers, by its id."""
+
+
+class AlertView(BaseModel):
+    id: str
+    monitor_id: str
+    monitor_name: str
+    rule: str
+    severity: Severity
+    state: Literal["firing", "resolved"]
+    fired_at: datetime
+    resolved_at: datetime | None
+    muted_until: datetime | None
+    finding: Finding
+    resolution: Finding | None
+
+
+class MonitorBrief(BaseModel):
+    id: str
+    name: str
+    status: Status
+    created_at: datetime
+    last_answer_at: datetime | None
+    answers: int
+    judged: int
+    open_alerts: int
+    rates: dict[str, Rate]
+
+
+class DutyView(BaseModel):
+    due_at: datetime
+    ran_at: datetime | None
+    running: bool
+    failures: int
+    error: str | None
+
+
+class MonitorView(MonitorBrief):
+    settings: dict[str, Any]
+    judge: str | None
+    """The one that gave the faithfulness scores."""
+    judged_today: int
+    waiting_for_judge: int
+    waiting_for_evaluation: int
+    strata: dict[str, dict[str, dict[str, Figure]]]
+    """Over the windows: by dimension, value and metric."""
+    alerts: list[AlertView]
+    """The open ones."""
+    problems: list[Problem]
+    duties: dict[str, DutyView]
+    mutes: dict[str, datetime]
+
+
+class Point(BaseModel):
+    start: datetime
+    end: datetime
+    answers: int
+    rates: dict[str, Figure]
+
+
+class AnswerView(BaseModel):
+    id: str
+    monitor_id: str
+    at: datetime
+    release: str | None
+    strata: list[str]
+    fault: Fault | None
+    scores: dict[str, float]
+    """Its own value for each rate that applies to it."""
+    judging: Judging | None
+    trace_url: str | None
+    promoted: bool
+    answer: Answer | None
+    """None, like the next two, once retention has removed the text."""
+    citations: CitationReport | None
+    judgement: Judgement | None
+
+
+class CurrentRates(BaseModel):
+    id: str
+    name: str
+    answers: int
+    last_answer_at: datetime | None
+    rates: dict[str, Figure]
+    open_alerts: dict[Severity, int]

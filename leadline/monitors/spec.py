@@ -1,0 +1,46 @@
+"""A monitor as a user writes it: the body of POST /v1/monitors."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from leadline.endpoints import ModelEndpoint
+from leadline.monitors.rules import Rules
+from leadline.monitors.tables import Monitor
+from leadline.schedules.cron import Cron
+from leadline.shapes import Name, Shape
+from leadline.spec import JudgeChoice
+from leadline.tracing.pull import PullSource
+from leadline.webhooks import WebhookSpec
+
+
+class MonitorSettings(Shape):
+    pull: PullSource | None = None
+    judge: JudgeChoice | None = None
+    sample_rate: float = Field(0.05, ge=0, le=1, strict=True, description="The share of answers that are judged.")
+    daily_budget: int = Field(500, ge=1, le=10**7, strict=True, description="The most judged in a day, by UTC.")
+    schedule: Cron = Field(Cron(cron="* * * * *"), description="When it pulls, and judges its sample.")
+    rules: Rules = Rules()
+    citation_style: Literal["markers", "quotes"] = "markers"
+    retention_days: float | None = Field(None, gt=0, le=36_500, strict=True)
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _read_bare_cron(cls, value: Any) -> Any:
+        return {"cron": value} if isinstance(value, str) else value
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True, include=set(MonitorSettings.model_fields))
+
+    def public(self) -> dict[str, Any]:
+        shown = self.model_dump(mode="json", include=set(MonitorSettings.model_fields))
+        return shown | ({"judge": self.judge.public()} if isinstance(self.judge, ModelEndpoint) else {})
+
+
+class MonitorSpec(MonitorSettings):
+    name: Name
+    webhooks: list[WebhookSpec] = Field(default_factory=list)
+
+
+def settings_of(monitor: Monitor) -> MonitorSettings:
+    return MonitorSettings.model_validate(monitor.settings)
