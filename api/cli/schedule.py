@@ -126,6 +126,6 @@ def _next_run(schedule: "ScheduleView | MadeSchedule") -> str:
 
 
 def _row(schedule: "ScheduleView") -> list[str]:
-    latest = next((f"{run.verdict or run.state} {run.job_id or ''}".strip() for run in schedule.runs), "")
+    latest = next((run.verdict or run.state for run in schedule.runs), "")
     alert = f"{schedule.alert.severity}: {schedule.alert.metric}" if schedule.alert else ""
     return [schedule.id, schedule.name, schedule.cron, _next_run(schedule), latest, alert]

@@ -63,5 +63,5 @@ def _data(
         since=alert.data.get("since", run.created_at),
         examples=[f"/jobs/{run.job_id}"] if run.job_id else [],
         link=f"/schedules/{schedule.id}",
-        message=run.error or " ".join(filter(None, (result.summary, check and check.message))),
+        message=run.error or " ".join(filter(None, (result.summary, check.message if check else None))),
     )

@@ -39,7 +39,7 @@ class Cron(Shape):
         if name.lower() in _zones():
             return _zones()[name.lower()]
         near = [zone for key, zone in _zones().items() if key.rpartition("/")[2] == name.lower().replace(" ", "_")]
-        hint = f"did you mean '{near[0]}'?" if near else suggest(name, _zones())
+        hint = f"did you mean '{near[0]}'?" if near else suggest(name, _zones().values())
         mend = hint if hint.startswith("did") else "write a name such as UTC or Europe/Berlin"
         raise ValueError(f"unknown time zone {name!r}: {mend}")
 

@@ -77,7 +77,7 @@ class Event(_Part):
     data: AlertData | JobData | EventData
 
     def __init__(self, type: EventType, data: EventData, **fields: datetime) -> None:
-        super().__init__(type=type, data=data, **fields)
+        BaseModel.__init__(self, type=type, data=data, **fields)
 
     @model_validator(mode="after")
     def _alerts_have_their_data(self) -> Self:

@@ -1,8 +1,17 @@
-"""A webhook receiver, which keeps what it accepted."""
+"""A webhook receiver, which keeps what it accepted, and ways to drive deliveries to it with no waiting."""
 
 import threading
 
+from sqlmodel import select, update
+
+from leadline.store.columns import now
+from leadline.store.tables import Outbox
+from leadline.webhooks import AlertData, Event, WebhookSpec, announce, create_webhooks
+from leadline.webhooks.views import list_deliveries
 from tests.standins.serving import LoopbackServer, Response
+from workers.outbox import deliver
+
+OWNER = "mon_1"
 
 
 class Receiver(LoopbackServer):
@@ -33,3 +42,43 @@ class Receiver(LoopbackServer):
         if response.status < 300:
             self.bodies.append(call.body)
         return response
+
+
+def subscribe(service, url, **spec):
+    with service.db.write() as session:
+        return create_webhooks(session, service, OWNER, [WebhookSpec(url=url, **spec)])[0]
+
+
+def alert(state="firing", **fields):
+    data = {"alert_id": "alert_1", "name": "support-bot", "metric": "citation_miss_rate", "severity": "critical"}
+    return Event(f"alert.{state}", AlertData(**data | {"message": "Citations are missing."} | fields))
+
+
+def tell(service, *events):
+    with service.db.write() as session:
+        for event in events:
+            announce(session, OWNER, event)
+
+
+def send_due(service):
+    """Deliver until nothing is due, and see each send through."""
+    due = select(Outbox).where(Outbox.state == "pending", Outbox.kind == "webhook")
+    while service.db.look(lambda session: session.exec(due.where(Outbox.due_at <= now())).first()):
+        before = set(threading.enumerate())
+        deliver(service, "webhook")
+        for thread in set(threading.enumerate()) - before:
+            if thread.name == "webhook" and thread.is_alive():
+                thread.join()
+
+
+def send_again(service):
+    """As if every wait were over."""
+    with service.db.write() as session:
+        session.exec(update(Outbox).values(due_at=now()))
+    send_due(service)
+
+
+def deliveries(service, webhook):
+    """Oldest first."""
+    with service.db.read() as session:
+        return list_deliveries(session, webhook.id)[0][::-1]
