@@ -9,6 +9,7 @@ from leadline.endpoints import ModelEndpoint, RagEndpoint
 from leadline.errors import InputError
 from leadline.gate.thresholds import Gate
 from leadline.shapes import Length, Name, Shape, parse, suggest
+from leadline.sweep.shapes import SweepSpec
 from leadline.userfiles import expand, read_yaml
 from leadline.webhooks.spec import WebhookSpec
 from rag_eval.retrieval import PipelineSettings
@@ -87,6 +88,7 @@ class RagSpec(Shape):
     pipeline: PipelineSettings | None = None
     metrics: list[str] | None = Field(None, min_length=1)
     citation_style: Literal["markers", "quotes"] = "markers"
+    sweep: SweepSpec | None = None
 
     @property
     def source(self) -> Literal["recorded", "endpoint", "pipeline"]:
@@ -133,13 +135,14 @@ class JobSpec(Shape):
         if not self.ruler and not self.rag:
             raise ValueError("the job tests nothing: add `ruler: {suite: quick}`, a `rag` section, or both")
         if self.asks_model and not self.model:
-            asker = "RULER" if self.ruler else "the built-in pipeline (as `rag` has no `answers` or `endpoint`)"
+            pipeline = "the built-in pipeline (as `rag` has no `answers` or `endpoint`)"
+            asker = "RULER" if self.ruler else "the sweep" if self.rag and self.rag.sweep else pipeline
             raise ValueError(f"model: this key is required by {asker}; give {{url, name}}, {{local}} or a name")
         return self
 
     @property
     def asks_model(self) -> bool:
-        return bool(self.ruler or (self.rag and self.rag.source == "pipeline"))
+        return bool(self.ruler or (self.rag and (self.rag.source == "pipeline" or self.rag.sweep)))
 
     def inline_endpoints(self) -> dict[str, ModelEndpoint | RagEndpoint]:
         """The endpoints that are written out in the job, by the field that holds each."""

@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+import leadline  # noqa: F401 - it sets the environment that torch reads on import
+
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli import baseline, citations, dataset, doctor, jobs, judge, keys, ping, ruler, run, serve
+from api.cli import baseline, citations, dataset, doctor, jobs, judge, keys, ping, report, ruler, run, serve
 from leadline import __version__
 from leadline.errors import InputError
 from rag_eval.errors import DataError
@@ -25,6 +25,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     jobs.status,
     jobs.cancel,
     jobs.compare,
+    report.report,
     doctor.doctor,
     citations.citations,
 )

@@ -21,6 +21,8 @@ _FIXED = {
     "uncited_rate": "Answers cite nothing: demand a citation for each sentence, with an example in the prompt.",
     "wrong_abstention_rate": "Answerable questions are refused: see whether their passages were retrieved, and if so "
     "soften the instruction to refuse.",
+    "domain_effective_length": "The model loses your passages before the production length: retrieve fewer, and see "
+    "the sweep's grid for the lengths and depths that hold.",
     "context_precision": "Irrelevant passages rank high: add a reranker, or lower top k.",
 }
 
@@ -43,8 +45,12 @@ def _usual(check: Check, result: Result) -> str:
     return _FIXED.get(check.name) or _questions_that_fell(check.name.removesuffix("_drop"), result)
 
 
+def _is_at_line(check: Check) -> bool:
+    return check.side == "at_least" and check.value == check.threshold
+
+
 def _looks_fine(check: Check, value: float) -> bool:
-    return value <= check.threshold if check.side == "at_most" else value > check.threshold
+    return value <= check.threshold if check.side == "at_most" else value > check.threshold or _is_at_line(check)
 
 
 def _questions_that_fell(metric: str, result: Result) -> str:

@@ -1,10 +1,10 @@
 """The `gate` section of a job."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from leadline.shapes import Shape
+from leadline.shapes import Length, Shape
 from ruler.aggregates import FLOOR
 
 Points = Annotated[float, Field(ge=0, le=100)] | None
@@ -27,7 +27,12 @@ class Gate(Shape):
     context_precision_drop: Share = None
     span_recall_drop: Share = 0.05
     correctness_drop: Share = 0.05
+    domain_effective_length: Length | Literal["production"] | None = "production"
     strict: bool = False
+
+    def domain_length(self, production: int | None) -> int | None:
+        """The effective length that a sweep must show."""
+        return production if self.domain_effective_length == "production" else self.domain_effective_length
 
     @field_validator("*", mode="before")
     @classmethod

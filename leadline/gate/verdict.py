@@ -8,6 +8,7 @@ from leadline.gate.lines import RAG_DROPS, baseline_lines, rag_lines, ruler_line
 from leadline.gate.thresholds import Gate
 from leadline.results.shapes import Axis, Check, RagResult, Result, Verdict
 from leadline.stats import Figure
+from leadline.sweep.gate import check_sweep
 from ruler.aggregates import FLOOR
 
 AXIS_NAMES: dict[Axis, str] = {"ruler": "use of the context (RULER)", "rag": "grounding (the domain set)"}
@@ -22,6 +23,8 @@ def apply_gate(result: Result, gate: Gate, production: int | None, zones: dict[s
         *(baseline_lines(gate, result.comparison, production) if result.comparison else ()),
     ]
     result.checks = [check(line, gate.strict) for line in lines]
+    if result.rag and result.rag.sweep and (wanted := gate.domain_length(production)):
+        result.checks.append(check_sweep(result.rag.sweep, wanted, gate.strict))
     result.verdict = _verdict(result.checks)
     result.weaker_axis = _weaker_axis(result.checks)
     result.summary = " ".join(_summary(result))
@@ -48,7 +51,7 @@ def _weaker_axis(checks: Sequence[Check]) -> Axis | None:
         if check.value is None:
             return _WEIGHT[check.outcome], 0
         past = check.value - check.threshold if check.side == "at_most" else check.threshold - check.value
-        return _WEIGHT[check.outcome], past / (100 if check.axis == "ruler" else 1)
+        return _WEIGHT[check.outcome], past / (100 if check.axis == "ruler" else max(check.threshold, 1))
 
     return max(checks, key=badness).axis if checks else None
 

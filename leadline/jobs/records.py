@@ -8,6 +8,8 @@ from leadline.planning.shapes import Plan
 from leadline.results.facts import RagFacts, RulerFacts
 from leadline.store.database import Database
 from leadline.store.tables import Sample, Unit
+from leadline.sweep.cases import sweep_sample
+from leadline.sweep.shapes import SweepFacts
 from rag_eval.judges.base import Failure
 from rag_eval.records import Question
 
@@ -58,6 +60,11 @@ def lost_samples(db: Database, plan: Plan, unit: Unit, problem: Failure) -> list
         cell = {"task": unit.payload["task"], "length": unit.payload["length"], "problem": problem}
         indices = zip(unit.samples, unit.payload["indices"], strict=True)
         return [ruler_sample(unit.job_id, key, RulerFacts(**cell, index=index)) for key, index in indices]
+    if unit.kind == "sweep":
+        trials = (
+            SweepFacts(question=unit.payload["question"], trial=t, problem=problem) for t in unit.payload["trials"]
+        )
+        return [sweep_sample(unit.job_id, key, facts) for key, facts in zip(unit.samples, trials, strict=True)]
     assert plan.rag
     questions = load_questions(db, plan.rag.questions_id)
     return [

@@ -49,6 +49,8 @@ class ModelInfo(BaseModel):
     """What a probe found. It is stored with the job, so that every worker treats the server alike."""
 
     name: str
+    root: str | None = None
+    """The name or path of its weights, where the server tells them."""
     server: str
     version: str | None = None
     window: int | None = None

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from inspect import signature
 from typing import Any
 
@@ -25,10 +24,8 @@ class Output:
     cut_off: bool
 
 
-@lru_cache(maxsize=2)  # a model and its judge
 def load_engine(name: str, revision: str | None) -> "Engine":
     transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     try:
         try:
             return Engine(name, revision=revision, local_files_only=True)

@@ -1,22 +1,26 @@
 """A Hugging Face model run in this process."""
 
 import json
-import os
 import threading
 import time
 from dataclasses import replace
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leadline.endpoints import ModelEndpoint
 from leadline.errors import InputError
 from leadline.models.base import ModelError, ModelInfo, Reply, Request
 from leadline.models.replies import DEFAULT_THINKING_TOKENS, THINKING_NOTE, is_prefill, output_limit, split_reasoning
 from leadline.models.tokenizers import local_tokenizer, template_opens_reasoning
+from rag_eval.weights import loading_weights
 from ruler.prompt import Tokenizer
 
 # One request at a time: side by side they would only share the same cores or the same GPU.
+if TYPE_CHECKING:
+    from leadline.models.engine import Engine
+
 _TURN = threading.Lock()
 
 
@@ -43,11 +47,7 @@ class LocalModel:
             _TURN.release()
 
     def _generate(self, info: ModelInfo, request: Request) -> Reply:
-        # Threads that spin while they wait run many times slower once anything else wants a core.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-        from leadline.models.engine import load_engine
-
-        engine = load_engine(self._name, self._endpoint.revision)
+        engine = _engine(self._name, self._endpoint.revision)
         started = time.perf_counter()
         ids = engine.encode(request.prompt, self._endpoint.template_options)
         limit = output_limit(info, replace(request, prompt_tokens=len(ids)))
@@ -72,6 +72,7 @@ class LocalModel:
         thinking = self._endpoint.thinking_tokens or (DEFAULT_THINKING_TOKENS if opens else 0)
         return ModelInfo(
             name=self._endpoint.name or self._name,
+            root=self._name,
             server="local",
             version=f"transformers {version('transformers')}",
             window=min(filter(None, (trained, self._endpoint.window)), default=None),
@@ -102,3 +103,11 @@ class LocalModel:
                 f"local: {name} is neither a model's folder nor a model that could be fetched from Hugging Face "
                 f"({type(error).__name__}); check the name, and set HF_TOKEN if the model is gated"
             ) from error
+
+
+@lru_cache(maxsize=2)  # a model and its judge
+def _engine(name: str, revision: str | None) -> "Engine":
+    with loading_weights():
+        from leadline.models.engine import load_engine
+
+        return load_engine(name, revision)

@@ -6,12 +6,14 @@ from typing import Any
 from leadline import judging
 from leadline.endpoints import ModelEndpoint, RagEndpoint
 from leadline.errors import InputError
+from leadline.models.rag_system import RagSystem
 from leadline.planning.domain import DomainSet, fingerprint, read_domain_set
 from leadline.planning.draft import Draft, field_named
 from leadline.planning.shapes import RagPlan, Work
 from leadline.shapes import show_length
 from leadline.spec import METRIC_GROUPS, LocalJudgeSpec, RagSpec
 from leadline.store.blobs import Cache
+from leadline.sweep.plan import plan_sweep
 from rag_eval.judges import local, ragas_judge
 from rag_eval.judges.base import Judge
 from rag_eval.retrieval import PipelineSettings
@@ -34,6 +36,10 @@ def plan_rag(draft: Draft, spec: RagSpec) -> None:
     pipeline = _pipeline(draft, spec, domain) if spec.source == "pipeline" else None
     if spec.endpoint:
         draft.bind("rag.endpoint", spec.endpoint, RagEndpoint)
+    if isinstance(spec.endpoint, RagEndpoint) and not draft.plan.trusted:
+        with field_named("rag.endpoint"):
+            # Making the client is what refuses a caller's JSONPath that could run for hours.
+            RagSystem(spec.endpoint, guard=draft.service.guard)
     metrics = _metrics(draft, spec, domain)
     judged = [metric for metric in metrics if metric in ragas_judge.METRICS]
     judge = _judge(draft) if judged else None
@@ -52,6 +58,8 @@ def plan_rag(draft: Draft, spec: RagSpec) -> None:
     )
     draft.work += _work(draft, spec, domain)
     _estimate(draft, spec, pipeline, len(domain.questions))
+    if spec.sweep:
+        draft.plan.rag.sweep = plan_sweep(draft, spec.sweep, domain, pipeline or PipelineSettings())
 
 
 def _store_answers(draft: Draft, domain: DomainSet) -> str | None:

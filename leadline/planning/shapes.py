@@ -9,6 +9,7 @@ from leadline.endpoints import Price
 from leadline.gate.thresholds import Gate
 from leadline.models.base import ModelInfo
 from leadline.spec import LocalJudgeSpec
+from leadline.sweep.shapes import SweepPlan
 from rag_eval.retrieval import PipelineSettings
 from ruler import Task
 from ruler.prompt import PrefixMode
@@ -65,6 +66,7 @@ class RagPlan(BaseModel):
     """The metrics that the judge scores."""
     local_judge: LocalJudgeSpec | None
     judge_label: str | None
+    sweep: SweepPlan | None = None
     method: dict[str, Any]
 
 

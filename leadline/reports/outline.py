@@ -8,6 +8,7 @@ from leadline.jobs.shapes import JobView
 from leadline.results.shapes import Axis, Comparison, JobUsage, RagChange, RagResult, RulerResult
 from leadline.shapes import show_length
 from leadline.stats import Figure
+from leadline.sweep.shapes import SweepResult
 
 _MOST_LISTED = 10
 
@@ -26,6 +27,7 @@ def outline(job: JobView) -> list[Section]:
     sections = [
         *(_ruler(job.ruler) if job.ruler else ()),
         *(_rag(job.rag) if job.rag else ()),
+        *(_sweep(job.rag.sweep) if job.rag and job.rag.sweep else ()),
         *(comparison_outline(job.comparison) if job.comparison else ()),
         Section("Problems", notes=[f"{p.count} × {p.kind}: {p.message}" for p in job.problems]),
         Section("Warnings", notes=job.warnings),
@@ -88,11 +90,9 @@ def _ruler(ruler: RulerResult) -> Iterator[Section]:
     yield Section(f"RULER, {ruler.suite} suite (0 to 100, with 95% intervals)", _grid(columns), notes)
 
 
-def _grid(columns: Mapping[str, Mapping[str, Figure]]) -> list[list[str]]:
+def _grid(columns: Mapping[str, Mapping[str, Figure]], axis: Axis = "ruler") -> list[list[str]]:
     names = dict.fromkeys(name for column in columns.values() for name, figure in column.items() if figure.n)
-    rows = (
-        [name, *(show_figure(c.get(name, Figure()), "ruler", count=True) for c in columns.values())] for name in names
-    )
+    rows = ([name, *(show_figure(c.get(name, Figure()), axis, count=True) for c in columns.values())] for name in names)
     return [["", *columns], *rows] if names else []
 
 
@@ -108,6 +108,24 @@ def _rag(rag: RagResult) -> Iterator[Section]:
         notes.append(f"Latency: p50 {p50:,.0f} ms, p95 {p95:,.0f} ms.")
     title = f"Domain set, {rag.questions:,} questions (0 to 1, with 95% intervals)"
     yield Section(title, [["metric", "value", "n"], *rows] if rows else [], notes)
+
+
+def _sweep(sweep: SweepResult) -> Iterator[Section]:
+    columns = {
+        show_length(row.length): {"score": row.score}
+        | {f"depth {depth}%": figure for depth, figure in row.grid.items()}
+        | {f"loss to near misses: {count}": figure for count, figure in row.distractor_loss.items()}
+        | {f"wording: {name}": figure for name, figure in row.wording.items()}
+        for row in sweep.lengths
+    }
+    effective = show_length(sweep.effective_length) if sweep.effective_length else "none of those tested"
+    notes = [
+        f"With the gold passage alone: {show_figure(sweep.gold_alone, 'rag', count=True)}.",
+        f"With no context: {show_figure(sweep.no_context, 'rag', count=True)}. The {sweep.known:,} questions that "
+        "the model already knew are left out of the other figures.",
+        f"Domain effective length: {effective}.",
+    ]
+    yield Section(f"Sweep, {sweep.questions:,} questions (0 to 1)", _grid(columns, "rag"), [*notes, *sweep.advice])
 
 
 def _rag_change(title: str, change: RagChange) -> Section:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from leadline.stats import Figure
+from leadline.sweep.shapes import SweepResult
 
 Verdict = Literal["ship", "fix", "inconclusive"]
 Axis = Literal["ruler", "rag"]
@@ -71,6 +72,7 @@ class RagResult(BaseModel):
     causes: dict[str, int]
     per_query: dict[str, Figure]
     """Latency, tokens and cost."""
+    sweep: SweepResult | None = None
     method: Method
 
 

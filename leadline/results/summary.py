@@ -10,6 +10,8 @@ from leadline.results.facts import RagFacts, RulerFacts
 from leadline.results.rag import summarise_rag
 from leadline.results.ruler import gate_zones, summarise_ruler
 from leadline.results.shapes import Comparison, JobUsage, Problem, Result
+from leadline.sweep.figures import summarise_sweep
+from leadline.sweep.shapes import SweepFacts
 from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
 
@@ -18,26 +20,34 @@ _EMPTY = Failure(kind="empty_reply", message="The model replied with nothing, wh
 
 
 def summarise(
-    plan: Plan, ruler: Sequence[RulerFacts], rag: Sequence[RagFacts], comparison: Comparison | None = None
+    plan: Plan,
+    ruler: Sequence[RulerFacts],
+    rag: Sequence[RagFacts],
+    comparison: Comparison | None = None,
+    sweep: Sequence[SweepFacts] = (),
 ) -> Result:
     result = Result(
         ruler=summarise_ruler(plan.ruler, ruler, plan.gate.ruler_floor) if plan.ruler else None,
         rag=summarise_rag(plan.rag, rag) if plan.rag else None,
         comparison=comparison,
-        problems=_problems(_faults(ruler, rag)),
-        usage=_usage(plan, ruler, rag),
+        problems=_problems(_faults(ruler, rag, sweep)),
+        usage=_usage(plan, [*ruler, *sweep], rag),
         warnings=[*plan.warnings, *_judge_warnings(rag), *(comparison.warnings if comparison else ())],
         not_tested=list(plan.not_tested),
     )
+    if result.rag and plan.rag and plan.rag.sweep:
+        result.rag.sweep = summarise_sweep(plan.rag.sweep, sweep)
     apply_gate(result, plan.gate, plan.context_length, gate_zones(ruler, plan.context_length))
     return result
 
 
-def _faults(ruler: Iterable[RulerFacts], rag: Iterable[RagFacts]) -> Iterator[Failure]:
+def _faults(ruler: Iterable[RulerFacts], rag: Iterable[RagFacts], sweep: Iterable[SweepFacts]) -> Iterator[Failure]:
     """Each kind of fault once for each sample that had it."""
     for sample in ruler:
         faults = (sample.problem, _CUT_OFF if sample.cut_off else None, _EMPTY if sample.empty else None)
         yield from filter(None, faults)
+    for trial in sweep:
+        yield from filter(None, (trial.problem, _CUT_OFF if trial.cut_off else None))
     for answer in rag:
         yield from filter(None, (answer.problem, _CUT_OFF if answer.cut_off else None))
         yield from {failure.kind: failure for failure in answer.failures.values()}.values()
@@ -59,10 +69,10 @@ def _judge_warnings(rag: Iterable[RagFacts]) -> list[str]:
     return [f"{warning} ({count} of the answers)" for warning, count in counts.most_common(5)]
 
 
-def _usage(plan: Plan, ruler: Iterable[RulerFacts], rag: Sequence[RagFacts]) -> JobUsage:
+def _usage(plan: Plan, samples: Iterable[RulerFacts | SweepFacts], rag: Sequence[RagFacts]) -> JobUsage:
     # Recorded answers were paid for earlier, so they are no part of what this job spent.
     live = [answer.usage for answer in rag if plan.rag and plan.rag.source != "recorded"]
-    asked = [usage for usage in (*(sample.usage for sample in ruler), *live) if usage]
+    asked = [usage for usage in (*(sample.usage for sample in samples), *live) if usage]
     judged = [answer.judge_usage for answer in rag if answer.judge_usage]
     return JobUsage(
         tokens=_total(asked, "prompt_tokens", "completion_tokens"),

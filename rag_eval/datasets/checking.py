@@ -85,7 +85,7 @@ def _gaps(questions: Sequence[Question], corpus: Corpus) -> Iterator[str]:
 
 
 def _echoes(sample: list[Question], corpus: Corpus) -> Iterator[str]:
-    echoing = [question for question in sample if _is_echo(question, corpus)]
+    echoing = [question for question in sample if is_echo(question, corpus)]
     if len(echoing) > len(sample) / 3:
         yield (
             f"{len(echoing) / len(sample):.0%} of questions echo the words of their passage "
@@ -93,7 +93,7 @@ def _echoes(sample: list[Question], corpus: Corpus) -> Iterator[str]:
         )
 
 
-def _is_echo(question: Question, corpus: Corpus) -> bool:
+def is_echo(question: Question, corpus: Corpus) -> bool:
     # Short words are mostly grammar, in any language that is written with spaces.
     asked = {term for term in split_terms(question.question) if len(term) > 4 or max(term) >= "\u0e00"}
     around = " ".join(corpus[s.document][max(s.start - 150, 0) : s.end + 150] for s in question.spans)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rag_eval.errors import DataError
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
+from rag_eval.weights import loading_weights
 
 # Texts between two writes to the cache, so that an interrupted run keeps its work.
 _BATCH = 512
@@ -75,7 +76,9 @@ def _identity(name: str) -> str:
 
 
 def _load(kind: str, name: str) -> Any:
-    if (kind, name) not in _models:
+    if (kind, name) in _models:
+        return _models[kind, name]
+    with loading_weights():
         from sentence_transformers import CrossEncoder, SentenceTransformer
 
         build = SentenceTransformer if kind == "embedder" else CrossEncoder

@@ -5,6 +5,7 @@ from typing import Any
 from leadline import judging
 from leadline.jobs.records import rag_facts, rag_sample
 from leadline.models.base import Reply, Request
+from leadline.models.rag_system import preview_warning
 from leadline.planning.draft import USER_FAULTS
 from leadline.planning.inputs import load_answers, load_corpus, load_questions
 from leadline.planning.shapes import RagPlan
@@ -18,6 +19,7 @@ from workers.units import patience
 from workers.units.run import Run
 
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
+_PREVIEWS = "The contexts look like cut previews, so true quotes and claims may count as misses. Give their full text."
 _UNPLACED = Failure(
     kind="unplaced_contexts",
     message="Retrieval could not be scored, as a context could not be placed in the documents. Give rag.corpus, and "
@@ -51,7 +53,7 @@ def _score(run: Run, plan: RagPlan, question: Question, answer: Answer, facts: R
     facts.scores = {name: score for name, score in (scored.scores | judgement.scores).items() if name in plan.metrics}
     facts.ratios = {name: counts for name, counts in scored.ratios.items() if name in plan.metrics}
     facts.failures = judgement.failures | _span_failures(plan, question, scored)
-    facts.warnings, facts.strata = judgement.warnings, scored.strata
+    facts.warnings, facts.strata = [*judgement.warnings, *_previews(plan, answer)], scored.strata
     cause = failure_cause(scored, judgement.scores.get("faithfulness"))
     facts.cause = None if cause == "cited_wrongly" and "citation_miss_rate" not in plan.metrics else cause
     facts.latency_ms, facts.usage = answer.latency_ms, answer.usage
@@ -60,6 +62,10 @@ def _score(run: Run, plan: RagPlan, question: Question, answer: Answer, facts: R
         **scored.model_dump(mode="json", include={"citations", "gold", "abstained"}),
         **judgement.model_dump(mode="json", include={"claims", "risk"}),
     }
+
+
+def _previews(plan: RagPlan, answer: Answer) -> list[str]:
+    return [_PREVIEWS] if plan.source != "pipeline" and preview_warning([answer]) else []
 
 
 def _span_failures(plan: RagPlan, question: Question, scored: Scored) -> dict[str, Failure]:

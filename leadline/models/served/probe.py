@@ -48,6 +48,7 @@ class _Probe:
 
     def run(self) -> ModelInfo:
         entry = self._choose(self._list_models())
+        self._info.root = str(entry.get("root") or "") or None
         self._identify(entry)
         first = self._greet()
         self._find_abilities(first)
