@@ -1,7 +1,14 @@
-"""The web pages."""
+"""The web pages: rendered on the server, with no build step and nothing loaded from another host."""
 
-from fastapi import FastAPI
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 
-def install(app: FastAPI) -> None:
-    pass
+def install(app: "FastAPI") -> None:
+    # Imported here, so that writing a report file does not load the routes.
+    from api.web.pages import assets, jobs, samples, sign_in
+
+    for subject in (assets, sign_in, jobs, samples):
+        app.include_router(subject.router)

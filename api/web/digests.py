@@ -1,0 +1,56 @@
+"""What a page picks out of a result, and in what order."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from api.web.wording import ZONES, plural, words
+from leadline.jobs.shapes import JobView
+from leadline.results.shapes import Check, Coverage, RagResult, RulerChange, RulerLength
+from leadline.shapes import show_length
+from leadline.stats import Figure
+
+_OUTCOMES = {"fail": "failed", "unclear": "unclear", "unmeasured": "unmeasured", "pass": "passed"}
+_USUALLY_LEADING = ("faithfulness", "citation_miss_rate", "span_recall", "correctness")
+_PARTS = {"tasks": "{}", "depth": "Depth: {}", "contrast": "Two steps less one: {}"}
+
+
+def worst_first(checks: Iterable[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: list(_OUTCOMES).index(check.outcome))
+
+
+def tally(checks: Sequence[Check]) -> str:
+    counts = Counter(check.outcome for check in worst_first(checks))
+    (worst, count), *others = counts.items()
+    rest = (f"{number} {_OUTCOMES[outcome]}" for outcome, number in others if outcome != "pass")
+    return ", ".join([f"{count} of {plural(len(checks), 'check')} {_OUTCOMES[worst]}", *rest])
+
+
+def leading_metrics(rag: RagResult, checks: Iterable[Check]) -> list[str]:
+    """Two to stand beside the verdict, and first those that held it back."""
+    names = dict.fromkeys([*(check.name for check in checks if check.outcome != "pass"), *_USUALLY_LEADING])
+    return [name for name in names if name in rag.metrics][:2]
+
+
+def ruler_rows(lengths: Sequence[RulerLength | RulerChange]) -> list[tuple[tuple[str, str | None], str]]:
+    """The rows of a table by length. Each is a field, a key in it or None, and a label."""
+    rows: dict[tuple[str, str | None], str] = {("score", None): "All tasks"}
+    if any(isinstance(at, RulerLength) and at.strict != at.score for at in lengths):
+        rows["strict", None] = "All tasks, scored strictly"
+    for part, label in _PARTS.items():
+        for name, figure in (item for at in lengths for item in getattr(at, part, {}).items()):
+            if figure.n or part == "tasks":
+                rows[part, name] = label.format(ZONES[name].lower() if part == "depth" else name)
+    return list(rows.items())
+
+
+def measured_metrics(strata: Mapping[str, Mapping[str, Mapping[str, Figure]]]) -> list[str]:
+    cells = [item for values in strata.values() for figures in values.values() for item in figures.items()]
+    measured = {metric for metric, figure in cells if figure.n}
+    return [metric for metric in dict(cells) if metric in measured]
+
+
+def short_coverage(job: JobView) -> dict[str, Coverage]:
+    """The figures that lack some of their samples."""
+    every = {f"RULER at {show_length(at.length)}": at.coverage for at in job.ruler.lengths} if job.ruler else {}
+    every |= {words(metric): coverage for metric, coverage in job.rag.coverage.items()} if job.rag else {}
+    return {name: coverage for name, coverage in every.items() if coverage.scored < coverage.planned}

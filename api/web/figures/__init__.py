@@ -1,0 +1,1 @@
+"""The geometry of charts and highlights. The templates draw them."""

@@ -1,0 +1,111 @@
+"""The list of jobs, one job, its report, and the comparison of two."""
+
+from typing import Literal
+
+from fastapi import Request, Response
+from pydantic import BaseModel
+from sqlmodel import col, select
+
+from api.access import TheDriver, TheService
+from api.web import links
+from api.web.report import make_report
+from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query, signed_in
+from leadline.jobs import baselines, control, views
+from leadline.jobs.create import rerun_job
+from leadline.jobs.shapes import Status
+from leadline.results.compare import compare, pair_questions
+from leadline.results.scores import Scores
+from leadline.results.shapes import Check, Verdict
+from leadline.shapes import Name
+from leadline.store.tables import Job
+
+router = page_router()
+_MEDIA_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json", "csv": "text/csv"}
+_MOST_CHOICES = 200
+
+
+class _Filter(Paged):
+    status: Status | None = None
+    verdict: Verdict | None = None
+    name: Name | None = None
+
+
+class _Pair(BaseModel):
+    a: Name | None = None
+    b: Name | None = None
+
+
+@router.get("/")
+async def home() -> Response:
+    return go_to("/jobs")
+
+
+@router.get("/jobs", dependencies=READ)
+def jobs_page(request: Request, service: TheService) -> Response:
+    wanted = read_query(request, _Filter)
+    with service.db.read() as session:
+        jobs, total = views.list_jobs(session, **wanted.model_dump(), limit=PAGE_SIZE)
+        under_way = {job.id: views.view_job(session, job.id) for job in jobs if job.status == "running"}
+        listed = col(Job.id).in_([job.id for job in jobs])
+        stored = session.exec(select(Job.id, col(Job.result)["checks"]).where(listed))
+        checks = {job_id: [Check.model_validate(check) for check in own or ()] for job_id, own in stored}
+        pins = baselines.pinned(session)
+    values = {"jobs": jobs, "total": total, "wanted": wanted, "under_way": under_way, "checks": checks, "pins": pins}
+    return page(request, "jobs.html", 200, **values)
+
+
+@router.get("/jobs/{job_id}", dependencies=READ)
+def job_page(request: Request, job_id: str, service: TheService) -> Response:
+    with service.db.read() as session:
+        job, row = views.view_job(session, job_id), views.get_job(session, job_id)
+    return page(request, "job.html", job=job, can_rerun=not row.plan["trusted"])
+
+
+@router.post("/jobs/{job_id}/cancel", dependencies=SUBMIT)
+def cancel(job_id: str, service: TheService) -> Response:
+    with service.db.write() as session:
+        control.cancel_job(session, job_id)
+    return go_to(links.to("jobs", job_id))
+
+
+@router.post("/jobs/{job_id}/retry", dependencies=SUBMIT)
+def retry(job_id: str, driver: TheDriver) -> Response:
+    with driver.service.db.write() as session:
+        control.retry_job(session, job_id, foreground=False)
+    driver.dispatch()
+    return go_to(links.to("jobs", job_id))
+
+
+@router.post("/jobs/{job_id}/rerun", dependencies=SUBMIT)
+def rerun(job_id: str, driver: TheDriver) -> Response:
+    with driver.service.db.read() as session:
+        earlier = views.get_job(session, job_id)
+    job = rerun_job(driver.service, earlier)
+    driver.dispatch()
+    return go_to(links.to("jobs", job.id))
+
+
+@router.get("/jobs/{job_id}/report.{form}", dependencies=[signed_in(bearer=True)])
+def report(job_id: str, form: Literal["html", "md", "json", "csv"], service: TheService) -> Response:
+    body = make_report(service, job_id, form)
+    headers = {"Content-Disposition": f'attachment; filename="leadline-{job_id}.{form}"'}
+    return Response(body, headers=headers, media_type=_MEDIA_TYPES[form])
+
+
+@router.get("/compare", dependencies=READ)
+def compare_page(request: Request, service: TheService) -> Response:
+    pair, comparison, after_id, earlier_ids = read_query(request, _Pair), None, None, {}
+    with service.db.read() as session:
+        choices, _ = views.list_jobs(session, status="finished", limit=_MOST_CHOICES)
+        pins = baselines.pinned(session)
+        if pair.a and pair.b:
+            before_id, before = baselines.find_scores(session, pair.a, files=False)
+            after_id, after = baselines.find_scores(session, pair.b, files=False)
+            comparison = compare(before, after, before_id)
+            earlier_ids = pair_questions(_fingerprints(before), _fingerprints(after))
+    values = {"pair": pair, "comparison": comparison, "after_id": after_id, "earlier_ids": earlier_ids}
+    return page(request, "compare.html", 200, choices=choices, pins=pins, **values)
+
+
+def _fingerprints(scores: Scores) -> dict[str, str]:
+    return {key: question.fingerprint for key, question in scores.rag.items()}

@@ -1,0 +1,151 @@
+"""What all pages share: the check of the visitor, the headers, and errors as pages."""
+
+import hmac
+import logging
+from collections.abc import Callable, Coroutine
+from http import HTTPStatus
+from typing import Annotated, Any, TypeVar
+from urllib.parse import quote, urlencode
+
+from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from api.access import TheService, allows
+from api.web.rendering import render
+from api.web.sessions import form_token, key_of_session
+from leadline.errors import ConflictError, LimitError, NotFoundError
+from leadline.planning.draft import USER_FAULTS
+from leadline.shapes import parse
+from leadline.store.database import UNREACHABLE
+from leadline.store.keys import find_key, key_digest
+
+log = logging.getLogger(__name__)
+COOKIE = "leadline_session"
+PAGE_SIZE = 50
+_Query = TypeVar("_Query", bound=BaseModel)
+_STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409, LimitError: 429}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Paged(BaseModel):
+    offset: int = Field(0, ge=0, lt=2**31)
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=_PageRoute, include_in_schema=False)
+
+
+def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    key = getattr(request.state, "key", None)
+    html = render(
+        template,
+        served=True,
+        path=request.url.path,
+        query=_filled(request),
+        page_size=PAGE_SIZE,
+        visitor=key,
+        may_submit=bool(key and allows(key, "submit")),
+        **{"form_token": form_token(request.cookies.get(COOKIE, ""))} | values,
+    )
+    return HTMLResponse(html, status)
+
+
+def go_to(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+def read_query(request: Request, shape: type[_Query]) -> _Query:
+    return parse(shape, _filled(request), "This address")
+
+
+def signed_in(scope: str = "read", *, bearer: bool = False) -> Any:
+    """A dependency that admits a visitor whose key has this scope. With `bearer`, a script may send the key itself."""
+
+    def check(request: Request, service: TheService) -> None:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        with service.db.read() as session:
+            key = key_of_session(session, service.settings, request.cookies.get(COOKIE, ""))
+            if key is None and bearer and scheme.lower() == "bearer":
+                key = find_key(session, service.settings, key_digest(secret))
+                if key is None:
+                    raise HTTPException(401, "That key is not known here, or it has been revoked.")
+        request.state.key = key
+        if key is None:
+            raise _SignedOut
+        if not allows(key, scope):
+            raise HTTPException(403, f"Your key lacks the scope '{scope}'. Sign in with one that has it.")
+
+    return Depends(check)
+
+
+def own_form(cookie: str = COOKIE) -> Any:
+    """A dependency that admits only a form that one of these pages made for this visitor."""
+
+    def check(request: Request, token: Annotated[str, Form()] = "") -> None:
+        secret = request.cookies.get(cookie)
+        if not secret or not hmac.compare_digest(token.encode(errors="replace"), form_token(secret).encode()):
+            raise HTTPException(403, "This form is out of date, or cookies are off. Reload its page and try again.")
+
+    return Depends(check)
+
+
+READ = [signed_in()]
+SUBMIT = [signed_in("submit"), own_form()]
+
+
+class _SignedOut(Exception):
+    pass
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_as_page(request: Request) -> Response:
+            try:
+                response = await handle(request)
+            except _SignedOut:
+                response = _to_sign_in(request)
+            except Exception as error:
+                status, message = _explain(error)
+                response = page(request, "error.html", status, title=HTTPStatus(status).phrase, message=message)
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return handle_as_page
+
+
+def _to_sign_in(request: Request) -> Response:
+    if request.method != "GET":
+        return go_to("/sign-in")
+    here = quote(request.scope["path"]) + (f"?{urlencode(query)}" if (query := _filled(request)) else "")
+    return go_to(f"/sign-in?{urlencode({'next': here})}")
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        return 422, " ".join(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
+    if isinstance(error, USER_FAULTS):
+        return _STATUSES.get(type(error), 422), str(error)
+    if isinstance(error, UNREACHABLE):
+        return 503, "The database does not answer. Reload this page in a moment."
+    log.error("A page failed", exc_info=error)
+    return 500, "Leadline failed to make this page. Its log has the details."
+
+
+def _filled(request: Request) -> dict[str, str]:
+    """A form sends its empty fields too."""
+    return {name: value for name, value in request.query_params.items() if value}
