@@ -3,12 +3,15 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPBearer
 
 from leadline.service import Service
-from leadline.store.keys import find_key, key_digest
+from leadline.store.keys import environment_key, find_key, key_digest
 from leadline.store.tables import ApiKey
 from workers.driver import Driver
+
+_BEARER = HTTPBearer(auto_error=False)
 
 
 async def _driver(request: Request) -> Driver:
@@ -21,7 +24,6 @@ async def _service(request: Request) -> Service:
 
 TheDriver = Annotated[Driver, Depends(_driver)]
 TheService = Annotated[Service, Depends(_service)]
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 def allows(key: ApiKey, *scopes: str) -> bool:
@@ -29,17 +31,36 @@ def allows(key: ApiKey, *scopes: str) -> bool:
     return not {"admin", *scopes}.isdisjoint(key.scopes)
 
 
+def require(key: ApiKey, *scopes: str) -> None:
+    if not allows(key, *scopes):
+        raise HTTPException(403, f"This key lacks the scope '{scopes[0]}'; make one with `leadline keys create`")
+
+
+async def identify(request: Request) -> ApiKey:
+    """The caller's key. It is looked up once for each request, so that revoking it takes effect at once."""
+    key: ApiKey | None = getattr(request.state, "key", None)
+    if key is None and (bearer := await _BEARER(request)):
+        service, digest = await _service(request), key_digest(bearer.credentials)
+        key = environment_key(service.settings, digest) or await run_in_threadpool(_stored_key, service, digest)
+    if key is None:
+        mend = "Send a valid API key as `Authorization: Bearer KEY` (LEADLINE_API_KEY for `leadline submit`)"
+        raise HTTPException(401, mend, {"WWW-Authenticate": "Bearer"})
+    request.state.key = key
+    return key
+
+
 def needs(*scopes: str) -> Any:
     """A dependency that admits a key with any of these scopes."""
 
-    def check(service: TheService, bearer: _Bearer) -> ApiKey:
-        with service.db.read() as session:
-            key = find_key(session, service.settings, key_digest(bearer.credentials)) if bearer else None
-        if key is None:
-            mend = "Send a valid API key as `Authorization: Bearer KEY` (LEADLINE_API_KEY for `leadline submit`)"
-            raise HTTPException(401, mend, {"WWW-Authenticate": "Bearer"})
-        if not allows(key, *scopes):
-            raise HTTPException(403, f"This key lacks the scope '{scopes[0]}'; make one with `leadline keys create`")
+    # The second parameter puts the scheme in the OpenAPI document.
+    async def check(request: Request, _: Annotated[object, Depends(_BEARER)]) -> ApiKey:
+        key = await identify(request)
+        require(key, *scopes)
         return key
 
     return Depends(check)
+
+
+def _stored_key(service: Service, digest: str) -> ApiKey | None:
+    with service.db.read() as session:
+        return find_key(session, service.settings, digest)

@@ -3,20 +3,27 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
 from api import problems, web
+from api.admission import Admission
+from api.admission.limits import load_limits
 from api.routes import alerts, baselines, health, jobs, keys, monitors, reviews, schedules, uploads, webhooks
 from leadline import __version__
 from workers.driver import Driver
 
 _RESOURCES = (health, jobs, uploads, baselines, schedules, monitors, reviews, alerts, webhooks, keys)
+_QUICK_THREADS = 40
 
 
 def create_app(driver: Driver) -> FastAPI:
+    limits = load_limits()
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        current_default_thread_limiter().total_tokens = limits.preflights + _QUICK_THREADS
         driver.start()
         yield
         await run_in_threadpool(driver.stop)
@@ -24,6 +31,7 @@ def create_app(driver: Driver) -> FastAPI:
     # The interactive docs would load scripts from another host. /openapi.json is served.
     app = FastAPI(title="Leadline", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.driver = driver
+    app.add_middleware(Admission, limits=limits)
     problems.install(app)
     for resource in _RESOURCES:
         app.include_router(resource.router, responses=problems.RESPONSES)

@@ -5,6 +5,7 @@ import hmac
 import secrets
 from collections.abc import Iterable
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from leadline.errors import InputError, NotFoundError
@@ -15,6 +16,7 @@ from leadline.store.database import lock
 from leadline.store.tables import ApiKey
 
 SCOPES = ("admin", "submit", "ingest", "read")
+_LIVE_KEY = select(ApiKey).where(ApiKey.digest == bindparam("digest"), col(ApiKey.revoked_at).is_(None))
 
 
 def create_key(session: Session, name: str, scopes: Iterable[str]) -> tuple[ApiKey, str]:
@@ -38,10 +40,16 @@ def first_key(session: Session, settings: Settings) -> str | None:
 
 
 def find_key(session: Session, settings: Settings, digest: str) -> ApiKey | None:
-    """The live key with this hash. The one in LEADLINE_API_KEY is an admin key that is stored nowhere."""
-    if settings.api_key and hmac.compare_digest(digest, key_digest(settings.api_key.get_secret_value())):
+    """The live key with this hash."""
+    return environment_key(settings, digest) or session.exec(_LIVE_KEY, params={"digest": digest}).first()
+
+
+def environment_key(settings: Settings, digest: str) -> ApiKey | None:
+    """LEADLINE_API_KEY is an admin key that is stored nowhere."""
+    secret = settings.api_key.get_secret_value() if settings.api_key else ""
+    if secret and hmac.compare_digest(digest, key_digest(secret)):
         return ApiKey(id="environment", name="LEADLINE_API_KEY", digest=digest, scopes=["admin"])
-    return session.exec(select(ApiKey).where(ApiKey.digest == digest, col(ApiKey.revoked_at).is_(None))).first()
+    return None
 
 
 def list_keys(session: Session) -> list[ApiKey]:

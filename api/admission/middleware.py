@@ -1,0 +1,168 @@
+"""Admits a request. FastAPI reads a whole body before it checks anything, so these checks come ahead of it."""
+
+import asyncio
+import logging
+import math
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from api import problems
+from api.access import identify, require
+from api.admission import bodies
+from api.admission.limits import MB, Limits, Rate
+from leadline.store.database import UNREACHABLE
+
+log = logging.getLogger(__name__)
+
+_SIGN_INS_PER_MINUTE = 30
+_MOST_WAITING = 1000
+_ANSWERS = re.compile(r"POST /v1/monitors/[^/]+/answers")
+# These wait on a server of someone else's, or build prompts. They take turns, so that threads are left for the rest.
+_SLOW = re.compile(
+    r"(POST|PATCH) /v1/(jobs|schedules(/[^/]+/run)?|monitors(/[^/]+)?|webhooks/[^/]+/test)"
+    r"|POST /jobs/[^/]+/rerun|GET (/v1)?/jobs/[^/]+/samples/[^/]+/prompt"
+)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """What a route may be sent. Only a key with `scope` may send a large one."""
+
+    most: int
+    mend: str
+    check: Callable[[bytes], None] | None = None
+    scope: str | None = None
+
+
+class Admission:
+    def __init__(self, app: ASGIApp, limits: Limits) -> None:
+        self._app, self._limits = app, limits
+        self._rate, self._sign_ins = Rate(limits.requests_per_minute), Rate(_SIGN_INS_PER_MINUTE)
+        self._turns, self._waiting = asyncio.Semaphore(limits.preflights), 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] == "/healthz":
+            await self._app(scope, receive, send)
+            return
+        request, line = Request(scope, receive), f"{scope['method']} {scope['path']}"
+        try:
+            admitted = await self._admit(request, line)
+            async with self._turn() if _SLOW.fullmatch(line) else nullcontext():
+                await self._app(scope, admitted, _logged(request, line, send))
+        except (HTTPException, *UNREACHABLE) as error:
+            await (await problems.handle(request, error))(scope, receive, send)
+        except ClientDisconnect:
+            pass
+
+    async def _admit(self, request: Request, line: str) -> Receive:
+        body, address = self._body(line), request.client.host if request.client else ""
+        if request.scope["path"].startswith("/v1/"):
+            key = await identify(request)
+            _count(self._rate, key.id, "this key")
+            if body.scope:
+                require(key, body.scope)
+        else:
+            _count(self._sign_ins if line == "POST /sign-in" else self._rate, address, "this address")
+        _check_address(request)
+        declared = request.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > body.most:
+            raise _too_large(body)
+        counted = _counted(request.receive, body)
+        if not body.check or not _is_json(request):
+            return counted
+        data = await Request(request.scope, counted).body()
+        if data:
+            await run_in_threadpool(body.check, data)
+        return _replayed(data, request.receive)
+
+    def _body(self, line: str) -> _Body:
+        if line == "POST /v1/uploads":
+            return _Body(self._limits.max_upload_mb * MB, "zip it, or raise LEADLINE_MAX_UPLOAD_MB", scope="submit")
+        if _ANSWERS.fullmatch(line):
+            # Production text may hold anything, and the route refuses a bad row by itself.
+            mend = "send smaller batches, or raise LEADLINE_MAX_ANSWERS_MB"
+            return _Body(self._limits.max_answers_mb * MB, mend, bodies.check_nesting, "ingest")
+        if " /v1/" in line:
+            return _Body(MB, "send data to POST /v1/uploads, and name its id here", bodies.check_values)
+        return _Body(MB // 16, "shorten what was entered")
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        if self._waiting >= _MOST_WAITING:
+            raise HTTPException(429, "Too many jobs are waiting for their checks; try again", {"Retry-After": "30"})
+        self._waiting += 1
+        try:
+            async with self._turns:
+                yield
+        finally:
+            self._waiting -= 1
+
+
+def _count(rate: Rate, caller: str, who: str) -> None:
+    if wait := math.ceil(rate.take(caller)):
+        detail = f"Over {rate.per_minute:,} requests a minute came from {who}; try again in {wait} s"
+        raise HTTPException(429, detail, {"Retry-After": str(wait)})
+
+
+def _check_address(request: Request) -> None:
+    """PostgreSQL cannot even look for a NUL."""
+    if "\0" in request.scope["path"]:
+        raise HTTPException(404, "No id or name holds a NUL; check the address")
+    if b"%00" in request.scope["query_string"]:
+        raise HTTPException(422, "The query holds a NUL; remove it")
+
+
+def _is_json(request: Request) -> bool:
+    return "json" in request.headers.get("content-type", "json").partition(";")[0].lower()
+
+
+def _too_large(body: _Body) -> HTTPException:
+    size = f"{body.most // MB} MB" if body.most >= MB else f"{body.most // 1024} KB"
+    return HTTPException(413, f"The body is over {size}; {body.mend}")
+
+
+def _counted(receive: Receive, body: _Body) -> Receive:
+    """A chunked body tells its size only as it comes."""
+    room = body.most
+
+    async def counting() -> Message:
+        nonlocal room
+        message = await receive()
+        room -= len(message.get("body", b""))
+        if room < 0:
+            raise _too_large(body)
+        return message
+
+    return counting
+
+
+def _replayed(data: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": data}]
+
+    async def replaying() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replaying
+
+
+def _logged(request: Request, line: str, send: Send) -> Send:
+    """A line for each change that a key asks for, but for production answers, which never stop."""
+    if request.method in ("GET", "HEAD") or " /v1/" not in line or _ANSWERS.fullmatch(line):
+        return send
+
+    async def logging_(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            job = re.search(r"job_\w{1,40}", f"{line} {dict(message['headers']).get(b'location')}")
+            fields = {"key": request.state.key.id, "job": job and job[0]}
+            log.info("%s answered %s", ascii(line[:300])[1:-1], message["status"], extra=fields)
+        await send(message)
+
+    return logging_
