@@ -2,7 +2,11 @@
 
 import json
 import logging
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 # At INFO these write whole URLs, which may hold secrets, or a line for every message.
@@ -15,6 +19,19 @@ _QUIET = (
     "celery.worker.strategy",
     "sentence_transformers",
 )
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]{1,1000}(?=@)")
+_FIELDS = ("job", "unit", "key")
+_subject: ContextVar[dict[str, object]] = ContextVar("subject")
+
+
+@contextmanager
+def about(**fields: object) -> Iterator[None]:
+    """Every line that this thread logs meanwhile carries these fields, whichever library writes it."""
+    token = _subject.set(fields)
+    try:
+        yield
+    finally:
+        _subject.reset(token)
 
 
 class _Lines(logging.Formatter):
@@ -27,11 +44,11 @@ class _Lines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "job": getattr(record, "job", None),
+            **{field: getattr(record, field, _subject.get({}).get(field)) for field in _FIELDS},
             "message": record.getMessage(),
             "traceback": self.formatException(record.exc_info) if record.exc_info else None,
         }
-        known = {key: value for key, value in entry.items() if value}
+        known = {key: _CREDENTIALS.sub("***", str(value)) for key, value in entry.items() if value}
         return json.dumps(known) if self._as_json else " ".join(known.values())
 
 
@@ -39,7 +56,10 @@ class _ToStandardError(logging.Handler):
     """Looks the stream up each time, since a progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        sys.stderr.write(self.format(record) + "\n")
+        try:
+            sys.stderr.write(self.format(record) + "\n")
+        except Exception:  # a closed pipe or a full disk must not cost a unit its work
+            self.handleError(record)
 
 
 def set_up_logs(*, service: bool) -> None:

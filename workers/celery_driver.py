@@ -1,5 +1,6 @@
 """The driver for many machines: Redis carries units' ids to Celery workers, and nothing else."""
 
+import logging
 from collections.abc import Sequence
 
 from celery import Celery, signals
@@ -12,6 +13,7 @@ from workers.driver import Driver
 from workers.ops import start_beating, start_ops, start_ticking
 from workers.units.runner import run_unit
 
+log = logging.getLogger(__name__)
 _TASK = "leadline.run_unit"
 
 
@@ -45,11 +47,12 @@ class CeleryDriver(Driver):
             start_beating(self, queues)
             if "ops" in queues:
                 start_ops(self)
+            log.info("Taking units from %s, %s at a time", ", ".join(queues), concurrency)
 
         self.app.task(name=_TASK, shared=False)(run)
         signals.setup_logging.connect(lambda **_: None, weak=False)
         signals.worker_ready.connect(ready, weak=False)
-        signals.worker_shutting_down.connect(lambda **_: self.draining.set(), weak=False)
+        signals.worker_shutting_down.connect(lambda **_: self.drain(), weak=False)
         # Threads, since units mostly wait on HTTP, share one copy of any local model, and CUDA does not survive a fork.
         options = {"pool": "threads", "without_gossip": True, "without_mingle": True, "without_heartbeat": True}
         self.app.Worker(queues=list(queues), concurrency=concurrency, quiet=True, **options).start()

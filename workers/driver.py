@@ -36,8 +36,13 @@ class Driver(ABC):
     def check(self) -> None:  # noqa: B027 - only a driver with a broker has anything to check
         """Raise an InputError if units could not be sent just now."""
 
+    def drain(self) -> None:
+        if not self.draining.is_set():
+            self.draining.set()
+            log.info("Stopping after the samples in hand")
+
     def stop(self, *, abort: bool = False) -> None:
-        self.draining.set()
+        self.drain()
         if abort:
             self.aborting.set()
         for loop in self._loops:

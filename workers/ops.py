@@ -1,15 +1,17 @@
-"""The work of an `ops` worker: the tick, the outbox, schedules and monitors, each on a thread so that none holds up another."""
+"""The work of an `ops` worker: the tick, the outbox, schedules and monitors, each on a thread of its own."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from workers import monitors, outbox, schedules
 from workers.driver import Driver
-from workers.tick import TICK_SECONDS, beat, tick
+from workers.tick import TICK_SECONDS, Lookout, Ticker, beat
 
 
 def start_ticking(driver: Driver) -> None:
-    driver.every(TICK_SECONDS, partial(tick, driver), "tick")
+    driver.every(TICK_SECONDS, Ticker(driver).tick, "tick")
+    if driver.job_id is None and driver.service.settings.broker_url:
+        driver.every(2 * TICK_SECONDS, Lookout(driver.service).look, "lookout")
 
 
 def start_beating(driver: Driver, queues: Sequence[str]) -> None:

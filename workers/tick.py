@@ -1,15 +1,17 @@
 """Housekeeping, about once a second. Any number of processes may do it side by side."""
 
 import logging
+import time
 from collections.abc import Iterable
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, exists, select
 
 from leadline.jobs.finish import UNFINISHED, finish_if_done
+from leadline.jobs.views import WORKER_SILENCE, no_worker_warning, wanted_queues, without_worker
 from leadline.service import Service
 from leadline.store.columns import now
-from leadline.store.database import insert
+from leadline.store.database import UNREACHABLE, insert
 from leadline.store.leases import lock_job
 from leadline.store.tables import OPEN, Heartbeat, Job, Unit
 from workers.driver import Driver
@@ -17,21 +19,63 @@ from workers.units.strikes import strike
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 1
+_SECONDS_BETWEEN_WARNINGS = 300
 
 
-def tick(driver: Driver) -> None:
-    service = driver.service
-    with service.db.read() as session:
-        overdue = session.exec(select(Unit).where(col(Unit.state).in_(("sent", "running")), _is_overdue())).all()
+class Ticker:
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._service = driver, driver.service
+        self._patient_until = 0.0
+
+    def tick(self) -> None:
+        try:
+            if time.monotonic() >= self._patient_until:
+                self._take_back_overdue()
+            self._finish_stranded()
+        except UNREACHABLE:
+            self._be_patient()
+            raise
+        self._driver.dispatch()
+
+    def _be_patient(self) -> None:
+        """While the database was away no worker could renew its lease. Those that live get time to."""
+        self._patient_until = time.monotonic() + TICK_SECONDS + self._service.settings.lease_seconds / 2
+
+    def _take_back_overdue(self) -> None:
+        overdue = select(Unit).where(col(Unit.state).in_(("sent", "running")), _is_overdue())
+        with self._service.db.read() as session:
+            units = session.exec(overdue).all()
+        for unit in units:
+            with self._service.db.write() as session:
+                _take_back(self._service, session, unit)
+
+    def _finish_stranded(self) -> None:
         has_units = exists().where(col(Unit.job_id) == Job.id, col(Unit.state).in_(UNFINISHED))
-        stranded = session.exec(select(Job.id).where(col(Job.status).in_(OPEN), ~has_units)).all()
-    for unit in overdue:
-        with service.db.write() as session:
-            _take_back(service, session, unit)
-    for job_id in stranded:
-        with service.db.write() as session:
-            finish_if_done(session, lock_job(session, job_id))
-    driver.dispatch()
+        with self._service.db.read() as session:
+            stranded = session.exec(select(Job.id).where(col(Job.status).in_(OPEN), ~has_units)).all()
+        for job_id in stranded:
+            with self._service.db.write() as session:
+                finish_if_done(session, lock_job(session, job_id))
+
+
+class Lookout:
+    """Logs a warning for each queue that has work and no worker, and for `ops`, which always has work."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._warn_at: dict[str, float] = {}
+
+    def look(self) -> None:
+        with self._service.db.read() as session:
+            idle = without_worker(session, {"ops", *wanted_queues(session)})
+        moment = time.monotonic()
+        # Its worker may be starting just now.
+        first = moment + WORKER_SILENCE.total_seconds() / 4
+        self._warn_at = {queue: self._warn_at.get(queue, first) for queue in idle}
+        for queue in idle:
+            if moment >= self._warn_at[queue]:
+                log.warning(no_worker_warning(queue))
+                self._warn_at[queue] = moment + _SECONDS_BETWEEN_WARNINGS
 
 
 def beat(service: Service, queues: Iterable[str]) -> None:
@@ -53,5 +97,5 @@ def _take_back(service: Service, session: Session, seen: Unit) -> None:
         # Its message was lost, or no worker is free. Sending it twice does no harm.
         unit.state = "waiting"
     elif unit and unit.id and unit.state == "running":
-        log.warning("The worker of unit %s went silent", unit.id, extra={"job": job.id})
+        log.warning("The unit's worker went silent", extra={"job": job.id, "unit": unit.id})
         strike(service.db, session, job, unit.id, "its worker died each time, perhaps for lack of memory")

@@ -1,6 +1,7 @@
 """`leadline serve` and `leadline worker`."""
 
 import re
+import signal
 import socket
 from typing import Annotated
 
@@ -34,7 +35,11 @@ def serve(
         typer.echo(f"This admin key is shown once; keep it:\nLEADLINE_API_KEY={key}")
     typer.echo(f"Leadline is at http://{host}:{listener.getsockname()[1]}", err=True)
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=10)
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has drained, which would make a clean stop look like a crash.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    server.run([listener])
 
 
 def worker(

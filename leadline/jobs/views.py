@@ -17,6 +17,7 @@ from leadline.store.tables import Heartbeat, Job, Sample, Unit
 WORKER_SILENCE = timedelta(seconds=20)
 EVERY_QUEUE = "*"
 """The heartbeat of the embedded service."""
+_READY = select(Unit.queue).where(col(Unit.state).in_(("waiting", "sent"))).distinct()
 
 
 def get_job(session: Session, job_id: str) -> Job:
@@ -65,6 +66,15 @@ def without_worker(session: Session, queues: Iterable[str]) -> list[str]:
     return [] if EVERY_QUEUE in live else sorted(set(queues) - live)
 
 
+def wanted_queues(session: Session) -> list[str]:
+    """The queues of the service's jobs that have units ready to run."""
+    return list(session.exec(_READY.join(Job).where(~col(Job.foreground))))
+
+
+def no_worker_warning(queue: str) -> str:
+    return f"No worker is taking the queue '{queue}'; start one with `leadline worker --queue {queue}`."
+
+
 def _progress(session: Session, job_id: str) -> dict[str, Progress]:
     planned = select(Unit.kind, func.sum(Unit.size)).where(Unit.job_id == job_id).group_by(col(Unit.kind))
     stored = select(Sample.axis, Sample.done, func.count()).where(Sample.job_id == job_id)
@@ -86,8 +96,5 @@ def _seconds_left(job: Job, progress: dict[str, Progress]) -> float | None:
 def _idle_queues(session: Session, job: Job) -> list[str]:
     if job.foreground or now() - job.created_at < WORKER_SILENCE / 4:
         return []
-    needed = select(Unit.queue).where(Unit.job_id == job.id, Unit.state == "sent").distinct()
-    return [
-        f"No worker is taking the queue '{queue}'; start one with `leadline worker --queue {queue}`."
-        for queue in without_worker(session, session.exec(needed).all())
-    ]
+    needed = session.exec(_READY.where(Unit.job_id == job.id)).all()
+    return [no_worker_warning(queue) for queue in without_worker(session, needed)]

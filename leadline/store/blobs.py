@@ -4,6 +4,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from sqlmodel import Session, col, select
@@ -54,6 +55,10 @@ def _put(session: Session, blob_id: str, name: str | None, data: bytes) -> str:
     return blob_id
 
 
+def _cached(keys: list[str], session: Session) -> dict[str, bytes]:
+    return dict(session.exec(select(Cached.key, Cached.value).where(col(Cached.key).in_(keys))).all())
+
+
 class Cache:
     """Embeddings and judges' replies, shared by all workers."""
 
@@ -63,10 +68,8 @@ class Cache:
     def get_many(self, keys: Iterable[str]) -> dict[str, bytes]:
         wanted = list(keys)
         found: dict[str, bytes] = {}
-        with self._db.read() as session:
-            for start in range(0, len(wanted), _KEYS_A_QUERY):
-                among = col(Cached.key).in_(wanted[start : start + _KEYS_A_QUERY])
-                found.update(session.exec(select(Cached.key, Cached.value).where(among)).all())
+        for start in range(0, len(wanted), _KEYS_A_QUERY):
+            found |= self._db.look(partial(_cached, wanted[start : start + _KEYS_A_QUERY]))
         return found
 
     def put_many(self, values: Mapping[str, bytes]) -> None:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlmodel import Session, SQLModel
 
 from leadline.errors import InputError
@@ -22,8 +23,10 @@ from leadline.store import schema
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-UNREACHABLE = (OperationalError, InterfaceError)
+UNREACHABLE = (OperationalError, InterfaceError, PoolTimeoutError)
 _PATIENCE_SECONDS = 120
+# Both ends notice a lost machine in 25 s. By default it would keep its locks, and so halt all jobs, for two hours.
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 
 
 class Database:
@@ -127,14 +130,22 @@ _dumps = partial(json.dumps, separators=(",", ":"), allow_nan=False)
 
 
 def _postgres_engine(url: URL) -> Engine:
-    return create_engine(
+    engine = create_engine(
         url,
         json_serializer=_dumps,
         hide_parameters=True,
         pool_pre_ping=True,
-        max_overflow=10,
-        connect_args={"connect_timeout": 5},
+        pool_size=10,
+        max_overflow=5,
+        connect_args={"connect_timeout": 5, **_KEEPALIVES},
     )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in _KEEPALIVES.items()))
+        connection.commit()
+
+    return engine
 
 
 def _sqlite_engine(url: URL) -> Engine:

@@ -45,7 +45,7 @@ def patiently(run: Run, role: Role, call: Callable[[], T], probe: Callable[[], o
                 _give_up(run, role, error)
             if error.kind != "unavailable":
                 raise
-            log.warning("%s did not answer: %s", role, error, extra={"job": run.job.id})
+            log.warning("%s did not answer: %s", role, error)
             # An outage counts as a try too, in case it is this sample that brings the server down.
             _wait_until_it_answers(run, role, probe, error)
             tries += 1
