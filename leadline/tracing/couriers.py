@@ -8,20 +8,24 @@ from leadline.service import Service
 from leadline.store.outbox import Courier, Outcome
 from leadline.store.tables import Outbox
 from leadline.tracing.links import find_project
+from leadline.tracing.recording import RECORD_KEPT, record_verdicts
 
-_WEEK, _HOUR = timedelta(days=7), timedelta(hours=1)
+# Production makes far more rows than jobs do.
+_ANSWERS_KEPT = timedelta(hours=1)
 
 
-def _lazily(name: str) -> Callable[[Service, Sequence[Outbox]], Sequence[Outcome]]:
+def _lazily(module: str, name: str) -> Callable[[Service, Sequence[Outbox]], Sequence[Outcome]]:
     """A process with nothing to send never pays for importing what sends it."""
-    return lambda service, messages: getattr(import_module("leadline.tracing.delivery"), name)(service, messages)
+    path = f"leadline.tracing.sending.{module}"
+    return lambda service, messages: getattr(import_module(path), name)(service, messages)
 
 
 COURIERS: dict[str, Courier] = {
-    "trace": Courier(_lazily("to_langfuse"), batch=50, keep=_WEEK, prepare=find_project),
-    "answer": Courier(_lazily("to_langfuse"), batch=200, keep=_HOUR),
-    "dataset": Courier(_lazily("to_dataset"), batch=1, keep=_WEEK),
-    "review": Courier(_lazily("to_review_queue"), batch=25, keep=_WEEK),
-    "otlp_trace": Courier(_lazily("to_otlp"), batch=50, keep=_WEEK),
-    "otlp_answer": Courier(_lazily("to_otlp"), batch=200, keep=_HOUR),
+    "trace": Courier(_lazily("traces", "to_langfuse"), 50, RECORD_KEPT, prepare=find_project),
+    "verdict": Courier(_lazily("verdicts", "to_job_scores"), 1, RECORD_KEPT, prepare=record_verdicts),
+    "dataset": Courier(_lazily("datasets", "to_dataset"), 1, RECORD_KEPT),
+    "review": Courier(_lazily("reviews", "to_review_queue"), 25, RECORD_KEPT),
+    "answer": Courier(_lazily("traces", "to_langfuse"), 200, _ANSWERS_KEPT),
+    "otlp_trace": Courier(_lazily("traces", "to_otlp"), 50, RECORD_KEPT),
+    "otlp_answer": Courier(_lazily("traces", "to_otlp"), 200, _ANSWERS_KEPT),
 }

@@ -48,7 +48,11 @@ def project_url(settings: LangfuseSettings) -> str:
 
 
 def link_job(session: Session, job_id: str, project: str | None = None) -> None:
-    """Never waits for the job's row: the caller may hold a unit's, and others lock the two in the other order."""
+    """With no `project` given, the stored one serves and the job's row is not waited for.
+
+    That caller holds a unit's row, and others lock the two in the other order.
+    """
+    hurried = project is None
     if project is None:
         stored = session.get(Cached, _STORED)
         if stored is None:
@@ -56,7 +60,7 @@ def link_job(session: Session, job_id: str, project: str | None = None) -> None:
         project = stored.value.decode()
     url = f"{project}/sessions/{job_id}"
     unlinked = select(Job.id).where(Job.id == job_id, col(Job.langfuse_url).is_distinct_from(url))
-    if session.exec(unlinked.with_for_update(skip_locked=True, key_share=True)).first():
+    if session.exec(unlinked.with_for_update(skip_locked=hurried, key_share=True)).first():
         session.exec(update(Job).where(col(Job.id) == job_id).values(langfuse_url=url))
 
 

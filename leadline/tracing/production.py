@@ -1,6 +1,7 @@
 """Reports a monitor's findings on the production traces that they are about."""
 
 import math
+import re
 from datetime import UTC
 from typing import Any, Literal
 from urllib.parse import quote
@@ -18,6 +19,7 @@ from rag_eval.records import Answer
 
 ENVIRONMENT_TAG = "environment:"
 """An answer's tag that begins so names the Langfuse environment of its trace, which its scores must share."""
+_ENVIRONMENT_TAG = re.compile(ENVIRONMENT_TAG + r"(?!langfuse)([a-z0-9_-]{1,40})")
 _SCORED = {"id", "timestamp", "tags", "trace_id", "observation_id"}
 
 
@@ -78,7 +80,7 @@ def answer_trace(message: Outbox) -> Trace:
         ],
     )
     if answer.trace_id:
-        named = (tag.removeprefix(ENVIRONMENT_TAG) for tag in answer.tags if tag.startswith(ENVIRONMENT_TAG))
+        named = (match[1] for tag in answer.tags if (match := _ENVIRONMENT_TAG.fullmatch(tag)))
         trace.observation, trace.environment = answer.observation_id, next(named, None)
     else:
         trace.observation = trace.root_id

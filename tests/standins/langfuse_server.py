@@ -81,7 +81,7 @@ class LangfuseServer(LoopbackServer):
         return {seen["name"]: seen for seen in self.observations if seen["traceId"] == trace_id}
 
     def scores_of(self, trace_id):
-        return {score["name"]: score for score in self.scores.values() if score["traceId"] == trace_id}
+        return {score["name"]: score for score in self.scores.values() if score.get("traceId") == trace_id}
 
     def respond(self, call):
         with self._lock:
@@ -190,8 +190,9 @@ def _checked(shape, body):
 
 def _collection(call, rows, shape, **defaults):
     if call.method == "GET":
-        return _page(rows, call)
-    rows.append({"id": f"{shape.__name__}-{len(rows)}"} | _STAMPS | defaults | _checked(shape, call.body))
+        return _page(rows[::-1], call)
+    made = {"id": f"{shape.__name__}-{len(rows)}", "createdAt": datetime.now(UTC).isoformat()}
+    rows.append(_STAMPS | made | defaults | _checked(shape, call.body))
     return Response(rows[-1])
 
 

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 _STEPS_A_CALL = 6
 _SECONDS_A_CALL = 15
 _TRACES_A_FETCH = 50
-_LONGEST_ADVANCE_SECONDS = 600
+_BUSY_ADVANCE_SECONDS = 3600
+_QUIET_ADVANCE_SECONDS = 86_400
 _MOST_REMEMBERED = 50_000
 _MOST_WAITING = 2000
 _CLOCK_SKEW_SECONDS = 300
@@ -117,8 +118,8 @@ class _Reader:
     def _list(self) -> None:
         at = self.at
         # Langfuse lists newest first, so a backlog is taken in short windows to keep the answers about in order.
-        reach = _LONGEST_ADVANCE_SECONDS if at.seen else max(self.source.overlap_seconds * 4, 3600)
-        end = at.end or max(min(self.horizon, at.watermark + max(reach, self.source.overlap_seconds)), at.watermark)
+        reach = max(_BUSY_ADVANCE_SECONDS if at.seen else _QUIET_ADVANCE_SECONDS, self.source.overlap_seconds)
+        end = at.end or max(min(self.horizon, at.watermark + reach), at.watermark)
         if end > at.start:
             roots, at.cursor = self._page(end)
             for root in filter(self._is_wanted, roots):

@@ -32,8 +32,8 @@ def check_reply(sink: str, status: int, headers: Mapping[str, str]) -> None:
         raise SinkError(f"{said}: it refuses the request", refused=True)
     if status == 429:
         raise SinkError(f"{said}: its rate limit is reached", retry_after=_seconds(headers) or 60)
-    if status >= 500 or status == 408:
-        raise SinkError(said, unsure=status != 503, retry_after=_seconds(headers))
+    if status >= 500 or status in (408, 409):
+        raise SinkError(said, unsure=status not in (409, 503), retry_after=_seconds(headers))
     raise SinkError(f"{said}; check {keys if status in (401, 403) else address}")
 
 

@@ -7,9 +7,9 @@ import base64
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, TypeVar
 
 import httpx
@@ -30,16 +30,17 @@ from leadline.outbound import http_client
 from leadline.settings import LangfuseSettings
 from leadline.tracing.sinks.faults import SinkError, check_reply, reaching
 from leadline.tracing.sinks.wire import Attributes, post_spans, spans_of
-from leadline.tracing.trace import Score, Step, Trace, fit, make_id, shorten, to_json, to_text
+from leadline.tracing.trace import ENVIRONMENT, Score, Step, Trace, fit, make_id, shorten, to_json, to_text
 from rag_eval.records import Question, Usage
 
 T = TypeVar("T")
 Observation = ObservationV2
-REVIEW_SCORE = "grounded"
+_REVIEW_SCORE = "grounded"
 _SECONDS = 10
 _SCORES_A_REQUEST = 300
 _IDS_A_QUERY = 100
 _MOST_PAGES = 200
+_CLOCK_SKEW = timedelta(minutes=5)
 
 
 class Client:
@@ -75,7 +76,19 @@ class Client:
 
     def send_scores(self, traces: Sequence[Trace]) -> None:
         """Safe to repeat: a score with the same id, name and time replaces itself."""
-        scores = [_score(trace, score) for trace in traces for score in trace.scores]
+        self._post_scores([_trace_score(trace, score) for trace in traces for score in trace.scores])
+
+    def send_job_scores(self, job_id: str, at: datetime, session: list[Score], experiment: list[Score]) -> None:
+        targets = {"session_id": session, "dataset_run_id": experiment}
+        self._post_scores(
+            [
+                _score(score, id=make_id(job_id, target, score.name), timestamp=at, **{target: job_id})
+                for target, scores in targets.items()
+                for score in scores
+            ]
+        )
+
+    def _post_scores(self, scores: list[CreateScoreRequest]) -> None:
         for first in range(0, len(scores), _SCORES_A_REQUEST):
             reply = _call(self._api.scores.create, request=scores[first : first + _SCORES_A_REQUEST])
             if isinstance(reply, CreateScoreBatchResults) and reply.rejected:
@@ -138,18 +151,27 @@ class Client:
         queues, configs = self._api.annotation_queues, self._api.score_configs
         if known := next((queue.id for queue in _pages(queues.list_queues) if queue.name == name), None):
             return str(known)
-        usable = (config for config in _pages(configs.get) if config.name == REVIEW_SCORE and not config.is_archived)
+        usable = (config for config in _pages(configs.get) if config.name == _REVIEW_SCORE and not config.is_archived)
         config = next(usable, None) or _call(
             configs.create,
-            name=REVIEW_SCORE,
+            name=_REVIEW_SCORE,
             data_type=ScoreConfigDataType.BOOLEAN,
             description="Do the retrieved contexts support everything that the answer says?",
         )
         about = "Answers that failed one of Leadline's checks."
-        return _call(queues.create_queue, name=name, score_config_ids=[config.id], description=about).id
+        try:
+            return _call(queues.create_queue, name=name, score_config_ids=[config.id], description=about).id
+        except SinkError as error:
+            if error.unsure or error.retry_after:
+                raise
+            # Langfuse Cloud's free plan allows one queue.
+            mend = "set LEADLINE_REVIEW_QUEUE to one that exists, or to `off`"
+            raise SinkError(f"Langfuse did not make the annotation queue '{name}'; {mend}") from None
 
-    def queued_traces(self, queue_id: str) -> set[str]:
-        return {item.object_id for item in _pages(partial(self._api.annotation_queues.list_queue_items, queue_id))}
+    def queued_traces(self, queue_id: str, since: datetime) -> set[str]:
+        """Langfuse lists the newest first, so a long queue is not read to its end."""
+        items = _pages(partial(self._api.annotation_queues.list_queue_items, queue_id))
+        return {item.object_id for item in takewhile(lambda item: item.created_at > since - _CLOCK_SKEW, items)}
 
     def queue_trace(self, queue_id: str, trace_id: str) -> None:
         """Not safe to repeat."""
@@ -188,19 +210,26 @@ def _pages(method: Callable[..., Any]) -> Iterator[Any]:
             return
 
 
-def _score(trace: Trace, score: Score) -> CreateScoreRequest:
+def _trace_score(trace: Trace, score: Score) -> CreateScoreRequest:
+    return _score(
+        score,
+        id=make_id(trace.id, trace.scorer, score.name),
+        trace_id=trace.id,
+        observation_id=trace.observation,
+        environment=trace.environment,
+        timestamp=trace.scored_at,
+    )
+
+
+def _score(score: Score, **place: Any) -> CreateScoreRequest:
     text = isinstance(score.value, str)
     fields = {
-        "id": make_id(trace.id, trace.scorer, score.name),
-        "trace_id": trace.id,
-        "observation_id": trace.observation,
         "name": score.name,
         "value": score.value if text else float(score.value),
         "data_type": "CATEGORICAL" if text else "BOOLEAN" if isinstance(score.value, bool) else "NUMERIC",
         "comment": score.comment and shorten(score.comment, 500).encode(errors="replace").decode(),
-        "environment": trace.environment,
-        "timestamp": trace.scored_at,
-    }
+        "environment": ENVIRONMENT,
+    } | place
     return CreateScoreRequest.model_validate({name: value for name, value in fields.items() if value is not None})
 
 

@@ -1,0 +1,1 @@
+"""Delivers each kind of outbox message, and says how each message fared."""
