@@ -9,6 +9,7 @@ from leadline.endpoints import ModelEndpoint, RagEndpoint
 from leadline.errors import InputError
 from leadline.gate.thresholds import Gate
 from leadline.shapes import Length, Name, Shape, parse, suggest
+from leadline.suites.shapes import SuiteSpec
 from leadline.sweep.shapes import SweepSpec
 from leadline.userfiles import expand, read_yaml
 from leadline.webhooks.spec import WebhookSpec
@@ -124,6 +125,7 @@ class JobSpec(Shape):
     context_length: Length | None = None
     ruler: RulerSpec | None = None
     rag: RagSpec | None = None
+    suites: list[SuiteSpec] = Field([])
     judge: JudgeChoice | None = None
     gate: Gate = Gate()
     baseline: str | None = Field(None, pattern=r"^[^\x00]+$")
@@ -132,17 +134,20 @@ class JobSpec(Shape):
 
     @model_validator(mode="after")
     def _has_what_it_needs(self) -> Self:
-        if not self.ruler and not self.rag:
-            raise ValueError("the job tests nothing: add `ruler: {suite: quick}`, a `rag` section, or both")
+        if not self.ruler and not self.rag and not self.suites:
+            raise ValueError("the job tests nothing: add `ruler: {suite: quick}`, a `rag` section, or `suites`")
+        if len({suite.name for suite in self.suites}) < len(self.suites):
+            raise ValueError("suites: name each suite once")
         if self.asks_model and not self.model:
             pipeline = "the built-in pipeline (as `rag` has no `answers` or `endpoint`)"
             asker = "RULER" if self.ruler else "the sweep" if self.rag and self.rag.sweep else pipeline
+            asker = "`suites`" if self.suites else asker
             raise ValueError(f"model: this key is required by {asker}; give {{url, name}}, {{local}} or a name")
         return self
 
     @property
     def asks_model(self) -> bool:
-        return bool(self.ruler or (self.rag and (self.rag.source == "pipeline" or self.rag.sweep)))
+        return bool(self.ruler or self.suites or (self.rag and (self.rag.source == "pipeline" or self.rag.sweep)))
 
     def inline_endpoints(self) -> dict[str, ModelEndpoint | RagEndpoint]:
         """The endpoints that are written out in the job, by the field that holds each."""
@@ -150,14 +155,18 @@ class JobSpec(Shape):
         return {role: choice for role, choice in choices.items() if isinstance(choice, ModelEndpoint | RagEndpoint)}
 
     def files(self) -> dict[tuple[str, str], str]:
-        """Each path or upload id, by its section and key."""
+        """Each path or upload id, by its section and key. A suite's key is its name."""
         values = {field: getattr(getattr(self, field[0]), field[1], None) for field in FILE_FIELDS}
+        values |= {("suites", suite.name): suite.data for suite in self.suites}
         return {field: value for field, value in values.items() if value is not None}
 
     def with_files(self, files: dict[tuple[str, str], str]) -> Self:
         spec = self.model_copy(deep=True)
         for (section, key), value in files.items():
-            setattr(getattr(spec, section), key, value)
+            if section == "suites":
+                next(suite for suite in spec.suites if suite.name == key).data = value
+            else:
+                setattr(getattr(spec, section), key, value)
         return spec
 
     def public(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 from leadline.jobs.shapes import JobView
 
-_LABELS = {"ruler": "RULER", "answer": "Answers", "score": "Scoring", "sweep": "Sweep"}
+_LABELS = {"ruler": "RULER", "answer": "Answers", "score": "Scoring", "sweep": "Sweep", "suite": "Suites"}
 _SECONDS_BETWEEN_LINES = 15
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from leadline.results.shapes import Check, Result
 from leadline.shapes import show_length
+from leadline.suites.gate import suite_advice
 
 _BY_CAUSE = {
     "not_retrieved": "the gold passage was not retrieved: work on chunking, top k or a reranker before the prompt",
@@ -42,6 +43,8 @@ def advise(result: Result) -> list[str]:
 def _usual(check: Check, result: Result) -> str:
     if check.outcome == "unclear" and check.value is not None and _looks_fine(check, check.value):
         return f"Run more samples: {check.name} is not yet decided, and the gate is strict."
+    if check.axis == "suite":
+        return suite_advice(check, result)
     return _FIXED.get(check.name) or _questions_that_fell(check.name.removesuffix("_drop"), result)
 
 

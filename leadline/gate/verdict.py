@@ -1,9 +1,9 @@
 """Turns a job's figures into its checks and its verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from leadline.gate.advice import advise
-from leadline.gate.checks import check, show_number
+from leadline.gate.checks import Line, check, show_number
 from leadline.gate.lines import RAG_DROPS, baseline_lines, rag_lines, ruler_lines
 from leadline.gate.thresholds import Gate
 from leadline.results.shapes import Axis, Check, RagResult, Result, Verdict
@@ -11,15 +11,22 @@ from leadline.stats import Figure
 from leadline.sweep.gate import check_sweep
 from ruler.aggregates import FLOOR
 
-AXIS_NAMES: dict[Axis, str] = {"ruler": "use of the context (RULER)", "rag": "grounding (the domain set)"}
+AXIS_NAMES: dict[Axis, str] = {
+    "ruler": "use of the context (RULER)",
+    "rag": "grounding (the domain set)",
+    "suite": "reading real documents (the suites)",
+}
 _WEIGHT = {"fail": 3, "unclear": 2, "unmeasured": 1, "pass": 0}
 
 
-def apply_gate(result: Result, gate: Gate, production: int | None, zones: dict[str, Figure]) -> None:
+def apply_gate(
+    result: Result, gate: Gate, production: int | None, zones: dict[str, Figure], suites: Iterable[Line] = ()
+) -> None:
     """Fill in the checks, the verdict and the words that go with them."""
     lines = [
         *(ruler_lines(gate, result.ruler, production, zones) if result.ruler and production else ()),
         *(rag_lines(gate, result.rag) if result.rag else ()),
+        *suites,
         *(baseline_lines(gate, result.comparison, production) if result.comparison else ()),
     ]
     result.checks = [check(line, gate.strict) for line in lines]
@@ -66,7 +73,7 @@ def _summary(result: Result) -> Iterator[str]:
     elif result.verdict == "ship":
         undecided = sum(not check.decided for check in result.checks)
         yield "Every check passes" + (f", {undecided} of {len(result.checks)} not decisively." if undecided else ".")
-    if result.weaker_axis and result.ruler and result.rag:
+    if result.weaker_axis and sum(map(bool, (result.ruler, result.rag, result.suites))) > 1:
         yield f"The weaker axis is {AXIS_NAMES[result.weaker_axis]}."
     if result.rag and result.rag.judge:
         yield f"Judge: {result.rag.judge}."

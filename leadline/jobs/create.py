@@ -19,6 +19,7 @@ from leadline.spec import JobSpec, with_endpoints
 from leadline.store import blobs
 from leadline.store.database import lock
 from leadline.store.tables import OPEN, Job, Unit
+from leadline.suites.plan import plan_suites
 from leadline.webhooks.owners import check_webhooks, create_webhooks, specs_of
 
 
@@ -73,6 +74,7 @@ def draft_job(service: Service, spec: JobSpec, *, trusted: bool) -> Draft:
             plan_ruler(draft, laid_out.ruler)
         else:
             plan.not_tested.append("Use of the context: the job has no `ruler` section.")
+        plan_suites(draft, laid_out.suites)
     if spec.baseline:
         plan_baseline(draft, spec.baseline)
     return draft

@@ -15,6 +15,7 @@ from leadline.results.summary import summarise
 from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.tables import OPEN, Job, Sample, Unit
+from leadline.suites.shapes import SuiteFacts
 from leadline.sweep.shapes import SweepFacts
 from leadline.webhooks.jobs import announce_job_end
 
@@ -76,6 +77,7 @@ def _conclude(session: Session, job: Job) -> tuple[Result, Scores]:
         earlier = Scores.model_validate(blobs.get_json(session, plan.baseline.scores_id))
         comparison = compare(earlier, scores, plan.baseline.label)
     sweep = [SweepFacts.model_validate(facts) for facts in facts_of(session, job.id, "sweep")]
-    result = summarise(plan, ruler, rag, comparison, sweep)
+    suites = [SuiteFacts.model_validate(facts) for facts in facts_of(session, job.id, "suite")]
+    result = summarise(plan, ruler, rag, comparison, sweep, suites)
     result.usage.seconds = round((now() - (job.started_at or job.created_at)).total_seconds(), 1)
     return result, scores

@@ -8,6 +8,7 @@ from leadline.planning.shapes import Plan
 from leadline.results.facts import RagFacts, RulerFacts
 from leadline.store.database import Database
 from leadline.store.tables import Sample, Unit
+from leadline.suites.samples import lost_suite_samples
 from leadline.sweep.cases import sweep_sample
 from leadline.sweep.shapes import SweepFacts
 from rag_eval.judges.base import Failure
@@ -65,6 +66,8 @@ def lost_samples(db: Database, plan: Plan, unit: Unit, problem: Failure) -> list
             SweepFacts(question=unit.payload["question"], trial=t, problem=problem) for t in unit.payload["trials"]
         )
         return [sweep_sample(unit.job_id, key, facts) for key, facts in zip(unit.samples, trials, strict=True)]
+    if unit.kind == "suite":
+        return lost_suite_samples(unit, problem)
     assert plan.rag
     questions = load_questions(db, plan.rag.questions_id)
     return [

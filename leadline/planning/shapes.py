@@ -9,6 +9,7 @@ from leadline.endpoints import Price
 from leadline.gate.thresholds import Gate
 from leadline.models.base import ModelInfo
 from leadline.spec import LocalJudgeSpec
+from leadline.suites.shapes import SuitePlan
 from leadline.sweep.shapes import SweepPlan
 from rag_eval.retrieval import PipelineSettings
 from ruler import Task
@@ -91,6 +92,7 @@ class Plan(BaseModel):
     bindings: dict[Role, Binding] = {}
     ruler: RulerPlan | None = None
     rag: RagPlan | None = None
+    suites: list[SuitePlan] = []
     baseline: BaselinePlan | None = None
     tracing: bool = False
     estimate: Estimate = Estimate()

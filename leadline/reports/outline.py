@@ -8,6 +8,7 @@ from leadline.jobs.shapes import JobView
 from leadline.results.shapes import Axis, Comparison, JobUsage, RagChange, RagResult, RulerResult
 from leadline.shapes import show_length
 from leadline.stats import Figure
+from leadline.suites.shapes import SuiteResult
 from leadline.sweep.shapes import SweepResult
 
 _MOST_LISTED = 10
@@ -28,6 +29,7 @@ def outline(job: JobView) -> list[Section]:
         *(_ruler(job.ruler) if job.ruler else ()),
         *(_rag(job.rag) if job.rag else ()),
         *(_sweep(job.rag.sweep) if job.rag and job.rag.sweep else ()),
+        *map(_suite, job.suites),
         *(comparison_outline(job.comparison) if job.comparison else ()),
         Section("Problems", notes=[f"{p.count} × {p.kind}: {p.message}" for p in job.problems]),
         Section("Warnings", notes=job.warnings),
@@ -126,6 +128,15 @@ def _sweep(sweep: SweepResult) -> Iterator[Section]:
         f"Domain effective length: {effective}.",
     ]
     yield Section(f"Sweep, {sweep.questions:,} questions (0 to 1)", _grid(columns, "rag"), [*notes, *sweep.advice])
+
+
+def _suite(suite: SuiteResult) -> Section:
+    figures = {"score": suite.score} | {
+        f"{dimension}: {value}": figure for dimension, row in suite.breakdowns.items() for value, figure in row.items()
+    }
+    rows = [[name, show_figure(figure, "suite"), f"{figure.n:,}"] for name, figure in figures.items()]
+    title = f"{suite.title}, {suite.scored:,} of {suite.planned:,} samples scored (0 to 1, with 95% intervals)"
+    return Section(title, [["", "value", "n"], *rows], suite.labels)
 
 
 def _rag_change(title: str, change: RagChange) -> Section:

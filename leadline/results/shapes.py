@@ -5,10 +5,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from leadline.stats import Figure
+from leadline.suites.shapes import SuiteResult
 from leadline.sweep.shapes import SweepResult
 
 Verdict = Literal["ship", "fix", "inconclusive"]
-Axis = Literal["ruler", "rag"]
+Axis = Literal["ruler", "rag", "suite"]
 Method = dict[str, Any]
 """How figures were made. Those made in different ways are not compared without a warning."""
 
@@ -156,6 +157,7 @@ class Result(BaseModel):
     checks: list[Check] = []
     ruler: RulerResult | None = None
     rag: RagResult | None = None
+    suites: list[SuiteResult] = []
     comparison: Comparison | None = None
     problems: list[Problem] = []
     usage: JobUsage = JobUsage()

@@ -10,6 +10,9 @@ from leadline.results.facts import RagFacts, RulerFacts
 from leadline.results.rag import summarise_rag
 from leadline.results.ruler import gate_zones, summarise_ruler
 from leadline.results.shapes import Comparison, JobUsage, Problem, Result
+from leadline.suites.figures import suite_faults, summarise_suite
+from leadline.suites.gate import suite_lines
+from leadline.suites.shapes import SuiteFacts
 from leadline.sweep.figures import summarise_sweep
 from leadline.sweep.shapes import SweepFacts
 from rag_eval.judges.base import Failure
@@ -25,19 +28,22 @@ def summarise(
     rag: Sequence[RagFacts],
     comparison: Comparison | None = None,
     sweep: Sequence[SweepFacts] = (),
+    suites: Sequence[SuiteFacts] = (),
 ) -> Result:
     result = Result(
         ruler=summarise_ruler(plan.ruler, ruler, plan.gate.ruler_floor) if plan.ruler else None,
         rag=summarise_rag(plan.rag, rag) if plan.rag else None,
+        suites=[summarise_suite(suite, suites) for suite in plan.suites],
         comparison=comparison,
-        problems=_problems(_faults(ruler, rag, sweep)),
-        usage=_usage(plan, [*ruler, *sweep], rag),
+        problems=_problems([*_faults(ruler, rag, sweep), *suite_faults(suites)]),
+        usage=_usage(plan, [*ruler, *sweep, *suites], rag),
         warnings=[*plan.warnings, *_judge_warnings(rag), *(comparison.warnings if comparison else ())],
         not_tested=list(plan.not_tested),
     )
     if result.rag and plan.rag and plan.rag.sweep:
         result.rag.sweep = summarise_sweep(plan.rag.sweep, sweep)
-    apply_gate(result, plan.gate, plan.context_length, gate_zones(ruler, plan.context_length))
+    zones = gate_zones(ruler, plan.context_length)
+    apply_gate(result, plan.gate, plan.context_length, zones, suite_lines(plan.suites, result.suites))
     return result
 
 
@@ -69,7 +75,7 @@ def _judge_warnings(rag: Iterable[RagFacts]) -> list[str]:
     return [f"{warning} ({count} of the answers)" for warning, count in counts.most_common(5)]
 
 
-def _usage(plan: Plan, samples: Iterable[RulerFacts | SweepFacts], rag: Sequence[RagFacts]) -> JobUsage:
+def _usage(plan: Plan, samples: Iterable[RulerFacts | SweepFacts | SuiteFacts], rag: Sequence[RagFacts]) -> JobUsage:
     # Recorded answers were paid for earlier, so they are no part of what this job spent.
     live = [answer.usage for answer in rag if plan.rag and plan.rag.source != "recorded"]
     asked = [usage for usage in (*(sample.usage for sample in samples), *live) if usage]

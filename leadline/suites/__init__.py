@@ -1,0 +1,1 @@
+"""Benchmarks on real documents, as further suites in a job."""

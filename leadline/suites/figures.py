@@ -1,0 +1,56 @@
+"""A suite's figures. The samples that share a question are one cluster."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from leadline import stats
+from leadline.stats import Figure
+from leadline.suites.shapes import SuiteFacts, SuitePlan, SuiteResult
+from rag_eval.judges.base import Failure
+
+_CUT_OFF = Failure(kind="cut_off", message="The reply reached its output limit. It was scored as it stood.")
+_OFF_FORMAT = Failure(
+    kind="off_format", message="The reply was not in the form asked for. It was scored by the suite's own rule."
+)
+
+
+def summarise_suite(plan: SuitePlan, samples: Iterable[SuiteFacts]) -> SuiteResult:
+    facts = [fact for fact in samples if fact.suite == plan.name]
+    groups: dict[str, dict[str, list[SuiteFacts]]] = {}
+    for fact in facts:
+        for dimension, value in fact.groups.items():
+            groups.setdefault(dimension, {}).setdefault(value, []).append(fact)
+    score = _figure(facts)
+    return SuiteResult(
+        name=plan.name,
+        title=plan.title,
+        score=score,
+        scored=score.n,
+        planned=len(facts),
+        breakdowns={
+            dimension: {value: _figure(values[value]) for value in sorted(values, key=_shortlex_numbers)}
+            for dimension, values in groups.items()
+        },
+        labels=plan.labels,
+        method=plan.method,
+    )
+
+
+def suite_faults(samples: Iterable[SuiteFacts]) -> Iterator[Failure]:
+    for fact in samples:
+        faults = (fact.problem, _CUT_OFF if fact.cut_off else None, _OFF_FORMAT if fact.off_format else None)
+        yield from filter(None, faults)
+
+
+def _figure(facts: Sequence[SuiteFacts]) -> Figure:
+    return stats.stratified(
+        [
+            stats.clustered((f.question, f.score) for f in facts if f.part == part and f.score is not None)
+            for part in sorted({fact.part for fact in facts})
+        ]
+    )
+
+
+def _shortlex_numbers(value: str) -> tuple[int, str]:
+    """So that 8k comes before 16k, and T2 before T10."""
+    digits = "".join(filter(str.isdecimal, value.partition(" ")[0]))
+    return len(digits), value

@@ -1,0 +1,34 @@
+"""The stored rows of a suite's samples."""
+
+from typing import Any
+
+from leadline.store.tables import Sample, Unit
+from leadline.suites.shapes import SuiteFacts
+from rag_eval.judges.base import Failure
+
+
+def sample_key(facts: SuiteFacts) -> str:
+    return f"suite:{facts.suite}:{facts.index}"
+
+
+def planned_facts(unit: Unit) -> list[SuiteFacts]:
+    return [SuiteFacts.model_validate(facts) for facts in unit.payload["facts"]]
+
+
+def suite_sample(job_id: str, facts: SuiteFacts, detail: dict[str, Any] | None = None) -> Sample:
+    return Sample(
+        job_id=job_id,
+        key=sample_key(facts),
+        axis="suite",
+        task=facts.suite,
+        position=facts.index,
+        score=facts.score,
+        passed=None if facts.score is None else facts.score == 1,
+        problem=facts.problem.kind if facts.problem else None,
+        facts=facts.model_dump(mode="json", exclude_defaults=True),
+        detail=detail or {},
+    )
+
+
+def lost_suite_samples(unit: Unit, problem: Failure) -> list[Sample]:
+    return [suite_sample(unit.job_id, facts.model_copy(update={"problem": problem})) for facts in planned_facts(unit)]
