@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli import baseline, citations, dataset, doctor, jobs, judge, keys, ping, report, ruler, run, serve
+from api.cli import baseline, citations, dataset, doctor, jobs, judge, keys, ping, report, ruler, run, schedule, serve
 from leadline import __version__
 from leadline.errors import InputError
 from rag_eval.errors import DataError
@@ -29,7 +29,14 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     doctor.doctor,
     citations.citations,
 )
-_GROUPS = {"baseline": baseline.app, "dataset": dataset.app, "judge": judge.app, "keys": keys.app, "ruler": ruler.app}
+_GROUPS = {
+    "baseline": baseline.app,
+    "dataset": dataset.app,
+    "judge": judge.app,
+    "keys": keys.app,
+    "ruler": ruler.app,
+    "schedule": schedule.app,
+}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in _COMMANDS:
