@@ -21,14 +21,14 @@ Results = list[tuple[Case, baselines.Scored]]
 
 _FOLDS = 10
 _SAMPLES = {"RAGTruth summaries": 100, "WiCE": 150, "ExpertQA": 200}
+# The plain entailment baseline is slow, so it is given only the first few of each set.
+_PLAIN_SAMPLES = (50, 30, 70, 90)
 _LONG_CONTEXT = 520_000
 _LONG_ANSWERS = 40
 
 
 def main() -> None:
-    parser = arguments(__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave out the plain entailment baseline, which is slow")
-    options = parser.parse_args()
+    options = arguments(__doc__).parse_args()
     cache = CachedEntailment(options.cache)
     entails = partial(cache, DEFAULT_MODEL)
     qa = data.ragtruth(options.data, "qa")
@@ -45,10 +45,13 @@ def main() -> None:
         _report(name, "word overlap", [(case, baselines.word_overlap(case.answer)) for case in cases])
     few = _sample(sets["RAGTruth QA, held out"], _LONG_ANSWERS)
     _report("Some of those held out", "local", _judge(few, unseen, entails))
-    _report("The same, in 128K tokens", "local", _judge(_buried(few, others[1]), unseen, entails))
+    _report("The same, in a long context", "local", _judge(_buried(few, others[1]), unseen, entails))
     plain = partial(cache, baselines.PLAIN_MODEL)
-    for name, cases in [] if options.quick else sets.items():
-        _report(name, "plain entailment", [(case, baselines.plain_entailment(case.answer, plain)) for case in cases])
+    for (name, cases), count in zip(sets.items(), _PLAIN_SAMPLES, strict=True):
+        part, weights = cases[:count], shipped() if name in _SAMPLES else unseen
+        _report(f"{name}, in part", "local", _judge(part, weights, entails))
+        scored = [(case, baselines.plain_entailment(case.answer, plain)) for case in part]
+        _report(f"{name}, in part", "plain entailment", scored)
 
 
 def _cross_validate(cases: Sequence[Case], rows: Sequence[Example], entails: Entails) -> None:

@@ -1,4 +1,4 @@
-"""Two plain judges to compare with. Each scores every sentence, and an answer's risk is that of its worst."""
+"""Two plain judges to compare with."""
 
 import re
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from scipy.special import expit
 
 from rag_eval.citations import strip_markers
+from rag_eval.judges.local.words import terms
 from rag_eval.records import Answer
 from rag_eval.text.sentences import split_sentences
 
@@ -17,19 +18,19 @@ Scored = tuple[float, float]
 
 
 def word_overlap(answer: Answer) -> Scored:
-    known = _words(_context(answer))
-    return _scored([len(_words(each) & known) / max(len(_words(each)), 1) for each in _sentences(answer)])
+    """By stemmed content words. The risk is the share of the whole answer's that no context holds."""
+    known, sentences = set(terms(_context(answer))), [set(terms(each)) for each in _sentences(answer)]
+    words = set().union(*sentences)
+    kept = sum(2 * len(own & known) >= len(own) for own in sentences)
+    return kept / len(sentences), len(words - known) / max(len(words), 1)
 
 
 def plain_entailment(answer: Answer, entails: Callable[[str, str], float]) -> Scored:
-    """Against the window of the contexts that shares most words with the sentence."""
+    """Each sentence against the window that shares most words with it. The risk is that of the worst sentence."""
     text = _context(answer)
     windows = [text[at : at + _WINDOW] for at in range(0, max(len(text) - _WINDOW // 2, 1), _WINDOW // 2)]
     pairs = [(max(windows, key=lambda at: len(_words(at) & _words(each))), each) for each in _sentences(answer)]
-    return _scored([float(expit(entails(*pair))) for pair in pairs])
-
-
-def _scored(supports: list[float]) -> Scored:
+    supports = [float(expit(entails(*pair))) for pair in pairs]
     return sum(support >= 0.5 for support in supports) / len(supports), 1 - min(supports)
 
 

@@ -13,7 +13,9 @@ from rag_eval.text.sentences import split_sentences
 
 _NOUN = r"(?:passage|context|document|source|excerpt|snippet|text|article|search result)s?"
 _GIVEN = r"(?:given|provided|retrieved|above|available|supplied)"
-_NUMBERED = rf"(?:the )?(?:passage|context|document|source)s? \d\d?\b(?:(?:,? and|,| &| or) (?:{_NOUN} )?\d\d?\b)*"
+_NUMBERED = (
+    rf"(?:the )?(?:passage|context|document|source)s? \d\d?\b(?:(?:,? and|,| &| or) (?:{_NOUN} )?\d\d?\b){{0,9}}"
+)
 _SOURCE = (
     rf"(?:{_NUMBERED}"
     rf"|(?:the )?(?:information|details) (?:{_GIVEN} )?(?:in|from) (?:the|these) (?:{_GIVEN} )?{_NOUN}"

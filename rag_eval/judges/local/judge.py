@@ -65,12 +65,12 @@ def judge_answer(answer: Answer, metrics: Collection[str], weights: Weights, ent
     judgement = Judgement(warnings=textless_warnings(answer))
     # A claim and its citation often come to the same premise.
     entails = cache(entails)
+    indexed: dict[tuple[int, ...], Sources] = {}
 
-    def weigh(claim: Statement, sources: Sources) -> Claim:
+    def weigh(claim: Statement, contexts: Sequence[Context]) -> Claim:
+        key = tuple(map(id, contexts))
+        sources = indexed[key] = indexed.get(key) or Sources(contexts)
         return _weigh(answer, claim, signals.read(claim, answer.question or "", sources, entails), weights)
-
-    def supports(claim: Statement, contexts: Sequence[Context]) -> bool:
-        return weigh(claim, Sources(contexts)).supported
 
     try:
         contexts, claims = readable(answer), split_claims(answer)
@@ -79,12 +79,11 @@ def judge_answer(answer: Answer, metrics: Collection[str], weights: Weights, ent
         if not (is_english(answer.answer) and is_english(" ".join((each.text or "")[:800] for each in contexts))):
             judgement.warnings.append(_NOT_ENGLISH)
         if "faithfulness" in wanted:
-            sources = Sources(contexts)
-            judgement.claims = [weigh(claim, sources) for claim in claims]
+            judgement.claims = [weigh(claim, contexts) for claim in claims]
             judgement.scores["faithfulness"] = sum(claim.supported for claim in judgement.claims) / len(claims)
             judgement.risk = round(1 - math.prod(claim.probability or 0 for claim in judgement.claims), 6)
         if set(wanted) & set(citation_support.METRICS):
-            scores = citation_support.score(answer, claims, supports)
+            scores = citation_support.score(answer, claims, lambda claim, cited: weigh(claim, cited).supported)
             judgement.scores |= {metric: scores[metric] for metric in wanted if metric in scores}
     except Unscorable as error:
         judgement.failures = {metric: error.failure for metric in wanted if metric not in judgement.scores}
