@@ -68,7 +68,7 @@ def answer_trace(message: Outbox) -> Trace:
     payload = message.payload
     answer = Answer.model_validate(payload["answer"])
     start = answer.timestamp or message.created_at - latency(answer)
-    start = start if start.tzinfo else start.replace(tzinfo=UTC)
+    start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
     trace = Trace(
         _trace_id(message.subject, answer.id, answer.trace_id),
         payload["monitor"],

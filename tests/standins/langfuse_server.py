@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from langfuse import api
-from langfuse.api.core.pydantic_utilities import parse_obj_as
 from langfuse.api.observations.client import ObservationsClient
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 
 from tests.standins.serving import LoopbackServer, Response
 
@@ -26,7 +26,7 @@ _GROUPS = {
     "metadata": ("metadata",),
     "trace_context": ("tags", "release", "traceName"),
 }
-_QUERY = {name.replace("_", "") for name in inspect.signature(ObservationsClient.get_many).parameters}
+_QUERY = {to_camel(name) for name in inspect.signature(ObservationsClient.get_many).parameters}
 _OPERATORS = {
     ("stringOptions", "any of"): lambda have, wanted: have in wanted,
     ("stringOptions", "none of"): lambda have, wanted: have not in wanted,
@@ -168,7 +168,7 @@ class LangfuseServer(LoopbackServer):
         return Response({"message": "Accepted"}, 202)
 
     def _list_observations(self, query):
-        assert {name.lower() for name in query} <= _QUERY
+        assert set(query) <= _QUERY
         assert int(query.get("limit", 50)) <= 1000
         found = sorted((seen for seen in self.observations if _matches(seen, query)), key=_order, reverse=True)
         if "cursor" in query:
@@ -183,8 +183,8 @@ class LangfuseServer(LoopbackServer):
 
 def _checked(shape, body):
     """The SDK's types let unknown keys through, but a misspelt one would be lost on a real server."""
-    parse_obj_as(shape, body)
-    assert {key.lower() for key in body} <= {name.replace("_", "") for name in shape.model_fields}, list(body)
+    names = {to_camel(name): name for name in shape.model_fields}
+    shape.model_validate({names[key]: value for key, value in body.items()})
     return body
 
 

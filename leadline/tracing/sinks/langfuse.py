@@ -1,4 +1,4 @@
-"""Langfuse, through its SDK's API client.
+"""Langfuse, through its SDK's API client, types and attribute names.
 
 The SDK's tracing client is not used: it drops spans and scores when the server is down, and tells only its log.
 """
@@ -7,7 +7,7 @@ import base64
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count, takewhile
 from typing import Any, TypeVar
@@ -17,7 +17,6 @@ import langfuse
 from langfuse import LangfuseOtelSpanAttributes as Names
 from langfuse.api import (
     AnnotationQueueObjectType,
-    CreateScoreBatchResults,
     CreateScoreRequest,
     LangfuseAPI,
     ObservationV2,
@@ -25,6 +24,7 @@ from langfuse.api import (
 )
 from langfuse.api.core.api_error import ApiError
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from pydantic.alias_generators import to_camel
 
 from leadline.outbound import http_client
 from leadline.settings import LangfuseSettings
@@ -40,6 +40,7 @@ _SECONDS = 10
 _SCORES_A_REQUEST = 300
 _IDS_A_QUERY = 100
 _MOST_PAGES = 200
+_SCORE_FIELDS = {name: to_camel(name) for name in CreateScoreRequest.model_fields}
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -89,10 +90,15 @@ class Client:
         )
 
     def _post_scores(self, scores: list[CreateScoreRequest]) -> None:
+        # The API client spends about 0.4 ms on each score's field names, which production traffic would outrun.
+        url = f"{self._settings.address}/api/public/scores"
         for first in range(0, len(scores), _SCORES_A_REQUEST):
-            reply = _call(self._api.scores.create, request=scores[first : first + _SCORES_A_REQUEST])
-            if isinstance(reply, CreateScoreBatchResults) and reply.rejected:
-                raise SinkError(f"Langfuse rejected {reply.rejected} scores", refused=True)
+            body = [_on_the_wire(score) for score in scores[first : first + _SCORES_A_REQUEST]]
+            with reaching("Langfuse"):
+                reply = self._http.post(url, json=body, auth=self._settings.keys)
+            check_reply("Langfuse", reply.status_code, reply.headers)
+            if reply.status_code == httpx.codes.MULTI_STATUS:
+                raise SinkError("Langfuse rejected a score", refused=True)
 
     def stored_spans(self, traces: Sequence[Trace]) -> set[str]:
         """The ids of the spans that it holds of these traces."""
@@ -231,6 +237,11 @@ def _score(score: Score, **place: Any) -> CreateScoreRequest:
         "environment": ENVIRONMENT,
     } | place
     return CreateScoreRequest.model_validate({name: value for name, value in fields.items() if value is not None})
+
+
+def _on_the_wire(score: CreateScoreRequest) -> dict[str, Any]:
+    fields = {_SCORE_FIELDS[name]: value for name, value in score if value is not None}
+    return fields | {"timestamp": fields["timestamp"].astimezone(UTC).isoformat().replace("+00:00", "Z")}
 
 
 def _describe(dataset_id: str | None, trace: Trace, step: Step) -> Attributes:

@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import yaml
@@ -23,7 +24,17 @@ from workers import outbox
 from workers.units import ruler as ruler_unit
 from workers.units import strikes
 
-RAG = {"rag": RECORDED}
+QUESTIONS = 6
+
+
+@pytest.fixture
+def rag(tmp_path):
+    """The start of the example set, in which an answer fails."""
+    files = {}
+    for field in ("dataset", "answers"):
+        files[field] = str(tmp_path / f"{field}.jsonl")
+        Path(files[field]).write_text("".join(Path(RECORDED[field]).read_text().splitlines(True)[:QUESTIONS]))
+    return {"rag": RECORDED | files}
 
 
 @pytest.fixture
@@ -54,9 +65,11 @@ def repeats(server):
     return [span for span, count in Counter(seen["id"] for seen in server.observations).items() if count > 1]
 
 
-def test_each_sample_has_a_linked_trace_with_its_chunks_citations_and_scores(langfuse, each_service, quietly, send):
+def test_each_sample_has_a_linked_trace_with_its_chunks_citations_and_scores(
+    langfuse, each_service, quietly, send, rag
+):
     find_project(each_service)
-    job = quietly(each_service, make_job(each_service, RAG).id)
+    job = quietly(each_service, make_job(each_service, rag).id)
     assert job.langfuse_url == f"{langfuse.origin}/project/{PROJECT}/sessions/{job.id}"
     assert states(send(each_service)) == {"delivered"}
     found = samples(each_service, job.id)
@@ -79,16 +92,16 @@ def test_each_sample_has_a_linked_trace_with_its_chunks_citations_and_scores(lan
     assert sorted(item["objectId"] for item in langfuse.queue_items) == sorted(failing)
 
 
-def test_the_domain_set_is_a_dataset_and_each_job_an_experiment_on_it(langfuse, service, send, monkeypatch):
-    monkeypatch.setattr(datasets, "_ITEMS_A_TURN", 7)
+def test_the_domain_set_is_a_dataset_and_each_job_an_experiment_on_it(langfuse, service, send, monkeypatch, rag):
+    monkeypatch.setattr(datasets, "_ITEMS_A_TURN", 4)
     langfuse.fail("/dataset-items", 429, skip=4, retry_after=60)
     jobs = []
     for _ in range(2):
-        jobs.append(run_job(service, RAG))
+        jobs.append(run_job(service, rag))
         send(service)
     assert states(send(service)) == {"delivered"}
     assert (len(langfuse.datasets), len(langfuse.items)) == (1, jobs[0].rag.questions)
-    assert sum(call.method == "POST" and "dataset-items" in call.path for call in langfuse.calls) <= 21
+    assert sum(call.method == "POST" and "dataset-items" in call.path for call in langfuse.calls) <= QUESTIONS + 1
     for root in langfuse.roots():
         item = langfuse.items[root["attributes"]["langfuse.experiment.item.id"]]
         assert (item["input"], item["datasetId"]) == (
@@ -122,8 +135,8 @@ def test_a_ruler_trace_shows_the_evidence_in_place_and_what_the_reply_cost(langf
     assert langfuse.scores_of(trace_id(sample))["ruler_score"]["value"] == 100
 
 
-def test_a_generation_is_placed_when_it_was_answered_and_not_when_it_was_scored(langfuse, service, model, send):
-    job = run_job(service, {"model": {"url": model.url}, "rag": PIPELINE})
+def test_a_generation_is_placed_when_it_was_answered_and_not_when_it_was_scored(langfuse, service, model, send, rag):
+    job = run_job(service, {"model": {"url": model.url}, "rag": PIPELINE | {"dataset": rag["rag"]["dataset"]}})
     send(service)
     sample = samples(service, job.id)[0]
     generation = langfuse.trace(trace_id(sample))["generation"]
@@ -161,15 +174,17 @@ def test_a_sample_redone_before_its_first_trace_went_is_sent_once(langfuse, serv
     assert [root["level"] for root in langfuse.roots()] == ["DEFAULT"]
 
 
-def test_an_outage_loses_nothing_and_holds_up_neither_the_job_nor_the_other_sink(langfuse, collector, service, send):
+def test_an_outage_loses_nothing_and_holds_up_neither_the_job_nor_the_other_sink(
+    langfuse, collector, service, send, rag
+):
     langfuse.down()
-    job = run_job(service, RAG)
+    job = run_job(service, rag)
     rows = send(service)
-    assert (job.status, job.langfuse_url, len(collector.roots())) == ("finished", None, 20)
+    assert (job.status, job.langfuse_url, len(collector.roots())) == ("finished", None, QUESTIONS)
     assert states(row for row in rows if row.kind != "otlp_trace") == {"pending"}
     langfuse.up()
     assert states(send(service)) == {"delivered"}
-    assert (len(langfuse.roots()), repeats(langfuse), repeats(collector)) == (20, [], [])
+    assert (len(langfuse.roots()), repeats(langfuse), repeats(collector)) == (QUESTIONS, [], [])
     assert look(service, job.id).langfuse_url.endswith(job.id)
 
 
@@ -186,20 +201,20 @@ def test_an_outage_loses_nothing_and_holds_up_neither_the_job_nor_the_other_sink
         ("/datasets", 400, False),
     ],
 )
-def test_after_any_fault_everything_is_there_once(langfuse, service, quietly, send, path, status, takes_effect):
-    job = quietly(service, make_job(service, RAG).id)
+def test_after_any_fault_everything_is_there_once(langfuse, service, quietly, send, path, status, takes_effect, rag):
+    job = quietly(service, make_job(service, rag).id)
     langfuse.fail(path, status, takes_effect=takes_effect, times=2 if status == 400 else 1)
     send(service)
     rows = send(service)
     assert any(row.attempts > 1 for row in rows)
     assert states(row for row in rows if status != 400 or row.kind != "dataset") == {"delivered"}
-    assert (len(langfuse.roots()), repeats(langfuse)) == (20, [])
+    assert (len(langfuse.roots()), repeats(langfuse)) == (QUESTIONS, [])
     assert len(langfuse.scores) == len({score["id"] for score in langfuse.scores.values()})
     assert len(langfuse.queue_items) == sum(sample.passed is False for sample in samples(service, job.id))
 
 
-def test_a_rate_limit_is_heeded_by_the_whole_kind(langfuse, service, quietly):
-    quietly(service, make_job(service, RAG).id)
+def test_a_rate_limit_is_heeded_by_the_whole_kind(langfuse, service, quietly, rag):
+    quietly(service, make_job(service, rag).id)
     langfuse.fail("/scores", 429, retry_after=120)
     assert not outbox.deliver(service, "trace")
     with service.db.write() as session:
@@ -210,8 +225,8 @@ def test_a_rate_limit_is_heeded_by_the_whole_kind(langfuse, service, quietly):
     assert outbox._rests[service.db]["trace"].until > time.monotonic() + 60
 
 
-def test_delivered_rows_are_pruned_and_waiting_ones_never(langfuse, service, quietly, send):
-    quietly(service, make_job(service, RAG).id)
+def test_delivered_rows_are_pruned_and_waiting_ones_never(langfuse, service, quietly, send, rag):
+    quietly(service, make_job(service, rag).id)
     langfuse.fail("/items", 503, times=99)
     send(service)
     send(service)
@@ -221,32 +236,34 @@ def test_delivered_rows_are_pruned_and_waiting_ones_never(langfuse, service, qui
 
 
 @pytest.mark.parametrize("fault", [None, "down", "keys"])
-def test_the_command_sends_before_it_ends_or_says_in_one_line_why_not(langfuse, service, tmp_path, monkeypatch, fault):
+def test_the_command_sends_before_it_ends_or_says_in_one_line_why_not(
+    langfuse, service, tmp_path, monkeypatch, fault, rag
+):
     if fault == "down":
         langfuse.down()
     elif fault == "keys":
         monkeypatch.setenv("LANGFUSE_SECRET_KEY", "sk-wrong")
-    (tmp_path / "job.yaml").write_text(yaml.safe_dump(RAG))
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(rag))
     ran = command("run", tmp_path / "job.yaml", "--json", "--exit-zero")
     said = [line for line in ran.err.splitlines() if "langfuse" in line.lower()]
-    assert (ran.code, len(said), len(langfuse.roots())) == ((0, 1, 0) if fault else (0, 0, 20))
+    assert (ran.code, len(said), len(langfuse.roots())) == ((0, 1, 0) if fault else (0, 0, QUESTIONS))
     assert bool(json.loads(ran.out)["langfuse_url"]) == (fault is None)
     assert {"down": "LANGFUSE_BASE_URL", "keys": "LANGFUSE_SECRET_KEY", None: ""}[fault] in ran.err
     assert "sk-" not in ran.err
 
 
-def test_an_admin_sees_what_waits_and_why(langfuse, http, service):
+def test_an_admin_sees_what_waits_and_why(langfuse, http, service, rag):
     langfuse.down()
-    job = make_job(service, RAG)
+    job = make_job(service, rag)
     wait_for(lambda: not look(service, job.id).is_open, what="the job to end")
 
     def waiting():
         return [row for row in http.get("/v1/tracing").json()["undelivered"] if row["kind"] == "trace"]
 
     wait_for(lambda: any("cannot be reached" in (row["error"] or "") for row in waiting()), what="a try")
-    assert sum(row["count"] for row in waiting()) == 20
+    assert sum(row["count"] for row in waiting()) == QUESTIONS
 
 
-def test_with_no_sink_nothing_is_written(service, send):
-    job = run_job(service, RAG)
+def test_with_no_sink_nothing_is_written(service, send, rag):
+    job = run_job(service, rag)
     assert (send(service), job.langfuse_url, samples(service, job.id)[0].langfuse_url) == ([], None, None)

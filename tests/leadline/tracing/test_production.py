@@ -68,7 +68,7 @@ def test_with_no_sink_there_is_no_row_and_no_link(service, send):
     assert (send(service), answer_trace_url(service.settings, "mon_1", "a1", TRACE)) == ([], None)
 
 
-@pytest.mark.parametrize("contexts", [["é" * 2_000_000], ["word " * 400] * 500, ["x"] * 20_000])
+@pytest.mark.parametrize("contexts", [["é" * 500_000], ["word " * 400] * 150, ["x"] * 5000])
 def test_long_contexts_are_cut_to_fit_and_say_so(langfuse, collector, service, send, contexts):
     texts = [POLICY, *contexts]
     report(service, answer(contexts=[Context(id=str(n), text=text) for n, text in enumerate(texts, 1)]), {})

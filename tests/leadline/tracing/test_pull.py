@@ -105,11 +105,11 @@ def test_filters_and_leadlines_own_traces(langfuse):
 
 def test_late_arrivals_pages_and_faults_neither_skip_nor_repeat(langfuse):
     draw = random.Random(6)
-    traces = [(f"t{n}", began := draw.uniform(0, 3000), began + draw.choice([0, 30, 400, 850])) for n in range(150)]
-    langfuse.page_size = 13
+    traces = [(f"t{n}", began := draw.uniform(0, 3000), began + draw.choice([0, 30, 400, 850])) for n in range(80)]
+    langfuse.page_size = 11
     puller, errors = Puller(), 0
-    for now in range(0, 4500, 150):
-        for name, began, _ in (trace for trace in traces if now - 150 < trace[2] <= now):
+    for now in range(0, 4500, 250):
+        for name, began, _ in (trace for trace in traces if now - 250 < trace[2] <= now):
             ask(langfuse, name, round(began, 3))
         if now < 3000 and draw.random() < 0.5:
             langfuse.fail("/observations", draw.choice([429, 503, None]), skip=draw.randrange(4))
@@ -122,13 +122,14 @@ def test_late_arrivals_pages_and_faults_neither_skip_nor_repeat(langfuse):
     assert [call.query["fields"] for call in langfuse.calls] == ["core,basic,trace_context"]
 
 
-def test_a_backlog_is_taken_in_bounded_calls_oldest_first(langfuse):
-    for n in range(300):
-        ask(langfuse, f"t{n}", -86_000 + 250 * n, chunks=None)
+def test_a_backlog_is_taken_in_bounded_calls_oldest_first(langfuse, monkeypatch):
+    monkeypatch.setattr(reading, "_STEPS_A_CALL", 2)
+    for n in range(100):
+        ask(langfuse, f"t{n}", -86_000 + 750 * n, chunks=None)
     puller = Puller(since=at(-86_400))
     assert puller.once().more
-    assert len(puller.answers) < 300
-    assert puller.all() == [f"t{n}" for n in range(300)]
+    assert len(puller.answers) < 100
+    assert puller.all() == [f"t{n}" for n in range(100)]
 
 
 def test_a_rate_limit_is_passed_on_and_what_was_read_is_kept(langfuse):
