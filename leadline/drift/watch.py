@@ -1,7 +1,7 @@
 """One rule's two severities, over the whole stream and over each stratum."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -59,15 +59,25 @@ class Watch:
     def critical(self) -> bool:
         return self.whole.alarmed or bool(self.alarmed)
 
-    def observe(self, seen: Observation, window: Window) -> list[Change]:
-        """`window` already holds the observation."""
+    def observe(self, seen: Observation, window: Window, peers: Collection["Watch"] = ()) -> list[Change]:
+        """`window` already holds the observation.
+
+        `peers` are the rules on this same rate. A severity that one of them has raised is not raised twice.
+        """
         was_critical = self.critical
         weight = min(seen.count * len(window.observations) / window.count, _HEAVIEST)
-        changes = [self._test(self.whole, None, seen, weight, window)]
-        changes += [self._test(self._chart(stratum), stratum, seen, weight, window) for stratum in seen.strata]
+        is_taken = not was_critical and any(peer.critical for peer in peers)
+        changes: list[Change | None] = []
+        for stratum in (None, *seen.strata):
+            chart = self.whole if stratum is None else self._chart(stratum)
+            self._feed(chart, seen, weight, window)
+            if is_taken:
+                chart.evidence = min(chart.evidence, math.sqrt(self.rule.bar))
+            elif chart.has_recovered if chart.alarmed else chart.evidence >= self._bar(stratum):
+                changes.append(self._confirm(chart, stratum, window))
         if was_critical:
             changes += self._clear_by_window(window)
-        found = [self._warn(window)]
+        found = [self._warn(window) if self.warning or not any(peer.warning for peer in peers) else None]
         if self.critical != was_critical:
             found.append(next(change for change in changes if change and change.firing == self.critical))
         return [change for change in found if change]
@@ -80,20 +90,18 @@ class Watch:
         self.strata[stratum] = chart
         return chart
 
-    def _test(
-        self, chart: Chart, stratum: str | None, seen: Observation, weight: float, window: Window
-    ) -> Change | None:
+    def _feed(self, chart: Chart, seen: Observation, weight: float, window: Window) -> None:
         chart.last = seen.position
         line = self._line_of(chart)
         if line is None:
             chart.learn(seen, min(_BASELINE_ANSWERS, window.size), self.rule.line)
-            return None
-        chart.bet(seen.position, seen.bad / seen.count, weight, line)
-        if not (chart.has_recovered if chart.alarmed else chart.evidence >= self._bar(stratum)):
-            return None
+        else:
+            chart.bet(seen.position, seen.bad / seen.count, weight, line)
+
+    def _confirm(self, chart: Chart, stratum: str | None, window: Window) -> Change | None:
         stretch = window.stretch(chart.start, stratum)
         # The weights are capped, so in a rare mix of answers the plain rate disagrees. It has the last word.
-        if (excess(stretch, line) > 0) == chart.alarmed:
+        if (excess(stretch, self._line_of(chart) or 0) > 0) == chart.alarmed:
             chart.evidence /= 2
             return None
         return self._turn(chart, stratum, stretch)

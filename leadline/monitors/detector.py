@@ -54,7 +54,7 @@ class Detector:
             seen, window = Observation(position, bad, int(count), strata), self.windows[metric]
             window.add(seen)
             for rule, watch in self.watches[metric].items():
-                for change in watch.observe(seen, window):
+                for change in watch.observe(seen, window, self.watches[metric].values()):
                     yield rule, change
 
 

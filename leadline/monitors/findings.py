@@ -54,16 +54,17 @@ def _link(settings: Settings, row: Watched) -> str:
 
 
 def _trace_cause(session: Session, settings: Settings, monitor_id: str, finding: Finding, change: Change) -> None:
-    bad = [seen for seen in change.observations if seen.position >= change.start and seen.bad > 0]
+    since = [seen for seen in change.observations if seen.position >= change.start]
+    bad = [seen for seen in since if seen.bad > 0]
     worst = sorted(bad, key=lambda seen: (seen.bad, seen.position), reverse=True)[:_EXAMPLES]
     wanted = [*bad[:1], *bad[-_BAD_ANSWERS_READ:], *worst]
     rows = {row.position: row for row in _rows(session, monitor_id, (seen.position for seen in wanted))}
     finding.since = min((row.at for row in rows.values()), default=None)
     finding.release = next((name for name, _ in Counter(row.release for row in rows.values()).most_common()), None)
     finding.examples = {rows[seen.position].id: _link(settings, rows[seen.position]) for seen in worst}
-    finding.worst_stratum = change.stratum or worst_stratum(change.observations)
+    finding.worst_stratum = change.stratum or worst_stratum(since)
     if finding.worst_stratum:
-        finding.worst_figure = _figure_within(finding.metric, change.observations, finding.worst_stratum)
+        finding.worst_figure = _figure_within(finding.metric, since, finding.worst_stratum)
 
 
 def _figure_within(metric: str, observations: Sequence[Observation], stratum: str) -> Figure:

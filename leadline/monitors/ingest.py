@@ -1,5 +1,6 @@
 """Takes production answers in. Each id counts once."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -19,6 +20,7 @@ from leadline.tracing.production import report_answer
 from rag_eval.errors import DataError
 from rag_eval.records import Answer
 
+log = logging.getLogger(__name__)
 MOST_ROWS = 10_000
 _ROWS_A_TRANSACTION = 500
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
@@ -61,6 +63,11 @@ def check_rows(rows: Iterable[Any], settings: MonitorSettings, first: int = 0) -
             checked.append(check_answer(row if isinstance(row, Answer) else read_answer(row), settings))
         except DataError as error:
             rejected.append(Rejected(index=index, id=_id_of(row), error=str(error)))
+        except Exception as error:
+            # Else one answer would fail its batch for ever, and stop a pull in its tracks.
+            log.exception("Checking an answer failed")
+            cause = f"Leadline failed on it with {type(error).__name__}; its log has the details"
+            rejected.append(Rejected(index=index, id=_id_of(row), error=cause))
     return checked, rejected
 
 
@@ -93,12 +100,12 @@ def _unseen(session: Session, monitor_id: str, batch: Sequence[Checked]) -> list
 
 def _findings(checked: Checked, received: datetime) -> dict[str, Any]:
     answer = checked.answer
-    # A sender's broken clock must not stretch every chart.
     stamp = answer.timestamp
     return {
         "id": answer.id,
+        # A sender's broken clock must not stretch every chart.
         "at": stamp if stamp and _EARLIEST <= stamp <= received + timedelta(days=1) else received,
-        "release": answer.release,
+        "release": answer.release and answer.release[:200],
         "trace_id": answer.trace_id,
         "strata": checked.strata,
         "counts": checked.counts,

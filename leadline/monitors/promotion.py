@@ -1,12 +1,15 @@
 """Turns a production answer into a question of the domain set, so that its fault is tested before each release."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, model_validator
 from sqlmodel import Session, col, select
 
 from leadline.errors import ConflictError, InputError
 from leadline.monitors.tables import Promoted, Text, get_monitor
 from leadline.monitors.views import get_answer
 from leadline.shapes import Name, Shape
+from rag_eval.datasets.decoding import storable_value
 from rag_eval.records import Question, QuestionType, Span
 
 _TAG = "from-production"
@@ -20,6 +23,11 @@ class Promotion(Shape):
     type: QuestionType | None = None
     spans: list[Span] = Field([], max_length=100)
     tags: list[Name] = Field([], max_length=100)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _make_storable(cls, data: Any) -> Any:
+        return storable_value(data)
 
 
 def promote(session: Session, monitor_id: str, answer_id: str, promotion: Promotion) -> Question:

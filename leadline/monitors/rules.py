@@ -1,6 +1,5 @@
 """The `rules` section of a monitor."""
 
-import math
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -27,7 +26,7 @@ RATE_RULES: dict[str, tuple[Metric, bool]] = {
 RULE_NAMES = (*RATE_RULES, "silence_minutes", "judge_failures", "pull_failures")
 
 # benchmarks/drift.py measures what these give. Only fabricated citations are worth trading certainty for speed.
-_CITATION_BAR, _BAR = math.exp(5.2), math.exp(8)
+_CITATION_BAR, _BAR = 110, 3000
 _JUDGED_WINDOW = 300
 
 

@@ -57,6 +57,7 @@ class Finding(BaseModel):
     """Set when the figure is of one stratum, such as `tag:billing`, and not of all answers."""
     worst_stratum: str | None = None
     worst_figure: Figure | None = None
+    """Since the trouble began."""
     examples: dict[str, str] = {}
     """A link for each of a few bad answers, by its id."""
 

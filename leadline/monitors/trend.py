@@ -8,6 +8,7 @@ from datetime import datetime
 from sqlmodel import Session, col, select
 
 from leadline import stats
+from leadline.errors import InputError
 from leadline.monitors.rules import METRICS
 from leadline.monitors.shapes import Point
 from leadline.monitors.tables import Block
@@ -38,6 +39,8 @@ def add_to_trend(session: Session, monitor_id: str, entries: Iterable[Entry], *,
 
 
 def read_trend(session: Session, monitor_id: str, answers: int, points: int, until: datetime | None) -> list[Point]:
+    if until and not 1970 <= until.year < 9999:
+        raise InputError("until: give a time such as 2025-01-31T14:05:00Z, from 1970 on")
     query = select(Block).where(Block.monitor_id == monitor_id, *([Block.start < until] if until else []))
     blocks = session.exec(query.order_by(col(Block.number).desc()).limit(math.ceil(answers / BLOCK_ANSWERS))).all()
     step = math.ceil(len(blocks) / points) or 1

@@ -1,0 +1,129 @@
+"""How often the default rules cry wolf, and how soon they catch a real fault: `python -m benchmarks.drift`.
+
+Simulated answers go through the detector that monitors use. Every run is seeded, so the figures repeat.
+"""
+
+import argparse
+import itertools
+import math
+import random
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from statistics import median
+
+from leadline.drift.watch import Change
+from leadline.monitors.detector import Detector
+from leadline.monitors.rules import Rules
+
+HEALTHY = 0.01
+PER = 200_000
+WARM_UP = 1000
+GIVE_UP = 20_000
+Cite = Callable[[random.Random, float], tuple[int, int]]
+"""One answer's misses and citations, at a true miss rate."""
+
+
+def _some(rng: random.Random) -> int:
+    """From 1 to 30, about 4 on average."""
+    return min(1 + int(rng.expovariate(0.3)), 30)
+
+
+def _apart(count: Callable[[random.Random], int]) -> Cite:
+    def cite(rng: random.Random, rate: float) -> tuple[int, int]:
+        n = count(rng)
+        return sum(rng.random() < rate for _ in range(n)), n
+
+    return cite
+
+
+def _together(count: Callable[[random.Random], int]) -> Cite:
+    return lambda rng, rate: ((n := count(rng)) * (rng.random() < rate), n)
+
+
+TRAFFIC: dict[str, Cite] = {
+    "1 citation": _apart(lambda _: 1),
+    "5, missing one by one": _apart(lambda _: 5),
+    "5, missing all at once": _together(lambda _: 5),
+    "1 to 30, missing one by one": _apart(_some),
+    "1 to 30, missing all at once": _together(_some),
+}
+_LENGTHS = ["query_length:short"] * 3 + ["query_length:medium"] * 5 + ["query_length:long"] * 2
+_SIZES = [f"corpus_size:{band}" for band in range(3)]
+_TAGS = [f"tag:{number}" for number in range(20)]
+
+
+class Stream:
+    """Each answer is in 3 of 26 strata."""
+
+    def __init__(self, seed: str, cite: Cite) -> None:
+        self.rng, self.cite, self.detector, self.position = random.Random(seed), cite, Detector(), 0
+        self.detector.follow(Rules())
+
+    def run(self, answers: int, rate: float, tag_rate: float | None = None, others: bool = False) -> Iterator[Change]:
+        rng = self.rng
+        for _ in range(answers):
+            self.position += 1
+            strata = (rng.choice(_LENGTHS), rng.choice(_SIZES), rng.choice(_TAGS))
+            own = tag_rate if tag_rate and strata[2] == _TAGS[0] else rate
+            counts = {"citation_miss_rate": self.cite(rng, own)} | (self._other_rates() if others else {})
+            yield from (change for _, change in self.detector.observe(self.position, counts, strata))
+
+    def _other_rates(self) -> dict[str, tuple[float, int]]:
+        rates = {"uncited_rate": 0.05, "abstention_rate": 0.2, "empty_context_rate": 0.01}
+        counts: dict[str, tuple[float, int]] = {name: (self.rng.random() < rate, 1) for name, rate in rates.items()}
+        if self.rng.random() < 0.05:
+            counts["faithfulness"] = (sum(self.rng.random() < 0.04 for _ in range(4)) / 4, 1)
+        return counts
+
+    def until_critical(self, firing: bool, rate: float, tag_rate: float | None = None) -> float:
+        start = self.position
+        changes = self.run(GIVE_UP, rate, tag_rate)
+        found = any(change.severity == "critical" and change.firing == firing for change in changes)
+        return self.position - start if found else math.inf
+
+
+def false_alarms(name: str, answers: int, rate: float = HEALTHY, others: bool = False) -> Counter[str]:
+    """Fresh monitors, each for up to 200,000 answers, so that their first days count too."""
+    streams = (Stream(f"{name} {rate} {first}", TRAFFIC[name]) for first in range(0, answers, PER))
+    changes = itertools.chain.from_iterable(stream.run(min(answers, PER), rate, others=others) for stream in streams)
+    return Counter(change.severity for change in changes if change.firing)
+
+
+def delays(name: str, runs: int, rate: float, tag_rate: float | None = None) -> tuple[float, float]:
+    """The median answers from a jump to `critical`, and from the mend to its resolving."""
+    found, cleared = [], []
+    for run in range(runs):
+        stream = Stream(f"{name} {rate} {tag_rate} {run}", TRAFFIC[name])
+        list(stream.run(WARM_UP, HEALTHY))
+        found.append(stream.until_critical(True, rate, tag_rate))
+        list(stream.run(200, rate, tag_rate))
+        cleared.append(stream.until_critical(False, HEALTHY))
+    return median(found), median(cleared)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--answers", type=int, default=5 * PER, help="healthy answers for each kind of traffic")
+    parser.add_argument("--runs", type=int, default=151, help="jumps of each size")
+    options = parser.parse_args()
+    scale, met = PER / options.answers, True
+    print("| Citations in an answer | False criticals | False warnings | To 5% | To 10% | Resolved |")
+    for name in TRAFFIC:
+        false = false_alarms(name, options.answers)
+        (slow, _), (fast, cleared) = delays(name, options.runs, 0.05), delays(name, options.runs, 0.1)
+        rates = f"{false['critical'] * scale:.1f} | {false['warning'] * scale:.1f}"
+        print(f"| {name} | {rates} | {slow:.0f} | {fast:.0f} | {cleared:.0f} |", flush=True)
+        met &= false["critical"] * scale < 1 and slow <= 300 and fast <= 100
+    every = false_alarms("1 citation", options.answers, others=True)
+    print(f"With every default rule fed: {every['critical'] * scale:.1f} false criticals in {PER:,} answers.")
+    hidden, _ = delays("1 citation", options.runs // 4, HEALTHY, tag_rate=0.15)
+    print(f"One tag in 20 at 15%, with the mean at 1.7%: critical after {hidden:.0f} answers.")
+    for rate in (0.015, 0.02):
+        near = false_alarms("1 citation", options.answers // 2, rate)
+        print(f"At a true {rate:.1%}: {2 * near['critical'] * scale:.1f} criticals in {PER:,} answers.")
+    return 0 if met and every["critical"] * scale < 1 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

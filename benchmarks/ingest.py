@@ -1,0 +1,119 @@
+"""How fast a monitor takes answers in, and whether it slows as it fills: `python -m benchmarks.ingest`.
+
+Answers go through the API's own route, in this process, on SQLite in a scratch folder. Times are of the CPU.
+"""
+
+import argparse
+import json
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+from fastapi.testclient import TestClient
+from sqlalchemy import text
+
+from api.app import create_app
+from leadline.monitors.evaluate import catch_up
+from leadline.monitors.tables import Block, Text, Watched, get_monitor
+from leadline.service import Service, open_service
+from leadline.settings import LangfuseSettings, Settings
+from workers.embedded import EmbeddedDriver
+
+BATCH = 200
+TARGET = 1000
+_CORPUS = Path(__file__).parent.parent / "examples" / "corpus"
+
+
+class Bench:
+    def __init__(self, service: Service) -> None:
+        # The driver is never started, so nothing runs in the background.
+        self.http = TestClient(create_app(EmbeddedDriver(service)), headers={"Authorization": "Bearer benchmark"})
+        self.service, self.rng = service, random.Random(1)
+        self.id = self.http.post("/v1/monitors", json={"name": "benchmark"}).raise_for_status().json()["id"]
+        self.path = f"/v1/monitors/{self.id}"
+        self._words = [word for page in sorted(_CORPUS.glob("*.md")) for word in page.read_text().split()]
+        self._words = [word for word in self._words if word.isalpha()]
+
+    def batch(self) -> bytes:
+        return json.dumps([self._answer() for _ in range(BATCH)]).encode()
+
+    def push(self, batch: bytes) -> None:
+        reply = self.http.post(f"{self.path}/answers", content=batch, headers={"Content-Type": "application/json"})
+        assert reply.json()["accepted"] == BATCH, reply.text
+
+    def evaluate(self) -> None:
+        catch_up(self.service, self.id)
+
+    def _sentence(self) -> str:
+        return " ".join(self.rng.choices(self._words, k=16)).capitalize() + "."
+
+    def _answer(self) -> dict[str, object]:
+        """Five contexts of about 800 characters, none seen before; two quotes and a pointer; 1% of quotes made up."""
+        contexts = [[self._sentence() for _ in range(9)] for _ in range(5)]
+        quotes = [self._sentence() if self.rng.random() < 0.01 else self.rng.choice(each) for each in contexts[:2]]
+        return {
+            "id": f"{self.rng.getrandbits(128):032x}",
+            "question": self._sentence(),
+            "answer": " ".join(f"{self._sentence()[:-1]} [{number}]." for number in (1, 2, 3)),
+            "contexts": [" ".join(each) for each in contexts],
+            "citations": [{"context": "1", "quote": quotes[0]}, {"context": "2", "quote": quotes[1]}, {"context": "3"}],
+            "tags": [f"topic-{self.rng.randrange(10)}"],
+            "release": "v1",
+        }
+
+    def fill(self, total: int) -> None:
+        """Copy the stored rows under new ids until there are this many. Copies have a stub for their text."""
+        self.evaluate()
+        with self.service.db.write() as session:
+            monitor = get_monitor(session, self.id)
+            while (shift := monitor.answers) < total:
+                count = min(shift, total - shift)
+                changed = {"position": f"position + {shift}", "number": f"number + {shift // 100}"}
+                changed |= {"id": "lower(hex(randomblob(16)))", "answer": "'{}'", "citations": "'{}'"}
+                for table in (Watched, Text, Block):
+                    names = [column.name for column in table.__table__.columns]
+                    values = ", ".join(changed.get(name, f'"{name}"') for name in names)
+                    first = f"number < {count // 100}" if table is Block else f"position <= {count}"
+                    columns, name = ", ".join(f'"{name}"' for name in names), table.__tablename__
+                    session.execute(text(f"INSERT INTO {name} ({columns}) SELECT {values} FROM {name} WHERE {first}"))
+                monitor.answers = monitor.answers_evaluated = shift + count
+
+
+def cpu(work: Callable[..., object], *arguments: object) -> float:
+    start = time.process_time()
+    work(*arguments)
+    return time.process_time() - start
+
+
+def measure(bench: Bench, stored: int, rounds: int) -> tuple[float, float]:
+    """Answers a second, and the seconds that evaluating one batch takes."""
+    bench.fill(stored)
+    pushes, evaluations = [], []
+    for _ in range(rounds):
+        pushes.append(cpu(bench.push, bench.batch()))
+        evaluations.append(cpu(bench.evaluate))
+    speed, both = BATCH * rounds / sum(pushes), BATCH * rounds / sum(pushes + evaluations)
+    print(f"| {stored:,} | {speed:,.0f} | {both:,.0f} | {1000 * median(evaluations):.0f} ms |", flush=True)
+    return speed, median(evaluations)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=15, help=f"batches of {BATCH} at each size")
+    rounds = parser.parse_args().rounds
+    with tempfile.TemporaryDirectory() as home:
+        quiet = {"database_url": None, "otlp_endpoint": None, "langfuse": LangfuseSettings(base_url=None)}
+        bench = Bench(open_service(Settings(home=Path(home), api_key="benchmark", **quiet)))
+        for _ in range(2000 // BATCH):
+            bench.push(bench.batch())
+        print("| Stored | Answers a second | With evaluation | Evaluating a batch |")
+        (_, small), (speed, large) = (measure(bench, stored, rounds) for stored in (100_000, 1_000_000))
+    return 0 if speed >= TARGET and large < 1.5 * small else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

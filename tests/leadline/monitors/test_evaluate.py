@@ -1,0 +1,161 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from sqlmodel import func, select, update
+
+from leadline.errors import InputError
+from leadline.monitors import alerts, control, views
+from leadline.monitors.evaluate import due_monitors
+from leadline.monitors.retention import default_retention_days, expire_text
+from leadline.monitors.tables import Monitor, Text, Watched, get_monitor
+from leadline.store import outbox
+from leadline.store.columns import now
+from leadline.store.tables import Outbox
+from tests.standins.traffic import Watching, answers
+
+MISS = "citation_miss_rate"
+SMALL = {"window": 100, "min_answers": 50}
+
+
+def change(watching, action, *arguments):
+    with watching.service.db.write() as session:
+        action(session, get_monitor(session, watching.id, lock=True), *arguments)
+
+
+def test_alerts_do_not_depend_on_batch_sizes_or_on_how_often_rules_run(service):
+    rows = answers(120, tags=["a"]) + answers(60, "miss", every=3, tags=["b"]) + answers(200, tags=["a"])
+    rows = [row | {"timestamp": 1_700_000_000 + place} for place, row in enumerate(rows)]
+    told = []
+    for size in (len(rows), 7):
+        watching = Watching(service, rules=SMALL)
+        for first in range(0, len(rows), size):
+            watching.take(rows[first : first + size])
+        figures = ("severity", "message", "value", "low", "high", "n", "window", "since", "worst_stratum")
+        told.append([[event["data"][key] for key in figures] for event in watching.events])
+        assert [state for state, *_ in watching.story] == ["firing", "firing", "resolved", "resolved"]
+    assert told[0] == told[1]
+
+
+def test_figures_count_what_applies_and_cluster_an_answers_citations(service):
+    watching = Watching(service)
+    burst = answers(1, citations=[{"context": "9"}] * 10, corpus_size=5000)
+    unrecorded = [{"id": "bare", "answer": "It is so [1]."}]
+    watching.take(answers(90), burst, answers(4, "uncited"), answers(3, "abstains"), answers(2, "empty"), unrecorded)
+    view = watching.view
+    figures = {metric: (rate.figure.value, rate.figure.n) for metric, rate in view.rates.items()}
+    assert figures == {
+        MISS: (0.1, 100),
+        "quote_miss_rate": (None, 0),
+        "uncited_rate": (pytest.approx(6 / 98), 98),
+        "abstention_rate": (pytest.approx(3 / 101), 101),
+        "empty_context_rate": (0.02, 100),
+        "faithfulness": (None, 0),
+    }
+    assert view.rates[MISS].figure.low < 0.04, "ten independent misses would give 0.055"
+    assert view.strata["corpus_size"]["1,000 to 9,999"][MISS].value == 1
+    assert view.status == "warming_up"
+    (point,) = service.db.look(lambda session: views.trend(session, watching.id, points=1))
+    assert point.rates == {metric: rate.figure for metric, rate in view.rates.items()}
+    assert service.db.look(views.current_rates)[0].rates == point.rates
+
+
+def test_a_system_that_never_cites_does_not_look_healthy(service):
+    watching = Watching(service, rules=SMALL)
+    watching.take(answers(150, "uncited"))
+    assert watching.view.status == "unmeasured"
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric"), [("uncited", "uncited_rate"), ("abstains", "abstention_rate"), ("empty", "empty_context_rate")]
+)
+def test_a_rate_that_rises_from_its_baseline_fires_until_it_is_learned_again(service, kind, metric):
+    watching = Watching(service, rules=SMALL)
+    watching.take(answers(200, kind, every=10))
+    assert not watching.story
+    watching.take(answers(100, kind, every=2) + answers(20, kind))
+    assert ("firing", "critical", metric) in watching.story
+    change(watching, control.relearn_baselines)
+    watching.take(answers(200, kind, every=2))
+    assert not watching.view.alerts
+
+
+def test_two_rules_on_one_rate_raise_each_severity_once_between_them(service):
+    watching = Watching(service, rules=SMALL | {"uncited_rate": 0.1})
+    watching.take(answers(100), answers(100, "uncited"))
+    assert sorted(watching.story) == [("firing", severity, "uncited_rate") for severity in ("critical", "warning")]
+    control.change_monitor(service, watching.id, {"rules": {"uncited_rise": "off"}})
+    watching.take(answers(20, "uncited"))
+    assert [alert.rule for alert in watching.view.alerts] == ["uncited_rate"] * 2
+
+
+def test_a_mute_holds_back_new_alerts_but_not_the_end_of_one_that_was_told(service):
+    watching = Watching(service, rules={"window": 100})
+    change(watching, alerts.mute, MISS, 60)
+    watching.take(answers(10, "miss"))
+    assert not watching.story
+    assert watching.view.alerts[0].muted_until
+    change(watching, alerts.mute, MISS, 0)
+    change(watching, alerts.mute, alerts.EVERY_RULE, 60)
+    watching.take(answers(250))
+    assert watching.story == [("firing", "critical", MISS), ("resolved", "critical", MISS)]
+
+
+def test_silence_fires_once_and_resolves_with_the_next_answer(each_service):
+    watching = Watching(each_service, rules={"silence_minutes": 10})
+    assert not each_service.db.look(due_monitors)
+    assert timedelta(minutes=9) < each_service.db.look(lambda s: get_monitor(s, watching.id)).check_at - now()
+    with each_service.db.write() as session:
+        session.exec(update(Monitor).values(created_at=now() - timedelta(minutes=11)))
+    watching.take()
+    watching.take()
+    assert watching.events[0]["data"]["value"] == pytest.approx(11, abs=1)
+    watching.take(answers(1))
+    assert watching.story == [(state, "critical", "silence_minutes") for state in ("firing", "resolved")]
+
+
+def test_changing_a_rule_closes_its_alerts_and_no_others(service):
+    watching = Watching(service, rules={"quote_miss_rate": 0.02})
+    watching.take(answers(20, "miss"))
+    control.change_monitor(service, watching.id, {"rules": {MISS: "off"}})
+    assert [alert.rule for alert in watching.view.alerts] == ["quote_miss_rate"]
+    assert watching.story[-1] == ("resolved", "critical", MISS)
+    assert watching.events[-1]["data"]["value"] is None
+
+
+def test_pushes_and_evaluations_side_by_side_count_each_answer_and_alert_once(each_service):
+    watching, rows = Watching(each_service), answers(400, "miss", every=4)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(watching.take, [rows[first : first + 100] for first in range(0, 400, 50)]))
+    assert (watching.view.answers, watching.view.rates[MISS].figure.value) == (400, 0.25)
+    assert watching.story == [("firing", "critical", MISS), ("firing", "warning", MISS)]
+    with each_service.db.write() as session:
+        control.delete_monitor(session, watching.id)
+    assert [state for state, *_ in watching.story[2:]] == ["resolved", "resolved"]
+    assert each_service.db.look(lambda session: session.exec(select(func.count()).select_from(Watched)).one()) == 0
+
+
+def test_retention_removes_text_and_keeps_the_figures(each_service):
+    brief, usual = Watching(each_service, retention_days=1), Watching(each_service)
+    rows = answers(10, "miss")
+    for watching in (brief, usual):
+        watching.take(rows)
+    with each_service.db.write() as session:
+        outbox.add(session, "answer", brief.id, {"answer": rows[0]})
+        for age in (Text.received_at, Outbox.created_at):
+            session.exec(update(age.class_).values({age: now() - timedelta(days=2)}))
+    before = brief.view
+    assert not expire_text(each_service, 30)
+    brief.take(rows)
+    assert brief.view == before
+    with each_service.db.read() as session:
+        gone, kept = (views.view_answer(session, each_service.settings, w.id, rows[0]["id"]) for w in (brief, usual))
+        assert set(session.exec(select(Outbox.kind))) == {"webhook"}
+    assert (gone.answer, gone.citations, gone.scores) == (None, None, kept.scores)
+    assert kept.answer.question == "Can I send it back?"
+
+
+def test_a_bad_retention_setting_is_named(monkeypatch):
+    monkeypatch.setenv("LEADLINE_RETENTION_DAYS", "a month")
+    with pytest.raises(InputError, match="LEADLINE_RETENTION_DAYS"):
+        default_retention_days()

@@ -1,0 +1,228 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from sqlmodel import select, update
+
+from leadline import judging
+from leadline.monitors import control, views
+from leadline.monitors.duties import Ending, claim
+from leadline.monitors.tables import Duty, Monitor, Text
+from leadline.service import open_service
+from leadline.store.columns import now
+from leadline.store.leases import LeaseLostError
+from leadline.store.tables import Cached, Outbox
+from rag_eval.judges.base import Failure, Judgement
+from tests.servers import wait_for
+from tests.standins.langfuse_server import LangfuseServer
+from tests.standins.receiver import Receiver
+from tests.standins.traffic import SOURCE, Watching, answers
+from workers.embedded import EmbeddedDriver
+from workers.monitors.runner import run_due
+
+
+class PlantedJudge:
+    """Knows the one planted falsehood. It waits while `open` is clear, and fails while `down` is set."""
+
+    def __init__(self):
+        self.identity = {"kind": "local", "model": "planted", "version": "1"}
+        self.seen, self.down, self.open = [], False, threading.Event()
+        self.open.set()
+
+    def judge(self, batch, references, metrics):
+        self.seen.append(batch[0].id)
+        self.open.wait(60)
+        if self.down:
+            return [Judgement(failures={"faithfulness": Failure(kind="judge_refused", message="It answered 500.")})]
+        return [Judgement(scores={"faithfulness": float("bicycle" not in batch[0].answer)})]
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    planted = PlantedJudge()
+    monkeypatch.setattr(judging, "open_judge", lambda *_: planted)
+    return planted
+
+
+@pytest.fixture
+def langfuse(service, monkeypatch):
+    """The stand-in has the service that is set up for it in `.service`."""
+    with LangfuseServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        server.service = open_service()
+        yield server
+        server.service.db.engine.dispose()
+
+
+def set_all(service, table, **values):
+    with service.db.write() as session:
+        session.exec(update(table).values(**values))
+
+
+def work(watching, kind="judge"):
+    """One firing of its schedule, seen through."""
+    set_all(watching.service, Duty, due_at=now())
+    while run_due(EmbeddedDriver(watching.service), kind):
+        pass
+    watching.take()
+
+
+def test_ragas_judges_the_sample_and_keeps_no_text_in_the_shared_cache(service, model):
+    watching = Watching(service, judge={"url": model.url}, sample_rate=1)
+    watching.take(answers(4, "unfaithful", every=2), answers(1, "abstains"), answers(1, contexts=[{"id": "1"}]))
+    work(watching)
+    view = watching.view
+    assert (view.rates["faithfulness"].figure.value, view.judged, view.waiting_for_judge) == (0.5, 4, 0)
+    assert view.judge.startswith("RAGAS")
+    assert watching.problems["no_context_text"] == 1
+    assert not view.duties["judge"].failures
+    with service.db.read() as session:
+        bad, total = views.list_answers(session, service.settings, watching.id, fault="unfaithful")
+        assert (total, bad[0].judgement.claims[0].supported) == (2, False)
+        assert not session.exec(select(Cached)).all()
+
+
+def test_a_judge_that_cannot_be_reached_alerts_and_loses_nothing(service, model):
+    model.api_key = "another"
+    watching = Watching(service, judge={"url": model.url, "api_key": "sk-very-secret"}, sample_rate=1)
+    watching.take(answers(3))
+    for _ in range(5):
+        work(watching)
+    assert watching.story == [("firing", "warning", "judge_failures")]
+    assert (watching.view.waiting_for_judge, watching.view.judged_today) == (3, 0)
+    assert "very-secret" not in str(watching.events)
+    model.api_key = None
+    work(watching)
+    assert (watching.story[1][0], watching.view.judged) == ("resolved", 3)
+
+
+def test_a_failed_judgement_is_counted_and_is_never_a_score(service, judge):
+    watching, judge.down = Watching(service, sample_rate=1, rules={"judge_failures": 2}), True
+    watching.take(answers(2))
+    work(watching)
+    work(watching)
+    assert watching.problems == {"judge_refused": 2}
+    assert watching.view.rates["faithfulness"].figure.value is None
+    assert watching.story == [("firing", "warning", "judge_failures")]
+
+
+def test_slipping_faithfulness_fires_and_another_judge_starts_afresh(service, judge):
+    watching = Watching(service, sample_rate=1, rules={"min_judged": 20})
+    watching.take(answers(20), answers(15, "unfaithful"))
+    work(watching)
+    assert watching.story == [("firing", severity, "faithfulness") for severity in ("warning", "critical")]
+    warning = watching.events[0]["data"]
+    assert (warning["value"], warning["threshold"]) == (pytest.approx(20 / 23), 0.9)
+    assert warning["low"] < warning["value"] < warning["high"]
+    judge.identity["version"] = "2"
+    watching.take(answers(2))
+    work(watching)
+    assert (watching.view.rates["faithfulness"].figure.n, watching.view.alerts) == (2, [])
+
+
+def test_the_sample_depends_on_ids_alone(service, judge):
+    rows, samples = answers(100, id=None), []
+    rows = [row | {"id": f"fixed-{place}"} for place, row in enumerate(rows)]
+    for order in (rows, rows[::-1]):
+        watching, judge.seen = Watching(service, sample_rate=0.2), []
+        watching.take(order)
+        work(watching)
+        samples.append(set(judge.seen))
+    assert samples[0] == samples[1]
+    assert 10 < len(samples[0]) < 30
+
+
+def test_the_budget_holds_across_workers_and_returns_the_next_day(each_service, judge):
+    watching = Watching(each_service, sample_rate=1, daily_budget=5)
+    watching.take(answers(12))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [watching] * 4))
+    assert len(judge.seen) == len(set(judge.seen)) == watching.view.judged_today == 5
+    assert watching.problems == {"over_budget": 7}
+    set_all(each_service, Monitor, budget_day="2020-01-01")
+    watching.take(answers(2))
+    work(watching)
+    assert watching.view.judged == 7
+
+
+def test_text_that_is_gone_and_judging_that_is_turned_off_call_no_judge(service, judge):
+    watching = Watching(service, sample_rate=1)
+    watching.take(answers(1))
+    with service.db.write() as session:
+        session.delete(session.exec(select(Text)).one())
+    work(watching)
+    watching.take(answers(2))
+    control.change_monitor(service, watching.id, {"sample_rate": 0})
+    work(watching)
+    assert (judge.seen, watching.problems, watching.view.waiting_for_judge) == ([], {"expired": 1}, 0)
+
+
+def test_a_firing_is_claimed_once_never_overlaps_and_outlives_its_worker(each_service):
+    watching = Watching(each_service, sample_rate=1, schedule={"cron": "0 3 1 1 *", "timezone": "Asia/Tokyo"})
+    assert claim(each_service, "judge") is None
+    set_all(each_service, Duty, due_at=now() - timedelta(days=3))
+    with ThreadPoolExecutor(4) as pool:
+        (first,) = filter(None, pool.map(claim, [each_service] * 4, ["judge"] * 4))
+    set_all(each_service, Duty, due_at=now())
+    assert claim(each_service, "judge") is None
+    set_all(each_service, Duty, held_until=now() - timedelta(seconds=1))
+    second = claim(each_service, "judge")
+    with pytest.raises(LeaseLostError):
+        first.end(Ending())
+    second.end(Ending())
+    assert claim(each_service, "judge") is None
+    assert watching.view.duties["judge"].due_at.hour == 18
+
+
+def test_a_citation_alert_is_delivered_while_the_judge_hangs(judge, http):
+    judge.open.clear()
+    with Receiver() as receiver:
+        spec = {"name": "bot", "sample_rate": 1, "daily_budget": 1, "webhooks": [{"url": receiver.url}]}
+        path = f"/v1/monitors/{http.post('/v1/monitors', json=spec).json()['id']}"
+        http.post(f"{path}/answers", json=answers(5))
+        http.post(f"{path}/evaluate")
+        wait_for(lambda: judge.seen)
+        http.post(f"{path}/answers", json=answers(10, "miss"))
+        assert wait_for(lambda: receiver.types) == ["alert.firing"]
+        assert http.get(path).json()["duties"]["judge"]["running"]
+    judge.open.set()
+
+
+def observe(langfuse, numbers, answer="It is 30 days [2]."):
+    for number in numbers:
+        start = now() - timedelta(minutes=5)
+        langfuse.observe(f"trace-{number}", f"root-{number}", start, input="Can I send it back?", output=answer)
+        langfuse.observe(
+            f"trace-{number}", f"find-{number}", start, parent=f"root-{number}", kind="RETRIEVER", output=[SOURCE]
+        )
+
+
+def test_pulled_answers_count_once_through_an_outage_and_alerts_link_to_their_traces(langfuse):
+    watching = Watching(langfuse.service, pull={}, rules={"pull_failures": 1})
+    observe(langfuse, range(8))
+    work(watching, "pull")
+    assert watching.story == [("firing", "critical", "citation_miss_rate")]
+    assert all(link.startswith(langfuse.origin) for link in watching.events[0]["data"]["examples"])
+    observe(langfuse, range(8, 11))
+    langfuse.fail("observations", 429, retry_after=600)
+    work(watching, "pull")
+    assert watching.story[-1] == ("firing", "warning", "pull_failures")
+    assert watching.view.duties["pull"].due_at > now() + timedelta(minutes=5)
+    work(watching, "pull")
+    assert (watching.story[-1], watching.view.answers) == (("resolved", "warning", "pull_failures"), 11)
+    control.change_monitor(langfuse.service, watching.id, {"pull": {"lag_seconds": 30}})
+    work(watching, "pull")
+    assert watching.view.answers == 11
+    kinds = langfuse.service.db.look(lambda session: session.exec(select(Outbox.kind)).all())
+    assert kinds.count("answer") == 11
+
+
+def test_a_mapping_that_reads_nothing_does_not_look_healthy(langfuse):
+    watching = Watching(langfuse.service, pull={"mapping": {"answer": "$.output.reply"}}, rules={"pull_failures": 1})
+    observe(langfuse, range(2))
+    work(watching, "pull")
+    work(watching, "pull")
+    assert watching.problems == {"unmapped": 2}
+    assert watching.story == [("firing", "warning", "pull_failures")]
