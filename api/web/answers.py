@@ -96,7 +96,9 @@ def _contexts(
     for span in gold:
         spans[span.context].append((span.start, span.end, "gold"))
     for citation in citations:
-        for passage, kind in ((citation.found, "cited"), (citation.nearest, "nearest")):
+        # What is nearest to a pointer that leads nowhere is mere chance.
+        nearest = citation.nearest if citation.quote else None
+        for passage, kind in ((citation.found, "cited"), (nearest, "nearest")):
             if passage and not passage.in_title:
                 spans[passage.context].append((passage.start, passage.end, kind))
     named = {citation.context for citation in citations}

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from api.web.wording import ZONES, plural, words
+from api.web.figures.lines import Chart
+from api.web.wording import ZONES, is_fault_rate, plural, words
 from leadline.jobs.shapes import JobView
 from leadline.results.shapes import Check, Coverage, RagResult, RulerChange, RulerLength
 from leadline.shapes import show_length
@@ -11,6 +13,8 @@ from leadline.stats import Figure
 
 _OUTCOMES = {"fail": "failed", "unclear": "unclear", "unmeasured": "unmeasured", "pass": "passed"}
 _USUALLY_LEADING = ("faithfulness", "citation_miss_rate", "span_recall", "correctness")
+_ORDERED = ("first", "middle", "last", "short", "medium", "long")
+_T = TypeVar("_T")
 _PARTS = {"tasks": "{}", "depth": "Depth: {}", "contrast": "Two steps less one: {}"}
 
 
@@ -29,6 +33,34 @@ def leading_metrics(rag: RagResult, checks: Iterable[Check]) -> list[str]:
     """Two to stand beside the verdict, and first those that held it back."""
     names = dict.fromkeys([*(check.name for check in checks if check.outcome != "pass"), *_USUALLY_LEADING])
     return [name for name in names if name in rag.metrics][:2]
+
+
+def main_reason(job: JobView) -> Check | None:
+    """The worst check of the weaker axis, if it did not pass."""
+    wanting = (check for check in worst_first(job.checks) if check.outcome != "pass")
+    return next((check for check in wanting if check.axis == job.weaker_axis), None)
+
+
+def gated_first(metrics: Mapping[str, Figure], checks: Iterable[Check]) -> list[tuple[str, Figure]]:
+    """Only those with a value."""
+    names = dict.fromkeys([*(check.name for check in checks), *metrics])
+    return [(name, metrics[name]) for name in names if name in metrics and metrics[name].value is not None]
+
+
+def by_loss(changes: Mapping[str, Figure]) -> list[tuple[str, Figure]]:
+    """Those with a value, from the largest loss to the largest gain."""
+    gains = {name: -f.value if is_fault_rate(name) else f.value for name, f in changes.items() if f.value is not None}
+    return [(name, changes[name]) for name in sorted(gains, key=gains.__getitem__)]
+
+
+def charted_metrics(trends: Mapping[str, Chart]) -> list[str]:
+    names = dict.fromkeys(["citation_miss_rate", "faithfulness", *trends])
+    return [name for name in names if name in trends and trends[name].dots]
+
+
+def in_order(values: Mapping[str, _T]) -> list[tuple[str, _T]]:
+    """The values of a stratum, with positions and sizes in their natural order."""
+    return sorted(values.items(), key=lambda item: _ORDERED.index(item[0]) if item[0] in _ORDERED else len(_ORDERED))
 
 
 def ruler_rows(lengths: Sequence[RulerLength | RulerChange]) -> list[tuple[tuple[str, str | None], str]]:

@@ -3,12 +3,15 @@
 import json
 import re
 from datetime import UTC, datetime
+from typing import Literal
 
 from markupsafe import Markup, escape
 
 from leadline.gate.checks import show_number
-from leadline.results.shapes import Axis
 from leadline.stats import Figure
+
+Unit = Literal["ruler", "rag", "percent"]
+"""Points from 0 to 100, a score from 0 to 1, or a share shown in percent."""
 
 AXES = {"ruler": "Use of the context", "rag": "Grounding"}
 SIDES = {"above": ">", "at_least": "≥", "at_most": "≤"}
@@ -45,11 +48,18 @@ def is_fault_rate(metric: str) -> bool:
     return metric.endswith("_rate") and metric not in ("hit_rate", "right_abstention_rate")
 
 
-def number(value: float | None, axis: Axis, beside: float | None = None, *, signed: bool = False) -> str:
+def number(value: float | None, unit: Unit, beside: float | None = None, *, signed: bool = False) -> str:
     if value is None:
         return "–"
-    text = show_number(value, axis, beside).replace("-", "−")
+    if unit == "percent":
+        return f"{value:.2%}"
+    text = show_number(value, unit, beside).replace("-", "−")
     return "+" + text if signed and value > 0 else text
+
+
+def unit_of(metric: str) -> Unit:
+    """Of a monitor's rate, as its alerts word it."""
+    return "rag" if metric == "faithfulness" else "percent"
 
 
 def amount(value: float | None) -> str:
@@ -59,10 +69,10 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 0.001 or not value else f"{value:.6f}"
 
 
-def described(figure: Figure, axis: Axis) -> str:
+def described(figure: Figure, unit: Unit) -> str:
     if figure.value is None:
         return "Nothing was measured"
-    value, low, high = (number(part, axis) for part in (figure.value, figure.low, figure.high))
+    value, low, high = (number(part, unit) for part in (figure.value, figure.low, figure.high))
     return f"{value} (95% interval {low} to {high}, n={figure.n:,})"
 
 

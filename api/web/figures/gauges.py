@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from api.web.wording import is_fault_rate
+from leadline.monitors.shapes import Rate
 from leadline.results.shapes import Check
 from leadline.stats import Figure
 
@@ -37,11 +39,13 @@ def around_zero(change: Figure, others: list[Figure]) -> Gauge | None:
     return on_scale(change, -(1.05 * reach or 1), 1.05 * reach or 1)
 
 
-def direction(change: Figure, more_is_worse: bool = False) -> str:
+def direction(change: Figure, metric: str = "") -> str:
     """`fail` or `pass` only where the interval leaves out zero."""
     if change.low is None or change.high is None or change.low <= 0 <= change.high:
         return "none"
-    return "fail" if (change.low > 0) == more_is_worse else "pass"
+    if metric == "abstention_rate":  # Neither way is better as such.
+        return "unclear"
+    return "fail" if (change.low > 0) == is_fault_rate(metric) else "pass"
 
 
 def heat(figure: Figure, top: float) -> str:
@@ -50,8 +54,18 @@ def heat(figure: Figure, top: float) -> str:
 
 def tone(figure: Figure, check: Check | None) -> str:
     """`fail` if all of the interval is on the wrong side of the check's line, and `unclear` if the value is."""
-    if check is None or figure.value is None or figure.low is None or figure.high is None:
+    return _tone(figure, check.threshold, check.side == "at_most") if check else ""
+
+
+def rate_tone(figure: Figure, metric: str, rate: Rate) -> str:
+    """The same, against the fixed line of a monitor's rate."""
+    line = rate.lines.get(metric)
+    return _tone(figure, line.threshold, is_fault_rate(metric)) if line and line.threshold is not None else ""
+
+
+def _tone(figure: Figure, threshold: float, more_is_worse: bool) -> str:
+    if figure.value is None or figure.low is None or figure.high is None:
         return ""
-    sign = 1 if check.side == "at_most" else -1
-    value, low, high = (sign * (number - check.threshold) > 0 for number in (figure.value, figure.low, figure.high))
+    sign = 1 if more_is_worse else -1
+    value, low, high = (sign * (number - threshold) > 0 for number in (figure.value, figure.low, figure.high))
     return "fail" if low and high else "unclear" if value else ""

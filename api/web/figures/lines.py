@@ -10,6 +10,7 @@ from leadline.shapes import show_length
 from leadline.stats import Figure
 
 _MOST_TICKS = 8
+_CAPTION_WIDTH = 14
 
 
 class _AtLength(Protocol):
@@ -43,9 +44,10 @@ class Chart:
     paths: list[str]
     bands: list[str]
     x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, float]]
     thresholds: list[tuple[float, str]]
     marks: list[tuple[float, str]]
+    """An upright line has no caption where that would run into the one before."""
 
 
 def line_chart(
@@ -65,10 +67,10 @@ def line_chart(
         dots=[dot for run in runs for dot in run],
         paths=[" ".join(f"{dot.x},{dot.y}" for dot in run) for run in runs],
         bands=[_band(run) for run in runs],
-        x_ticks=[(x, step.label) for x, step in places[every // 2 :: every]],
-        y_ticks=[(height(level), f"{level:g}") for level in levels],
+        x_ticks=[(x, step.label) for x, step in places[(len(steps) - 1) % every // 2 :: every]],
+        y_ticks=[(height(level), level) for level in levels],
         thresholds=[(height(value), caption) for caption, value in thresholds.items()],
-        marks=[(x, step.mark) for x, step in places if step.mark],
+        marks=_uncrowded([(x, step.mark) for x, step in places if step.mark]),
     )
 
 
@@ -85,6 +87,10 @@ def _ends(figure: Figure) -> tuple[float, float, float] | None:
     if figure.value is None or figure.low is None or figure.high is None:
         return None
     return figure.value, figure.low, figure.high
+
+
+def _uncrowded(marks: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
+    return [(x, "" if any(x - _CAPTION_WIDTH < other < x for other, _ in marks) else caption) for x, caption in marks]
 
 
 def _band(run: Sequence[Dot]) -> str:

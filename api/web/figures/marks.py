@@ -1,7 +1,7 @@
 """Cuts a text into pieces to highlight. Spans may overlap, and offsets count code points."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -45,12 +45,9 @@ def occurrences(text: str, wanted: Iterable[str], kind: str) -> list[Span]:
     return [(match.start(), match.end(), kind) for match in found if match]
 
 
-def _shortened(text: str, kinds: tuple[str, ...], margin: int | None) -> Iterator[Piece]:
+def _shortened(text: str, kinds: tuple[str, ...], margin: int | None) -> list[Piece]:
     if margin is None or len(text) <= 3 * margin:
-        yield Piece(text, kinds)
-    else:
-        yield from (
-            Piece(text[:margin], kinds),
-            Piece("", left_out=len(text) - 2 * margin),
-            Piece(text[-margin:], kinds),
-        )
+        return [Piece(text, kinds)]
+    # Cut between words, in a script that has spaces.
+    head, tail = re.sub(r"\s+\S{,30}\Z", "", text[:margin]), re.sub(r"\A\S{,30}\s+", "", text[-margin:])
+    return [Piece(head, kinds), Piece("", left_out=len(text) - len(head) - len(tail)), Piece(tail, kinds)]

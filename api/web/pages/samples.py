@@ -14,7 +14,7 @@ from leadline.jobs.prompts import remake_sample
 from leadline.models.base import ModelError
 
 router = page_router()
-_MARGIN = 220
+_MARGIN = 160
 _QUESTION_MARGIN = 1500
 
 
@@ -54,7 +54,7 @@ def evidence_page(request: Request, job_id: str, key: str, service: TheService, 
     start, end = sample.context
     evidence = [(first - start, last - start, "gold") for first, last in sample.evidence]
     pieces = [
-        *highlight(sample.text[:start], [], None if whole else _QUESTION_MARGIN),
+        *highlight(sample.text[:start], [], None if whole else 2 * _MARGIN),
         *highlight(sample.text[start:end], evidence, None if whole else _MARGIN),
         *highlight(sample.text[end:], [], None if whole else _QUESTION_MARGIN),
     ]

@@ -1,0 +1,40 @@
+"""Schedules and their runs."""
+
+from typing import Literal
+
+from fastapi import Request, Response
+
+from api.access import TheService
+from api.web import links
+from api.web.pages.monitors import deliveries_of
+from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query
+from leadline.schedules import control, views
+
+router = page_router()
+
+
+@router.get("/schedules", dependencies=READ)
+def schedules_page(request: Request, service: TheService) -> Response:
+    offset = read_query(request, Paged).offset
+    with service.db.read() as session:
+        schedules, total = views.list_schedules(session, limit=PAGE_SIZE, offset=offset)
+    return page(request, "watching/schedules.html", schedules=schedules, total=total, offset=offset)
+
+
+@router.get("/schedules/{schedule_id}", dependencies=READ)
+def schedule_page(request: Request, schedule_id: str, service: TheService) -> Response:
+    offset = read_query(request, Paged).offset
+    with service.db.read() as session:
+        schedule = views.view_schedule(session, schedule_id)
+        runs, total = views.list_runs(session, schedule.id, limit=PAGE_SIZE, offset=offset)
+        webhooks = deliveries_of(session, schedule.id)
+    values = {"runs": runs, "total": total, "offset": offset, "webhooks": webhooks}
+    return page(request, "watching/schedule.html", 200, schedule=schedule, **values)
+
+
+@router.post("/schedules/{schedule_id}/{action}", dependencies=SUBMIT)
+def change_schedule(schedule_id: str, action: Literal["run", "pause", "resume"], service: TheService) -> Response:
+    changes = {"run": control.run_now, "pause": control.pause_schedule, "resume": control.resume_schedule}
+    with service.db.write() as session:
+        changes[action](session, schedule_id)
+    return go_to(links.to("schedules", schedule_id))
