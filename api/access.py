@@ -1,11 +1,12 @@
 """What routes are handed: the service, and proof that the caller may do this."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
+from api.sharing import SharedReads
 from leadline.service import Service
 from leadline.store.keys import environment_key, find_key, key_digest
 from leadline.store.tables import ApiKey
@@ -26,6 +27,10 @@ TheDriver = Annotated[Driver, Depends(_driver)]
 TheService = Annotated[Service, Depends(_service)]
 
 
+def shared_reads(request: Request) -> SharedReads:
+    return request.app.state.reads  # type: ignore[no-any-return]
+
+
 def allows(key: ApiKey, *scopes: str) -> bool:
     """Whether it has any of these scopes. An admin key has them all."""
     return not {"admin", *scopes}.isdisjoint(key.scopes)
@@ -41,7 +46,8 @@ async def identify(request: Request) -> ApiKey:
     key: ApiKey | None = getattr(request.state, "key", None)
     if key is None and (bearer := await _BEARER(request)):
         service, digest = await _service(request), key_digest(bearer.credentials)
-        key = environment_key(service.settings, digest) or await run_in_threadpool(_stored_key, service, digest)
+        key = environment_key(service.settings, digest)
+        key = key or await shared_reads(request).get(digest, partial(_stored_key, service, digest))
     if key is None:
         mend = "Send a valid API key as `Authorization: Bearer KEY` (LEADLINE_API_KEY for `leadline submit`)"
         raise HTTPException(401, mend, {"WWW-Authenticate": "Bearer"})

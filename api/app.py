@@ -11,6 +11,7 @@ from api import problems, web
 from api.admission import Admission
 from api.admission.limits import load_limits
 from api.routes import alerts, baselines, health, jobs, keys, monitors, reviews, schedules, uploads, webhooks
+from api.sharing import SharedReads
 from leadline import __version__
 from workers.driver import Driver
 
@@ -30,7 +31,7 @@ def create_app(driver: Driver) -> FastAPI:
 
     # The interactive docs would load scripts from another host. /openapi.json is served.
     app = FastAPI(title="Leadline", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.driver = driver
+    app.state.driver, app.state.reads = driver, SharedReads()
     app.add_middleware(Admission, limits=limits)
     problems.install(app)
     for resource in _RESOURCES:

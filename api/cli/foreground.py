@@ -50,7 +50,11 @@ def see_through(service: Service, job_id: str) -> JobView:
         watch(lambda: service.db.look(lambda session: view_job(session, job_id)), every=0.2)
     except KeyboardInterrupt:
         driver.stop(abort=True)
-        typer.echo(f"Interrupted. What was scored is kept; go on with `leadline resume {job_id}`.", err=True)
+        if service.settings.broker_url:
+            advice = f"The workers go on; watch with `leadline resume {job_id}`, or stop it with `leadline cancel`."
+        else:
+            advice = f"What was scored is kept; go on with `leadline resume {job_id}`."
+        typer.echo(f"Interrupted. {advice}", err=True)
         raise typer.Exit(_INTERRUPTED) from None
     driver.stop()
     if left := flush(service, job_id):

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel
 
-from api.access import TheDriver, TheService, needs
+from api.access import TheDriver, TheService, needs, shared_reads
 from api.routes.paging import Limit, Offset, Page, page_of
 from leadline.jobs import control, samples, views
 from leadline.jobs.baselines import find_scores
@@ -14,6 +14,7 @@ from leadline.jobs.prompts import remake_sample
 from leadline.jobs.shapes import JobBrief, JobView, SampleView, Status
 from leadline.results.compare import compare
 from leadline.results.shapes import Comparison, Verdict
+from leadline.service import Service
 from leadline.shapes import Name
 from leadline.spec import JobSpec
 from ruler.prompt import Message
@@ -41,7 +42,7 @@ def post_job(
     """Check a job and queue it. Sent again with the same Idempotency-Key, it gives the same job."""
     job = create_job(driver.service, spec, trusted=False, idempotency_key=idempotency_key)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
-    view = get_job(job.id, driver.service, scores=False)
+    view = _view(driver.service, job.id)
     driver.dispatch()
     return view
 
@@ -60,9 +61,14 @@ def list_jobs(
     return page_of(*found, offset)
 
 
-@router.get("/{job_id}", dependencies=[needs("read", "submit")])
-def get_job(job_id: str, service: TheService, scores: bool = True) -> JobView:
+@router.get("/{job_id}", dependencies=[needs("read", "submit")], response_model=JobView)
+async def get_job(job_id: str, request: Request, service: TheService, scores: bool = True) -> Response:
     """A job's progress, and its result once it has one. `scores=false` leaves out the per-sample scores."""
+    body = await shared_reads(request).get((job_id, scores), lambda: _view(service, job_id, scores).model_dump_json())
+    return Response(body, media_type="application/json")
+
+
+def _view(service: Service, job_id: str, scores: bool = False) -> JobView:
     with service.db.read() as session:
         return views.view_job(session, job_id, scores=scores)
 
@@ -71,7 +77,7 @@ def get_job(job_id: str, service: TheService, scores: bool = True) -> JobView:
 def cancel_job(job_id: str, driver: TheDriver) -> JobView:
     with driver.service.db.write() as session:
         control.cancel_job(session, job_id)
-    return get_job(job_id, driver.service, scores=False)
+    return _view(driver.service, job_id)
 
 
 @router.post("/{job_id}/retry", status_code=202, dependencies=_SUBMIT)
@@ -80,7 +86,7 @@ def retry_job(job_id: str, driver: TheDriver) -> JobView:
     with driver.service.db.write() as session:
         control.retry_job(session, job_id, foreground=False)
     driver.dispatch()
-    return get_job(job_id, driver.service, scores=False)
+    return _view(driver.service, job_id)
 
 
 @router.get("/{job_id}/compare", dependencies=_READ)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 
+from sqlalchemy import bindparam
 from sqlalchemy.orm import load_only
 from sqlmodel import Session, col, func, select
 
@@ -18,6 +19,15 @@ WORKER_SILENCE = timedelta(seconds=20)
 EVERY_QUEUE = "*"
 """The heartbeat of the embedded service."""
 _READY = select(Unit.queue).where(col(Unit.state).in_(("waiting", "sent"))).distinct()
+# A job's status is read many times a second, and building these anew cost more than running them.
+_READY_IN_JOB = _READY.where(Unit.job_id == bindparam("job"))
+_LIVE = select(Heartbeat.queue).where(Heartbeat.seen_at > bindparam("since"))
+_PLANNED = select(Unit.kind, func.sum(Unit.size)).where(Unit.job_id == bindparam("job")).group_by(col(Unit.kind))
+_STORED = (
+    select(Sample.axis, Sample.done, func.count())
+    .where(Sample.job_id == bindparam("job"))
+    .group_by(col(Sample.axis), col(Sample.done))
+)
 
 
 def get_job(session: Session, job_id: str) -> Job:
@@ -62,7 +72,7 @@ def list_jobs(
 
 
 def without_worker(session: Session, queues: Iterable[str]) -> list[str]:
-    live = set(session.exec(select(Heartbeat.queue).where(Heartbeat.seen_at > now() - WORKER_SILENCE)))
+    live = set(session.connection().scalars(_LIVE, {"since": now() - WORKER_SILENCE}))
     return [] if EVERY_QUEUE in live else sorted(set(queues) - live)
 
 
@@ -76,14 +86,13 @@ def no_worker_warning(queue: str) -> str:
 
 
 def _progress(session: Session, job_id: str) -> dict[str, Progress]:
-    planned = select(Unit.kind, func.sum(Unit.size)).where(Unit.job_id == job_id).group_by(col(Unit.kind))
-    stored = select(Sample.axis, Sample.done, func.count()).where(Sample.job_id == job_id)
+    planned, stored = (session.connection().execute(query, {"job": job_id}).all() for query in (_PLANNED, _STORED))
     done: Counter[str] = Counter()
-    for axis, finished, count in session.exec(stored.group_by(col(Sample.axis), col(Sample.done))):
+    for axis, finished, count in stored:
         # A question's sample is stored once by its `answer` unit, and finished by its `score` unit.
         done["answer" if axis == "rag" else axis] += count
         done["score"] += count if axis == "rag" and finished else 0
-    return {kind: Progress(done=done[kind], total=total) for kind, total in sorted(session.exec(planned))}
+    return {kind: Progress(done=done[kind], total=total) for kind, total in sorted(planned)}
 
 
 def _seconds_left(job: Job, progress: dict[str, Progress]) -> float | None:
@@ -96,5 +105,5 @@ def _seconds_left(job: Job, progress: dict[str, Progress]) -> float | None:
 def _idle_queues(session: Session, job: Job) -> list[str]:
     if job.foreground or now() - job.created_at < WORKER_SILENCE / 4:
         return []
-    needed = session.exec(_READY.where(Unit.job_id == job.id)).all()
+    needed = session.connection().scalars(_READY_IN_JOB, {"job": job.id}).all()
     return [no_worker_warning(queue) for queue in without_worker(session, needed)]

@@ -23,8 +23,8 @@ _DEEPEST = 32
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 _ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, struct.error, EOFError, OSError, RuntimeError, ValueError)
-# A sheet is read as one block from A1 to its last cell, so a file of 5 KB can ask for 500 GB, and the reader then
-# aborts its process. Another process therefore tries first. It leaves a damaged file to the reader's own message.
+# A sheet is read as one block from A1 to its last cell, so a file of 5 KB can take gigabytes. Another process, with
+# little memory, therefore tries it first. That leaves a damaged file to the reader's own message.
 _TRY_WORKBOOKS = """
 import contextlib, resource, sys
 from python_calamine import CalamineError, CalamineWorkbook
