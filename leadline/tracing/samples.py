@@ -11,11 +11,12 @@ from leadline.results.facts import RagFacts, RulerFacts
 from leadline.service import Service
 from leadline.shapes import show_length
 from leadline.store.tables import Job, Sample
+from leadline.sweep.shapes import SweepFacts
 from leadline.tracing.answers import answer_steps, latency
 from leadline.tracing.recording import sample_trace_id
 from leadline.tracing.trace import ENVIRONMENT, Experiment, Score, Step, Trace, finite_scores, make_id, shorten
 from rag_eval.citations.report import CitationReport
-from rag_eval.records import Answer, Question
+from rag_eval.records import Answer, Question, Usage
 
 log = logging.getLogger(__name__)
 _CHEAP_TOKENS = 32 * 1024
@@ -47,12 +48,7 @@ class JobTraces:
         root = Step(sample.axis, "chain", done, done, metadata=about)
         trace = Trace(sample_trace_id(sample), sample.axis, done, root, session=job.id)
         trace.tags = [ENVIRONMENT, job.name, sample.axis, *([show_length(sample.length)] if sample.length else [])]
-        if sample.axis == "ruler":
-            self._add_ruler(trace, root, sample)
-        elif sample.axis == "rag":
-            self._add_rag(trace, root, sample)
-        else:
-            self._add_other(trace, root, sample)
+        {"ruler": self._add_ruler, "rag": self._add_rag, "sweep": self._add_sweep}[sample.axis](trace, root, sample)
         if sample.passed is not None:
             trace.scores.append(Score("passed", sample.passed))
         if problem := sample.facts.get("problem"):
@@ -63,15 +59,11 @@ class JobTraces:
         return trace
 
     def _add_ruler(self, trace: Trace, root: Step, sample: Sample) -> None:
-        facts, detail = RulerFacts.model_validate(sample.facts), sample.detail
+        facts = RulerFacts.model_validate(sample.facts)
         trace.name = f"ruler {facts.task}"
-        root.start -= timedelta(seconds=detail.get("seconds", 0))
-        root.input, root.output = self._prompt(sample, facts), detail.get("reply")
-        root.metadata |= {"task": facts.task, "expected": detail.get("references"), "cut_off": facts.cut_off}
-        if "reply" in detail:
-            generation = Step("generation", "generation", root.start, root.end, root.input, root.output)
-            generation.model, generation.usage = self._model.name if self._model else None, facts.usage
-            trace.steps.append(generation)
+        root.input = self._prompt(sample, facts)
+        root.metadata |= {"task": facts.task, "expected": sample.detail.get("references"), "cut_off": facts.cut_off}
+        self._add_reply(trace, root, sample, facts.usage)
         shares = {"ruler_score": facts.official, "ruler_strict_score": facts.strict}
         trace.scores += finite_scores({name: 100 * share for name, share in shares.items() if share is not None})
 
@@ -138,9 +130,20 @@ class JobTraces:
         root.metadata["application_trace"] = answer.trace_id
         trace.steps += answer_steps(answer, citations, root.start, model, detail.get("gold", ()))
 
-    def _add_other(self, trace: Trace, root: Step, sample: Sample) -> None:
-        root.input, root.output = sample.facts, sample.detail
-        trace.scores += finite_scores({} if sample.score is None else {f"{sample.axis}_score": sample.score})
+    def _add_sweep(self, trace: Trace, root: Step, sample: Sample) -> None:
+        facts, question = SweepFacts.model_validate(sample.facts), sample.detail.get("question", {})
+        trace.name, root.input = "sweep trial", question.get("question")
+        root.metadata |= {"expected": question.get("answer"), "trial": facts.trial._asdict()}
+        root.metadata |= {name: sample.detail.get(name) for name in ("gold", "near_misses", "depth")}
+        self._add_reply(trace, root, sample, facts.usage)
+        trace.scores += finite_scores({} if facts.score is None else {"sweep_score": facts.score})
+
+    def _add_reply(self, trace: Trace, root: Step, sample: Sample, usage: Usage | None) -> None:
+        if "reply" in sample.detail:
+            root.start, root.output = root.end - timedelta(seconds=sample.detail["seconds"]), sample.detail["reply"]
+            generation = Step("generation", "generation", root.start, root.end, root.input, root.output, usage=usage)
+            generation.model = self._model.name if self._model else None
+            trace.steps.append(generation)
 
 
 def _in_place(text: str, start: int, end: int) -> str:

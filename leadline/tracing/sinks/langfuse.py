@@ -140,7 +140,7 @@ class Client:
 
     def count_items(self, dataset: str) -> int:
         self.dataset_id(dataset)
-        return _call(self._api.dataset_items.list, dataset_name=dataset, limit=1).meta.total_items
+        return int(_call(self._api.dataset_items.list, dataset_name=dataset, limit=1).meta.total_items)
 
     def put_item(self, dataset: str, item_id: str, question: Question) -> None:
         _call(
@@ -166,7 +166,7 @@ class Client:
         )
         about = "Answers that failed one of Leadline's checks."
         try:
-            return _call(queues.create_queue, name=name, score_config_ids=[config.id], description=about).id
+            return str(_call(queues.create_queue, name=name, score_config_ids=[config.id], description=about).id)
         except SinkError as error:
             if error.unsure or error.retry_after:
                 raise

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import pytest
 import yaml
-from sqlmodel import update
+from sqlmodel import select, update
 
 from leadline.jobs.control import retry_job
-from leadline.jobs.samples import SampleFilter, list_samples
+from leadline.jobs.samples import SampleFilter, list_samples, save_samples
 from leadline.jobs.views import get_job
 from leadline.store.columns import now
-from leadline.store.tables import Outbox
+from leadline.store.tables import Outbox, Unit
+from leadline.sweep.cases import sweep_sample
+from leadline.sweep.shapes import SweepFacts, Trial
 from leadline.tracing.links import find_project
 from leadline.tracing.sending import datasets
 from tests.driving import PIPELINE, RECORDED, command, finish, look, make_job, ruler_job, run_job
@@ -142,6 +144,23 @@ def test_a_generation_is_placed_when_it_was_answered_and_not_when_it_was_scored(
     generation = langfuse.trace(trace_id(sample))["generation"]
     assert sample.detail["answered_at"].startswith(generation["endTime"].isoformat(timespec="milliseconds")[:23])
     assert generation["attributes"]["langfuse.observation.model.name"] == job.rag.method["model"]
+
+
+def test_a_trial_of_a_sweep_has_a_trace(langfuse, service, send, rag):
+    job = make_job(service, rag)
+    facts = SweepFacts(question=0, trial=Trial("placed", 1024, 50), score=0.5)
+    detail = {"question": {"question": "How long?"}, "reply": "30 days", "seconds": 2}
+    with service.db.write() as session:
+        unit = session.exec(select(Unit)).first()
+        save_samples(session, job, unit, [sweep_sample(job.id, "sweep:0", facts, detail)])
+    assert states(send(service)) == {"delivered"}
+    [root] = langfuse.roots()
+    assert (root["input"], root["output"], json.loads(root["metadata"]["trial"])["depth"]) == (
+        "How long?",
+        "30 days",
+        50,
+    )
+    assert langfuse.scores_of(root["traceId"])["sweep_score"]["value"] == 0.5
 
 
 def test_a_failed_sample_is_an_error_with_no_score_and_its_retry_a_new_trace(
