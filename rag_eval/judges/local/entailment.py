@@ -2,11 +2,10 @@
 
 import math
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from rag_eval.errors import DataError
+from rag_eval.weights import loading_weights
 
 _LONGEST = 512
 _SUPPORT_LABELS = ("entailment", "entailed", "supported", "consistent")
@@ -22,7 +21,8 @@ def entailment(model: str, premise: str, hypothesis: str) -> float:
     """
     with _lock:
         if model not in _models:
-            _models[model] = _Model(model)
+            with loading_weights():
+                _models[model] = _Model(model)
         return _models[model](premise, hypothesis)
 
 
@@ -71,8 +71,7 @@ def _load(name: str, dtype: Any) -> tuple[Any, Any]:
     try:
         try:
             # A copy on disk is used without asking the hub, which may be down.
-            with _no_progress_bars():
-                return load(local_files_only=True)
+            return load(local_files_only=True)
         except (OSError, ValueError):
             return load()
     except Exception as error:  # The hub, its HTTP client and each model type raise their own kinds.
@@ -80,19 +79,6 @@ def _load(name: str, dtype: Any) -> tuple[Any, Any]:
         raise DataError(
             f"entailment model: cannot load '{name}' ({cause}); give a Hugging Face NLI model's name or folder"
         ) from error
-
-
-@contextmanager
-def _no_progress_bars() -> Iterator[None]:
-    from transformers.utils import logging
-
-    shown = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if shown:
-            logging.enable_progress_bar()
 
 
 def _support_label(name: str, labels: dict[int, str]) -> int:
