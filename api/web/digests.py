@@ -10,12 +10,14 @@ from leadline.jobs.shapes import JobView
 from leadline.results.shapes import Check, Coverage, RagResult, RulerChange, RulerLength
 from leadline.shapes import show_length
 from leadline.stats import Figure
+from leadline.sweep.shapes import RETAINED, SweepResult
 
 _OUTCOMES = {"fail": "failed", "unclear": "unclear", "unmeasured": "unmeasured", "pass": "passed"}
 _USUALLY_LEADING = ("faithfulness", "citation_miss_rate", "span_recall", "correctness")
 _ORDERED = ("first", "middle", "last", "short", "medium", "long")
 _T = TypeVar("_T")
 _PARTS = {"tasks": "{}", "depth": "Depth: {}", "contrast": "Two steps less one: {}"}
+_SWEEP_PARTS = {"grid": "{}%", "wording": "Wording: {}", "distractor_loss": "Loss to near misses: {}"}
 
 
 def worst_first(checks: Iterable[Check]) -> list[Check]:
@@ -75,6 +77,18 @@ def ruler_rows(lengths: Sequence[RulerLength | RulerChange]) -> list[tuple[tuple
     return list(rows.items())
 
 
+def sweep_rows(sweep: SweepResult) -> list[tuple[tuple[str, int | str], str]]:
+    """The same, for a sweep."""
+    cells = ((part, *item) for part in _SWEEP_PARTS for at in sweep.lengths for item in getattr(at, part).items())
+    rows = {(part, name): _SWEEP_PARTS[part].format(name) for part, name, f in cells if f.n or part == "grid"}
+    return [(key, label.replace("_", " ")) for key, label in rows.items()]
+
+
+def score_to_keep(sweep: SweepResult) -> dict[str, float]:
+    alone = sweep.gold_alone.value
+    return {f"{RETAINED:.0%} of gold alone": RETAINED * alone} if alone else {}
+
+
 def measured_metrics(strata: Mapping[str, Mapping[str, Mapping[str, Figure]]]) -> list[str]:
     cells = [item for values in strata.values() for figures in values.values() for item in figures.items()]
     measured = {metric for metric, figure in cells if figure.n}
@@ -85,4 +99,8 @@ def short_coverage(job: JobView) -> dict[str, Coverage]:
     """The figures that lack some of their samples."""
     every = {f"RULER at {show_length(at.length)}": at.coverage for at in job.ruler.lengths} if job.ruler else {}
     every |= {words(metric): coverage for metric, coverage in job.rag.coverage.items()} if job.rag else {}
+    swept = job.rag.sweep.lengths if job.rag and job.rag.sweep else []
+    counted = {f"Sweep at {show_length(at.length)}": (at.scored, at.planned) for at in swept}
+    counted |= {suite.title: (suite.scored, suite.planned) for suite in job.suites}
+    every |= {name: Coverage(scored=scored, planned=planned) for name, (scored, planned) in counted.items()}
     return {name: coverage for name, coverage in every.items() if coverage.scored < coverage.planned}

@@ -25,6 +25,10 @@ def behind_check(job: JobView, check: Check) -> str:
     """The samples that a check rests on, or the comparison that it was read from."""
     if check.name.endswith("_drop") and job.comparison:
         return to("jobs", job.id) + "#change"
+    if check.axis == "suite":
+        return samples(job.id, axis="suite", task=check.name)
+    if check.name == "domain_effective_length":
+        return to("jobs", job.id) + "#sweep"
     if check.axis == "rag":
         is_metric = job.rag and check.name in job.rag.metrics
         return samples(job.id, metric=check.name) if is_metric else to("jobs", job.id) + "#grounding"

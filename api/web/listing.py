@@ -1,6 +1,6 @@
 """Finds the samples behind a figure, in the order in which a reader wants them."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 from typing import Any
 
 from pydantic import Field
@@ -9,31 +9,68 @@ from sqlmodel import Session, col, select
 from api.web.wording import is_fault_rate
 from leadline.jobs.samples import SampleFilter, list_samples, view_sample
 from leadline.jobs.shapes import SampleView
+from leadline.results.depth import decile_scores, depth_tasks, zone_scores
+from leadline.results.facts import RulerFacts
 from leadline.store.tables import Job, Sample
+from leadline.sweep.shapes import Trial
 
 # These are counted among a job's problems, but the sample was scored all the same.
-_FLAGS = {"cut_off": "cut_off", "empty_reply": "empty"}
+_FLAGS = {"cut_off": "cut_off", "empty_reply": "empty", "off_format": "off_format"}
 _FACTS: Any = col(Sample.facts)
 
 
 class Wanted(SampleFilter):
     question: str | None = Field(None, pattern=r"^[^\x00]*$")
     """A question's id."""
+    group: str | None = Field(None, pattern=r"^\w[\w ]*:[^\x00]*$")
+    """Of a suite, as dimension:value."""
+    depth: int | None = Field(None, ge=0, le=100)
+    near_misses: int | None = Field(None, ge=0, le=100)
+
+    def needs_own_query(self) -> bool:
+        own = (self.question, self.group, self.depth, self.near_misses)
+        return (
+            any(value is not None for value in own) or self.problem in _FLAGS or bool(self.cause and not self.stratum)
+        )
 
 
 def find_samples(session: Session, job: Job, wanted: Wanted, limit: int, offset: int) -> tuple[list[SampleView], int]:
     """One page and how many there are in all. Those of a metric come worst first, and others in the plan's order."""
-    if not (wanted.metric or wanted.question or wanted.problem in _FLAGS):
+    if wanted.metric:
+        keys = _worst_first(session, job, wanted, wanted.metric)
+    elif wanted.axis == "ruler" and wanted.length and not wanted.task and (wanted.zone or wanted.decile is not None):
+        keys = _at_depth(session, job, wanted)
+    elif wanted.needs_own_query():
+        keys = _keys(session, job, wanted)
+    else:
         return list_samples(session, job, wanted, limit, offset)
-    keys = _worst_first(session, job, wanted, wanted.metric) if wanted.metric else _keys(session, job, wanted)
     shown = keys[offset : offset + limit]
     page = session.exec(select(Sample).where(Sample.job_id == job.id, col(Sample.key).in_(shown)))
     return sorted((view_sample(job, sample) for sample in page), key=lambda view: shown.index(view.key)), len(keys)
 
 
-def _keys(session: Session, job: Job, wanted: Wanted) -> Sequence[str]:
+def _keys(session: Session, job: Job, wanted: Wanted) -> list[str]:
     order = (col(Sample.axis), col(Sample.length), col(Sample.task), col(Sample.position))
-    return session.exec(select(Sample.key).where(*_filters(job, wanted)).order_by(*order)).all()
+    return list(session.exec(select(Sample.key).where(*_filters(job, wanted)).order_by(*order)))
+
+
+def _at_depth(session: Session, job: Job, wanted: Wanted) -> list[str]:
+    """Only from the tasks that a length's depth figures pool, so that the list is as long as the figure's count."""
+    at_length = Wanted(axis="ruler", length=wanted.length)
+    rows = session.exec(select(Sample.key, Sample.facts).where(*_filters(job, at_length)))
+    facts = {key: RulerFacts.model_validate(stored) for key, stored in rows}
+    cells: dict[str, list[RulerFacts]] = defaultdict(list)
+    for fact in facts.values():
+        cells[fact.task].append(fact)
+    pooled = depth_tasks(cells)
+    return [
+        key
+        for key in _keys(session, job, wanted)
+        if key in facts
+        and facts[key].task in pooled
+        and wanted.zone in (None, *zone_scores(facts[key]))
+        and wanted.decile in (None, *decile_scores(facts[key]))
+    ]
 
 
 def _worst_first(session: Session, job: Job, wanted: Wanted, metric: str) -> list[str]:
@@ -53,9 +90,13 @@ def _filters(job: Job, wanted: Wanted) -> list[Any]:
     columns = wanted.model_dump(include={"axis", "task", "length", "passed", "problem"}, exclude_none=True)
     flags = [_FACTS[_FLAGS[columns.pop("problem")]].as_boolean()] if wanted.problem in _FLAGS else []
     facts = {"cause": wanted.cause, "question_id": wanted.question}
+    trial = {Trial._fields.index("depth"): wanted.depth, Trial._fields.index("distractors"): wanted.near_misses}
+    dimension, _, group = (wanted.group or "").partition(":")
     return [
         Sample.job_id == job.id,
         *(getattr(Sample, name) == value for name, value in columns.items()),
         *(_FACTS[name].as_string() == value for name, value in facts.items() if value),
+        *(_FACTS["trial"][place].as_integer() == value for place, value in trial.items() if value is not None),
+        *([_FACTS["groups"][dimension].as_string() == group] if dimension else []),
         *flags,
     ]

@@ -27,6 +27,7 @@ _templates = Environment(
 )
 _templates.filters |= {
     "tokens": show_length,
+    "length_or_none": wording.length_or_none,
     "count": "{:,}".format,
     "words": wording.words,
     "number": wording.number,

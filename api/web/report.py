@@ -14,7 +14,7 @@ from leadline.reports.markdown import to_markdown
 from leadline.service import Service
 from leadline.store.tables import Sample
 
-_MOST_SHOWN = {"rag": 30, "ruler": 20}
+_MOST_SHOWN = {"rag": 30, "ruler": 20, "sweep": 10, "suite": 10}
 
 
 def make_report(service: Service, job_id: str, form: str) -> bytes:

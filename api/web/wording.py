@@ -8,17 +8,21 @@ from typing import Literal
 from markupsafe import Markup, escape
 
 from leadline.gate.checks import show_number
+from leadline.jobs.shapes import SampleView
+from leadline.results.shapes import Check
+from leadline.shapes import show_length
 from leadline.stats import Figure
+from leadline.sweep.shapes import Trial
 
-Unit = Literal["ruler", "rag", "percent"]
+Unit = Literal["ruler", "rag", "suite", "percent"]
 """Points from 0 to 100, a score from 0 to 1, or a share shown in percent."""
 
-AXES = {"ruler": "Use of the context", "rag": "Grounding"}
-SIDES = {"above": ">", "at_least": "≥", "at_most": "≤"}
+AXES = {"ruler": "Use of the context", "rag": "Grounding", "suite": "Reading real documents"}
+_SIDES = {"above": ">", "at_least": "≥", "at_most": "≤"}
 ZONES = {"first": "First 10%", "middle": "Middle 80%", "last": "Last 10%"}
 DECILES = {decile: f"{10 * decile}–{10 * decile + 10}%" for decile in range(10)}
 PER_QUERY = {"latency_ms_p50": "Latency p50, ms", "latency_ms_p95": "Latency p95, ms"}
-STAGES = {"ruler": "RULER samples", "answer": "Answers", "score": "Scoring"}
+STAGES = {"ruler": "RULER samples", "answer": "Answers", "score": "Scoring", "suite": "Suites"}
 CAUSES = {
     "not_retrieved": "The gold passage never reached the model.",
     "retrieved_unused": "The passage was there, and the answer is still wrong.",
@@ -34,7 +38,16 @@ CITATIONS = {
     "dangling": ("fail", "Points at nothing retrieved"),
     "uncheckable": ("none", "Cannot be checked"),
 }
-_SPELLINGS = {"ruler": "RULER", "mrr": "MRR", "ndcg": "nDCG", "f1": "F1", "ok": "OK", "rag": "RAG"}
+_SPELLINGS = {
+    "ruler": "RULER",
+    "mrr": "MRR",
+    "ndcg": "nDCG",
+    "f1": "F1",
+    "ok": "OK",
+    "rag": "RAG",
+    "longbench": "LongBench",
+    "helmet": "HELMET",
+}
 
 
 def words(name: str) -> str:
@@ -55,6 +68,42 @@ def number(value: float | None, unit: Unit, beside: float | None = None, *, sign
         return f"{value:.2%}"
     text = show_number(value, unit, beside).replace("-", "−")
     return "+" + text if signed and value > 0 else text
+
+
+def length_or_none(tokens: float | None) -> str:
+    return show_length(int(tokens)) if tokens else "none"
+
+
+def check_numbers(check: Check) -> tuple[str, str]:
+    """Its value, and what it needs."""
+    if check.name == "domain_effective_length":
+        value, threshold = "–" if check.value is None else length_or_none(check.value), length_or_none(check.threshold)
+    else:
+        value, threshold = number(check.value, check.axis, check.threshold), f"{check.threshold:g}"
+    return value, f"{_SIDES[check.side]} {threshold}"
+
+
+def question_of(sample: SampleView) -> str:
+    """A RULER sample is named by its place, as its question is not stored."""
+    if sample.axis == "ruler":
+        return f"{sample.task} at {show_length(sample.length or 0)}, sample {sample.facts['index']}"
+    asked = sample.detail.get("question", sample.facts)
+    return asked["question"] if isinstance(asked.get("question"), str) else sample.key
+
+
+def expected_of(sample: SampleView) -> list[str]:
+    gold = sample.detail.get("question", {}).get("answer")
+    return [gold] if gold else [plain(reference) for reference in sample.detail.get("references", ())]
+
+
+def trial_of(sample: SampleView) -> str | None:
+    """How a sweep asked its question."""
+    if sample.axis != "sweep":
+        return None
+    trial = Trial(*sample.facts["trial"])
+    if trial.length is None:
+        return words(trial.kind)
+    return f"{show_length(trial.length)}, {trial.depth}% deep, near misses: {trial.distractors}"
 
 
 def unit_of(metric: str) -> Unit:

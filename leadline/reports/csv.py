@@ -45,8 +45,8 @@ def _row(sample: Sample) -> dict[str, _Cell]:
     row |= {
         "passed": None if sample.passed is None else int(sample.passed),
         "cause": facts.get("cause"),
-        "id": facts.get("question_id"),
-        "question": facts.get("question"),
+        "id": question.get("id") or facts.get("question_id"),
+        "question": question.get("question") or facts.get("question"),
         "expected": question.get("answer") or "\n".join(detail.get("references", ())),
         "reply": detail["answer"]["answer"] if "answer" in detail else detail.get("reply"),
         "latency_ms": round(detail["seconds"] * 1000) if "seconds" in detail else facts.get("latency_ms"),

@@ -40,6 +40,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Chart:
+    steps: int
     dots: list[Dot]
     paths: list[str]
     bands: list[str]
@@ -64,6 +65,7 @@ def line_chart(
     runs = [list(filter(None, run)) for measured, run in groupby(dots, bool) if measured]
     every = math.ceil(len(steps) / ticks) or 1
     return Chart(
+        steps=len(steps),
         dots=[dot for run in runs for dot in run],
         paths=[" ".join(f"{dot.x},{dot.y}" for dot in run) for run in runs],
         bands=[_band(run) for run in runs],

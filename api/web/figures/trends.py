@@ -8,7 +8,7 @@ from api.web.wording import number, unit_of
 from leadline.monitors.shapes import AlertView, Line, Point
 from leadline.stats import Figure
 
-_TICKS = 4
+_TICKS = 3
 
 
 def trend_chart(metric: str, points: Sequence[Point], lines: Mapping[str, Line], alerts: Iterable[AlertView]) -> Chart:
@@ -20,12 +20,12 @@ def trend_chart(metric: str, points: Sequence[Point], lines: Mapping[str, Line],
         Step(point.end.astimezone(UTC).strftime(form), point.rates.get(metric, Figure()), mark=marks.get(index))
         for index, point in enumerate(points)
     ]
-    thresholds = {
-        f"{'threshold from baseline' if line.baseline else 'threshold'} {number(line.threshold, unit_of(metric))}": line.threshold
-        for line in lines.values()
-        if line.threshold is not None
-    }
+    thresholds = {_caption(metric, line): line.threshold for line in lines.values() if line.threshold is not None}
     return line_chart(steps, thresholds, ticks=_TICKS)
+
+
+def _caption(metric: str, line: Line) -> str:
+    return f"threshold {number(line.threshold, unit_of(metric))}" + (", from its baseline" if line.baseline else "")
 
 
 def _alert_steps(points: Sequence[Point], alerts: Iterable[AlertView]) -> dict[int, str]:
