@@ -27,7 +27,7 @@ def summarise_suite(plan: SuitePlan, samples: Iterable[SuiteFacts]) -> SuiteResu
         scored=score.n,
         planned=len(facts),
         breakdowns={
-            dimension: {value: _figure(values[value]) for value in sorted(values, key=_shortlex_numbers)}
+            dimension: {value: _figure(values[value]) for value in sorted(values, key=_natural_order)}
             for dimension, values in groups.items()
         },
         labels=plan.labels,
@@ -44,13 +44,13 @@ def suite_faults(samples: Iterable[SuiteFacts]) -> Iterator[Failure]:
 def _figure(facts: Sequence[SuiteFacts]) -> Figure:
     return stats.stratified(
         [
-            stats.clustered((f.question, f.score) for f in facts if f.part == part and f.score is not None)
+            stats.clustered((f.question_id, f.score) for f in facts if f.part == part and f.score is not None)
             for part in sorted({fact.part for fact in facts})
         ]
     )
 
 
-def _shortlex_numbers(value: str) -> tuple[int, str]:
+def _natural_order(value: str) -> tuple[int, str]:
     """So that 8k comes before 16k, and T2 before T10."""
     digits = "".join(filter(str.isdecimal, value.partition(" ")[0]))
     return len(digits), value

@@ -2,17 +2,23 @@
 
 from typing import Any
 
+from leadline.store import blobs
+from leadline.store.database import Database
 from leadline.store.tables import Sample, Unit
 from leadline.suites.shapes import SuiteFacts
 from rag_eval.judges.base import Failure
+from ruler.documents.cases import Case
 
 
 def sample_key(facts: SuiteFacts) -> str:
     return f"suite:{facts.suite}:{facts.index}"
 
 
-def planned_facts(unit: Unit) -> list[SuiteFacts]:
-    return [SuiteFacts.model_validate(facts) for facts in unit.payload["facts"]]
+def planned_cases(db: Database, payload: dict[str, Any]) -> list[tuple[SuiteFacts, Case]]:
+    """What one unit is to ask."""
+    cases = db.look(lambda session: blobs.get_json(session, payload["cases_id"]))
+    pairs = zip(payload["facts"], cases, strict=True)
+    return [(SuiteFacts.model_validate(facts), Case.model_validate(case)) for facts, case in pairs]
 
 
 def suite_sample(job_id: str, facts: SuiteFacts, detail: dict[str, Any] | None = None) -> Sample:
@@ -31,4 +37,4 @@ def suite_sample(job_id: str, facts: SuiteFacts, detail: dict[str, Any] | None =
 
 
 def lost_suite_samples(unit: Unit, problem: Failure) -> list[Sample]:
-    return [suite_sample(unit.job_id, facts.model_copy(update={"problem": problem})) for facts in planned_facts(unit)]
+    return [suite_sample(unit.job_id, SuiteFacts(**facts, problem=problem)) for facts in unit.payload["facts"]]

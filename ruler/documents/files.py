@@ -1,0 +1,140 @@
+"""Finds, downloads and reads the makers' files."""
+
+import codecs
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, BinaryIO, TypeVar
+
+import httpx
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from ruler.errors import RulerError
+
+OWN_WORDING = "The prompt is in Leadline's own words, since the makers' {} was not at hand."
+_GITHUB = "https://raw.githubusercontent.com"
+_LARGEST_SOURCE = 2**20
+
+
+def _storable(value: object) -> object:
+    """Neither a tokenizer nor a database takes half a surrogate pair or a NUL."""
+    return value.encode(errors="replace").decode().replace("\0", "\ufffd") if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_storable)]
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+RowT = TypeVar("RowT", bound=Row)
+
+
+def from_hub(dataset: str, file: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(dataset, file, repo_type="dataset", revision=revision))
+    except Exception as error:  # the hub's client has many ways to fail, and the mend is the same
+        raise RulerError(
+            f"{file} of the data set {dataset} could not be downloaded ({type(error).__name__}); "
+            "download it elsewhere, and name it in `data`"
+        ) from error
+
+
+def files_in(data: Path, pattern: str) -> list[Path]:
+    found = data.rglob(pattern) if data.is_dir() else ()
+    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))
+
+
+def makers_source(data: Path | None, repository: str, path: str) -> str | None:
+    """A file of the makers' code: from the data folder, or with no local data, from GitHub. None if it is not there."""
+    if data is not None:
+        found = files_in(data, Path(path).name)
+        if not found:
+            return None
+        with open_file(found[0]) as file:
+            return file.read(_LARGEST_SOURCE).decode(errors="replace").replace("\r\n", "\n")
+    try:
+        return httpx.get(f"{_GITHUB}/{repository}/{path}", follow_redirects=True, timeout=20).raise_for_status().text
+    except httpx.HTTPError:
+        return None
+
+
+def data_file(data: Path, name: str) -> Path:
+    """The file itself; or in a folder, the one with the makers' name for it, or else the only JSON file."""
+    if not data.is_dir():
+        return data
+    found = files_in(data, name) or files_in(data, "*.json") + files_in(data, "*.jsonl")
+    if len(found) != 1:
+        raise RulerError(f"{data} should hold one {name}, or one JSON file, but has {len(found)}; name the file")
+    return found[0]
+
+
+def open_file(path: Path) -> BinaryIO:
+    """Past its byte order mark, if it has one."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise RulerError(f"{path} cannot be read ({error.strerror})") from None
+    if file.read(3) != codecs.BOM_UTF8:
+        file.seek(0)
+    return file
+
+
+def read_rows(path: Path, shape: type[RowT]) -> list[RowT]:
+    """A JSON array, or JSON Lines."""
+    with open_file(path) as file:
+        start = file.tell()
+        if not file.read(4096).lstrip().startswith(b"["):
+            rows = [row for _, row in scan_lines(path, shape)]
+        else:
+            file.seek(start)
+            items = _parse(file.read(), str(path))
+            assert isinstance(items, list)
+            rows = [_validate(item, shape, f"{path}, row {number}") for number, item in enumerate(items, 1)]
+    if not rows:
+        raise RulerError(f"{path} holds no rows")
+    return rows
+
+
+def scan_lines(path: Path, shape: type[RowT]) -> Iterator[tuple[int, RowT]]:
+    """Each row of JSON Lines with its offset, so that a file of gigabytes need not be held."""
+    with open_file(path) as file:
+        offset = file.tell()
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                place = f"{path}, line {number}"
+                yield offset, _validate(_parse(line, place), shape, place)
+            offset += len(line)
+
+
+def row_at(path: Path, offset: int, shape: type[RowT]) -> RowT:
+    with open_file(path) as file:
+        file.seek(offset)
+        place = f"{path}, the line at byte {offset:,}"
+        return _validate(_parse(file.readline(), place), shape, place)
+
+
+def refuse_repeats(path: Path, ids: Iterable[str]) -> None:
+    name, count = Counter(ids).most_common(1)[0]
+    if count > 1:
+        raise RulerError(f"{path}: {count} rows have the id {name[:80]!r}; give each its own")
+
+
+def _parse(data: bytes, place: str) -> object:
+    try:
+        return json.loads(data.decode())
+    except (ValueError, RecursionError) as error:
+        raise RulerError(f"{place}: not JSON in UTF-8 ({error}); use the file as its makers publish it") from None
+
+
+def _validate(item: object, shape: type[RowT], place: str) -> RowT:
+    try:
+        return shape.model_validate(item)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        field = ".".join(map(str, fault["loc"])) or "the row"
+        raise RulerError(f"{place}: {field}: {fault['msg']}; is this the right benchmark's file?") from None
