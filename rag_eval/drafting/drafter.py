@@ -1,0 +1,149 @@
+"""Has a model write questions, and keeps those that pass every check."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+from rag_eval.drafting import prompts
+from rag_eval.drafting.passages import PASSAGE_SIZE, overlaps, sentences_of, spread_passages
+from rag_eval.drafting.prompts import Call
+from rag_eval.drafting.screening import MALFORMED, why_drop
+from rag_eval.records import Corpus, Question, QuestionType, Span
+from rag_eval.retrieval import PipelineSettings, Retriever
+from rag_eval.scoring.correctness import holds_gold
+from rag_eval.sweep import closed_book, score_reply
+
+_MIX: tuple[QuestionType, ...] = (
+    *("extractive", "abstractive", "multi_hop", "aggregation", "unanswerable"),
+    *("extractive", "abstractive", "multi_hop", "extractive", "unanswerable"),
+)
+_TRIES_A_QUESTION = 6
+_RIGHT = 0.5
+_RETRIEVED = 5
+_CANDIDATES = 50
+_MOST_REMINDERS = 8
+
+
+@dataclass(frozen=True)
+class Drafted:
+    question: Question
+    near_miss: Span | None
+    """The passage most like the question that lacks its answer."""
+
+
+class _DroppedError(Exception):
+    """Its message is the reason."""
+
+
+def quotas(count: int) -> Counter[QuestionType]:
+    return Counter(islice(cycle(_MIX), count))
+
+
+class Drafter:
+    """`ask` returns the model's reply, or None where this one request failed. What it raises ends the drafting."""
+
+    def __init__(
+        self, corpus: Corpus, ask: Callable[[Call], str | None], seed: int = 42, *, keywords_only: bool = False
+    ) -> None:
+        self.kept: list[Question] = []
+        self.dropped: Counter[str] = Counter()
+        self._corpus, self._ask, self._seed = corpus, ask, seed
+        self._passages = spread_passages(corpus, seed)
+        self._asked: dict[tuple[str, int], list[str]] = {}
+        retriever = "bm25" if keywords_only else "hybrid"
+        settings = PipelineSettings.model_validate({"chunk_size": PASSAGE_SIZE, "overlap": 0, "retriever": retriever})
+        self._retriever = Retriever(corpus, settings)
+
+    def draft(self, count: int) -> Iterator[Drafted | None]:
+        """One item for each try: None if it was dropped. A type that runs out of tries is left short."""
+        wanted, tries = quotas(count), Counter[QuestionType]()
+        left = wanted.copy()
+        while kinds := [kind for kind in wanted if left[kind] and tries[kind] < _TRIES_A_QUESTION * wanted[kind]]:
+            for kind in kinds:
+                # Each type walks the passages from a start of its own, so that each meets every position.
+                start = _MIX.index(kind) * len(self._passages) // len(set(_MIX))
+                passage = self._passages[(start + tries[kind]) % len(self._passages)]
+                tries[kind] += 1
+                try:
+                    drafted = self._try(kind, passage, (self._seed + tries.total()) % 2**31)
+                except _DroppedError as reason:
+                    self.dropped[str(reason)] += 1
+                    yield None
+                else:
+                    left[kind] -= 1
+                    self.kept.append(drafted.question)
+                    yield drafted
+
+    def _try(self, kind: QuestionType, passage: Span, seed: int) -> Drafted:
+        passages = [passage, self._partner(passage)] if kind == "multi_hop" else [passage]
+        question = self._write(kind, passages, seed)
+        if reason := why_drop(question, passages, self._corpus, self.kept):
+            raise _DroppedError(reason)
+        ranked = self._retrieve(question.question)
+        if kind == "unanswerable":
+            self._check_unanswerable(question, [passage, *(p for p in ranked[:_RETRIEVED] if p != passage)])
+        else:
+            self._check_answerable(question, passages)
+        return Drafted(question, next((found for found in ranked if _is_miss(found, question)), None))
+
+    def _write(self, kind: QuestionType, passages: Sequence[Span], seed: int) -> Question:
+        shown = list(map(sentences_of, passages))
+        if not all(shown):
+            raise _DroppedError("its passage has no sentence")
+        asked = self._asked.setdefault((passages[0].document, passages[0].start), [])
+        written = prompts.read_written(self._reply(prompts.writing(kind, shown, asked[-_MOST_REMINDERS:], seed)))
+        if written is None:
+            raise _DroppedError(MALFORMED)
+        asked.append(written.question[:200])
+        question = Question(
+            id=f"q{len(self.kept) + 1:03}", question=written.question, type=kind, tags=["model-written"]
+        )
+        if kind != "unanswerable":
+            numbered = dict(enumerate((sentence for sentences in shown for sentence in sentences), 1))
+            if not numbered.keys() >= set(written.sentences):
+                raise _DroppedError(MALFORMED)
+            question.answer, question.spans = written.answer, [numbered[n] for n in sorted(set(written.sentences))]
+        return question
+
+    def _check_answerable(self, question: Question, passages: Sequence[Span]) -> None:
+        if self._is_right(question, Call(closed_book(question).messages[0]["content"], 200)):
+            raise _DroppedError("answerable with no context")
+        if not self._is_right(question, prompts.reading(question.question, question.spans)):
+            raise _DroppedError("its evidence does not give its answer")
+        for passage in passages if question.type == "multi_hop" else ():
+            half = [span for span in question.spans if overlaps(span, passage)]
+            # Half the evidence may well earn half of an answer in two parts, so only the whole of it counts.
+            if score_reply(question, self._reply(prompts.reading(question.question, half))) == 1:
+                raise _DroppedError("one passage answers it, where two should be needed")
+
+    def _check_unanswerable(self, question: Question, passages: Sequence[Span]) -> None:
+        shown = [sentences for passage in passages if (sentences := sentences_of(passage))]
+        picked = prompts.read_picked(self._reply(prompts.picking(question.question, shown)))
+        if picked != []:
+            raise _DroppedError(MALFORMED if picked is None else "meant to be unanswerable, but the corpus answers it")
+
+    def _partner(self, passage: Span) -> Span:
+        """The most similar other passage, from another document if one is near."""
+        others = [other for other in self._retrieve(passage.text) if other.text != passage.text][:_RETRIEVED]
+        if not others:
+            raise _DroppedError("the corpus has no second passage")
+        return next((other for other in others if other.document != passage.document), others[0])
+
+    def _retrieve(self, text: str) -> list[Span]:
+        found = ((c.document or "", c.start or 0, c.text or "") for c in self._retriever.retrieve(text, _CANDIDATES))
+        return [Span(document=name, start=start, end=start + len(chunk), text=chunk) for name, start, chunk in found]
+
+    def _is_right(self, question: Question, call: Call) -> bool:
+        return score_reply(question, self._reply(call)) >= _RIGHT
+
+    def _reply(self, call: Call) -> str:
+        reply = self._ask(call)
+        if reply is None:
+            raise _DroppedError("a request failed")
+        return reply
+
+
+def _is_miss(passage: Span, question: Question) -> bool:
+    gives_it_away = question.answer and holds_gold(passage.text, [question.answer])
+    return not gives_it_away and not any(overlaps(passage, span) for span in question.spans)
