@@ -64,7 +64,7 @@ class RulerSpec(Shape):
     tasks: list[TaskChoice] | None = Field(None, min_length=1, max_length=100)
     lengths: list[Length] | None = Field(None, min_length=1, max_length=32)
     samples: int = Field(20, ge=1, le=10_000)
-    mode: Literal["canonical"] = "canonical"
+    mode: Literal["canonical", "fast"] = "canonical"
     preset: Literal["ruler-128k"] | None = None
     prefix: PrefixMode | None = None
     seed: int = Field(42, ge=0, lt=2**31)
@@ -77,6 +77,8 @@ class RulerSpec(Shape):
     def _one_choice_of_tasks(self) -> Self:
         if self.suite and self.tasks:
             raise ValueError("give `suite` or `tasks`, not both")
+        if self.preset and self.mode == "fast":
+            raise ValueError("a `preset` is a published protocol, and `mode: fast` departs from it; keep one of them")
         return self
 
 
@@ -119,6 +121,19 @@ class RagSpec(Shape):
         return self
 
 
+class Budget(Shape):
+    """The most that a job may spend, over all its endpoints."""
+
+    tokens: int | None = Field(None, ge=1, strict=True)
+    cost: float | None = Field(None, gt=0, strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _sets_a_limit(self) -> Self:
+        if not self.tokens and not self.cost:
+            raise ValueError("give `tokens`, `cost` or both")
+        return self
+
+
 class JobSpec(Shape):
     name: Name = "job"
     model: ModelChoice | None = None
@@ -130,6 +145,8 @@ class JobSpec(Shape):
     gate: Gate = Gate()
     baseline: str | None = Field(None, pattern=r"^[^\x00]+$")
     force_baseline: bool = False
+    budget: Budget | None = None
+    reuse: bool = False
     webhooks: list[WebhookSpec] = Field([])
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ruler.options import Options
     from ruler.origins import check_data, provenance
-    from ruler.samples import Sample, group_size, make_group, make_sample, shared_prefix_tokens
+    from ruler.samples import Sample, computed_share, group_size, make_group, make_sample
     from ruler.scoring import Score, score, zone
     from ruler.tasks import SUITES, TASKS, Task, resolve_task
 
@@ -18,13 +18,13 @@ __all__ = [
     "Score",
     "Task",
     "check_data",
+    "computed_share",
     "group_size",
     "make_group",
     "make_sample",
     "provenance",
     "resolve_task",
     "score",
-    "shared_prefix_tokens",
     "zone",
 ]
 

@@ -40,4 +40,8 @@ def _estimate(job: JobView) -> str:
     requests, prompt = job.estimate.get("requests"), job.estimate.get("prompt_tokens")
     if not requests:
         return ""
-    return f" It makes {requests:,} requests" + (f", with about {prompt:,} prompt tokens." if prompt else ".")
+    first = job.estimate.get("at_least")
+    count = f"{first['requests']:,} to {requests:,}" if first else f"{requests:,}"
+    return f" It makes {count} requests" + (
+        f", with {'at most' if first else 'about'} {prompt:,} prompt tokens." if prompt else "."
+    )

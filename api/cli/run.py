@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _JobFile = Annotated[Path, typer.Argument(help="The job, as a YAML or JSON file.")]
 _Baseline = Annotated[str | None, typer.Option(help="A job's id, a pinned name or a result file to compare with.")]
 _Force = Annotated[bool, typer.Option("--force-baseline", help="Accept a baseline that another judge scored.")]
+_Reuse = Annotated[bool, typer.Option("--reuse", help="Reuse stored replies of the same declared model revision.")]
 
 
 def run(
@@ -25,15 +26,26 @@ def run(
     junit: JUnit = None,
     markdown: Markdown = None,
     report: Report = None,
+    reuse: _Reuse = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the job, print what it would cost, and stop.")
+    ] = False,
 ) -> None:
     """Run a job and print its verdict."""
     output = Output(as_json, exit_zero, junit, markdown, report)
-    spec = _load(job, baseline, force_baseline)
+    spec = _load(job, baseline, force_baseline, reuse)
 
     from api.cli.foreground import open_here, see_through
-    from leadline.jobs.create import create_job
+    from leadline.jobs.create import create_job, draft_job
+    from leadline.spending.forecast import describe
 
     service = open_here(job)
+    if dry_run:
+        plan = draft_job(service, spec, trusted=True).plan
+        typer.echo(
+            plan.model_dump_json(include={"estimate", "warnings"}, indent=2) if as_json else "\n".join(describe(plan))
+        )
+        return
     made = create_job(service, spec, trusted=True, foreground=not service.settings.broker_url)
     output.conclude(see_through(service, made.id), stored_reports(service) if report else None)
 
@@ -50,6 +62,7 @@ def submit(
     junit: JUnit = None,
     markdown: Markdown = None,
     report: Report = None,
+    reuse: _Reuse = False,
 ) -> None:
     """Upload a job's files and post it to a running service, with the key in LEADLINE_API_KEY."""
     from api.cli.progress import watch
@@ -60,7 +73,7 @@ def submit(
     if (junit or markdown or report) and not wait:
         raise InputError("--junit, --markdown and --report need the result; add --wait")
     output, settings = Output(as_json, exit_zero, junit, markdown, report), load_settings()
-    spec = _load(job, baseline, force_baseline)
+    spec = _load(job, baseline, force_baseline, reuse)
     if not settings.api_key:
         raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")
     url, key = url or settings.url, settings.api_key.get_secret_value().strip()
@@ -108,7 +121,7 @@ def retry(
     output.conclude(restart(job_id, retry_job), stored_reports(open_service()) if report else None)
 
 
-def _load(path: Path, baseline: str | None, force_baseline: bool) -> "JobSpec":
+def _load(path: Path, baseline: str | None, force_baseline: bool, reuse: bool) -> "JobSpec":
     from leadline.errors import InputError
     from leadline.spec import load_job
 
@@ -120,4 +133,6 @@ def _load(path: Path, baseline: str | None, force_baseline: bool) -> "JobSpec":
         spec.baseline = baseline
     if force_baseline:
         spec.force_baseline = True
+    if reuse:
+        spec.reuse = True
     return spec

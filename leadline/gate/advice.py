@@ -35,7 +35,9 @@ def advise(result: Result) -> list[str]:
     if result.rag and result.rag.causes and any(check.axis == "rag" for check in wanting):
         cause, count = next(iter(result.rag.causes.items()))
         advice.append(f"In {count} of the {sum(result.rag.causes.values())} failed answers {_BY_CAUSE[cause]}.")
-    if result.problems and any(check.outcome == "unmeasured" for check in result.checks):
+    if any(check.name == "budget" for check in result.checks):
+        advice.append("Raise the budget and run again. If the model has a `revision`, --reuse keeps what was paid for.")
+    elif result.problems and any(check.outcome == "unmeasured" for check in result.checks):
         advice.append("Mend the problems listed, then score what was missed with `leadline retry ID`.")
     return list(dict.fromkeys(advice))
 

@@ -20,13 +20,13 @@ _WEIGHT = {"fail": 3, "unclear": 2, "unmeasured": 1, "pass": 0}
 
 
 def apply_gate(
-    result: Result, gate: Gate, production: int | None, zones: dict[str, Figure], suites: Iterable[Line] = ()
+    result: Result, gate: Gate, production: int | None, zones: dict[str, Figure], others: Iterable[Line] = ()
 ) -> None:
     """Fill in the checks, the verdict and the words that go with them."""
     lines = [
         *(ruler_lines(gate, result.ruler, production, zones) if result.ruler and production else ()),
         *(rag_lines(gate, result.rag) if result.rag else ()),
-        *suites,
+        *others,
         *(baseline_lines(gate, result.comparison, production) if result.comparison else ()),
     ]
     result.checks = [check(line, gate.strict) for line in lines]
@@ -64,6 +64,8 @@ def _weaker_axis(checks: Sequence[Check]) -> Axis | None:
 
 
 def _summary(result: Result) -> Iterator[str]:
+    if any(check.name == "budget" for check in result.checks):
+        yield "A partial result: the budget ran out."
     phrases = {"fail": "Failed", "unclear": "Unclear", "unmeasured": "Unmeasured"}
     for outcome, phrase in phrases.items():
         if names := [check.name for check in result.checks if check.outcome == outcome]:

@@ -16,6 +16,7 @@ from leadline.planning.uploads import as_files
 from leadline.service import Service
 from leadline.shapes import parse
 from leadline.spec import JobSpec, with_endpoints
+from leadline.spending.forecast import plan_spending
 from leadline.store import blobs
 from leadline.store.database import lock
 from leadline.store.tables import OPEN, Job, Unit
@@ -77,6 +78,7 @@ def draft_job(service: Service, spec: JobSpec, *, trusted: bool) -> Draft:
         plan_suites(draft, laid_out.suites)
     if spec.baseline:
         plan_baseline(draft, spec.baseline)
+    plan_spending(draft)
     return draft
 
 

@@ -4,14 +4,18 @@ import logging
 from collections.abc import Sequence
 
 from sqlalchemy.exc import DBAPIError
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, func, select, update
 
+from leadline.fast.jobs import follow, work_for
+from leadline.jobs.create import add_units
 from leadline.planning.shapes import Plan
 from leadline.results.compare import compare
 from leadline.results.facts import RagFacts, RulerFacts
 from leadline.results.scores import Scores, brief_rag, brief_ruler
 from leadline.results.shapes import Result
 from leadline.results.summary import summarise
+from leadline.spending.budget import has_ended
+from leadline.stats import Z95
 from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.tables import OPEN, Job, Sample, Unit
@@ -29,6 +33,9 @@ def end_unit(session: Session, job: Job, unit_id: int) -> None:
     session.exec(
         update(Unit).where(col(Unit.after_id) == unit_id, col(Unit.state) == "blocked").values(state="waiting")
     )
+    # The next round starts at once, while the other axis may still be scoring.
+    if _is_fast(job) and session.exec(select(Unit.kind).where(Unit.id == unit_id)).one() == "ruler":
+        _add_round(session, job)
     finish_if_done(session, job)
 
 
@@ -36,9 +43,33 @@ def finish_if_done(session: Session, job: Job) -> None:
     unfinished = select(Unit.id).where(Unit.job_id == job.id, col(Unit.state).in_(UNFINISHED)).limit(1)
     if job.status not in OPEN or session.exec(unfinished).first():
         return
+    if _is_fast(job) and _add_round(session, job):
+        return
     job.finished_at = now()
     _record_result(session, job)
     announce_job_end(session, job)
+
+
+def _is_fast(job: Job) -> bool:
+    return bool((job.plan.get("ruler") or {}).get("schedule"))
+
+
+def _add_round(session: Session, job: Job) -> bool:
+    ours = select(Unit.samples).where(Unit.job_id == job.id, Unit.kind == "ruler")
+    if job.status not in OPEN or session.exec(ours.where(col(Unit.state).in_(UNFINISHED)).limit(1)).first():
+        return False
+    try:
+        plan = Plan.model_validate(job.plan)
+        assert plan.ruler and plan.ruler.schedule
+        wanted = follow(plan, _ruler_facts(session, job), _baseline(session, plan)).wanted
+    except DBAPIError:
+        raise
+    except Exception:  # summing up meets the same fault, and reports it
+        return False
+    planned = {key for keys in session.exec(ours) for key in keys}
+    work = [w for w in work_for(wanted, plan.ruler.schedule, plan.bindings["model"]) if w.samples[0] not in planned]
+    add_units(session, job.id, work)
+    return bool(work)
 
 
 def _record_result(session: Session, job: Job) -> None:
@@ -64,7 +95,8 @@ def facts_of(session: Session, job_id: str, axis: str) -> Sequence[object]:
 
 def _conclude(session: Session, job: Job) -> tuple[Result, Scores]:
     plan = Plan.model_validate(job.plan)
-    ruler = [RulerFacts.model_validate(facts) for facts in facts_of(session, job.id, "ruler")]
+    earlier = _baseline(session, plan)
+    ruler, unused = _on_course(plan, _ruler_facts(session, job), earlier)
     rag = [RagFacts.model_validate(facts) for facts in facts_of(session, job.id, "rag")]
     scores = Scores(
         ruler_method=plan.ruler.method if plan.ruler else None,
@@ -73,11 +105,46 @@ def _conclude(session: Session, job: Job) -> tuple[Result, Scores]:
         rag=brief_rag(rag),
     )
     comparison = None
-    if plan.baseline:
-        earlier = Scores.model_validate(blobs.get_json(session, plan.baseline.scores_id))
-        comparison = compare(earlier, scores, plan.baseline.label)
+    if plan.baseline and earlier:
+        schedule = plan.ruler.schedule if plan.ruler and plan.gate.strict else None
+        z = schedule.z_at(plan.context_length, ruler) if schedule else Z95
+        comparison = compare(earlier, scores, plan.baseline.label, z)
     sweep = [SweepFacts.model_validate(facts) for facts in facts_of(session, job.id, "sweep")]
     suites = [SuiteFacts.model_validate(facts) for facts in facts_of(session, job.id, "suite")]
-    result = summarise(plan, ruler, rag, comparison, sweep, suites)
+    over_budget = has_ended(session, job.id)
+    result = summarise(plan, ruler, rag, comparison, sweep, suites, unused=unused, over_budget=over_budget)
+    if plan.reuse:
+        _note_reuse(session, job, result)
     result.usage.seconds = round((now() - (job.started_at or job.created_at)).total_seconds(), 1)
     return result, scores
+
+
+def _ruler_facts(session: Session, job: Job) -> list[RulerFacts]:
+    return [RulerFacts.model_validate(facts) for facts in facts_of(session, job.id, "ruler")]
+
+
+def _baseline(session: Session, plan: Plan) -> Scores | None:
+    return Scores.model_validate(blobs.get_json(session, plan.baseline.scores_id)) if plan.baseline else None
+
+
+def _on_course(
+    plan: Plan, stored: list[RulerFacts], baseline: Scores | None
+) -> tuple[list[RulerFacts], list[RulerFacts]]:
+    """The samples that figures are made from, and the rest."""
+    if not plan.ruler or not plan.ruler.schedule:
+        return stored, []
+    kept, wanted = follow(plan, stored, baseline)
+    if wanted:
+        raise LookupError(f"{len(wanted)} haystacks of a round have no samples")
+    keys = {(fact.task, fact.length, fact.index) for fact in kept}
+    return kept, [fact for fact in stored if (fact.task, fact.length, fact.index) not in keys]
+
+
+def _note_reuse(session: Session, job: Job, result: Result) -> None:
+    reused = select(func.count()).where(Sample.job_id == job.id, col(Sample.detail)["reused"].as_boolean())
+    if count := session.exec(reused).one():
+        result.usage.reused_replies = count
+        result.warnings.append(
+            f"{count:,} replies were reused from earlier jobs on the same declared revision, so they say nothing "
+            "of how the server behaves today."
+        )

@@ -3,7 +3,7 @@
 import ruler
 from leadline.errors import ConflictError
 from leadline.jobs.access import job_model
-from leadline.planning.ruler import options_for
+from leadline.planning.ruler import make_samples, options_for
 from leadline.planning.shapes import Plan
 from leadline.results.facts import RulerFacts
 from leadline.service import Service
@@ -17,7 +17,7 @@ def remake_sample(service: Service, job: Job, stored: Sample) -> ruler.Sample:
     facts = RulerFacts.model_validate(stored.facts)
     tokenizer = job_model(service, job, "model").tokenizer()
     options = options_for(service, plan.ruler)
-    sample = ruler.make_sample(plan.ruler.task(facts.task), facts.length, facts.index, tokenizer, options)
+    sample = make_samples(plan.ruler, facts.task, facts.length, facts.index, tokenizer, options)[facts.index]
     if facts.digest and sample.digest != facts.digest:
         raise ConflictError("The prompt cannot be made again: the tokenizer, its template or RULER's data has changed")
     return sample

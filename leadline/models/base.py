@@ -7,7 +7,9 @@ from pydantic import BaseModel
 
 from ruler.prompt import Prompt, Tokenizer
 
-ErrorKind = Literal["unavailable", "unauthorised", "refused", "too_long", "truncated", "bad_reply", "stopped"]
+ErrorKind = Literal[
+    "unavailable", "unauthorised", "refused", "too_long", "truncated", "bad_reply", "stopped", "over_budget"
+]
 
 
 class ModelError(Exception):
@@ -29,6 +31,8 @@ class Request:
     schema: dict[str, Any] | None = None
     prompt_tokens: int | None = None
     """Our own count, which shows up a server that cuts prompts silently."""
+    session: str | None = None
+    """The same for prompts that begin alike, so that a router can keep them on one replica."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Reply:
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cached_tokens: int | None = None
+    reused: bool = False
+    """An earlier job stored it, and it was not asked for again."""
 
 
 class ModelInfo(BaseModel):

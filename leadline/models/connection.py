@@ -16,6 +16,7 @@ import httpx
 from leadline.endpoints import Endpoint
 from leadline.errors import InputError
 from leadline.models.base import ErrorKind, ModelError
+from leadline.models.pace import Pace
 from leadline.outbound import BlockedError, Guard, StoppedError, http_client, parse_url
 
 _FIRST_WAIT = 0.2
@@ -44,6 +45,11 @@ def _client(guard: Guard | None, ca_file: str | None, process: int) -> httpx.Cli
     return http_client(guard, ca_file=ca_file)
 
 
+@lru_cache(maxsize=256)
+def _pace(url: httpx.URL, model: str | None, process: int) -> Pace:
+    return Pace()
+
+
 class Connection:
     def __init__(self, endpoint: Endpoint, guard: Guard | None, stop: threading.Event | None) -> None:
         if guard and endpoint.ca_file:
@@ -56,17 +62,23 @@ class Connection:
         self._headers.update(endpoint.headers)
 
     def send(
-        self, url: httpx.URL, body: object = None, *, timeout: float | None = None, tries: int = _TRIES
+        self,
+        url: httpx.URL,
+        body: object = None,
+        *,
+        timeout: float | None = None,
+        tries: int = _TRIES,
+        session: str | None = None,
     ) -> tuple[httpx.Response, float]:
         """POST the body, or GET with none. Gives a successful response and the seconds of the try that got it."""
         content = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         waited, attempt = 0.0, 0
         while True:
-            started, response, attempt = time.perf_counter(), None, attempt + 1
+            response, attempt = None, attempt + 1
             try:
-                response = self._try(url, content, timeout or self._endpoint.timeout)
+                response, seconds = self._paced(url, content, timeout or self._endpoint.timeout, session)
                 if response.is_success:
-                    return response, time.perf_counter() - started
+                    return response, seconds
                 fault: ModelError = self._refusal(response)
             except httpx.HTTPError as error:
                 fault = self._failure(error, url, timeout or self._endpoint.timeout)
@@ -96,7 +108,27 @@ class Connection:
         words = " ".join("".join(c if c.isprintable() else " " for c in self._endpoint.redact(text)[:2000]).split())
         return words if len(words) <= 400 else f"{words[:400]}..."
 
-    def _try(self, url: httpx.URL, content: bytes | None, timeout: float) -> httpx.Response:
+    def pace(self, url: httpx.URL) -> Pace:
+        return _pace(url.copy_with(query=None), getattr(self._endpoint, "name", None), os.getpid())
+
+    def _paced(
+        self, url: httpx.URL, content: bytes | None, timeout: float, session: str | None
+    ) -> tuple[httpx.Response, float]:
+        pace = self.pace(url)
+        with pace.turn(self._stop) as ticket:
+            started = time.perf_counter()
+            try:
+                response = self._try(url, content, timeout, session)
+            except httpx.ReadTimeout:
+                pace.refused(ticket)
+                raise
+            if response.status_code in (429, 503):
+                pace.refused(ticket)
+            elif response.is_success:
+                pace.served()
+            return response, time.perf_counter() - started
+
+    def _try(self, url: httpx.URL, content: bytes | None, timeout: float, session: str | None) -> httpx.Response:
         if self._stop.is_set():
             raise StoppedError("stopped")
         # Built apart from the client, which is shared, so that no cookie passes between requests.
@@ -109,6 +141,8 @@ class Connection:
         )
         if content is not None:
             request.headers.setdefault("Content-Type", "application/json")
+        if session:
+            request.headers.setdefault("X-Session-Id", session)
         client = _client(self._guard, self._endpoint.ca_file, os.getpid())
         return client.send(request, auth=httpx.BasicAuth(url.username, url.password) if url.userinfo else None)
 

@@ -34,14 +34,18 @@ def ends_in_reasoning(templated: str) -> bool:
     return bool(_OPENING.search(_CLOSING.split(templated[-40:])[-1]))
 
 
+def most_prompt_tokens(request: Request) -> int:
+    """Our count, or with none a generous guess."""
+    return request.prompt_tokens or sum(map(len, _texts(request.prompt))) // 3 + 64
+
+
 def output_limit(info: ModelInfo, request: Request) -> int:
     """The answer's tokens and the room for thinking. Some servers would shrink a limit that does not fit, unsaid."""
     wanted = request.max_tokens + info.thinking_tokens
     if info.window is None:
         return wanted
     if request.prompt_tokens is None:
-        guess = sum(map(len, _texts(request.prompt))) // 3 + 64
-        return max(request.max_tokens, min(wanted, info.window - guess))
+        return max(request.max_tokens, min(wanted, info.window - most_prompt_tokens(request)))
     room = info.window - request.prompt_tokens
     if room < request.max_tokens:
         raise ModelError(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def local_tokenizer(name: str, endpoint: ModelEndpoint, guarded: bool = False) -
     if guarded and not may_be_tokenizer(name, guarded):
         raise InputError("tokenizer: an API caller may give only a hub name, as in owner/model, and not a path")
     try:
-        return _load(name, endpoint.revision, json.dumps(endpoint.template_options, sort_keys=True))
+        options = json.dumps(endpoint.template_options, sort_keys=True)
+        return (_load if endpoint.local else _load_served)(name, endpoint.revision, options)
     except RulerError as error:
         raise InputError(str(error)) from error
 
@@ -37,6 +39,15 @@ def local_tokenizer(name: str, endpoint: ModelEndpoint, guarded: bool = False) -
 @lru_cache(maxsize=8)
 def _load(name: str, revision: str | None, options: str) -> LocalTokenizer:
     return load_tokenizer(name, revision=revision, template_options=json.loads(options) or None)
+
+
+@lru_cache(maxsize=8)
+def _load_served(name: str, revision: str | None, options: str) -> LocalTokenizer:
+    """A served model's revision may be the team's own label. The probe checks any tokenizer against the server."""
+    if revision:
+        with suppress(RulerError):
+            return _load(name, revision, options)
+    return _load(name, None, options)
 
 
 def template_opens_reasoning(tokenizer: LocalTokenizer) -> bool:

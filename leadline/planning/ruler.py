@@ -1,21 +1,24 @@
 """Plans the RULER half of a job."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import ruler
 from leadline.errors import InputError
+from leadline.fast.jobs import follow, work_for
+from leadline.fast.schedule import Schedule, make_schedule
 from leadline.models.base import ModelInfo
+from leadline.models.local import LocalModel
 from leadline.planning.draft import Draft, field_named
 from leadline.planning.inputs import load_text
-from leadline.planning.shapes import Binding, RulerPlan, Work
+from leadline.planning.shapes import Binding, Estimate, RulerPlan, Work, sample_key
 from leadline.service import Service
 from leadline.shapes import show_length
 from leadline.spec import RulerSpec
 from rag_eval.datasets import read_corpus
 from ruler.aggregates import MODEL_CARD_SAMPLING
-from ruler.prompt import PrefixMode
+from ruler.prompt import PrefixMode, Tokenizer
 
 MOST_SAMPLES = 200_000
 PRESET_LENGTH = 128 * 1024
@@ -47,8 +50,12 @@ def plan_ruler(draft: Draft, spec: RulerSpec) -> None:
     if (total := len(tasks) * len(plan.lengths) * plan.samples) > MOST_SAMPLES:
         raise InputError(f"ruler.samples: that makes {total:,} samples, and a job holds {MOST_SAMPLES:,}; split it")
     _try_out(draft, plan, info)
-    draft.work += _work(plan, binding)
-    _estimate(draft, plan)
+    if plan.mode == "fast":
+        plan.schedule = _schedule(draft, plan)
+        draft.work += work_for(follow(draft.plan, []).wanted, plan.schedule, binding)
+    else:
+        draft.work += _in_order(draft, _work(plan, binding))
+    add_samples(draft.plan.estimate, plan, ((t.name, n, plan.samples) for t in plan.tasks for n in plan.lengths))
 
 
 def options_for(service: Service, plan: RulerPlan) -> ruler.Options:
@@ -61,8 +68,25 @@ def options_for(service: Service, plan: RulerPlan) -> ruler.Options:
     )
 
 
-def sample_key(task: str, length: int, index: int) -> str:
-    return f"ruler:{task}:{length}:{index}"
+def make_samples(
+    plan: RulerPlan, name: str, length: int, index: int, tokenizer: Tokenizer, options: ruler.Options
+) -> dict[int, ruler.Sample]:
+    """A sample, and any that share its haystack, by index."""
+    each = plan.schedule.questions[length][name] if plan.schedule else 1
+    if each == 1:
+        return {index: ruler.make_sample(plan.task(name), length, index, tokenizer, options)}
+    group = ruler.make_group(plan.task(name), length, index // each, each, tokenizer, options)
+    return dict(enumerate(group, index - index % each))
+
+
+def add_samples(estimate: Estimate, plan: RulerPlan, counts: Iterable[tuple[str, int, int]]) -> None:
+    """`counts` are a task's name, a length and a number of samples."""
+    for name, length, count in counts:
+        task = plan.task(name)
+        reply = (plan.output_tokens or task.output_tokens) + plan.reserve_tokens
+        estimate.requests += count
+        estimate.prompt_tokens += count * (length - reply if task.version == "v1" else length)
+        estimate.completion_tokens += count * reply
 
 
 def _tasks(spec: RulerSpec) -> list[ruler.Task]:
@@ -161,6 +185,11 @@ def _try_out(draft: Draft, plan: RulerPlan, info: ModelInfo) -> None:
 
 
 def _departures(plan: RulerPlan) -> Iterator[str]:
+    if plan.mode == "fast":
+        yield (
+            "Fast mode: questions share haystacks, and samples are taken in weighted rounds until the floor is "
+            "decided. The scores estimate the canonical ones, and have no standing among published results."
+        )
     if variants := [task.name for task in plan.tasks if task.variant]:
         yield f"Variants of the published tasks: {', '.join(variants)}."
     if plan.tasks[0].version == "v1" and plan.prefix not in ("prefill", "base"):
@@ -183,11 +212,24 @@ def _work(plan: RulerPlan, model: Binding) -> Iterator[Work]:
                 yield Work("ruler", model.queue("gpu"), model.lane, model.cap, keys, payload)
 
 
-def _estimate(draft: Draft, plan: RulerPlan) -> None:
-    estimate = draft.plan.estimate
-    for task in plan.tasks:
-        reply = (plan.output_tokens or task.output_tokens) + plan.reserve_tokens
-        for length in plan.lengths:
-            estimate.requests += plan.samples
-            estimate.prompt_tokens += plan.samples * (length - reply if task.version == "v1" else length)
-            estimate.completion_tokens += plan.samples * reply
+def _in_order(draft: Draft, work: Iterable[Work]) -> Iterable[Work]:
+    """A job that its budget may cut short takes the production length first, and a little of every task."""
+    if not draft.spec.budget:
+        return work
+    production = draft.plan.context_length
+    return sorted(work, key=lambda unit: (unit.payload["length"] != production, unit.payload["indices"][0]))
+
+
+def _schedule(draft: Draft, plan: RulerPlan) -> Schedule:
+    gate, production = draft.plan.gate, draft.plan.context_length
+    opening = [length for length in plan.lengths if length == production]
+    if opening and gate.ruler_headroom is not None:
+        opening += [length for length in plan.lengths if length > opening[0]][:1]
+    repeated = opening if gate.strict else opening[:1] if gate.ruler_floor is not None else []
+    # A model run in the worker has no prefix cache, so sharing a haystack would save nothing.
+    has_cache = not isinstance(draft.models["model"], LocalModel)
+    # With no production length among them, the search starts in the middle.
+    opening = opening or [plan.lengths[len(plan.lengths) // 2]]
+    return make_schedule(
+        plan.tasks, plan.lengths, plan.samples, opening=opening, repeated=repeated, has_cache=has_cache
+    )

@@ -6,9 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from leadline.endpoints import Price
+from leadline.fast.schedule import Schedule
 from leadline.gate.thresholds import Gate
 from leadline.models.base import ModelInfo
-from leadline.spec import LocalJudgeSpec
+from leadline.spec import Budget, LocalJudgeSpec
 from leadline.suites.shapes import SuitePlan
 from leadline.sweep.shapes import SweepPlan
 from rag_eval.retrieval import PipelineSettings
@@ -48,11 +49,17 @@ class RulerPlan(BaseModel):
     """The reply may run on to the end of the window."""
     reserve_tokens: int
     haystack_id: str | None
+    schedule: Schedule | None = None
+    """For `mode: fast`."""
     labels: list[str] = []
     method: dict[str, Any] = {}
 
     def task(self, name: str) -> Task:
         return next(task for task in self.tasks if task.name == name)
+
+
+def sample_key(task: str, length: int, index: int) -> str:
+    return f"ruler:{task}:{length}:{index}"
 
 
 class RagPlan(BaseModel):
@@ -82,6 +89,10 @@ class Estimate(BaseModel):
     requests: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cost: float | None = None
+    seconds: int | None = None
+    at_least: "Estimate | None" = None
+    """For a fast run that ends after its first round."""
 
 
 class Plan(BaseModel):
@@ -95,6 +106,10 @@ class Plan(BaseModel):
     suites: list[SuitePlan] = []
     baseline: BaselinePlan | None = None
     tracing: bool = False
+    budget: Budget | None = None
+    keeps_replies: bool = False
+    """The model's revision is declared, so a later job may reuse them."""
+    reuse: bool = False
     estimate: Estimate = Estimate()
     warnings: list[str] = []
     not_tested: list[str] = []

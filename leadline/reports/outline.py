@@ -88,8 +88,9 @@ def _ruler(ruler: RulerResult) -> Iterator[Section]:
     if len(ruler.lengths) > 1:
         names = {"avg": "Avg", "wavg_inc": "wAvg (inc)", "wavg_dec": "wAvg (dec)"}
         notes.append("; ".join(f"{names[key]} {show_figure(f, 'ruler')}" for key, f in ruler.averages.items()) + ".")
+    mode = ", fast mode" if ruler.mode == "fast" else ""
     notes += filter(None, (ruler.standing, *ruler.labels))
-    yield Section(f"RULER, {ruler.suite} suite (0 to 100, with 95% intervals)", _grid(columns), notes)
+    yield Section(f"RULER, {ruler.suite} suite{mode} (0 to 100, with 95% intervals)", _grid(columns), notes)
 
 
 def _grid(columns: Mapping[str, Mapping[str, Figure]], axis: Axis = "ruler") -> list[list[str]]:
@@ -163,6 +164,7 @@ def _usage(usage: JobUsage) -> list[str]:
         "seconds": "{:,.0f} s",
     }
     parts = [form.format(value) for name, form in words.items() if (value := getattr(usage, name)) is not None]
+    parts += [f"{usage.reused_replies:,} replies reused at no cost"] if usage.reused_replies else []
     return [", ".join(parts) + "."] if parts else []
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from leadline import stats
 from leadline.results.depth import ZONES, depth_tasks, zone_scores
-from leadline.results.facts import RulerFacts
+from leadline.results.facts import RulerFacts, clusters_of
 from leadline.results.scores import QuestionScores, Scores
 from leadline.results.shapes import Comparison, Coverage, Method, QuestionChange, RagChange, RulerChange
 from leadline.shapes import show_length
@@ -18,10 +18,11 @@ _Cell = Sequence[RulerFacts]
 _Pair = tuple[RulerFacts, RulerFacts]
 
 
-def compare(before: Scores, after: Scores, baseline: str) -> Comparison:
+def compare(before: Scores, after: Scores, baseline: str, z: float = stats.Z95) -> Comparison:
+    """`z` widens the change in RULER's score, for a job that looks at it after every round."""
     warnings = method_warnings("RULER", before.ruler_method, after.ruler_method)
     warnings += method_warnings("The domain set", before.rag_method, after.rag_method)
-    ruler = _ruler_changes(before, after, warnings)
+    ruler = _ruler_changes(before, after, warnings, z)
     rag = _rag_change(before.rag, after.rag) if before.rag and after.rag else None
     return Comparison(baseline=baseline, warnings=warnings, ruler=ruler, rag=rag)
 
@@ -36,7 +37,7 @@ def method_warnings(subject: str, before: Method | None, after: Method | None) -
     ]
 
 
-def _ruler_changes(before: Scores, after: Scores, warnings: list[str]) -> list[RulerChange]:
+def _ruler_changes(before: Scores, after: Scores, warnings: list[str], z: float) -> list[RulerChange]:
     old, new = _cells(before.ruler), _cells(after.ruler)
     changes = []
     for length in sorted(old.keys() & new.keys()):
@@ -48,7 +49,7 @@ def _ruler_changes(before: Scores, after: Scores, warnings: list[str]) -> list[R
         same_prompts = all(_same_prompts(*cells) for cells in shared.values())
         if not same_prompts:
             warnings.append(f"At {show_length(length)} the prompts differ, so the samples are compared unpaired.")
-        changes.append((_paired_change if same_prompts else _unpaired_change)(length, shared))
+        changes.append((_paired_change if same_prompts else _unpaired_change)(length, shared, z))
     return changes
 
 
@@ -68,12 +69,12 @@ def _same_prompts(old: _Cell, new: _Cell) -> bool:
     return all(a.digest == b.digest for a, b in _pairs(old, new) if a.digest and b.digest)
 
 
-def _paired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]]) -> RulerChange:
+def _paired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: float) -> RulerChange:
     pairs = {task: _pairs(*both) for task, both in cells.items()}
     tasks = {task: _differences(members, lambda fact: fact.official) for task, members in pairs.items()}
     deep = [pair for task in depth_tasks({task: new for task, (_, new) in cells.items()}) for pair in pairs[task]]
     zones = {zone: _differences(deep, lambda fact, zone=zone: zone_scores(fact).get(zone)) for zone in ZONES}  # type: ignore[misc]
-    score = stats.paired(list(tasks.values())).scaled(100)
+    score = stats.paired(list(tasks.values()), z).scaled(100)
     return RulerChange(
         length=length,
         paired=True,
@@ -89,9 +90,9 @@ def _differences(pairs: Iterable[_Pair], score: Callable[[RulerFacts], float | N
     return stats.clustered((cluster, b - a) for cluster, a, b in scored if a is not None and b is not None)
 
 
-def _unpaired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]]) -> RulerChange:
+def _unpaired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: float) -> RulerChange:
     def change(tasks: Iterable[str]) -> Figure:
-        old, new = (stats.stratified([_official(cells[task][side]) for task in tasks]) for side in (0, 1))
+        old, new = (stats.stratified([clusters_of(cells[task][side]) for task in tasks], z) for side in (0, 1))
         return stats.difference(new, old).scaled(100)
 
     def zone_change(zone: str) -> Figure:
@@ -110,10 +111,6 @@ def _unpaired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]]) -> R
         tasks={task: change([task]) for task in cells},
         depth={zone: zone_change(zone) for zone in ZONES},
     )
-
-
-def _official(cell: _Cell) -> list[stats.Cluster]:
-    return stats.clustered((fact.cluster, fact.official) for fact in cell if fact.official is not None)
 
 
 def _rag_change(old: dict[str, QuestionScores], new: dict[str, QuestionScores]) -> RagChange:

@@ -1,9 +1,17 @@
 """What is kept of each sample for making figures. A sample with a `problem` has no scores."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import Final, Literal
+
 from pydantic import BaseModel
 
+from leadline.stats import Cluster
 from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
+
+OVER_BUDGET: Final = "over_budget"
+"""The kind of problem of a sample that the job's budget left unasked."""
 
 
 class RulerFacts(BaseModel):
@@ -24,10 +32,24 @@ class RulerFacts(BaseModel):
     empty: bool = False
     substitutes: list[str] = []
     usage: Usage | None = None
+    round: int = 0
+    weight: float = 1.0
+    """What it counts for in its task's score. Only a fast run of several rounds has any other than 1."""
 
     @property
     def cluster(self) -> tuple[str, int | None, int | None]:
         return self.task, self.haystack, self.index if self.haystack is None else None
+
+
+def clusters_of(cell: Iterable[RulerFacts], metric: Literal["official", "strict"] = "official") -> list[Cluster]:
+    totals: dict[Hashable, float] = defaultdict(float)
+    sizes: dict[Hashable, float] = defaultdict(float)
+    for fact in cell:
+        if (score := getattr(fact, metric)) is not None:
+            key = fact.cluster
+            totals[key] += score * fact.weight
+            sizes[key] += fact.weight
+    return list(zip(totals.values(), sizes.values(), strict=True))
 
 
 class RagFacts(BaseModel):

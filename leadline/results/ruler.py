@@ -7,7 +7,7 @@ from itertools import takewhile
 from leadline import stats
 from leadline.planning.shapes import RulerPlan
 from leadline.results.depth import depth_of, depth_tasks, zone_figures
-from leadline.results.facts import RulerFacts
+from leadline.results.facts import RulerFacts, clusters_of
 from leadline.results.shapes import Coverage, RulerLength, RulerResult
 from leadline.shapes import show_length
 from leadline.stats import Figure
@@ -17,7 +17,8 @@ _Cells = Mapping[str, Sequence[RulerFacts]]
 
 
 def summarise_ruler(plan: RulerPlan, facts: Sequence[RulerFacts], floor: float | None) -> RulerResult:
-    by_length = {length: _cells(plan, facts, length) for length in plan.lengths}
+    lengths = sorted({fact.length for fact in facts}) if plan.schedule else plan.lengths
+    by_length = {length: _cells(plan, facts, length) for length in lengths}
     rows = [_row(plan, length, cells) for length, cells in by_length.items()]
     # A length that was not measured cannot vouch for itself, or for any longer one.
     measured = takewhile(lambda row: row.coverage.enough and row.score.value is not None, rows)
@@ -31,21 +32,21 @@ def summarise_ruler(plan: RulerPlan, facts: Sequence[RulerFacts], floor: float |
         effective_length=aggregates.effective_length(scores, floor),
         floor=floor,
         lengths=rows,
-        averages=_averages(list(by_length.values())),
+        averages=_averages(list(by_length.values()), max(_z(plan, facts, length) for length in lengths)),
         standing=_standing(plan, scores) if not labels and len(scores) == len(rows) else None,
         labels=labels,
         method=plan.method,
     )
 
 
-def gate_zones(facts: Iterable[RulerFacts], length: int | None) -> dict[str, Figure]:
+def gate_zones(facts: Iterable[RulerFacts], length: int | None, looks: int = 1) -> dict[str, Figure]:
     """The depth zones at one length, with intervals wide enough to compare all three. Empty with no depth."""
     cells: dict[str, list[RulerFacts]] = defaultdict(list)
     for fact in facts:
         if fact.length == length:
             cells[fact.task].append(fact)
     pooled = _pooled(cells)
-    return zone_figures(pooled, stats.z_for(3)) if pooled else {}
+    return zone_figures(pooled, stats.z_for(3 * looks)) if pooled else {}
 
 
 def _cells(plan: RulerPlan, facts: Iterable[RulerFacts], length: int) -> _Cells:
@@ -57,51 +58,53 @@ def _cells(plan: RulerPlan, facts: Iterable[RulerFacts], length: int) -> _Cells:
 
 
 def _row(plan: RulerPlan, length: int, cells: _Cells) -> RulerLength:
-    official = {task: _clusters(cell, "official") for task, cell in cells.items()}
-    strict = {task: _clusters(cell, "strict") for task, cell in cells.items()}
+    z = _z(plan, (fact for cell in cells.values() for fact in cell), length)
+    official = {task: clusters_of(cell) for task, cell in cells.items()}
+    strict = {task: clusters_of(cell, "strict") for task, cell in cells.items()}
     categories: dict[str, list[list[stats.Cluster]]] = defaultdict(list)
     for task in plan.tasks:
         categories[task.category].append(official[task.name])
-    score, depth = _points(official.values()), depth_of(_pooled(cells))
+    score, depth = _points(official.values(), z), depth_of(_pooled(cells))
     return RulerLength(
         length=length,
         score=score,
-        strict=_points(strict.values()),
+        strict=_points(strict.values(), z),
         coverage=Coverage(scored=score.n, planned=sum(map(len, cells.values()))),
-        tasks={task: _points([clusters]) for task, clusters in official.items()},
-        strict_tasks={task: _points([clusters]) for task, clusters in strict.items()},
-        categories={category: _points(tasks) for category, tasks in categories.items()},
+        tasks={task: _points([clusters], z) for task, clusters in official.items()},
+        strict_tasks={task: _points([clusters], z) for task, clusters in strict.items()},
+        categories={category: _points(tasks, z) for category, tasks in categories.items()},
         depth=depth.zones,
         deciles=depth.deciles,
         task_depth={task.name: depth_of(cells[task.name]) for task in plan.tasks if task.has_depth},
-        contrast=_contrast(cells),
+        contrast=_contrast(cells, z),
     )
 
 
-def _clusters(cell: Iterable[RulerFacts], metric: str) -> list[stats.Cluster]:
-    return stats.clustered((fact.cluster, score) for fact in cell if (score := getattr(fact, metric)) is not None)
+def _z(plan: RulerPlan, facts: Iterable[RulerFacts], length: int) -> float:
+    return plan.schedule.z_at(length, facts) if plan.schedule else stats.Z95
 
 
-def _points(strata: Iterable[Sequence[stats.Cluster]], weights: Sequence[float] | None = None) -> Figure:
-    return stats.stratified(list(strata), weights=weights).scaled(100)
+def _points(strata: Iterable[Sequence[stats.Cluster]], z: float, weights: Sequence[float] | None = None) -> Figure:
+    return stats.stratified(list(strata), z, weights).scaled(100)
 
 
 def _pooled(cells: _Cells) -> list[RulerFacts]:
     return [fact for task in depth_tasks(cells) for fact in cells[task]]
 
 
-def _contrast(cells: _Cells) -> dict[str, Figure]:
+def _contrast(cells: _Cells, z: float) -> dict[str, Figure]:
     return {
-        family: stats.difference(*(_points([_clusters(cells[task], "official")]) for task in pair))
+        family: stats.difference(*(_points([clusters_of(cells[task])], z) for task in pair))
         for family, pair in aggregates.STEP_PAIRS.items()
         if all(task in cells for task in pair)
     }
 
 
-def _averages(lengths: Sequence[_Cells]) -> dict[str, Figure]:
-    strata = [_clusters(cell, "official") for cells in lengths for cell in cells.values()]
+def _averages(lengths: Sequence[_Cells], z: float) -> dict[str, Figure]:
+    strata = [clusters_of(cell) for cells in lengths for cell in cells.values()]
     rising = [rank for rank, cells in enumerate(lengths, 1) for _ in cells]
-    return {"avg": _points(strata), "wavg_inc": _points(strata, rising), "wavg_dec": _points(strata, rising[::-1])}
+    weights = {"avg": None, "wavg_inc": rising, "wavg_dec": rising[::-1]}
+    return {name: _points(strata, z, ranks) for name, ranks in weights.items()}
 
 
 def _standing(plan: RulerPlan, scores: Mapping[int, float]) -> str | None:

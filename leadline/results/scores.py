@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from leadline.results.facts import RagFacts, RulerFacts
 from leadline.results.shapes import Method
 
-_KEPT_OF_RULER = {"task", "length", "index", "haystack", "digest", "official", "found", "chained"}
+_KEPT_OF_RULER = {"task", "length", "index", "haystack", "digest", "official", "found", "chained", "weight"}
 EVERY_METRIC = "*"
 
 

@@ -145,6 +145,8 @@ class JobUsage(BaseModel):
     judge_tokens: int | None = None
     seconds: float | None = None
     cost: float | None = None
+    reused_replies: int = 0
+    """Taken from earlier jobs. They add no tokens and no cost."""
 
 
 class Result(BaseModel):

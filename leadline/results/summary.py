@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from leadline.endpoints import Price
+from leadline.fast.jobs import cache_warnings, looks, skipped_lengths
+from leadline.gate.checks import Line
 from leadline.gate.verdict import apply_gate
 from leadline.planning.shapes import Plan
 from leadline.results.facts import RagFacts, RulerFacts
 from leadline.results.rag import summarise_rag
 from leadline.results.ruler import gate_zones, summarise_ruler
-from leadline.results.shapes import Comparison, JobUsage, Problem, Result
+from leadline.results.shapes import Axis, Comparison, JobUsage, Problem, Result
+from leadline.stats import Figure
 from leadline.suites.figures import suite_faults, summarise_suite
 from leadline.suites.gate import suite_lines
 from leadline.suites.shapes import SuiteFacts
@@ -29,22 +32,41 @@ def summarise(
     comparison: Comparison | None = None,
     sweep: Sequence[SweepFacts] = (),
     suites: Sequence[SuiteFacts] = (),
+    *,
+    unused: Sequence[RulerFacts] = (),
+    over_budget: bool = False,
 ) -> Result:
+    """`unused` are samples of a fast run that were paid for, though no figure rests on them."""
     result = Result(
         ruler=summarise_ruler(plan.ruler, ruler, plan.gate.ruler_floor) if plan.ruler else None,
         rag=summarise_rag(plan.rag, rag) if plan.rag else None,
         suites=[summarise_suite(suite, suites) for suite in plan.suites],
         comparison=comparison,
-        problems=_problems([*_faults(ruler, rag, sweep), *suite_faults(suites)]),
-        usage=_usage(plan, [*ruler, *sweep, *suites], rag),
+        problems=_problems([*_faults([*ruler, *unused], rag, sweep), *suite_faults(suites)]),
+        usage=_usage(plan, [*ruler, *unused, *sweep, *suites], rag),
         warnings=[*plan.warnings, *_judge_warnings(rag), *(comparison.warnings if comparison else ())],
         not_tested=list(plan.not_tested),
     )
     if result.rag and plan.rag and plan.rag.sweep:
         result.rag.sweep = summarise_sweep(plan.rag.sweep, sweep)
-    zones = gate_zones(ruler, plan.context_length)
-    apply_gate(result, plan.gate, plan.context_length, zones, suite_lines(plan.suites, result.suites))
+    if plan.ruler and plan.ruler.schedule:
+        result.warnings += cache_warnings(plan.ruler.schedule, ruler)
+        result.not_tested += skipped_lengths(plan.ruler.lengths, ruler)
+    zones = gate_zones(ruler, plan.context_length, looks(plan))
+    others = [*suite_lines(plan.suites, result.suites), *([_budget_line(plan)] if over_budget else [])]
+    apply_gate(result, plan.gate, plan.context_length, zones, others)
     return result
+
+
+def _budget_line(plan: Plan) -> Line:
+    """A check that cannot pass, so that a partial result never ships, however few samples it lacks."""
+    assert plan.budget
+    axis: Axis = "ruler" if plan.ruler else "rag" if plan.rag else "suite"
+    tokens, cost = plan.budget.tokens, plan.budget.cost
+    limits = [f"{tokens:,} tokens"] if tokens else []
+    limits += [f"{cost:g} in cost"] if cost else []
+    why = f"its budget ({', '.join(limits)}) ran out, so this result is partial"
+    return Line("budget", axis, "target", "at_most", tokens or cost or 0, "The rest of the job", Figure(), None, why)
 
 
 def _faults(ruler: Iterable[RulerFacts], rag: Iterable[RagFacts], sweep: Iterable[SweepFacts]) -> Iterator[Failure]:

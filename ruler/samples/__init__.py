@@ -1,5 +1,5 @@
 """Turns a task into prompts of an exact length."""
 
-from ruler.samples.making import Sample, group_size, make_group, make_sample, shared_prefix_tokens
+from ruler.samples.making import Sample, computed_share, group_size, make_group, make_sample
 
-__all__ = ["Sample", "group_size", "make_group", "make_sample", "shared_prefix_tokens"]
+__all__ = ["Sample", "computed_share", "group_size", "make_group", "make_sample"]

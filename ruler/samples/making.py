@@ -62,14 +62,13 @@ def group_size(task: Task, length: int) -> int:
     return task.generator.group_size(length)
 
 
-def shared_prefix_tokens(task: Task, sample: Sample) -> int:
-    """About how many opening tokens are the task's fixed text. Sending samples in this order keeps a cache warm."""
-    if isinstance(task.generator, Needles) and task.generator.haystack != "decoys":
-        # The first needle need not be one that is asked for.
-        start, end = sample.context
-        first = sample.text.find(v1.wording().needle.partition("{")[0], start)
-        return int(sample.prompt_tokens * (first - start) / (end - start))
-    return 0
+def computed_share(task: Task) -> float:
+    """The share of a prompt that a prefix cache leaves to compute, on average: all from its first needle on."""
+    generator = task.generator
+    if not isinstance(generator, Needles) or generator.haystack == "decoys":
+        return 1.0
+    needles = max(generator.keys, generator.queries) * generator.values
+    return needles / (needles + 1)
 
 
 def _make(task: Task, draw: Draw) -> list[Sample]:

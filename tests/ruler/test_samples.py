@@ -7,6 +7,7 @@ import pytest
 import ruler
 from ruler.errors import RulerError
 from ruler.sources import v1
+from tests.standins.model_server import PrefixCache
 from tests.standins.ruler_solver import solve
 
 V1 = [name for name, task in ruler.TASKS.items() if task.version == "v1"]
@@ -185,13 +186,11 @@ def test_a_task_that_cannot_be_asked_twice_has_groups_of_one(name, make, smol):
     assert ruler.make_group(ruler.TASKS[name], 4096, 2, 10, smol, ruler.Options()) == [make(name, 4096, 2)]
 
 
-def test_samples_share_the_text_before_their_first_needle(make, smol):
-    task = ruler.TASKS["niah_multikey_1"]
-    samples = sorted((make(task.name, 8192, n) for n in range(6)), key=lambda s: ruler.shared_prefix_tokens(task, s))
-    one, other = samples[-2].text, samples[-1].text
-    common = next(n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    assert ruler.shared_prefix_tokens(task, samples[-2]) == pytest.approx(smol.count([one[:common]])[0], abs=150)
-    assert ruler.shared_prefix_tokens(ruler.TASKS["fwe"], make("fwe")) == 0
+@pytest.mark.parametrize("name", ["niah_single_2", "niah_multikey_1", "niah_multikey_2", "fwe"])
+def test_the_computed_share_is_what_a_prefix_cache_leaves(name, make):
+    cache = PrefixCache()
+    left = [1 - cache.share_seen(make(name, 4096, index).text) for index in range(30)]
+    assert sum(left) / len(left) == pytest.approx(ruler.computed_share(ruler.TASKS[name]), abs=0.08)
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,21 @@ def _words(text):
     return {word.removesuffix("s") for word in re.findall(r"\w{4,}", text.lower())} - {"what", "when", "which", "doe"}
 
 
+class PrefixCache:
+    def __init__(self):
+        self._lock, self._blocks = threading.Lock(), set()
+
+    def share_seen(self, text):
+        """The share of the text that starts as an earlier prompt did."""
+        chain, hits = 0, 0
+        with self._lock:
+            for end in range(_BLOCK, len(text) + 1, _BLOCK):
+                chain = hash((chain, text[end - _BLOCK : end]))
+                hits += chain in self._blocks
+                self._blocks.add(chain)
+        return hits * _BLOCK / max(len(text), 1)
+
+
 @dataclass(eq=False, kw_only=True)
 class ModelServer(LoopbackServer):
     """`with ModelServer() as server`, then `server.url`. Any setting but `slots` may be changed while it runs."""
@@ -76,6 +91,7 @@ class ModelServer(LoopbackServer):
     """`reply(text) -> str | None`, given all the messages as one text. None leaves it to the simulated model."""
     service_seconds: float = 0.0
     slots: int = 1024
+    caches: bool = True
     busy_every: int = 0
     """Every nth generation request gets a 429."""
     fail_with: int | None = None
@@ -96,7 +112,7 @@ class ModelServer(LoopbackServer):
         self.requests = []
         """The body of each generation request, those of a probe included."""
         self.most_in_flight = self.in_flight = 0
-        self._lock, self._slots, self._blocks = threading.Lock(), threading.Semaphore(self.slots), set()
+        self._lock, self._slots, self._cache = threading.Lock(), threading.Semaphore(self.slots), PrefixCache()
         _tokenizer()
 
     @property
@@ -192,7 +208,7 @@ class ModelServer(LoopbackServer):
             text = body.get("prompt") or "\n\n".join(m["content"] for m in body["messages"] if m["role"] != "assistant")
             text = text[len(text) - len(text) * read // sent :]
             choice, written = self._choice(body, text, read, limit)
-            cached = self._cached_share(text) * (read - 1) // 16 * 16
+            cached = self._cache.share_seen(text) * (read - 1) // 16 * 16 if self.caches else 0
             call.wait(self.service_seconds)
         usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
         usage["prompt_tokens_details"] = {"cached_tokens": int(cached)}
@@ -231,13 +247,3 @@ class ModelServer(LoopbackServer):
             message["content"] = body["messages"][-1]["content"] + said
         choice = {"message": message} if "messages" in body else {"text": said}
         return choice | {"index": 0, "finish_reason": "length" if cut_off else "stop"}, min(spent + tokens, limit)
-
-    def _cached_share(self, text):
-        """The share of the text that starts as an earlier prompt did."""
-        chain, hits = 0, 0
-        with self._lock:
-            for end in range(_BLOCK, len(text) + 1, _BLOCK):
-                chain = hash((chain, text[end - _BLOCK : end]))
-                hits += chain in self._blocks
-                self._blocks.add(chain)
-        return hits * _BLOCK / max(len(text), 1)

@@ -8,7 +8,7 @@ from itertools import count
 from leadline.endpoints import RagEndpoint
 from leadline.jobs.access import job_endpoint
 from leadline.jobs.records import rag_facts, rag_sample
-from leadline.models.base import ModelError, Request
+from leadline.models.base import ModelError, Reply, Request
 from leadline.models.rag_system import RagSystem
 from leadline.planning.inputs import load_corpus, load_questions
 from leadline.planning.shapes import RagPlan
@@ -16,14 +16,14 @@ from leadline.results.summary import priced
 from leadline.shapes import MAX_LENGTH
 from leadline.store.blobs import Cache
 from leadline.store.database import Database
-from rag_eval.records import Answer, Question
+from rag_eval.records import Answer, Question, Usage
 from rag_eval.retrieval import PipelineSettings, Retriever, prepare
 from ruler.prompt import Message, Prompt
-from workers.units import patience
+from workers.units import asking, patience
 from workers.units.run import Run
 
-_Answerer = Callable[[int], tuple[Answer, bool]]
-"""From a question's index to its answer, and whether that was cut off."""
+_Answerer = Callable[[int], tuple[Answer, Reply | None]]
+"""From a question's index to its answer, and the model's reply if it was the model that answered."""
 _indexing = threading.Lock()
 
 
@@ -33,9 +33,13 @@ def run_answer(run: Run) -> None:
     questions = load_questions(run.service.db, plan.questions_id)
     answerer = _live_system(run, questions) if plan.source == "endpoint" else _pipeline(run, plan, questions)
     for key, index in run.each("questions", skip=set(run.stored())):
-        facts, detail = rag_facts(questions[index]), {"question": questions[index].model_dump(mode="json")}
+        facts = rag_facts(questions[index])
+        detail: dict[str, object] = {"question": questions[index].model_dump(mode="json")}
         try:
-            answer, facts.cut_off = answerer(index)
+            answer, reply = answerer(index)
+            if reply:
+                facts.cut_off = reply.cut_off
+                detail |= asking.reuse_label(reply)
             detail["answer"] = answer.model_dump(mode="json", exclude_unset=True)
         except ModelError as error:
             facts.problem = patience.as_failure(error)
@@ -50,13 +54,16 @@ def _live_system(run: Run, questions: list[Question]) -> _Answerer:
         question = questions[index % len(questions)]
         return system.ask(question, question.id)
 
-    def answer(index: int) -> tuple[Answer, bool]:
+    def priced_answer(index: int) -> Answer:
         # Each probe puts another question, so that a few which the system chokes on do not look like an outage.
         others = count(index + 1)
         reply = patience.patiently(run, "rag.endpoint", partial(ask, index), lambda: ask(next(others)))
         if reply.usage:
             reply.usage = priced(reply.usage, endpoint.price)
-        return reply, False
+        return reply
+
+    def answer(index: int) -> tuple[Answer, None]:
+        return asking.within_budget(run, Usage(), partial(priced_answer, index), lambda made: made.usage), None
 
     return answer
 
@@ -80,13 +87,15 @@ def _pipeline(run: Run, plan: RagPlan, questions: list[Question]) -> _Answerer:
         blank = Answer(id=question.id, question=question.question, answer="", contexts=contexts)
         return Request(Prompt(messages), settings.max_tokens, prompt_tokens=tokens), blank
 
-    def answer(index: int) -> tuple[Answer, bool]:
+    def answer(index: int) -> tuple[Answer, Reply]:
         request, made = patience.patiently(run, "model", partial(build, questions[index]), patience.ping(model))
-        reply = patience.complete(run, "model", model, request)
+        reply = asking.ask(run, "model", model, request)
         if reply.cut_off_thinking:
             raise ModelError("bad_reply", "The model was still reasoning at its limit. Raise model.thinking_tokens.")
-        made.answer, made.latency_ms, made.usage = reply.text, reply.seconds * 1000, run.usage("model", reply)
-        return made, reply.cut_off
+        made.answer = reply.text
+        if not reply.reused:
+            made.latency_ms, made.usage = reply.seconds * 1000, run.usage("model", reply)
+        return made, reply
 
     return answer
 

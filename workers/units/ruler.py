@@ -1,15 +1,19 @@
 """Asks the model a few RULER samples, and scores its replies."""
 
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 import ruler
 from leadline.jobs.records import ruler_sample
 from leadline.models.base import Model, ModelError, Reply, Request
-from leadline.planning.ruler import options_for
+from leadline.planning.ruler import make_samples, options_for
 from leadline.planning.shapes import RulerPlan
 from leadline.results.facts import RulerFacts
+from leadline.store.blobs import digest
 from rag_eval.judges.base import Failure
-from workers.units import patience
+from workers.units import asking, patience
 from workers.units.run import Run
 
 _NEVER_ANSWERED = Failure(
@@ -18,29 +22,52 @@ _NEVER_ANSWERED = Failure(
 )
 
 
+class _Prompts:
+    """Makes a unit's next prompt while the model works on this one."""
+
+    def __init__(self, make: Callable[[int], dict[int, ruler.Sample]], indices: list[int]) -> None:
+        self._make, self._indices, self._thread = make, indices, ThreadPoolExecutor(1, "prompts")
+        self._made: dict[int, ruler.Sample] = {}
+        self._coming: dict[int, Future[dict[int, ruler.Sample]]] = {}
+
+    def get(self, index: int) -> ruler.Sample:
+        if index not in self._made:
+            self._made = self._coming.pop(index).result() if index in self._coming else self._make(index)
+            following = next((later for later in self._indices if later > max(self._made)), None)
+            if following is not None:
+                self._coming[following] = self._thread.submit(self._make, following)
+        return self._made[index]
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+
 def run_ruler(run: Run) -> None:
-    plan, model = run.plan.ruler, run.model("model")
+    plan, model, payload = run.plan.ruler, run.model("model"), run.unit.payload
     assert plan
-    task, length = plan.task(run.unit.payload["task"]), run.unit.payload["length"]
+    task, length, stored = plan.task(payload["task"]), payload["length"], set(run.stored())
     options, tokenizer = options_for(run.service, plan), model.tokenizer()
-    for key, index in run.each("indices", skip=set(run.stored())):
-        facts, detail = RulerFacts(task=task.name, length=length, index=index), {}
-        try:
-            # Counting tokens may be a call to the server too.
-            make = partial(ruler.make_sample, task, length, index, tokenizer, options)
-            sample = patience.patiently(run, "model", make, patience.ping(model))
-            facts.digest, detail = sample.digest, {"references": sample.references, "tokens": sample.prompt_tokens}
-            reply = patience.complete(run, "model", model, _request(plan, model, sample, index))
-        except ModelError as error:
-            facts.problem = patience.as_failure(error)
-        else:
-            detail |= {"reply": reply.text, "seconds": round(reply.seconds, 3)}
-            facts.usage = run.usage("model", reply)
-            _score(facts, task, sample, reply)
-        run.save(ruler_sample(run.job.id, key, facts, detail))
+    left = [index for key, index in zip(run.unit.samples, payload["indices"], strict=True) if key not in stored]
+    make = partial(make_samples, plan, task.name, length, tokenizer=tokenizer, options=options)
+    with closing(_Prompts(make, left)) as prompts:
+        for key, index in run.each("indices", skip=stored):
+            facts, detail = RulerFacts(task=task.name, length=length, index=index, haystack=payload.get("haystack")), {}
+            try:
+                asking.check_budget(run)
+                # Counting tokens may be a call to the server too.
+                sample = patience.patiently(run, "model", partial(prompts.get, index), patience.ping(model))
+                facts.digest, detail = sample.digest, {"references": sample.references, "tokens": sample.prompt_tokens}
+                reply = asking.ask(run, "model", model, _request(plan, model, sample, index, run.unit.samples[0]))
+            except ModelError as error:
+                facts.problem = patience.as_failure(error)
+            else:
+                detail |= {"reply": reply.text, "seconds": round(reply.seconds, 3), **asking.reuse_label(reply)}
+                facts.usage = asking.usage(run, reply)
+                _score(facts, task, sample, reply)
+            run.save(ruler_sample(run.job.id, key, facts, detail))
 
 
-def _request(plan: RulerPlan, model: Model, sample: ruler.Sample, index: int) -> Request:
+def _request(plan: RulerPlan, model: Model, sample: ruler.Sample, index: int, session: str) -> Request:
     window = model.describe().window
     rest = window - sample.prompt_tokens - plan.reserve_tokens if window and plan.fill_window else 0
     return Request(
@@ -50,6 +77,7 @@ def _request(plan: RulerPlan, model: Model, sample: ruler.Sample, index: int) ->
         top_p=plan.top_p,
         seed=plan.seed + index,
         prompt_tokens=sample.prompt_tokens,
+        session=digest(session),
     )
 
 

@@ -15,7 +15,7 @@ from leadline.store.blobs import Cache
 from rag_eval.judges.base import Failure, Judgement
 from rag_eval.records import Answer, Question, Usage
 from rag_eval.scoring import Scored, failure_cause, score_answer
-from workers.units import patience
+from workers.units import asking
 from workers.units.run import Run
 
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
@@ -39,6 +39,7 @@ def run_score(run: Run) -> None:
         else:
             answer = Answer.model_validate(stored[key].detail["answer"])
             facts.cut_off = stored[key].facts.get("cut_off", False)
+            detail |= {name: value for name, value in stored[key].detail.items() if name == "reused"}
         if answer:
             detail |= _score(run, plan, question, answer, facts)
         else:
@@ -81,7 +82,7 @@ def _judge(run: Run, plan: RagPlan, question: Question, answer: Answer) -> tuple
     replies: list[Reply] = []
 
     def complete(request: Request) -> Reply:
-        replies.append(patience.complete(run, "judge", model, request))
+        replies.append(asking.ask(run, "judge", model, request))
         return replies[-1]
 
     try:

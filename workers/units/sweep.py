@@ -10,7 +10,7 @@ from rag_eval.datasets.checking import is_echo
 from rag_eval.judges.base import Failure
 from rag_eval.sweep import TooFewPassagesError, score_reply
 from ruler.prompt import Prompt
-from workers.units import patience
+from workers.units import asking, patience
 from workers.units.run import Run
 
 
@@ -35,11 +35,18 @@ def run_sweep(run: Run) -> None:
 
 
 def _ask(run: Run, model: Model, cases: Cases, facts: SweepFacts, max_tokens: int) -> dict[str, Any]:
+    asking.check_budget(run)
     case, tokens = patience.patiently(run, "model", partial(cases.make, facts.trial), patience.ping(model))
-    reply = patience.complete(run, "model", model, Request(Prompt(case.messages), max_tokens, prompt_tokens=tokens))
-    facts.usage = run.usage("model", reply)
+    reply = asking.ask(run, "model", model, Request(Prompt(case.messages), max_tokens, prompt_tokens=tokens))
+    facts.usage = asking.usage(run, reply)
     if reply.cut_off_thinking:
         raise ModelError("bad_reply", "The model was still reasoning at its limit. Raise model.thinking_tokens.")
     facts.score, facts.cut_off = score_reply(cases.question, reply.text), reply.cut_off
     shown = {"gold": case.gold, "near_misses": case.near_misses, "depth": case.depth}
-    return {"reply": reply.text, "seconds": round(reply.seconds, 3), "tokens": tokens, **shown}
+    return {
+        "reply": reply.text,
+        "seconds": round(reply.seconds, 3),
+        "tokens": tokens,
+        **shown,
+        **asking.reuse_label(reply),
+    }

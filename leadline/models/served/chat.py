@@ -49,7 +49,7 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
         raise ModelError("refused", "this model cannot continue an answer prefix; choose another prefix mode")
     limit = output_limit(info, request)
     url = route(connection, "chat/completions" if prompt.text is None else "completions")
-    response, seconds = connection.send(url, request_body(endpoint, info, request, limit))
+    response, seconds = connection.send(url, request_body(endpoint, info, request, limit), session=request.session)
     data = connection.read_object(response)
     choice = dig(data, "choices", 0)
     content, apart = _content(connection, data, choice)
@@ -69,6 +69,8 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
         completion_tokens=dig_count(data, "usage", "completion_tokens"),
         cached_tokens=dig_count(data, "usage", "prompt_tokens_details", "cached_tokens"),
     )
+    if read:
+        connection.pace(url).timed(read - (reply.cached_tokens or 0), reply.completion_tokens or 0, seconds)
     return Generation(reply, thought, apart)
 
 

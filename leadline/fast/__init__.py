@@ -1,0 +1,1 @@
+"""`mode: fast`: RULER in rounds that stop once the verdict is decided. Pure functions, with no database or model."""
