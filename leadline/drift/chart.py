@@ -31,7 +31,7 @@ class Chart:
 
     def learn(self, seen: Observation, needed: int, margin: float) -> None:
         """The line lies beyond the baseline's own interval, so that a lucky baseline raises no alarm later."""
-        self.learned.append((seen.bad, seen.count))
+        self.learned.append((seen.bad, seen.total))
         if len(self.learned) >= needed:
             self.baseline, self.learned = stats.stratified([self.learned]), []
             self.line = min(round((self.baseline.high or 0) + margin, 4), 1)

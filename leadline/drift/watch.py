@@ -65,7 +65,7 @@ class Watch:
         `peers` are the rules on this same rate. A severity that one of them has raised is not raised twice.
         """
         was_critical = self.critical
-        weight = min(seen.count * len(window.observations) / window.count, _HEAVIEST)
+        weight = min(seen.total * len(window.observations) / window.count, _HEAVIEST)
         is_taken = not was_critical and any(peer.critical for peer in peers)
         changes: list[Change | None] = []
         for stratum in (None, *seen.strata):
@@ -96,7 +96,7 @@ class Watch:
         if line is None:
             chart.learn(seen, min(_BASELINE_ANSWERS, window.size), self.rule.line)
         else:
-            chart.bet(seen.position, seen.bad / seen.count, weight, line)
+            chart.bet(seen.position, seen.bad / seen.total, weight, line)
 
     def _confirm(self, chart: Chart, stratum: str | None, window: Window) -> Change | None:
         stretch = window.stretch(chart.start, stratum)

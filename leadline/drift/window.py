@@ -9,11 +9,11 @@ from leadline import stats
 
 
 class Observation(NamedTuple):
-    """One answer, which is one cluster: `bad` out of `count` things in it went wrong."""
+    """One answer, which is one cluster: `bad` out of `total` things in it went wrong."""
 
     position: int
     bad: float
-    count: int
+    total: int
     strata: tuple[str, ...] = ()
 
 
@@ -27,11 +27,11 @@ class Window:
     def add(self, seen: Observation) -> None:
         self.observations.append(seen)
         self.bad += seen.bad
-        self.count += seen.count
+        self.count += seen.total
         while len(self.observations) > self.size:
             gone = self.observations.popleft()
             self.bad -= gone.bad
-            self.count -= gone.count
+            self.count -= gone.total
 
     @property
     def rate(self) -> float:
@@ -46,12 +46,12 @@ class Window:
 
 
 def figure_of(observations: Iterable[Observation], z: float = stats.Z95) -> stats.Figure:
-    return stats.stratified([[(seen.bad, seen.count) for seen in observations]], z)
+    return stats.stratified([[(seen.bad, seen.total) for seen in observations]], z)
 
 
 def excess(observations: Iterable[Observation], line: float) -> float:
     """How many more things went wrong than the line allows."""
-    return round(sum(seen.bad - line * seen.count for seen in observations), 9)
+    return round(sum(seen.bad - line * seen.total for seen in observations), 9)
 
 
 def by_stratum(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
@@ -66,7 +66,7 @@ def onset(observations: Sequence[Observation], line: float) -> int:
     """The likeliest position of a change: from there on, the excess over the line is greatest."""
     total, most, start = 0.0, float("-inf"), observations[0].position
     for seen in reversed(observations):
-        total += seen.bad - line * seen.count
+        total += seen.bad - line * seen.total
         if total > most:
             most, start = total, seen.position
     return start
@@ -74,7 +74,7 @@ def onset(observations: Sequence[Observation], line: float) -> int:
 
 def worst_stratum(observations: Sequence[Observation]) -> str | None:
     """The one that is most surely worse than the whole. One that holds every answer says nothing."""
-    whole = sum(seen.bad for seen in observations) / sum(seen.count for seen in observations)
+    whole = sum(seen.bad for seen in observations) / sum(seen.total for seen in observations)
     floors = {
         stratum: figure_of(members).low or 0
         for stratum, members in by_stratum(observations).items()

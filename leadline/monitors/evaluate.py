@@ -19,7 +19,7 @@ from leadline.stats import Figure
 from leadline.store.columns import now
 
 _ANSWERS_A_STEP = 5000
-_Unseen = tuple[int, Mapping[str, Sequence[float]], list[str]]
+_Unseen = tuple[int, Mapping[str, Sequence[float]], Sequence[str]]
 _FAILING = {"judge": "Faithfulness is not being judged", "pull": "Answers are not being pulled from Langfuse"}
 
 

@@ -76,7 +76,9 @@ def store_answers(session: Session, service: Service, monitor: Monitor, batch: S
     fresh, received = _unseen(session, monitor.id, batch), now()
     if not fresh:
         return 0
-    keys = [{"monitor_id": monitor.id, "position": monitor.answers + 1 + place} for place in range(len(fresh))]
+    keys: list[dict[str, Any]] = [
+        {"monitor_id": monitor.id, "position": monitor.answers + 1 + place} for place in range(len(fresh))
+    ]
     rows = [key | _findings(checked, received) for key, checked in zip(keys, fresh, strict=True)]
     texts = [key | _words(checked, received) for key, checked in zip(keys, fresh, strict=True)]
     session.connection().execute(insert(session, Watched), rows)

@@ -157,7 +157,9 @@ class Alert(SQLModel, table=True):
 
 def get_monitor(session: Session, monitor_id: str, *, lock: bool = False) -> Monitor:
     held = {"key_share": True} if lock else None
-    found = monitor_id.isprintable() and session.get(Monitor, monitor_id, with_for_update=held, populate_existing=lock)
-    if not found:
+    found = None
+    if monitor_id.isprintable():
+        found = session.get(Monitor, monitor_id, with_for_update=held, populate_existing=lock)
+    if found is None:
         raise NotFoundError(f"There is no monitor with the id {monitor_id[:80]!r}; GET /v1/monitors lists them")
     return found
