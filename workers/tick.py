@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, exists, select
@@ -46,7 +47,7 @@ class Ticker:
         with self._service.db.read() as session:
             units = session.exec(overdue).all()
         for unit in units:
-            with self._service.db.write() as session:
+            with _sparing_other_jobs(unit.job_id), self._service.db.write() as session:
                 _take_back(self._service, session, unit)
 
     def _finish_stranded(self) -> None:
@@ -54,7 +55,7 @@ class Ticker:
         with self._service.db.read() as session:
             stranded = session.exec(select(Job.id).where(col(Job.status).in_(OPEN), ~has_units)).all()
         for job_id in stranded:
-            with self._service.db.write() as session:
+            with _sparing_other_jobs(job_id), self._service.db.write() as session:
                 finish_if_done(session, lock_job(session, job_id))
 
 
@@ -84,6 +85,17 @@ def beat(service: Service, queues: Iterable[str]) -> None:
         for queue in sorted(queues):
             row = insert(session, Heartbeat).values(queue=queue, seen_at=now())
             session.exec(row.on_conflict_do_update(index_elements=["queue"], set_={"seen_at": now()}))
+
+
+@contextmanager
+def _sparing_other_jobs(job_id: str) -> Iterator[None]:
+    """A job that makes every tick fail would keep all the others from being mended and sent."""
+    try:
+        yield
+    except UNREACHABLE:
+        raise
+    except Exception:
+        log.exception("The tick failed on this job; `leadline cancel` ends it", extra={"job": job_id})
 
 
 def _is_overdue() -> ColumnElement[bool]:
