@@ -24,7 +24,7 @@ from standardwebhooks import Webhook
 
 FACTS = {
     "billing": ("When am I charged?", "Invoices are sent on the first day of each month."),
-    "refunds": ("Can I get my money back if I cancel in the first week?", "Refunds are given within 30 days."),
+    "refunds": ("Can I get my money back?", "Refunds are given within 30 days."),
     "backups": ("How long are backups kept?", "Backups are kept for 90 days and then erased."),
 }
 # Each release: how many answers it gives, and how often a quote is made up, by topic.
