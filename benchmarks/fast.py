@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from itertools import accumulate
 from random import Random
-from statistics import fmean
+from statistics import fmean, stdev
 
 import ruler
 from leadline import stats
@@ -104,6 +104,7 @@ def measure(schedule, profile, offset, trials, whole, running):
         "wrong": wrong,
         "coverage": fmean(f.low <= truth <= f.high for f in figures),
         "bias": fmean(f.value for f in figures) - truth,
+        "error": stdev(f.value for f in figures) / trials**0.5,
     }
 
 
@@ -128,7 +129,7 @@ def main():
             missed += (miss := not meets_targets(offset, row))
             shares = "  ".join(f"{name} {row[name]:6.1%}" for name in ("decided", "wrong", "coverage"))
             line = f"  {FLOOR + offset:.1f}  {row['ratio']:4.1f} times fewer  {shares}  bias {row['bias']:+.2f}"
-            print(line + "  MISSED" * miss, flush=True)
+            print(f"{line} ± {row['error']:.2f}" + "  MISSED" * miss, flush=True)
     return int(missed > 0)
 
 

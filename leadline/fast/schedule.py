@@ -12,10 +12,10 @@ from leadline.stats import Z95
 from ruler import Task, computed_share, group_size
 
 # Stopping on a lucky start biases the score. A first round of this size, held to a stricter line, keeps that in check.
-_FIRST_ROUND = 78
+_FIRST_ROUND = 91
+_FIRST_STRICTNESS = 1.2
 _FIRST_OF_A_TASK = 5
-_GROWTH = (1.8, 1.5, 1.5, 1.5)
-_EARLY_STRICTNESS = (1.15, 1.08)
+_GROWTH = (2.2, 1.5, 1.5)
 # Few runs reach the last of many rounds, so it gets the least of the 5%.
 _LAST_STRICTNESS = 1.2
 
@@ -86,7 +86,7 @@ def _widths(rounds: Sequence[int]) -> list[float]:
     """A group-sequential boundary of a fixed shape, scaled until it is crossed 5% of the time."""
     if len(rounds) == 1:
         return [Z95]
-    shape = [*_EARLY_STRICTNESS[: len(rounds) - 1], *[1.0] * len(rounds)][: len(rounds)]
+    shape = [_FIRST_STRICTNESS, *[1.0] * (len(rounds) - 1)]
     if len(rounds) > len(_GROWTH):
         shape[-1] = _LAST_STRICTNESS
     low, high = Z95, NormalDist().inv_cdf(1 - 0.025 / len(rounds))

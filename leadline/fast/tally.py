@@ -25,6 +25,7 @@ class Tally:
         self.length, self._schedule = length, schedule
         self._rounds: dict[str, list[list[RulerFacts]]] = {task: [] for task in schedule.questions[length]}
         self._taken = dict.fromkeys(self._rounds, 0)
+        self._clusters: dict[str, list[stats.Cluster]] = {}
         self.rounds = 0
 
     @property
@@ -33,8 +34,8 @@ class Tally:
 
     @property
     def score(self) -> stats.Figure:
-        strata = [clusters_of(self._cell(task)) for task in self._rounds]
-        return stats.stratified(strata, self._schedule.z_at(self.length, self.facts)).scaled(100)
+        z = self._schedule.z_at(self.length, self.facts)
+        return stats.stratified(list(self._clusters.values()), z).scaled(100)
 
     @property
     def coverage(self) -> Coverage:
@@ -52,12 +53,17 @@ class Tally:
     def add(self, haystacks: list[Haystack], facts: list[RulerFacts]) -> None:
         """Take in a round, and set every sample's `round` and `weight`."""
         self.rounds += 1
-        for task, rounds in self._rounds.items():
-            self._taken[task] += sum(stack.task == task and stack.length == self.length for stack in haystacks)
-            rounds.append([fact for fact in facts if fact.task == task and fact.length == self.length])
-            for fact in rounds[-1]:
+        for haystack in haystacks:
+            self._taken[haystack.task] += haystack.length == self.length
+        for rounds in self._rounds.values():
+            rounds.append([])
+        for fact in facts:
+            if fact.length == self.length:
                 fact.round = self.rounds - 1
+                self._rounds[fact.task][-1].append(fact)
+        for task, rounds in self._rounds.items():
             self._weigh(rounds)
+            self._clusters[task] = clusters_of(self._cell(task))
 
     def _cell(self, task: str) -> list[RulerFacts]:
         return [fact for members in self._rounds[task] for fact in members]
@@ -99,7 +105,7 @@ class Tally:
 
     def _variances(self) -> dict[str, float]:
         """Of a haystack's mean score."""
-        means = {task: [total / n for total, n in clusters_of(self._cell(task))] or [0.0] for task in self._rounds}
+        means = {task: [total / n for total, n in cell] or [0.0] for task, cell in self._clusters.items()}
         centres = {task: fmean(values) for task, values in means.items()}
         squares = {task: sum((value - centres[task]) ** 2 for value in values) for task, values in means.items()}
         usual = max(sum(squares.values()) / sum(map(len, means.values())), _LEAST_VARIANCE)

@@ -23,8 +23,6 @@ def plan_spending(draft: Draft) -> None:
     plan, spec = draft.plan, draft.spec
     plan.budget, plan.reuse = spec.budget, spec.reuse
     plan.keeps_replies = _declares_revision(draft)
-    if spec.budget and spec.suites:
-        raise InputError("budget: it does not cover `suites`; run those as a job of their own")
     if spec.reuse and not plan.keeps_replies:
         raise InputError(
             "reuse: stored replies stand only for unchanged weights and serving, which a server does not tell; "

@@ -58,7 +58,7 @@ def test_one_look_needs_no_wider_interval():
 def test_a_clear_score_ends_after_the_first_round(chance):
     ask = model(lambda _: chance)
     facts = run_rounds(SCHEDULE, 85.6, ask)
-    assert [len(haystacks) for haystacks in ask.rounds] == [78]
+    assert [len(haystacks) for haystacks in ask.rounds] == [91]
     assert {fact.weight for fact in facts} == {1}
 
 
@@ -83,7 +83,7 @@ def test_a_task_that_got_more_samples_for_a_bad_start_does_not_dilute_it():
         haystacks = tally.next_round()
         tally.add(haystacks, model(chance)(haystacks))
     first, second = SCHEDULE.rounds[:2]
-    assert tally.score.value == pytest.approx(100 - 50 * first / (first + second) / 13)
+    assert tally.score.value == pytest.approx(100 - 400 / 7 * first / (first + second) / 13)
     assert tally.score.n == len(tally.facts)
 
 
@@ -91,7 +91,7 @@ def test_replay_follows_the_same_course_whatever_else_is_stored():
     clean = run_rounds(SCHEDULE, 85.6, model(lambda _: 0.8))
     everything = run_rounds(SCHEDULE, None, model(lambda _: 0.8), holds_open=lambda _: True)
     Random(0).shuffle(everything)
-    assert 234 < len(clean) < len(everything)
+    assert 273 < len(clean) < len(everything)
     assert replay(SCHEDULE, 85.6, everything) == (clean, [])
     lost = clean[-1]
     (wanted,) = replay(SCHEDULE, 85.6, clean[:-1]).wanted
@@ -107,10 +107,10 @@ def test_a_failing_server_is_not_asked_another_round():
 
 def test_a_round_that_the_budget_cut_is_left_out_whole():
     spent = Failure(kind=OVER_BUDGET, message="spent")
-    ask = model(lambda _: 0.85, problem=lambda haystack: spent if haystack.number > 7 else None)
+    ask = model(lambda _: 0.85, problem=lambda haystack: spent if haystack.number > 8 else None)
     facts = run_rounds(SCHEDULE, 85.6, ask)
     assert len(ask.rounds) == 2
-    assert max(fact.haystack for fact in facts) == 5
+    assert max(fact.haystack for fact in facts) == 6
 
 
 @pytest.mark.parametrize("good", range(8))
