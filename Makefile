@@ -14,7 +14,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@touch $@
 
 demo: install
-	$(BIN)/leadline run examples/demo.yaml --exit-zero
+	$(BIN)/leadline run examples/demo.yaml --exit-zero --report .leadline/demo.html
 
 test: install
 	$(BIN)/pytest --quiet
