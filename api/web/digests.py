@@ -79,8 +79,13 @@ def ruler_rows(lengths: Sequence[RulerLength | RulerChange]) -> list[tuple[tuple
 
 def sweep_rows(sweep: SweepResult) -> list[tuple[tuple[str, int | str], str]]:
     """The same, for a sweep."""
-    cells = ((part, *item) for part in _SWEEP_PARTS for at in sweep.lengths for item in getattr(at, part).items())
-    rows = {(part, name): _SWEEP_PARTS[part].format(name) for part, name, f in cells if f.n or part == "grid"}
+    rows = {
+        (part, name): label.format(name)
+        for part, label in _SWEEP_PARTS.items()
+        for at in sweep.lengths
+        for name, figure in getattr(at, part).items()
+        if figure.n or part == "grid"
+    }
     return [(key, label.replace("_", " ")) for key, label in rows.items()]
 
 

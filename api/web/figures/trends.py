@@ -30,7 +30,7 @@ def _caption(metric: str, line: Line) -> str:
 
 def _alert_steps(points: Sequence[Point], alerts: Iterable[AlertView]) -> dict[int, str]:
     """An alert stands at the last answer that it saw, whose own time may be long before it fired."""
-    marks = {}
+    marks: dict[int, str] = {}
     for alert in sorted(alerts, key=lambda alert: alert.severity == "critical"):
         seen = alert.finding.end or alert.fired_at
         if points and seen >= points[0].start:

@@ -10,7 +10,7 @@ async function fetchPage(url) {
 
 async function refresh(part) {
   const reply = document.hidden ? undefined : await fetchPage(location.href).catch(() => null);
-  const offline = reply === null || reply?.status >= 500;
+  const offline = reply === null || reply?.status >= 429;
   document.getElementById("offline").hidden = !offline;
   if (reply && !offline) {
     const fresh = reply.page.getElementById(part.id);

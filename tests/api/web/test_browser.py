@@ -1,0 +1,117 @@
+"""In real Chromium, against a real `leadline serve`."""
+
+import threading
+
+import httpx
+import pytest
+import yaml
+from playwright.sync_api import expect, sync_playwright
+
+from tests.api.web.visiting import MARKUP, answer, combined_job, domain_files
+from tests.driving import AUTH, KEY, command, ruler_job
+from tests.servers import need
+
+_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+_PATIENCE_MS = 120_000
+
+
+@pytest.fixture
+def page():
+    """Any dialog, script error or breach of the content security policy fails the test."""
+    program, faults = need("chromium"), []
+    expect.set_options(timeout=_PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        page.set_default_timeout(_PATIENCE_MS)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        yield page
+        browser.close()
+    assert not faults
+
+
+def sign_in(page, url):
+    """By keyboard alone."""
+    page.goto(url)
+    expect(page.get_by_label("API key")).to_be_focused()
+    page.keyboard.type(KEY)
+    page.keyboard.press("Enter")
+    page.wait_for_url(url)
+
+
+def assert_sound(page):
+    expect(page.locator("footer")).to_be_visible()
+    assert page.locator("img, body script").count() == 0
+    assert page.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth"), "it scrolls sideways"
+
+
+def test_watch_a_posted_job_finish_and_drill_down_to_its_samples(page, service, processes, model, tmp_path):
+    url = processes.serve().url
+    with httpx.Client(base_url=url, headers=AUTH, timeout=120) as api:
+        uploads = {
+            name: api.post("/v1/uploads", files={"file": (f"{name}.jsonl", text)}).json()["id"]
+            for name, text in domain_files(invented=True).items()
+        }
+        shown = threading.Event()
+        model.blind = lambda length, depth: shown.wait(120)
+        job_id = api.post("/v1/jobs", json=combined_job(model, uploads)).json()["id"]
+    sign_in(page, f"{url}/jobs/{job_id}")
+    expect(page.locator("#progress")).to_contain_text("3 of 3")
+    shown.set()
+    expect(page.locator(".ruling h2")).to_contain_text("Fix")
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    assert_sound(page)
+
+    page.locator(".map a").first.click()
+    page.locator("tbody a").first.click()
+    expect(page.locator(".prompt mark")).to_contain_text(page.locator(".references li").inner_text())
+    assert_sound(page)
+    page.get_by_role("link", name=MARKUP).click()
+    page.locator(".checks").get_by_role("link", name="Citation miss rate").click()
+    page.locator("tbody a").first.click()
+    expect(page.locator(".versus mark")).to_have_text(["90", "30"])
+    expect(page.locator(".context p")).to_contain_text(MARKUP)
+    assert_sound(page)
+
+    page.get_by_role("link", name=MARKUP).click()
+    page.get_by_text("Report", exact=True).click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="One HTML file").click()
+    download.value.save_as(report := tmp_path / "report.html")
+    page.get_by_role("button", name="Run again").click()
+    page.wait_for_url(lambda address: job_id not in address)
+    page.goto(report.as_uri())
+    expect(page.locator(".verdict")).to_have_css("display", "grid")
+    assert_sound(page)
+
+    (job := tmp_path / "job.yaml").write_text(yaml.safe_dump(ruler_job(model, samples=1)))
+    assert command("submit", job, "--url", url, "--wait", "--report", report).out.endswith(f"Report: {report}\n")
+    assert job_id not in report.read_text(encoding="utf-8")
+
+
+def test_open_an_alert_mute_it_and_be_told_when_the_service_goes(page, service, processes):
+    server = processes.serve()
+    with httpx.Client(base_url=server.url, headers=AUTH, timeout=120) as api:
+        monitor = api.post("/v1/monitors", json={"name": MARKUP, "sample_rate": 0}).headers["location"]
+        api.post(f"{monitor}/answers", json=[answer(n, invented=n % 2) for n in range(40)])
+        api.post(f"{monitor}/evaluate")
+        alert = api.get("/v1/alerts", params={"severity": "critical"}).json()["items"][0]
+    sign_in(page, f"{server.url}/alerts/{alert['id']}")
+    expect(page.locator(".ruling")).to_contain_text(alert["finding"]["message"])
+    page.get_by_role("button", name="Mute this rule").click()
+    expect(page.locator(".facts")).to_contain_text("Muted until")
+    assert_sound(page)
+    page.get_by_role("link", name="Can I send it back?").first.click()
+    expect(page.locator(".versus mark")).to_have_text(["90", "30"])
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.locator(".chart .threshold").last).to_contain_text("2.00%")
+    assert_sound(page)
+
+    page.clock.install()
+    page.reload()
+    server.kill()
+    server.wait()
+    page.clock.fast_forward("01:00")
+    expect(page.locator("#offline")).to_be_visible()
