@@ -45,6 +45,18 @@ class Client:
         reply = self._call("GET", f"/v1/jobs/{job_id}", patience=_OUTAGE_SECONDS, params={"scores": scores})
         return JobView.model_validate(reply)
 
+    def report(self, job_id: str, form: str) -> bytes:
+        """`form` is html, md, json or csv."""
+        response = self._send("GET", f"/jobs/{job_id}/report.{form}", _OUTAGE_SECONDS)
+        if not response.is_success:
+            raise InputError(f"{self._url} answered {response.status_code} for the report of {job_id}; see its log")
+        return response.content
+
+    def check_may_read(self) -> None:
+        """So that a key that may not read reports is refused before the job, and not after it."""
+        if self._send("GET", "/v1/jobs", params={"limit": 1}).status_code in (401, 403):
+            raise InputError("A report needs a valid key with the scope 'read' in LEADLINE_API_KEY")
+
     def add_schedule(self, spec: ScheduleSpec) -> MadeSchedule:
         """Upload the job's files and schedule it."""
         body = spec.model_copy(update={"job": self._with_uploads(spec.job)}).model_dump(mode="json", exclude_unset=True)
@@ -78,12 +90,15 @@ class Client:
         return spec
 
     def _call(self, method: str, path: str, patience: float = 0, **options: Any) -> Any:
+        return self._body(self._send(method, path, patience, **options))
+
+    def _send(self, method: str, path: str, patience: float = 0, **options: Any) -> httpx.Response:
         give_up = time.monotonic() + patience
         while True:
             try:
                 response = self._http.request(method, path, **options)
                 if response.status_code not in (429, 502, 503, 504) or time.monotonic() >= give_up:
-                    return self._body(response)
+                    return response
             except httpx.HTTPError as error:
                 if time.monotonic() >= give_up:
                     mend = "start it with `leadline serve`, or give its address in --url or LEADLINE_URL"

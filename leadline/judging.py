@@ -7,7 +7,9 @@ from leadline.endpoints import ModelEndpoint, find_endpoint
 from leadline.models import open_model
 from leadline.models.base import Model, ModelError, Reply, Request
 from leadline.service import open_service
+from leadline.spending.replies import model_key
 from leadline.store.blobs import Cache
+from leadline.store.database import Database
 from rag_eval.judges import local
 from rag_eval.judges.base import Judge
 from rag_eval.judges.ragas_judge import JudgeRefused, PromptTooLong, RagasJudge
@@ -20,11 +22,16 @@ def open_judge(name: str | None = None, entailment_model: str | None = None, thr
     if name is None:
         return local.LocalJudge(entailment_model or local.DEFAULT_MODEL, threshold)
     service = open_service()
-    model = open_model(find_endpoint(service.settings.endpoints, name, ModelEndpoint))
-    return ragas_judge(model, Cache(service.db))
+    endpoint = find_endpoint(service.settings.endpoints, name, ModelEndpoint)
+    model = open_model(endpoint)
+    return ragas_judge(model, judge_cache(service.db, endpoint, model))
 
 
-def ragas_judge(model: Model, cache: Cache, complete: Callable[[Request], Reply] | None = None) -> Judge:
+def judge_cache(db: Database, endpoint: ModelEndpoint, model: Model) -> Cache:
+    return Cache(db, f"{model_key(endpoint, model.describe())}:")
+
+
+def ragas_judge(model: Model, cache: Cache | None = None, complete: Callable[[Request], Reply] | None = None) -> Judge:
     """`complete` stands in for the model's own, for a caller that waits out faults or counts tokens."""
     info = model.describe()
 

@@ -124,7 +124,7 @@ def _database(settings: "Settings") -> Iterator["Finding"]:
 
     from leadline.store import database, schema
 
-    url = database._url(settings)
+    url = database.database_url(settings)
     place, engine = url.set(query={}).render_as_string(), database.Database(url).engine
     try:
         with engine.connect() as connection:

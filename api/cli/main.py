@@ -6,7 +6,22 @@ from typing import Annotated
 
 import typer
 
-from api.cli import baseline, citations, dataset, doctor, jobs, judge, keys, ping, report, ruler, run, schedule, serve
+from api.cli import (
+    baseline,
+    citations,
+    dataset,
+    doctor,
+    export,
+    jobs,
+    judge,
+    keys,
+    ping,
+    report,
+    ruler,
+    run,
+    schedule,
+    serve,
+)
 from leadline import __version__
 from leadline.errors import InputError
 from rag_eval.errors import DataError
@@ -32,6 +47,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 _GROUPS = {
     "baseline": baseline.app,
     "dataset": dataset.app,
+    "export": export.app,
     "judge": judge.app,
     "keys": keys.app,
     "ruler": ruler.app,

@@ -27,24 +27,3 @@ def stored_reports(service: "Service") -> Callable[[str, str], bytes]:
     from api.web.report import make_report
 
     return partial(make_report, service)
-
-
-def served_reports(url: str, api_key: str) -> Callable[[str, str], bytes]:
-    """From a running service. A key that may not read reports is refused now, and not after the job."""
-    import httpx
-
-    from leadline.errors import InputError
-
-    def get(path: str) -> bytes:
-        try:
-            reply = httpx.get(url.rstrip("/") + path, headers={"Authorization": f"Bearer {api_key}"}, timeout=600)
-        except httpx.HTTPError as error:
-            raise InputError(f"--report: no Leadline answers at {url} ({error}); check --url") from None
-        if reply.status_code in (401, 403):
-            raise InputError("--report needs a valid key with the scope 'read' in LEADLINE_API_KEY")
-        if not reply.is_success:
-            raise InputError(f"--report: {url} answered {reply.status_code} for {path}; check --url")
-        return reply.content
-
-    get("/v1/jobs?limit=1")
-    return lambda job_id, form: get(f"/jobs/{job_id}/report.{form}")

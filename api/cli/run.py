@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output, Report
-from api.cli.report import served_reports, stored_reports
+from api.cli.report import stored_reports
 
 if TYPE_CHECKING:
     from leadline.spec import JobSpec
@@ -66,25 +66,22 @@ def submit(
 ) -> None:
     """Upload a job's files and post it to a running service, with the key in LEADLINE_API_KEY."""
     from api.cli.progress import watch
-    from leadline.client import Client
+    from leadline.client import open_client
     from leadline.errors import InputError
-    from leadline.settings import load_settings
 
     if (junit or markdown or report) and not wait:
         raise InputError("--junit, --markdown and --report need the result; add --wait")
-    output, settings = Output(as_json, exit_zero, junit, markdown, report), load_settings()
+    output = Output(as_json, exit_zero, junit, markdown, report)
     spec = _load(job, baseline, force_baseline, reuse)
-    if not settings.api_key:
-        raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")
-    url, key = url or settings.url, settings.api_key.get_secret_value().strip()
-    client = Client(url, key)
-    reports = served_reports(url, key) if report else None
+    client = open_client(url)
+    if report:
+        client.check_may_read()
     job_id = client.submit(spec, idempotency_key)
     if not wait:
         typer.echo(client.job(job_id).model_dump_json(indent=2) if as_json else job_id)
         return
     watch(lambda: client.job(job_id), every=1)
-    output.conclude(client.job(job_id, scores=as_json), reports)
+    output.conclude(client.job(job_id, scores=as_json), client.report if report else None)
 
 
 def resume(

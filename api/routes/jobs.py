@@ -17,6 +17,7 @@ from leadline.results.shapes import Comparison, Verdict
 from leadline.service import Service
 from leadline.shapes import Name
 from leadline.spec import JobSpec
+from leadline.webhooks.owners import MadeWebhook, made_webhooks
 from ruler.prompt import Message
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -29,6 +30,12 @@ class SampleQuery(samples.SampleFilter):
     offset: Offset = 0
 
 
+class MadeJob(JobView):
+    """The one reply that holds the signing secrets."""
+
+    webhooks: list[MadeWebhook]
+
+
 class PromptView(BaseModel):
     messages: list[Message]
     text: str | None
@@ -38,13 +45,14 @@ class PromptView(BaseModel):
 @router.post("", status_code=202, dependencies=_SUBMIT)
 def post_job(
     spec: JobSpec, driver: TheDriver, response: Response, idempotency_key: Annotated[Name | None, Header()] = None
-) -> JobView:
+) -> MadeJob:
     """Check a job and queue it. Sent again with the same Idempotency-Key, it gives the same job."""
     job = create_job(driver.service, spec, trusted=False, idempotency_key=idempotency_key)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
-    view = _view(driver.service, job.id)
+    with driver.service.db.read() as session:
+        made = MadeJob(**dict(views.view_job(session, job.id)), webhooks=made_webhooks(session, job.id))
     driver.dispatch()
-    return view
+    return made
 
 
 @router.get("", dependencies=_READ)

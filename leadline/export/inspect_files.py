@@ -57,7 +57,7 @@ def _exportable(spec: JobSpec) -> tuple[JobSpec, list[str]]:
     if spec.ruler and spec.ruler.prefix == "base":
         raise InputError("ruler.prefix: Inspect sends chat messages, so `base` cannot be exported; use in-user")
     notes = ["The domain set's own metrics are not exported."] if spec.rag else []
-    spec = spec.model_copy(deep=True, update={"baseline": None, "webhooks": []})
+    spec = spec.model_copy(deep=True, update={"baseline": None, "webhooks": [], "budget": None})
     if not has_sweep:
         spec.rag = None
     if spec.ruler and spec.ruler.mode != "canonical":

@@ -5,7 +5,8 @@ from typing import Any
 
 import ruler
 from leadline.planning.draft import Draft
-from leadline.planning.ruler import options_for, sample_key
+from leadline.planning.ruler import options_for
+from leadline.planning.shapes import sample_key
 from leadline.suites import samples as suites
 from leadline.sweep.cases import Cases
 from leadline.sweep.shapes import Trial

@@ -8,6 +8,7 @@ from leadline.jobs.views import get_job
 from leadline.store.columns import now
 from leadline.store.leases import lock_job
 from leadline.store.tables import OPEN, Baseline, Job, Sample, Unit
+from leadline.webhooks.jobs import announce_job_end
 
 
 def cancel_job(session: Session, job_id: str) -> None:
@@ -20,6 +21,7 @@ def cancel_job(session: Session, job_id: str) -> None:
     job.status, job.finished_at = "cancelled", now()
     unfinished = update(Unit).where(col(Unit.job_id) == job.id, col(Unit.state).in_(UNFINISHED))
     session.exec(unfinished.values(state="cancelled", deadline=None))
+    announce_job_end(session, job)
 
 
 def retry_job(session: Session, job_id: str, *, foreground: bool) -> Job:

@@ -54,7 +54,7 @@ def create_job(
         session.add(job)
         session.flush()
         add_units(session, job.id, draft.work)
-        create_webhooks(session, service, job.id, spec.webhooks, trusted)
+        create_webhooks(session, job.id, spec.webhooks, trusted)
     return job
 
 

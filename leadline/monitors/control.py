@@ -28,7 +28,7 @@ def create_monitor(service: Service, spec: MonitorSpec) -> tuple[Monitor, list[M
         session.add(monitor)
         session.flush()
         _follow(session, service, monitor, Detector())
-        return monitor, create_webhooks(session, service, monitor.id, spec.webhooks)
+        return monitor, create_webhooks(session, monitor.id, spec.webhooks)
 
 
 def change_monitor(service: Service, monitor_id: str, changes: Mapping[str, Any]) -> list[MadeWebhook] | None:
@@ -55,7 +55,7 @@ def change_monitor(service: Service, monitor_id: str, changes: Mapping[str, Any]
         for alert in alerts.open_alerts(session, monitor.id):
             alert.announced = False
         monitor.check_at = now()
-        return create_webhooks(session, service, monitor.id, spec.webhooks)
+        return create_webhooks(session, monitor.id, spec.webhooks)
 
 
 def delete_monitor(session: Session, monitor_id: str) -> None:

@@ -1,7 +1,6 @@
 """Finds a monitor's judge, under the rules for a job that an API caller wrote."""
 
 import threading
-from collections.abc import Iterable, Mapping
 
 from leadline import judging
 from leadline.endpoints import ModelEndpoint, find_endpoint
@@ -9,11 +8,9 @@ from leadline.errors import InputError
 from leadline.models import open_model
 from leadline.monitors.spec import MonitorSettings
 from leadline.outbound import Guard
-from leadline.planning.draft import field_named
+from leadline.planning.draft import check_allowed, field_named, refuse_operators_keys
 from leadline.service import Service
-from leadline.settings import listed
 from leadline.spec import LocalJudgeSpec
-from leadline.store.blobs import Cache
 from rag_eval.judges import local
 from rag_eval.judges.base import Judge
 
@@ -35,7 +32,8 @@ def check_judge(service: Service, settings: MonitorSettings) -> None:
 def open_judge(service: Service, settings: MonitorSettings, stop: threading.Event) -> Judge:
     if isinstance(settings.judge, str | ModelEndpoint):
         endpoint, guard = _endpoint(service, settings.judge)
-        return judging.ragas_judge(open_model(endpoint, guard=guard, stop=stop), _NoCache(service.db))
+        # With no cache: a judge's replies repeat the answer's words, which would outlive their retention there.
+        return judging.ragas_judge(open_model(endpoint, guard=guard, stop=stop))
     choice = settings.judge or LocalJudgeSpec()
     _check_weights(service, choice)
     return judging.open_judge(None, choice.entailment, choice.threshold)
@@ -46,8 +44,7 @@ def _endpoint(service: Service, choice: str | ModelEndpoint) -> tuple[ModelEndpo
         endpoint, guard = find_endpoint(service.settings.endpoints, choice, ModelEndpoint), None
     else:
         endpoint, guard = choice, service.guard
-        if key := next((key for key in ("local", "ca_file") if getattr(endpoint, key)), None):
-            raise InputError(f"`{key}` cannot be set over the API; put this endpoint in endpoints.yaml and name it")
+        refuse_operators_keys(endpoint)
     if endpoint.workers:
         raise InputError("a monitor's judge is called by the `ops` workers; name an endpoint that has no `workers`")
     if "timeout" not in endpoint.model_fields_set:
@@ -56,15 +53,5 @@ def _endpoint(service: Service, choice: str | ModelEndpoint) -> tuple[ModelEndpo
 
 
 def _check_weights(service: Service, choice: LocalJudgeSpec) -> None:
-    if choice.entailment not in (None, local.DEFAULT_MODEL, *listed(service.settings.allowed_models)):
-        raise InputError("entailment: an API caller may name only the models in LEADLINE_ALLOWED_MODELS")
-
-
-class _NoCache(Cache):
-    """A judge's replies repeat the answer's words, which would outlive their retention in the shared cache."""
-
-    def get_many(self, keys: Iterable[str]) -> dict[str, bytes]:
-        return {}
-
-    def put_many(self, values: Mapping[str, bytes]) -> None:
-        pass
+    if choice.entailment and choice.entailment != local.DEFAULT_MODEL:
+        check_allowed(service, "entailment", choice.entailment)

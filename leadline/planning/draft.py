@@ -56,7 +56,8 @@ class Draft:
                 find_endpoint(self.service.settings.endpoints, choice, kind) if isinstance(choice, str) else choice
             )
             if guard:
-                _check_caller_may_use(endpoint, guard)
+                refuse_operators_keys(endpoint)
+                guard.check(endpoint.url or "")
             info = None
             if isinstance(endpoint, ModelEndpoint):
                 self.models[role] = open_model(endpoint, guard=guard)
@@ -77,8 +78,8 @@ class Draft:
         """A worker loads only the weights that the operator chose, and a wrong name is found before the job runs."""
         if name is None or name == default:
             return
-        if not self.plan.trusted and name not in listed(self.service.settings.allowed_models):
-            raise InputError(f"{field}: an API caller may name only the models in LEADLINE_ALLOWED_MODELS")
+        if not self.plan.trusted:
+            check_allowed(self.service, field, name)
         if not _weights_exist(name):
             raise InputError(f"{field}: '{name}' is neither a folder nor a model that Hugging Face serves; check it")
 
@@ -92,11 +93,15 @@ def _weights_exist(name: str) -> bool:
         return False
 
 
-def _check_caller_may_use(endpoint: ModelEndpoint | RagEndpoint, guard: Guard) -> None:
+def check_allowed(service: Service, field: str, weights: str) -> None:
+    if weights not in listed(service.settings.allowed_models):
+        raise InputError(f"{field}: an API caller may name only the models in LEADLINE_ALLOWED_MODELS")
+
+
+def refuse_operators_keys(endpoint: ModelEndpoint | RagEndpoint) -> None:
     for key in ("local", "ca_file"):
         if getattr(endpoint, key, None):
             raise InputError(f"`{key}` cannot be set over the API; put this endpoint in endpoints.yaml and name it")
-    guard.check(endpoint.url or "")
 
 
 def _knock(endpoint: RagEndpoint, guard: Guard | None) -> None:

@@ -12,7 +12,6 @@ from leadline.planning.draft import Draft, field_named
 from leadline.planning.shapes import RagPlan, Work
 from leadline.shapes import show_length
 from leadline.spec import METRIC_GROUPS, LocalJudgeSpec, RagSpec
-from leadline.store.blobs import Cache
 from leadline.sweep.plan import plan_sweep
 from rag_eval.judges import local, ragas_judge
 from rag_eval.judges.base import Judge
@@ -136,7 +135,7 @@ def _judge(draft: Draft) -> Judge:
     choice = draft.spec.judge
     if isinstance(choice, str | ModelEndpoint):
         draft.bind("judge", choice, ModelEndpoint)
-        return judging.ragas_judge(draft.models["judge"], Cache(draft.service.db))
+        return judging.ragas_judge(draft.models["judge"])
     choice = choice or LocalJudgeSpec()
     draft.check_weights("judge.entailment", choice.entailment, local.DEFAULT_MODEL)
     return judging.open_judge(None, choice.entailment, choice.threshold)

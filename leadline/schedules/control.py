@@ -39,7 +39,7 @@ def create_schedule(service: Service, spec: ScheduleSpec) -> MadeSchedule:
         lock(session, "create schedule")
         _check_name(session, name)
         session.add(schedule)
-        made = create_webhooks(session, service, schedule.id, spec.webhooks)
+        made = create_webhooks(session, schedule.id, spec.webhooks)
         shown = view_schedule(session, schedule.id).model_dump(exclude={"webhooks"})
     return MadeSchedule(**shown, webhooks=made, job_secrets=[webhook.secret or "" for webhook in job.webhooks])
 

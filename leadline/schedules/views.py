@@ -52,7 +52,7 @@ def list_runs(session: Session, schedule_id: str, *, limit: int = 50, offset: in
 
 
 def schedule_alerts(
-    session: Session, *, schedule_id: str | None = None, state: str | None = None, limit: int = 1000
+    session: Session, *, schedule_id: str | None = None, state: str | None = None, limit: int | None = None
 ) -> list[ScheduleAlertView]:
     """Those that are firing, and then the resolved; each newest first. `state` is firing or resolved."""
     is_resolved = col(ScheduleAlert.resolved_at).is_not(None)
@@ -61,13 +61,19 @@ def schedule_alerts(
         found = found.where(ScheduleAlert.schedule_id == schedule_id)
     if state:
         found = found.where(is_resolved if state == "resolved" else ~is_resolved)
-    return [
-        ScheduleAlertView(
-            **alert.data,
-            id=alert.id,
-            state="resolved" if alert.resolved_at else "firing",
-            fired_at=alert.fired_at,
-            resolved_at=alert.resolved_at,
-        )
-        for alert in session.exec(found)
-    ]
+    return [_alert(alert) for alert in session.exec(found)]
+
+
+def find_schedule_alert(session: Session, alert_id: str) -> ScheduleAlertView | None:
+    alert = session.get(ScheduleAlert, alert_id) if alert_id.isprintable() else None
+    return _alert(alert) if alert else None
+
+
+def _alert(alert: ScheduleAlert) -> ScheduleAlertView:
+    return ScheduleAlertView(
+        **alert.data,
+        id=alert.id,
+        state="resolved" if alert.resolved_at else "firing",
+        fired_at=alert.fired_at,
+        resolved_at=alert.resolved_at,
+    )

@@ -13,9 +13,13 @@ _REPLY = TypeAdapter(Reply)
 _SHAPE_NO_REPLY = {"api_key", "ca_file", "concurrency", "timeout", "price"}
 
 
+def model_key(endpoint: ModelEndpoint, info: ModelInfo) -> str:
+    """A name alone would not do: two servers may give one name to different weights."""
+    return blobs.digest([endpoint.model_dump(mode="json", exclude=_SHAPE_NO_REPLY), info.model_dump(exclude={"notes"})])
+
+
 def reply_key(endpoint: ModelEndpoint, info: ModelInfo, request: Request) -> str:
-    model = [endpoint.model_dump(mode="json", exclude=_SHAPE_NO_REPLY), info.model_dump(exclude={"notes"})]
-    return f"reply:{blobs.digest([model, asdict(replace(request, session=None))])}"
+    return f"reply:{blobs.digest([model_key(endpoint, info), asdict(replace(request, session=None))])}"
 
 
 def keep_reply(db: Database, key: str, reply: Reply) -> None:

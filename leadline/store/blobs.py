@@ -60,20 +60,20 @@ def _cached(keys: list[str], session: Session) -> dict[str, bytes]:
 
 
 class Cache:
-    """Embeddings and judges' replies, shared by all workers."""
+    """Embeddings and judges' replies, shared by all workers. One `scope` sees nothing of another's."""
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, scope: str = "") -> None:
+        self._db, self._scope = db, scope
 
     def get_many(self, keys: Iterable[str]) -> dict[str, bytes]:
-        wanted = list(keys)
+        wanted = [self._scope + key for key in keys]
         found: dict[str, bytes] = {}
         for start in range(0, len(wanted), _KEYS_A_QUERY):
             found |= self._db.look(partial(_cached, wanted[start : start + _KEYS_A_QUERY]))
-        return found
+        return {key.removeprefix(self._scope): value for key, value in found.items()}
 
     def put_many(self, values: Mapping[str, bytes]) -> None:
         # In one order, so that two workers that store the same keys cannot deadlock.
-        rows = [{"key": key, "value": values[key], "created_at": now()} for key in sorted(values)]
+        rows = [{"key": self._scope + key, "value": values[key], "created_at": now()} for key in sorted(values)]
         if rows:
             self._db.persist(lambda s: s.connection().execute(insert(s, Cached).on_conflict_do_nothing(), rows))

@@ -72,7 +72,7 @@ def _patiently(begin: Callable[[], AbstractContextManager[Session]], use: Callab
 
 def open_database(settings: Settings) -> Database:
     """Connect, and bring the tables up to date."""
-    url = _url(settings)
+    url = database_url(settings)
     try:
         db = Database(url)
         with db.read() as session:
@@ -103,7 +103,7 @@ def first_line(error: Exception) -> str:
     return str(getattr(error, "orig", error)).strip().partition("\n")[0]
 
 
-def _url(settings: Settings) -> URL:
+def database_url(settings: Settings) -> URL:
     if not settings.database_url:
         return URL.create("sqlite", database=str(_private_folder(settings.home) / "leadline.db"))
     mend = "write it as postgresql://USER:PASSWORD@HOST/NAME, or unset it for the embedded database"

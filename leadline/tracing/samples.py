@@ -11,6 +11,7 @@ from leadline.results.facts import RagFacts, RulerFacts
 from leadline.service import Service
 from leadline.shapes import show_length
 from leadline.store.tables import Job, Sample
+from leadline.suites.shapes import SuiteFacts
 from leadline.sweep.shapes import SweepFacts
 from leadline.tracing.answers import answer_steps, latency
 from leadline.tracing.recording import sample_trace_id
@@ -48,7 +49,8 @@ class JobTraces:
         root = Step(sample.axis, "chain", done, done, metadata=about)
         trace = Trace(sample_trace_id(sample), sample.axis, done, root, session=job.id)
         trace.tags = [ENVIRONMENT, job.name, sample.axis, *([show_length(sample.length)] if sample.length else [])]
-        {"ruler": self._add_ruler, "rag": self._add_rag, "sweep": self._add_sweep}[sample.axis](trace, root, sample)
+        adders = {"ruler": self._add_ruler, "rag": self._add_rag, "sweep": self._add_sweep, "suite": self._add_suite}
+        adders[sample.axis](trace, root, sample)
         if sample.passed is not None:
             trace.scores.append(Score("passed", sample.passed))
         if problem := sample.facts.get("problem"):
@@ -137,6 +139,13 @@ class JobTraces:
         root.metadata |= {name: sample.detail.get(name) for name in ("gold", "near_misses", "depth")}
         self._add_reply(trace, root, sample, facts.usage)
         trace.scores += finite_scores({} if facts.score is None else {"sweep_score": facts.score})
+
+    def _add_suite(self, trace: Trace, root: Step, sample: Sample) -> None:
+        facts = SuiteFacts.model_validate(sample.facts)
+        trace.name, root.input = f"suite {facts.suite}", facts.question
+        root.metadata |= {"question_id": facts.question_id, "expected": sample.detail.get("references"), **facts.groups}
+        self._add_reply(trace, root, sample, facts.usage)
+        trace.scores += finite_scores({} if facts.score is None else {"suite_score": facts.score})
 
     def _add_reply(self, trace: Trace, root: Step, sample: Sample, usage: Usage | None) -> None:
         if "reply" in sample.detail:

@@ -38,7 +38,7 @@ def check_webhooks(service: Service, specs: Sequence[WebhookSpec], trusted: bool
 
 
 def create_webhooks(
-    session: Session, service: Service, owner_id: str, specs: Sequence[WebhookSpec], trusted: bool = False
+    session: Session, owner_id: str, specs: Sequence[WebhookSpec], trusted: bool = False
 ) -> list[MadeWebhook]:
     """Add to the owner's webhooks, after `check_webhooks`."""
     first = max((webhook.position + 1 for webhook in owned(session, owner_id)), default=0)

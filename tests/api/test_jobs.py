@@ -5,6 +5,7 @@ import pytest
 from leadline.client import _zipped
 from tests.driving import EXAMPLES, ruler_job
 from tests.servers import wait_for
+from tests.standins.receiver import Receiver, verified
 
 
 def upload(http, name, data):
@@ -35,6 +36,17 @@ def test_a_posted_job_with_uploads_finishes_and_leads_to_its_samples(http, model
     assert [item["id"] for item in http.get("/v1/jobs").json()["items"]] == [job["id"]]
     assert http.put("/v1/baselines/main", json={"job_id": job["id"]}).status_code == 200
     assert http.get(f"{path}/compare", params={"baseline": "main"}).json()["ruler"][0]["score"]["value"] == 0
+
+
+def test_the_reply_has_the_secret_that_signs_a_cancelled_jobs_end(http, model):
+    model.service_seconds = 0.5
+    with Receiver() as receiver:
+        made = http.post("/v1/jobs", json=ruler_job(model, samples=50) | {"webhooks": [{"url": receiver.url}]}).json()
+        secret = made["webhooks"][0]["secret"]
+        assert secret not in http.post(f"/v1/jobs/{made['id']}/cancel").text
+        wait_for(lambda: receiver.bodies)
+    data = verified(secret, receiver.calls[0])["data"]
+    assert (data["job_id"], data["status"], data["severity"]) == (made["id"], "cancelled", "warning")
 
 
 def test_a_key_is_needed_for_all_but_health(http):

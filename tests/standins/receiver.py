@@ -1,8 +1,10 @@
 """A webhook receiver, which keeps what it accepted, and ways to drive deliveries to it with no waiting."""
 
+import json
 import threading
 
 from sqlmodel import select, update
+from standardwebhooks import Webhook as Verifier
 
 from leadline.store.columns import now
 from leadline.store.tables import Outbox
@@ -44,9 +46,13 @@ class Receiver(LoopbackServer):
         return response
 
 
+def verified(secret, call):
+    return Verifier(secret).verify(json.dumps(call.body, separators=(",", ":")), call.headers)
+
+
 def subscribe(service, url, **spec):
     with service.db.write() as session:
-        return create_webhooks(session, service, OWNER, [WebhookSpec(url=url, **spec)])[0]
+        return create_webhooks(session, OWNER, [WebhookSpec(url=url, **spec)])[0]
 
 
 def alert(state="firing", **fields):

@@ -141,6 +141,17 @@ def test_the_pipeline_answers_and_real_ragas_judges(service, model):
     assert model.api_key not in job.model_dump_json()
 
 
+def test_a_judges_replies_are_cached_for_that_judge_and_not_for_its_namesake(service, model):
+    def faithfulness(server):
+        rag = RECORDED | {"metrics": ["faithfulness"]}
+        return run_job(service, {"judge": {"url": server.url}, "rag": rag}).rag.metrics["faithfulness"].value
+
+    first = faithfulness(model)
+    with ModelServer() as namesake:
+        model.reply = namesake.reply = lambda text: "I am sorry, but I cannot."
+        assert (first > 0.5, faithfulness(model), faithfulness(namesake)) == (True, first, None)
+
+
 def test_a_judge_that_fails_costs_only_its_own_metrics(service, model):
     model.reply = lambda text: "I am sorry, but I cannot."
     job = run_job(service, {"judge": {"url": model.url}, "rag": RECORDED | {"metrics": ["citations", "faithfulness"]}})

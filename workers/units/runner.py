@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -11,6 +11,7 @@ from sqlmodel import Session
 
 from leadline.jobs.finish import end_unit
 from leadline.jobs.records import lost_samples
+from leadline.logs import about
 from leadline.models.base import ModelError
 from leadline.planning.draft import USER_FAULTS
 from leadline.store import leases
@@ -18,15 +19,12 @@ from leadline.store.database import UNREACHABLE
 from leadline.store.leases import LeaseLostError
 from rag_eval.judges.base import Failure
 from workers.driver import Driver
-from workers.units.answer import run_answer
-from workers.units.ruler import run_ruler
+from workers.units.kinds import KINDS
 from workers.units.run import Run, StoppedError
-from workers.units.score import run_score
 from workers.units.strikes import strike
 
 log = logging.getLogger(__name__)
 
-KINDS: dict[str, Callable[[Run], None]] = {"ruler": run_ruler, "answer": run_answer, "score": run_score}
 _RENEW_SECONDS = 2
 
 
@@ -38,7 +36,7 @@ def run_unit(driver: Driver, unit_id: int) -> None:
     if claimed is None:
         return
     run = Run(service, *claimed, draining=driver.draining)
-    with _renewed(run, driver.aborting), suppress(LeaseLostError):
+    with about(job=run.job.id, unit=unit_id), _renewed(run, driver.aborting), suppress(LeaseLostError):
         # Claiming made room in the queue for another unit.
         driver.dispatch()
         _work(run)
@@ -57,9 +55,10 @@ def _work(run: Run) -> None:
         if isinstance(error, StoppedError) or (isinstance(error, ModelError) and error.kind == "stopped"):
             run.service.db.persist(lambda session: run.lease.renew(session, state="waiting"))
             return
-        log.exception("Unit %s crashed", run.unit.id, extra={"job": run.job.id})
+        log.exception("The unit crashed")
         run.service.db.persist(partial(_strike, run=run, cause=type(error).__name__))
         return
+    log.info("The %s unit ran its %s samples", run.unit.kind, run.unit.size)
     run.service.db.persist(lambda session: _end(session, run))
 
 

@@ -3,6 +3,8 @@
 from typing import Any
 
 from leadline import judging
+from leadline.endpoints import ModelEndpoint
+from leadline.jobs.access import job_endpoint
 from leadline.jobs.records import rag_facts, rag_sample
 from leadline.models.base import Reply, Request
 from leadline.models.rag_system import preview_warning
@@ -11,7 +13,6 @@ from leadline.planning.inputs import load_answers, load_corpus, load_questions
 from leadline.planning.shapes import RagPlan
 from leadline.results.facts import RagFacts
 from leadline.spec import METRIC_GROUPS, LocalJudgeSpec
-from leadline.store.blobs import Cache
 from rag_eval.judges.base import Failure, Judgement
 from rag_eval.records import Answer, Question, Usage
 from rag_eval.scoring import Scored, failure_cause, score_answer
@@ -88,7 +89,8 @@ def _judge(run: Run, plan: RagPlan, question: Question, answer: Answer) -> tuple
     try:
         if "judge" in run.plan.bindings:
             model = run.model("judge")
-            judge = judging.ragas_judge(model, Cache(run.service.db), complete)
+            endpoint, _ = job_endpoint(run.service, run.job, "judge", ModelEndpoint)
+            judge = judging.ragas_judge(model, judging.judge_cache(run.service.db, endpoint, model), complete)
         else:
             settings = plan.local_judge or LocalJudgeSpec()
             judge = judging.open_judge(None, settings.entailment, settings.threshold)

@@ -6,7 +6,7 @@ from leadline.suites.shapes import SuiteFacts
 from rag_eval.judges.base import Failure
 from ruler.documents import scoring
 from ruler.documents.cases import Case
-from workers.units import patience
+from workers.units import asking, patience
 from workers.units.run import Run
 
 _NEVER_ANSWERED = Failure(
@@ -25,12 +25,12 @@ def run_suite(run: Run) -> None:
         request = Request(case.prompt, plan.max_tokens, plan.temperature, seed=seed, prompt_tokens=case.tokens)
         detail = {"references": case.references, "scorer": case.scorer, "tokens": case.tokens}
         try:
-            reply = patience.complete(run, "model", model, request)
+            reply = asking.ask(run, "model", model, request)
         except ModelError as error:
             facts.problem = patience.as_failure(error)
         else:
-            detail |= {"reply": reply.text, "seconds": round(reply.seconds, 3)}
-            facts.usage = run.usage("model", reply)
+            detail |= {"reply": reply.text, "seconds": round(reply.seconds, 3), **asking.reuse_label(reply)}
+            facts.usage = asking.usage(run, reply)
             _score(facts, case, reply)
         run.save(suite_sample(run.job.id, facts, detail))
 

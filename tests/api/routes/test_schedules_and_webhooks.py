@@ -1,14 +1,16 @@
 """Schedules and webhooks as their users reach them."""
 
 import json
+import os
 
+import httpx
 import pytest
 import yaml
 from typer.testing import CliRunner
 
 from api.cli.schedule import app
 from leadline.errors import InputError
-from tests.driving import RECORDED, ruler_job
+from tests.driving import AUTH, RECORDED, ruler_job
 from tests.servers import wait_for
 from tests.standins.receiver import OWNER, Receiver, alert, subscribe, tell
 
@@ -28,6 +30,11 @@ def test_the_commands_schedule_a_job_on_a_running_service(service, processes, tm
         schedule("run", "nightly run")
         wait_for(lambda: on_call.bodies and pipeline.bodies)
     assert (on_call.types, pipeline.types) == (["alert.firing"], ["job.finished"])
+    alerts = f"{os.environ['LEADLINE_URL']}/v1/alerts"
+    [fired] = httpx.get(alerts, headers=AUTH, params={"state": "firing"}).json()["items"]
+    assert (fired["schedule_id"], httpx.get(f"{alerts}/{fired['id']}", headers=AUTH).json()) == (schedule_id, fired)
+    assert httpx.get(alerts, headers=AUTH, params={"offset": 1}).json()["items"] == []
+    assert httpx.post(f"{alerts}/{fired['id']}/mute", headers=AUTH).status_code == 409
     table = schedule("list")
     assert all(part in table for part in (schedule_id, "02-29 03:00", "Asia/Tokyo", "citation_miss_rate"))
     schedule("pause", schedule_id)

@@ -7,8 +7,6 @@ import sys
 
 import pytest
 
-from api.cli.export import app as export_app
-from api.cli.main import app
 from leadline.jobs.samples import SampleFilter, list_samples
 from leadline.store.tables import Job
 from tests.driving import RECORDED, command, run_job
@@ -23,8 +21,6 @@ assert log.status == "success", log.error
 scores = {sample.id: sample.scores["leadline_score"].value for sample in log.samples}
 json.dump([scores, {name: m.value for name, m in log.results.scores[0].metrics.items()}], open("scores.json", "w"))
 """
-if all(group.name != "export" for group in app.registered_groups):
-    app.add_typer(export_app, name="export")
 
 
 @pytest.fixture

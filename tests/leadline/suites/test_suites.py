@@ -91,6 +91,9 @@ def test_data_comes_as_uploads_over_the_api(http, job, tmp_path):
     wait_for(lambda: http.get(url).json()["status"] == "finished", what="the job")
     assert [suite["scored"] for suite in http.get(url).json()["suites"]] == [2, 22]
     assert http.get(f"{url}/samples", params={"task": "longbench_v2"}).json()["total"] == 2
+    page = url.removeprefix("/v1")
+    for path in (page, f"{page}/samples", f"{page}/samples/suite:helmet_rag:0"):
+        assert http.get(path).status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from leadline.tracing.links import find_project
 from leadline.tracing.sending import datasets
 from tests.driving import PIPELINE, RECORDED, command, finish, look, make_job, ruler_job, run_job
 from tests.servers import wait_for
+from tests.standins.benchmark_files import reader, v2_row, write
 from tests.standins.langfuse_server import PROJECT
 from workers import outbox
 from workers.units import ruler as ruler_unit
@@ -161,6 +162,16 @@ def test_a_trial_of_a_sweep_has_a_trace(langfuse, service, send, rag):
         50,
     )
     assert langfuse.scores_of(root["traceId"])["sweep_score"]["value"] == 0.5
+
+
+def test_a_sample_of_a_suite_has_a_trace(langfuse, service, model, send, tmp_path):
+    model.reply = reader
+    suite = {"name": "longbench_v2", "data": str(write(tmp_path / "v2.json", [v2_row(0)]))}
+    job = run_job(service, {"model": {"url": model.url}, "context_length": "8K", "suites": [suite]})
+    assert states(send(service)) == {"delivered"}
+    [root] = langfuse.roots()
+    assert (root["name"], root["input"]) == ("suite longbench_v2", v2_row(0)["question"])
+    assert langfuse.scores_of(root["traceId"])["suite_score"]["value"] == job.suites[0].score.value
 
 
 def test_a_failed_sample_is_an_error_with_no_score_and_its_retry_a_new_trace(

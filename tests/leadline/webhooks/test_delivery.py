@@ -1,12 +1,10 @@
 """From an event to a receiver on loopback."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from sqlmodel import select, update
-from standardwebhooks import Webhook as Verifier
 
 from leadline.errors import ConflictError, InputError
 from leadline.service import open_service
@@ -19,7 +17,7 @@ from leadline.webhooks.tables import Delivery, Webhook
 from leadline.webhooks.views import webhooks_of
 from tests.driving import RECORDED, run_job
 from tests.servers import wait_for
-from tests.standins.receiver import OWNER, Receiver, alert, deliveries, send_again, send_due, subscribe, tell
+from tests.standins.receiver import OWNER, Receiver, alert, deliveries, send_again, send_due, subscribe, tell, verified
 from tests.standins.serving import Response
 from workers.outbox import deliver
 
@@ -32,10 +30,6 @@ def receiver():
 
 def states(service, webhook):
     return [delivery.state for delivery in deliveries(service, webhook)]
-
-
-def verified(secret, call):
-    return Verifier(secret).verify(json.dumps(call.body, separators=(",", ":")), call.headers)
 
 
 def test_the_body_is_signed_and_has_the_fixed_keys(each_service, receiver):
