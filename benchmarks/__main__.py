@@ -19,7 +19,7 @@ RUNS = {
     "judge.accuracy": [[DATA]],
     "judge.speed": [[DATA]],
     "retrieval": [[DATA]],
-    "scale": [["questions"], ["corpus"], ["length"], ["samples"]],
+    "scale": [["questions"], ["corpus"], ["length"]],
     "service": [["status"], ["burst"], ["workers"], ["resume"]],
     # It writes the judge's weights, so it is run only by hand.
     "judge.fit": [],

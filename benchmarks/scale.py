@@ -91,8 +91,8 @@ def main():
         for size in sizes:
             costs.append(cost(make_job, model, size))
             print(f"{which} {size:,}: {costs[-1][0]:.1f} s of CPU, {costs[-1][1]:.0f} MB", flush=True)
-    seconds, memory = ((large - tiny) / max(usual - tiny, 0.1) for tiny, usual, large in zip(*costs, strict=True))
-    print(f"10 times the size costs {seconds:.1f} times the CPU and {memory:.1f} times the memory, beyond starting up")
+    seconds, memory = (f"{usual - tiny:.1f} and {large - tiny:.1f}" for tiny, usual, large in zip(*costs, strict=True))
+    print(f"Beyond starting up, the usual size and 10 times it cost {seconds} s of CPU, and {memory} MB")
     print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 

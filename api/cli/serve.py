@@ -1,5 +1,6 @@
 """`leadline serve` and `leadline worker`."""
 
+import gc
 import re
 import signal
 import socket
@@ -39,6 +40,8 @@ def serve(
     # uvicorn raises the signal again once it has drained, which would make a clean stop look like a crash.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
+    # A full collection would walk all that was imported, and hold up every request while it did.
+    gc.freeze()
     server.run([listener])
 
 

@@ -74,7 +74,8 @@ def _what_would_decide(line: Line) -> str:
     more = samples_to_decide(line.figure.scaled(scale), line.threshold * scale, is_difference=is_difference)
     if more is None or more > 1_000_000:
         return "The value is too near the line for more samples to decide it."
-    return f"The interval crosses the line: about {round(more, 2 - len(str(more))):,} more samples would decide it."
+    count = "one more sample" if more == 1 else f"{round(more, 2 - len(str(more))):,} more samples"
+    return f"The interval crosses the line: about {count} would decide it."
 
 
 def show_number(number: float, axis: Axis, beside: float | None = None) -> str:

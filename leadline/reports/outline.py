@@ -94,7 +94,8 @@ def _ruler(ruler: RulerResult) -> Iterator[Section]:
 
 
 def _grid(columns: Mapping[str, Mapping[str, Figure]], axis: Axis = "ruler") -> list[list[str]]:
-    names = dict.fromkeys(name for column in columns.values() for name, figure in column.items() if figure.n)
+    measured = {name for column in columns.values() for name, figure in column.items() if figure.n}
+    names = dict.fromkeys(name for column in columns.values() for name in column if name in measured)
     rows = ([name, *(show_figure(c.get(name, Figure()), axis, count=True) for c in columns.values())] for name in names)
     return [["", *columns], *rows] if names else []
 
