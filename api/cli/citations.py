@@ -81,7 +81,8 @@ def _misses(checked: "list[tuple[Answer, CitationReport]]") -> Iterator[str]:
 def _miss(answer: "Answer", citation: "CheckedCitation") -> Iterator[str]:
     cited = f"[{_line(citation.context)}]" if citation.context else "no context"
     if citation.outcome == "dangling":
-        yield f"{_line(answer.id)}: cites {cited}, which was not retrieved (contexts: {len(answer.contexts)})"
+        ids = _line(", ".join(context.id for context in answer.contexts)) or "none"
+        yield f"{_line(answer.id)}: cites {cited}, which was not retrieved (context ids: {ids})"
     else:
         yield f"{_line(answer.id)}: a quote is in none of the contexts (it cites {cited})"
     if citation.quote:

@@ -19,7 +19,7 @@ _VERIFIED = ("exact", "normalised")
 
 
 def check_citations(answer: Answer, quotes_are_citations: bool = False) -> CitationReport:
-    """Checks the answer's `citations`, or those in its text when it lists none.
+    """Checks the answer's `citations`, or those in its text when it lists none. A declared quote always counts.
 
     Words in ordinary quotation marks are reported apart, unless `quotes_are_citations` is set.
     """
@@ -28,7 +28,7 @@ def check_citations(answer: Answer, quotes_are_citations: bool = False) -> Citat
     quoted = [(checker.tie(each, reading), each) for each in reading.quoted()]
     quoted = [(claimed, each) for claimed, each in quoted if not checker.repeats_question(claimed)]
     if answer.citations:
-        claims = _listed(answer.citations, reading, checker.sources)
+        claims = _with_written_quotes(_listed(answer.citations, reading, checker.sources), reading, checker.sources)
         declared = {normalise(claimed.quote) for claimed in claims if claimed.quote} if quoted else set()
         quoted = [(claimed, each) for claimed, each in quoted if normalise(claimed.quote or "") not in declared]
         claims += [claimed for claimed, _ in quoted if quotes_are_citations]
@@ -63,6 +63,17 @@ def _listed(citations: list[Citation], reading: Reading, sources: Sources) -> li
             start, end = sentences[cited[0]].popleft() if cited and sentences.get(cited[0]) else (None, None)
         claims.append(Claimed(citation.context or None, citation.quote, start, end, citation.source_start))
     return claims
+
+
+def _with_written_quotes(claims: list[Claimed], reading: Reading, sources: Sources) -> list[Claimed]:
+    """A list of the sources used must not hide `[1: "made-up words"]` in the text. The quote replaces its pointer."""
+    written = [reading.claim(marker) for marker in reading.markers if marker.quote]
+    listed = {normalise(claimed.quote) for claimed in claims if claimed.quote} if written else set()
+    added = [claimed for claimed in written if normalise(claimed.quote or "") not in listed]
+    quoted = {index for claimed in added for index in sources.resolve(claimed.context or "")}
+    if not added:
+        return claims
+    return [each for each in claims if each.quote or quoted.isdisjoint(sources.resolve(each.context or ""))] + added
 
 
 class _Checker:

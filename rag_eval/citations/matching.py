@@ -6,18 +6,21 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from rag_eval.text.markup import hide_markup
 from rag_eval.text.normalise import Normalised, normalise, splits_word
 
 _ELLIPSIS = re.compile(r"[\[(] ?(?:\.\.\.|…|\. \. \.) ?[\])]|\.{3,}|…+|⋯+|\.(?: \.){2,}")
 # Writers move the sentence's own punctuation inside the quotation marks.
 _EDGES = " .,;:!?'"
 _NEGATION = re.compile(
-    r"\b(?:not|no|never|non|none|nor|neither|without|cannot|hardly|rarely|nicht|nie|kein\w*|ohne|ne|pas|jamais|sans"
-    r"|nunca|sin|não|niet|geen|не|нет|ни|без)\b|n['’]t\b|[不没沒未无無非]|ない|ません",
+    r"(?<![^\W_])(?:not|no|never|non|none|nor|neither|without|cannot|hardly|rarely|nicht|nie|kein\w*|ohne|ne|pas|jamais|sans"
+    r"|nunca|sin|não|niet|geen|не|нет|ни|без)(?![^\W_])|n['’]t\b|[不没沒未无無非]|ない|ません",
     re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(r"[.;!?](?:\s|$)|[。；！？\n]|\b(?:but|and)\b")
 _ASIDE = re.compile(r"\([^()]*\)|, [^,]*,")
+# A careful writer's "[T]he" and "[sic]" change no word.
+_EDITORIAL = re.compile(r"\[([^\W\d_])\](?=[^\W\d_])| ?\[sic\]")
 _REACH = 200
 _TRIES = 16
 
@@ -44,6 +47,11 @@ class Quote:
         trimmed = (_trim(part, piece) for part, piece in zip(parts, pieces, strict=True))
         return [part for part in trimmed if part]
 
+    @cached_property
+    def as_shown(self) -> "Quote":
+        shown = _EDITORIAL.sub(r"\1", hide_markup(self.text).replace("\u00ad", ""))
+        return self if shown == self.text else Quote(shown)
+
 
 def _trim(part: str, written: str) -> str:
     keeps_point = re.match(r"\s*\.\d", written)
@@ -65,8 +73,10 @@ def find_exact(quote: Quote, text: str, near: int | None = None) -> Match | None
 
 def find_normalised(quote: Quote, source: Normalised, near: int | None = None) -> Match | None:
     span = _find(quote, source, near)
-    if span is None and source.unhyphenated:
-        span = _find(quote, source.unhyphenated, near)
+    if span is None and source.as_shown is not source:
+        span = _find(quote, source.as_shown, near)
+    if span is None and quote.as_shown is not quote:
+        span = _find(quote.as_shown, source.as_shown, near)
     return Match(*span, source.text[span[0] : span[1]] == quote.text) if span else None
 
 

@@ -14,7 +14,7 @@ LABEL = (
     r"(?:sources?|passages?|documents?|docs?|contexts?|chunks?|refs?|references?|citations?|cite|quelle|来源|文档|资料)"
 )
 _NUMBERED = re.compile(rf"\[?(?:{LABEL}[ _#:-]{{0,2}})?(\d{{1,9}})\]?", re.IGNORECASE)
-# A prompt numbers its passages with small numbers. Larger ones are keys of the user's store, which no model saw.
+# A prompt numbers its passages with small numbers. One larger id shows that all are keys of the user's store.
 _LARGEST_LABEL = 100
 
 
@@ -67,7 +67,7 @@ class Sources:
         ids = [context.id for context in self.contexts]
         numbered = {number: [index] for index, key in enumerate(ids) if (number := _number(key)) is not None}
         if all(map(str.isdecimal, ids)):
-            is_numbering = any(number <= max(_LARGEST_LABEL, len(ids)) for number in numbered)
+            is_numbering = all(number <= max(_LARGEST_LABEL, len(ids)) for number in numbered)
         else:
             # Such as doc1, doc2 and doc3, in whatever order they are listed.
             is_numbering = sorted(numbered) == list(range(1, len(ids) + 1))

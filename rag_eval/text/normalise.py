@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, groupby
 
+from rag_eval.text.markup import hide_markup
+
 
 def _combining_marks() -> str:
     codes = [code for code in range(0x300, 0x10000) if unicodedata.category(chr(code))[0] == "M"]
@@ -33,7 +35,6 @@ _TOKEN = re.compile(
 _NOT_ASCII = re.compile(r"[^\x00-\x7f][^!-~]*")
 # Python takes quadratic time to order a long run of combining marks, so such runs are broken up first.
 _MANY_MARKS = re.compile(rf"[{_MARKS}]{{30}}")
-_BROKEN_WORD = re.compile(r"-(?<=[^\W\d_]-)\r?\n(?=[^\W\d_])")
 _TYPOGRAPHY = {
     **dict.fromkeys('"‘’‚‛“”„‟«»‹›′″´ʼ「」『』〝〞〟', "'"),
     **dict.fromkeys("‐‑‒–—―−", "-"),
@@ -119,11 +120,10 @@ class Normalised:
         return (start, end) if self._folded_offsets[end] - self._folded_offsets[start] == len(needle) else None
 
     @cached_property
-    def unhyphenated(self) -> "Normalised | None":
-        """The text with words that were broken across lines made whole, at the same offsets. None if it has none."""
-        if "-\n" not in self.text and "-\r" not in self.text:
-            return None
-        return Normalised(_BROKEN_WORD.sub(lambda hyphen: "\u00ad" * len(hyphen[0]), self.text))
+    def as_shown(self) -> "Normalised":
+        """The text without markup and with broken words made whole, at the same offsets. Itself, if it has neither."""
+        shown = hide_markup(self.text)
+        return self if shown == self.text else Normalised(shown)
 
     def _may_hold(self, needle: str) -> bool:
         """Rules most texts out before the cost of splitting them into tokens."""

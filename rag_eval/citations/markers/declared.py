@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 
 from rag_eval.citations.markers.marker import Marker
+from rag_eval.citations.matching import Quote
 from rag_eval.citations.sources import LABEL, Sources
 
 _OPEN, _CLOSE = "\"“„«「『'‘", "\"”“»」』'’"
 _NAME = rf"(?:(?i:{LABEL}) ?)?(?P<name>\d{{1,4}})"
 _HEAD = re.compile(
-    rf"[\[［【] ?(?:{_NAME}|(?P<id>[\w./#-]{{1,80}}+(?: [\w./#-]{{1,40}}+){{0,8}}+))"
-    rf"(?: ?[:：]\s{{0,3}}|,? (?=[\"“]))(?P<open>[{_OPEN}])?"
+    rf"[\[［【][ ^]?(?:(?P<others>(?:\d{{1,4}}, ?){{0,9}}){_NAME}"
+    rf"|(?P<id>[\w./#-]{{1,80}}+(?: [\w./#-]{{1,40}}+){{0,8}}+))"
+    rf"(?: ?[:：]\s{{0,3}}|(?:,| [-–—|])? (?=[\"“]))(?P<open>[{_OPEN}])?"
 )
 _TAIL = re.compile(rf"[{_CLOSE}][.,;。]?\s{{0,3}}[\]］】]")
 _BRACKET_END = re.compile(r"[\]］】]")
@@ -24,7 +26,16 @@ def after_colon(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
         return
     heads = [head for head in _HEAD.finditer(visible) if head["name"] or (head["open"] and sources.named(head["id"]))]
     for head, limit in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=False):
-        yield from _read(head, limit, text)
+        for marker in _read(head, limit, text):
+            yield from _share(marker, re.findall(r"\d+", head["others"] or ""), sources)
+
+
+def _share(marker: Marker, others: list[str], sources: Sources) -> Iterator[Marker]:
+    """In `[1, 2: "words"]` the quote belongs to the context that holds it, and the rest are pointers."""
+    names = list(dict.fromkeys([*others, marker.name]))
+    holding = (name for name in names if others and sources.find(Quote(marker.quote or ""), sources.resolve(name)))
+    quoted = next(holding, marker.name) if marker.quote else None
+    return (marker._replace(name=name, quote=marker.quote if name == quoted else None) for name in names)
 
 
 def _read(head: re.Match[str], limit: int, text: str) -> Iterator[Marker]:

@@ -23,7 +23,7 @@ def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     markers = [Marker(*m.span(), name) for m in _BRACKET.finditer(visible) for name in _names(m[1], m[2], sources)]
     for match in _PARENTHESIS.finditer(visible):
         # "(Source: WHO)" is as often a remark as a citation.
-        names = [name for name in _split(match[1], sources) if sources.resolve(name) or _FILE.fullmatch(name)]
+        names = [name for name in _split(match[1], sources) if _names_a_source(name, sources)]
         markers += [Marker(*match.span(), name) for name in names]
     for marker in sorted(markers, key=lambda marker: marker.start):
         # A link's words stay in the prose.
@@ -44,6 +44,10 @@ def _names(inside: str, link: str | None, sources: Sources) -> list[str]:
         not name.isdigit() and (sources.named(name) or _is_like_an_id(name, sources)) for name in names
     )
     return names if is_cited else []
+
+
+def _names_a_source(name: str, sources: Sources) -> bool:
+    return bool(sources.resolve(name) or _FILE.fullmatch(name)) or (name.isdecimal() and len(name) <= 2)
 
 
 def _is_like_an_id(name: str, sources: Sources) -> bool:
@@ -75,5 +79,5 @@ def sources_line(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     # In capitals it is LangChain's format. Otherwise it may be prose, and counts where it names contexts or files.
     is_formal = "SOURCE" in head[0]
     for name in names:
-        if sources.resolve(name) or _FILE.fullmatch(name) or (is_formal and len(name.split()) <= 4):
+        if _names_a_source(name, sources) or (is_formal and len(name.split()) <= 4):
             yield Marker(head.start(), visible.index(listed, head.end()) + len(listed), name, is_listed=True)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from rag_eval.citations.markers.marker import Marker
 from rag_eval.citations.sources import LABEL, Sources
 
-_ITEM = rf"(?:\^|#|{LABEL}[ _#:-]{{0,2}})?\d{{1,9}}+"
-_JOIN = r" ?(?:[,;，、；&]|,? ?and|[-–—~]) ?"
+_ITEM = rf"(?:\^|#|{LABEL}[ _#:.-]{{0,2}})?\d{{1,9}}+"
+_JOIN = r" ?(?:[,;，、；&]|,? ?and|[-–—~]) {0,2}"
 _MARKER = re.compile(
     rf"[\[［【〔](?P<double>\[)? ?(?P<items>{_ITEM}(?:{_JOIN}{_ITEM}){{0,50}}+)"
     r"(?:, ?(?:pp?\.|page|para\.?|§) ?\d[\d–-]{0,9}|†[^】\]\n]{0,80})?\^? ?\\?[\]］】〕](?(double)\])"
@@ -23,12 +23,16 @@ _VARIABLE = re.compile(
     r"(?:(?<![\w'’./°-])(?:[a-z]|arr|args|argv|lst|nums|vec|dp|df|buf|idx|str)|[^\W_]_\w+|\b[a-z]{2,}[A-Z][a-z]\w*|\w\(\))$"
 )
 _SUBSCRIPT = re.compile(r" ?(?:[-+*/]?=|\.[a-z_]+\()")
-_MATHEMATICS = re.compile(r"(?:[=∈]|\b(?:interval|range|array|list|vector|tuple|matrix|shape|returns?)(?: of| is)?) ?$")
+_MATHEMATICS = re.compile(r"(?:[=∈]|\b(?:interval|tuple)(?: of| is)?) ?$")
+# These are everyday words too, as in "we accept returns [1, 2]", so they decide only where a number names no context.
+_MAYBE_MATHEMATICS = re.compile(r"\b(?:range|array|list|vector|matrix|shape|returns?)(?: of| is)? $")
 _CHEMICAL = re.compile(r"-?[a-z]{1,30}(?:[aeio]ne|ole?|yl|uril|ate|ide|azo|lo)s?\b")
 _UNIT = re.compile(r"\d [a-z]$")
 _LIST_HEADING = re.compile(
     r"\n[ #*]{0,6}(?:sources?|references|citations|quellen|参考文献|来源)[*:： ]{0,5}\r?\n", re.IGNORECASE
 )
+_BIBLIOGRAPHIC = re.compile(r"://|\bet al\b|[(,] ?(?:19|20)\d\d[).,;]|\b[A-Z]\.[, ]")
+_LONGEST_LINE = 1000
 
 
 def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
@@ -44,11 +48,21 @@ def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
             rejected_end = end if before[-1:].strip() else -1
             continue
         opens_line = before.rstrip(" \t-*").endswith("\n")
-        is_listed = bool(heading and start >= heading.end()) or (opens_line and inline.issuperset(names))
+        is_under_heading = bool(heading and start >= heading.end())
+        may_be_listed = is_under_heading or (opens_line and inline.issuperset(names))
+        is_listed = may_be_listed and ((is_under_heading and opens_line) or not _is_in_prose(text, start))
         if not opens_line:
             inline.update(names)
         for name in names:
             yield Marker(start - before.endswith("\\"), end, name, is_listed=is_listed)
+
+
+def _is_in_prose(text: str, at: int) -> bool:
+    """Whether the marker's line is a sentence, which a judge must read, and not an entry in a list of references."""
+    line = text[max(0, at - _LONGEST_LINE) : at].rpartition("\n")[2] + text[at : at + _LONGEST_LINE].partition("\n")[0]
+    words = _MARKER.sub("", line).strip(" \t\r-*")
+    is_sentence = words.endswith(("。", "！")) or (words.endswith((".", "!")) and len(words.split()) > 3)
+    return is_sentence and not _BIBLIOGRAPHIC.search(words)
 
 
 def _expand(items: str) -> list[str]:
@@ -71,7 +85,7 @@ def _is_citation(match: re.Match[str], names: list[str], before: str, sources: S
     if not unknown:
         return True
     is_index = 0 in unknown and (len(names) > 1 or before[-1:].isalnum())
-    if is_index or max(unknown) > _LARGEST:
+    if is_index or max(unknown) > _LARGEST or (len(names) > 1 and _MAYBE_MATHEMATICS.search(before)):
         return False
     # A source's own reference number, copied with the words before it.
     return not (len(before) >= 12 and sources.holds(before[-12:] + match[0]))

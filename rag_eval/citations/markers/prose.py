@@ -16,6 +16,7 @@ _MENTION = re.compile(
 _LEADS_IN = re.compile(r"(?:[(（] ?|\b(?:according to|see|per|in|from|based on|by) |\d[,;] |\d and )$", re.IGNORECASE)
 _REPORTS = re.compile(r":| (?:also )?(?:say|state|mention|note|report|describe|explain|show|indicate|suggest|confirm)")
 _UNITS = re.compile(r" (?:times|days|weeks|months|years|hours|minutes|million|billion|percent)\b")
+_OF_OTHER = re.compile(r" of (?!the (?:provided|given|retrieved|context|sources|passages|documents))")
 _HINT = re.compile(r"[estck] #?\d")
 
 
@@ -30,8 +31,8 @@ def mentions(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
         if not is_cued or _UNITS.match(text, end):
             continue
         names = _numbers(match["numbers"])
-        # The sources may speak of a "passage 20" or "Document 7" of their own.
-        if not all(map(sources.resolve, names)) and sources.holds(match[0]):
+        # The sources may speak of a "Document 7" of their own, and "document 5 of the pack" is none of the prompt's.
+        if not all(map(sources.resolve, names)) and (sources.holds(match[0]) or _OF_OTHER.match(text, end)):
             continue
         if before.endswith("(") and text.startswith(")", end):
             yield from (Marker(start - 1, end + 1, name) for name in names)

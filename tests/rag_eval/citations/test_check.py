@@ -31,6 +31,7 @@ def outcomes(*args, **fields):
         ("According to passage 2, yes (Passages 1 and 3).", "2 1 3"),
         ("Yes[1]and the iPhone[2] is 5 g[3] ``` \\[1\\].", "1 2 3 1"),
         ("Passage 2 says so [2].", "2"),
+        ("We accept returns [1, 2] in a wide range [2,  3] [Doc. 1].", "1 2 2 3 1"),
         ("Yes [refunds.md] [Source: shipping.md] (Source: refunds.md).", "1 2 1"),
         ("Yes【4:0†shipping.md】.", "2"),
         ("Yes.\nSOURCES: refunds.md, shipping.md", "1 2"),
@@ -51,6 +52,7 @@ def test_pointers(text, cited):
         "It lies in [0, 1], the interval [1, 5].",
         "It is free, as earlier work showed [17].",
         "It's the customers' right. Tick [x] or [ ], see [the site](https://example.com).",
+        "It returns [1, 5], as in document 5 of the pack.",
         "We source 3 kinds, and document 2 cases.",
     ],
 )
@@ -70,6 +72,8 @@ def test_not_citations(text):
         ("Yes [1: accepted within 30 days].", "1:exact"),
         ('Yes [2: "within 30 days"].', "2:wrong_source"),
         ('Yes [1: "within 60 days"].', "1:not_found"),
+        ('Yes [1 - "60 days"] [^1: "60 days"] (source: 9).', "1:not_found 1:not_found 9:dangling"),
+        ('Yes [1, 2: "30 days"] [1,2: "60 days"].', "1:exact 2:resolved 1:resolved 2:not_found"),
         ('Yes [3: "anything"].', "3:uncheckable"),
         ('Yes [9: "within 30 days"] [4] [0] [terms.md].', "9:dangling 4:dangling 0:dangling terms.md:dangling"),
         ("[ 1 Returns are accepted ] and [ 2 Shipping is dear ] .", "1:exact 2:not_found"),
@@ -110,12 +114,19 @@ def test_listed_citations_replace_those_in_the_text():
     [
         (["kb-7", "kb-4"], "kb-7:resolved kb-4:resolved"),
         (["9041", "5512"], "9041:resolved 5512:resolved"),
+        (["17", "342"], "17:resolved 342:resolved"),
         (["doc2", "doc1"], "doc1:resolved doc2:resolved"),
         (["2", "5"], "1:dangling 2:resolved"),
     ],
 )
 def test_numbers_count_from_the_first_context_unless_the_ids_are_the_numbering(ids, expected):
     assert outcomes("Yes [1][2].", [Context(id=key, text="Text.") for key in ids]) == expected
+
+
+def test_listed_citations_do_not_hide_a_quote_in_the_text():
+    citations = [Citation(context="1"), Citation(context="2", quote="is free"), Citation(context="3")]
+    found = outcomes('Soon [1: "60 days"]. Free [2: "is free"].', citations=citations)
+    assert found == "2:exact 3:resolved 1:not_found"
 
 
 def test_markers_may_be_ids():

@@ -54,6 +54,24 @@ def test_never_forgiven(quote):
     assert citation.nearest.text == SOURCE[citation.nearest.start : citation.nearest.end] != ""
 
 
+@pytest.mark.parametrize(
+    ("text", "quote", "outcome"),
+    [
+        ("See the [refund policy](https://example.com/a) first.", "the refund policy first", "normalised"),
+        ("It takes *at most* 30 days, _as a rule_ .", "takes at most 30 days, as a rule", "normalised"),
+        ("Q&amp;A ends in <em>30</em>&nbsp;days.", "Q&A ends in 30 days", "normalised"),
+        ("- Pack it.\n- Post it.\n> Then wait.", "Pack it. Post it. Then wait.", "normalised"),
+        ("So returns take 30 days.", "[R]eturns take [sic] *30* days", "normalised"),
+        ("It takes 1<em>30</em> days.", "takes 30 days", "not_found"),
+        ("It is _not_ safe.", "It is ... safe", "not_found"),
+        ("It is 2*3*4.", "It is 234", "not_found"),
+        ("The fee is\n> 5 euros.", "The fee is 5 euros", "not_found"),
+    ],
+)
+def test_markup_that_a_reader_does_not_see_is_forgiven(text, quote, outcome):
+    assert check(quote, text).outcome == outcome
+
+
 def test_an_ellipsis_may_skip_a_negation_in_another_sentence():
     assert check("at 3.5% cost ... It keeps at -5 degrees").outcome == "normalised"
 
