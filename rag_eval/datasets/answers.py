@@ -21,6 +21,8 @@ from rag_eval.records import Answer, Usage
 _ANSWER = (*f.RESPONSE[:5], "answer", *f.RESPONSE[5:], "answer_text", "result", "completion", "reply")
 _CONTEXTS = (*f.CONTEXTS, "context", "source_documents", "documents", "chunks", "passages", "sources")
 _NUMBERED_CONTEXT = re.compile(r"(?:context|chunk|passage)s?_?(\d{1,4})")
+# Some chat templates open the block in the prompt, so that the reply only closes it.
+_THINKING = re.compile(r"(?:\s*<think>.*?</think>|(?:(?!<think>|```).)*?\n</think>\n)\s*", re.DOTALL)
 _TOKENS = {
     "prompt_tokens": ("prompt_tokens", "input_tokens"),
     "completion_tokens": ("completion_tokens", "output_tokens"),
@@ -71,7 +73,7 @@ def _build(fields: dict[str, Any], default_id: str | None) -> Answer:
     citations = f.pick(fields, ("citations", "citation"))
     if citations is None:
         f.refuse_misspelling(fields, ("citations", "citation"))
-    return Answer.model_validate(
+    answer = Answer.model_validate(
         {
             "id": name,
             "question": _question(fields),
@@ -82,6 +84,19 @@ def _build(fields: dict[str, Any], default_id: str | None) -> Answer:
             **_circumstances(fields),
         }
     )
+    return _without_thinking(answer)
+
+
+def _without_thinking(answer: Answer) -> Answer:
+    """A reasoning model's notes are not its reply: their guesses are no claims, and their "passage 4" no citation."""
+    thinking = _THINKING.match(answer.answer) if "</think>" in answer.answer else None
+    if thinking is None:
+        return answer
+    for citation in answer.citations or []:
+        citation.answer_start, citation.answer_end = (
+            None if at is None else max(at - thinking.end(), 0) for at in (citation.answer_start, citation.answer_end)
+        )
+    return answer.model_copy(update={"answer": answer.answer[thinking.end() :]})
 
 
 def _question(fields: dict[str, Any]) -> str | None:

@@ -18,7 +18,7 @@ _KNOWN |= {"answer", "context", "references", "spans", "type", "text", "end", "t
 _TOP = 40
 _UNIT = re.compile(r"[(\[]?(?:|-+|ms|s|tokens|chars|characters|USD|\$)[)\]]?")
 _FOOTER = re.compile(
-    r"# |(?:grand |sub)?totals?(?::|$)|(?:exported|generated|printed) (?:on|by|at|from)\b|\(?\d+ rows?\)?$", re.I
+    r"(?:grand |sub)?totals?(?::|$)|(?:exported|generated|printed) (?:on|by|at|from)\b|\(?\d+ rows?\)?$", re.I
 )
 
 _Grid = list[tuple[int, list[Any]]]
@@ -159,5 +159,8 @@ def _rows(grid: _Grid, place: str, faults: list[str]) -> list[Row]:
 
 
 def _is_footer(cells: list[Any]) -> bool:
-    words = [str(cell).strip() for cell in cells if re.search(r"[^\W\d]", str(cell))]
-    return len(words) == 1 and bool(_FOOTER.match(words[0]))
+    """It opens its row, and only figures follow. "# of days?" with the answer 30 is a question."""
+    first, *others = [text for cell in cells if (text := str(cell).strip())]
+    if first.endswith(("?", "？")) or any(re.search(r"[^\W\d]", text) for text in others):
+        return False
+    return bool(_FOOTER.match(first)) or (first.startswith("# ") and not others)

@@ -148,3 +148,25 @@ def test_strangers_and_duplicates_are_all_named():
         match_answers(QUESTIONS, [Answer(id=name, question=text, answer="") for name, text in given])
     causes = ["answered twice", "no question has this id", "neither an id nor a question", "mend the id"]
     assert all(cause in fault for cause, fault in zip(causes, caught.value.faults, strict=True))
+
+
+@pytest.mark.parametrize("name", ["quoted_text", "exactQuote", "supporting_quote", "evidence", "passage"])
+def test_a_quote_under_another_name_is_not_left_as_a_pointer(name):
+    citations = [{"context": 1, name: "60 days"}, {"context": 2, name: "2"}]
+    assert parse(citations=citations).citations == [Citation(context="1", quote="60 days"), Citation(context="2")]
+
+
+@pytest.mark.parametrize(
+    "text", ["[1] One.\n[7] Its own.\n\n[2] Two.", "passage 1:One.\n[7] Its own.\npassage 2: Two."]
+)
+def test_contexts_logged_as_the_prompt_showed_them_are_split(text):
+    assert parse(contexts=text).contexts == [Context(id="1", text="One.\n[7] Its own."), Context(id="2", text="Two.")]
+    assert len(parse(contexts=f"References\n{text}").contexts) == 1
+
+
+@pytest.mark.parametrize("notes", ["<think>Passage 4?</think>", "Passage 4?\n</think>\n\n"])
+def test_a_reasoning_models_notes_are_not_its_answer(notes):
+    citation = {"context": "1", "answer_start": len(notes), "answer_end": len(notes) + 3}
+    answer = parse(answer=f"{notes}Yes.", citations=[citation])
+    assert (answer.answer, answer.citations) == ("Yes.", [Citation(context="1", answer_start=0, answer_end=3)])
+    assert parse(answer="Close it with </think>.").answer == "Close it with </think>."
