@@ -38,7 +38,7 @@ _LACK = (
 )
 _FRAMING = re.compile(
     rf",? (?:but|although|though) {_LACK}$|"
-    rf"\(\s*(?:see |from )?{_NOUN} \d[^()]{{0,40}}\)"
+    rf"\(\s*(?:see |from )?{_NOUN} \d(?![^()]{{0,40}} {_SAYS} )[^()]{{0,40}}\)"
     rf"|,? ?(?:\b(?:(?<!are )(?<!is )based (?:solely )?on|according to|as per|as {_TOLD} in)) {_SOURCE},?"
     rf"|\b(?:{_TOLD} )?(?:in|from) {_NUMBERED},?|\b{_NUMBERED}(?: also)? {_SAYS}\b(?: that\b|[,:])?"
     rf"|^(?:in|from) {_SOURCE},(?: it (?:{_SAYS}|is {_TOLD}) that)?"
@@ -50,7 +50,7 @@ _FRAMING = re.compile(
 )
 _COURTESY = re.compile(
     r"(?:sure|certainly|of course|(?:that's an? )?(?:great|good) question|that(?:['’]s| is) it|good luck|enjoy|hello|hi"
-    r"|thanks|thank you(?: for \w+(?: \w+)?)?|you['’]re welcome|(?:i )?hope (?:this|that)(?: \w+)? help[^,;:]*"
+    r"|thank(?:s| you)(?: for \w+(?: \w+)?)?|you['’]re welcome|(?:i )?hope (?:this|that)(?: \w+)? help[^,;:]*"
     r"|(?:please )?(?:let me know|feel free to (?:ask|reach))\b.*|if you have .*\b(?:let me know|feel free)\b.*"
     r"|i(?:['’]d| would|['’]m| am)(?: be)? (?:happy|glad) to (?:help|assist)[^,;:]*"
     r"|i can help(?: you)?(?: with that)?)\W*",
@@ -62,15 +62,16 @@ _REMARK = re.compile(
     r"|[^,;]*\b(?:is|are|was|were) not (?:explicitly |clearly |directly )?(?:mentioned|specified|stated)\W*"
     r"|(?:an?|the) (?:\w+ )?answer (?:cannot|can['’]t) be \w+[^,;]*"
     r"|(?:please|it(?: is|['’]s| would be| may be) (?:always )?(?:best|recommended|advisable|important|necessary) to)"
-    r" (?:consult|refer to|seek)\b[^,;\d]*",
+    r" (?:consult|refer to|seek)\b(?!.* because )[^,;\d]*",
     re.IGNORECASE,
 )
 _SHORT_ANSWER_WORDS = 8
 _YES_OR_NO = re.compile(r"(?:yes|no)\W*", re.IGNORECASE)
-_EMPHASIS = re.compile(r"\*{1,3}|__|`")
+# A star between digits multiplies.
+_EMPHASIS = re.compile(r"(?<![\d*])\*{1,3}|\*{1,3}+(?!\d)|__|`")
 _HEADING = re.compile(r"\s*(?:#{1,6} .{1,80}|\*\*[^*.]{1,60}\*\*)\s*")
 _WORD = re.compile(r"[^\W_]")
-_NUMBER = re.compile(r"\d{2,}")
+_NUMBER, _DIGITS = re.compile(r"\d{2,}"), re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def split_claims(answer: Answer) -> list[Statement]:
     lead_ins: list[Statement] = []
     for sentence, start, end in _prose(answer):
         text = _unframed(sentence)
-        if not _WORD.search(text) or text.endswith(("?", "？", "؟")) or _COURTESY.fullmatch(text):
+        if not _WORD.search(text) or text.endswith(("?", "？", "؟")) or _is_courtesy(answer, text):
             continue
         if not is_refusal_sentence(sentence) and not _REMARK.fullmatch(text):
             leads_in = _leads_in(answer, text, start, end)
@@ -112,7 +113,10 @@ def _prose(answer: Answer) -> Iterator[tuple[str, int, int]]:
     for marker in markers:
         if marker.is_listed:
             line_end = text.find("\n", marker.end)
-            start, end = text.rfind("\n", 0, marker.start) + 1, line_end if line_end >= 0 else len(text)
+            end = line_end if line_end >= 0 else len(text)
+            # LangChain's "SOURCES:" often follows the answer on its line.
+            opens_list = text.startswith(("SOURCE", "\n"), marker.start)
+            start = marker.start if opens_list else text.rfind("\n", 0, marker.start) + 1
             masked[start:end] = " " * (end - start)
     for start, end in split_sentences("".join(masked)):
         inside = markers[bisect_left(starts, start) : bisect_left(starts, end)]
@@ -130,9 +134,18 @@ def _unframed(sentence: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def _has_own_figure(answer: Answer, text: str, figures: re.Pattern[str]) -> bool:
+    return any(figure not in (answer.question or "") for figure in figures.findall(text))
+
+
+def _is_courtesy(answer: Answer, text: str) -> bool:
+    """One with a figure, such as "Let me know within 5 days", is a claim."""
+    return bool(_COURTESY.fullmatch(text)) and not _has_own_figure(answer, text, _DIGITS)
+
+
 def _leads_in(answer: Answer, text: str, start: int, end: int) -> bool:
     """One that brings a figure of its own, as "The fee rose to 40 euros for two reasons:" does, is a claim."""
-    if any(number not in (answer.question or "") for number in _NUMBER.findall(text)):
+    if _has_own_figure(answer, text, _NUMBER):
         return False
     before = answer.answer[max(start - 8, 0) : start].rpartition("\n")[2]
     ends_line = not answer.answer[end : end + 4].partition("\n")[0].strip()

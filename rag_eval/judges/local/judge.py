@@ -22,7 +22,7 @@ DEFAULT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 METRICS = ("faithfulness", *citation_support.METRICS)
 
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
-_VERSION = 1
+_VERSION = 2
 _NOT_ENGLISH = (
     "An answer or its contexts are not in English, the only language that the local judge is fit for. "
     "Use a RAGAS judge, or check this one with `leadline judge calibrate`."

@@ -20,6 +20,10 @@ def claims(text, question=None):
         ("Tea is free, as described in passage 1. Would you like some?", ["Tea is free."]),
         ("Tea is free. The passages do not mention coffee. Let me know if you need more.", ["Tea is free."]),
         ("Tea is free [refunds.md].\n\nSources:\n[1] refunds.md", ["Tea is free."]),
+        ("Thanks for asking! Tea is free. SOURCES: refunds.md", ["Tea is free."]),
+        ("Tea is free [1].\n- [1] Every guest gets a bicycle.", ["Tea is free.", "Every guest gets a bicycle."]),
+        ("Tea is free [1].\n[1] Li, J. (2019). On the price of tea.", ["Tea is free."]),
+        ("Tea is free.\nSources:\n[1] Prices\n\nCake is free too [2].", ["Tea is free.", "Cake is free too."]),
         ('Tea is free [1: "Tea costs nothing. Ever."].', ["Tea is free."]),
         ('[1: "Tea costs nothing."]', ["Tea costs nothing."]),
         ("Yes. Tea is free.", ["Tea is free."]),
@@ -44,6 +48,9 @@ def test_only_what_is_asserted_is_a_claim(text, expected):
         "Sure-footed goats climb cliffs.",
         "The price is based on the document length.",
         "Please consult a doctor within 24 hours.",
+        "Please consult a doctor because the drug harms the liver.",
+        "Please let me know within 5 days, or you lose the refund.",
+        "The box is 2*3*4 cm.",
     ],
 )
 def test_ordinary_uses_of_the_same_words_are_kept(text):
