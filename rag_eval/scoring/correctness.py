@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from decimal import Decimal
+from itertools import pairwise
 
 from rag_eval.text.normalise import normalise
 
@@ -19,10 +21,14 @@ _NUMBER_WORD_LIST = """
     eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
 """
 _NUMBER_WORDS = dict(zip(_NUMBER_WORD_LIST.split(), map(str, [*range(21), *range(30, 100, 10)]), strict=True))
+# As `_content` leaves them, without their endings.
+_SCALES = {"hundr": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_DECIMAL = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})?")
 _NEGATIONS = frozenset(["not", "no", "never", "cannot", "nicht", "kein", "keine", "不", "没"])
 _POLAR = {"yes": True, "true": True, "ja": True, "oui": True, "sí": True, "no": False, "false": False, "nein": False}
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _MINUS = re.compile(r"(?<![\w)%-])[-−](?=\d)(?<!\d [-−])")
+_INITIALS = re.compile(r"(?<![\w.])[A-Z](?:\.[A-Z])+\b")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|es|ed|(?<!s)s|e|y)$")
 # Up to this many content words, a gold answer is a name or a value, and part of it is not part of an answer.
 _SHORT = 3
@@ -50,7 +56,8 @@ def holds_gold(text: str, golds: Sequence[str]) -> bool | None:
 
 def _words(text: str) -> list[str]:
     """As in SQuAD, without punctuation and English articles; but "A" alone is an answer, and -5 is not 5."""
-    words = [word for word in normalise(_MINUS.sub(" minus ", text)).split() if word[0].isalnum()]
+    text = _INITIALS.sub(lambda initials: initials[0].replace(".", "") + " ", _MINUS.sub(" minus ", text))
+    words = [word for word in normalise(text).split() if word[0].isalnum()]
     words = [word.replace(",", "") if "," in word and _GROUPED.fullmatch(word) else word for word in words]
     words = re.sub(r"\bminus (?=\d)", "-", " ".join(words)).split() if "minus" in words else words
     return [word for word in words if word not in _ARTICLES] or words
@@ -73,6 +80,9 @@ def _correctness(words: list[str], target: list[str], asked: list[str]) -> float
         # "No" is the answer, and what follows it in the gold is the reason.
         return 1.0 if len(words) == 1 else _share(_content(words[1:]), _content(target[1:]), asked)
     said, wanted = _content(words), _content(target)
+    said = [*said, *_whole_numbers(said)]
+    if len(whole := _whole_numbers(wanted)) == 1 and whole[0] in said:
+        said = [*said, *filter(_is_part_of_a_number, wanted)]
     if not set(target) - _FUNCTION_WORDS - _ARTICLES:
         said, wanted = words, target
     # A question that asks what is not so is rightly answered with a "not".
@@ -114,6 +124,21 @@ def _content(words: list[str]) -> list[str]:
     return [word if word in _NEGATIONS else _ENDING.sub("", word) for word in map(_plain, content)]
 
 
+def _is_part_of_a_number(word: str) -> bool:
+    return word in _SCALES or _DECIMAL.fullmatch(word) is not None
+
+
+def _whole_numbers(words: list[str]) -> list[str]:
+    """In digits, each number that is written in two words: "twenty-five", "two hundred", "1.5 million"."""
+    numbers = []
+    for first, second in pairwise(words):
+        if _DECIMAL.fullmatch(first) and second in _SCALES:
+            numbers.append(f"{(Decimal(first) * _SCALES[second]).normalize():f}")
+        elif re.fullmatch(r"[2-9]0 [1-9]", f"{first} {second}"):
+            numbers.append(first[0] + second)
+    return numbers
+
+
 def _pieces(words: list[str]) -> set[str]:
     """Words; but for scripts without spaces, pairs of characters, since single ones turn up by chance."""
     is_character = [len(word) == 1 and word >= "\u0e00" for word in words] + [False]
@@ -128,4 +153,6 @@ def _is_denied(said: list[str], wanted: list[str]) -> bool:
         return len(wanted) <= 2 * _SHORT and _NEGATIONS.isdisjoint(said)
     text, phrase = f" {' '.join(said)} ", f" {' '.join(wanted)} "
     denials = sum(text.count(f" {negation}{phrase}") for negation in _NEGATIONS - {"no"})
-    return 0 < denials == text.count(phrase)
+    # "The drug is not safe" holds every word of "The drug is safe", with the "not" among them.
+    affirmed = f" {' '.join(word for word in said if word not in _NEGATIONS)} "
+    return 0 < denials == text.count(phrase) or (phrase in affirmed and phrase not in text)

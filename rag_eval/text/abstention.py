@@ -30,16 +30,24 @@ _CANNOT = (
 )
 _SAY = r"(?:mention|say|state|specify|address|discuss|answer|describe|explain|indicate|tell|detail)\b"
 _HOLD = r"(?:contain|provide|include|cover|give|offer|have(?! to)|list)\b"
+_THE_QUESTION = (
+    r"(?=\W*$|[,:.]| (?:this|that|it|(?:the|your|this) (?:\w+ )?(?:question|query|answer)|wh\w+|how|if|based|with\w*"
+    r"|from|given|using|as|because|for|since|\w+ly)\b)"
+)
 _ENGLISH = [
-    rf"\b(?:i|we) {_CANNOT}(?:answer|know|find|determine|have (?:\w+ ){{0,3}}(?:{_INFORMATION}|access to))",
+    rf"\bi {_CANNOT}(?:answer|know|find|determine|have (?:[\w-]+ ){{0,3}}(?:{_INFORMATION}|access to))",
+    # A company's "we" also states its policy: "We cannot answer calls on Sundays".
+    rf"\bwe {_CANNOT}(?:(?:answer|know|find|determine){_THE_QUESTION}|(?:have|find) (?:\w+ ){{0,3}}{_INFORMATION})",
+    r"\bwe could not find\b",
+    r"\bi have not (?:found|seen|been able to (?:find|locate|determine))\b|\bnot something (?:that )?i can\b",
     rf"\bi {_CANNOT}(?:locate|tell|say(?! enough)|confirm|verify|help(?! but)|assist|identify|respond|comment"
     r"|provide|give"
-    r"|see (?:any|that|this|it|an?)\b)",
+    r"|see (?:any|anything|that|this|it|an?)\b)",
     r"\bi (?:am (?:not (?:sure|certain|aware)|unsure)|have no (?:\w+ )?(?:idea|information|answer|way|data|details)"
     r"|found (?:no|nothing)|lack (?:\w+ ){0,2}(?:information|context)|(?:must|have to) decline)\b",
     r"^(?:sorry,? )?(?:unable to|can not|could not|do not) (?:answer|find|determine|know|say|tell)\b",
     r"\b(?:not possible|impossible|difficult|hard|not able|unable) (?:for me )?to (?:\w+ly )?"
-    r"(?:answer|provide (?:an?|the) (?:\w+ )?answer)",
+    rf"(?:answer{_THE_QUESTION}|provide (?:an?|the) (?:\w+ )?answer)",
     rf"\b(?:not possible|impossible|unable) to (?:\w+ly )?(?:determine|say|tell|know|provide)\b.*\b{_THE_SOURCES}",
     rf"(?:^{_SOURCES}|\b{_THE_SOURCES})(?: \d(?:,? (?:and )?\d)*)?(?: (?:that )?(?:you|i) \w+(?: \w+)?| provided| given"
     rf"| above| available| retrieved)? {_ADVERBS}(?:(?:do|does|did) not {_ADVERBS}"
@@ -50,7 +58,11 @@ _ENGLISH = [
     # "The material does not contain latex" is an answer; the same of "the provided material" is not.
     rf"\b(?:the|these|this) (?:\w+ )?{_NOTHING_BUT_SOURCES}(?: {_SOURCES})? {_ADVERBS}(?:do|does"
     rf"|did) not {_ADVERBS}{_HOLD}",
-    rf"\b(?:(?:none|neither) of|nothing in) {_THE_SOURCES}",
+    # Not "None of the documents need to be signed".
+    rf"\b(?:(?:none|neither) of|nothing in) {_THE_SOURCES}(?:\W*$|(?: \w+){{0,3}} (?:mention|say|state|specif|address"
+    r"|discuss|answer|describ|explain|indicat|tell|detail|contain|provide(?!d)|include|cover|give(?!n)|offer|list|refer"
+    r"|relat|relevant|about|suggest|support|talk|match|help|seem|appear|useful|ha(?:s|ve) (?!to)))",
+    rf"\b(?:unclear|not clear) from {_THE_SOURCES}",
     r"(?:^|^sorry, |\bthere (?:is|are|was) |\bthere (?:seems|appears) to be )(?:no|not enough|not any|insufficient"
     r"|not sufficient)"
     r" (?:(?:relevant|specific|clear|direct|explicit|such|further|available) )?(?:information|mention|answer|context)"
@@ -63,17 +75,22 @@ _ENGLISH = [
     r"(?:\W*$|[,.:]| (?:provided|given|above|available|that|you|i|wh\w+|how|if|so|and|to|about|regarding)\b)",
     rf"\b(?:based on|from|according to|in) {_THE_SOURCES}\b.*\b(?:can not be (?:determined|answered)|is (?:unclear|not"
     rf" {_ADVERBS}(?:clear|possible to (?:determine|say|tell|provide)|mentioned|specified|stated)))",
-    rf"\b(?:this|that|the|your) (?:question|answer|information) (?:can not be (?:answered|determined|found)"
-    rf"|is (?:unanswerable|not {_TOLD}|outside|beyond))",
+    rf"\b(?:this|that|the|your(?! information)) (?:question|answer|information)"
+    r" (?:can not be (?:answered|determined|found)"
+    rf"|is (?:unanswerable|not {_TOLD}(?! to (?!me\b))|outside|beyond|out of (?:my )?scope))",
     r"\b(?:outside|beyond) (?:of )?(?:my (?:scope|knowledge)|the scope of (?:my|the (?:provided|given)))",
     rf"^\W*(?:unanswerable|unknown|n/a|(?:it|that|this) is not (?:mentioned|specified|stated)"
-    rf"|not (?:sure|known|{_TOLD})|no[ _](?:idea|answer)|idk|empty response"
+    rf"|(?:(?:information|answer|data) )?not[ _](?:sure|known|{_TOLD})|no[ _](?:idea|answer)|no data(?: available)?"
+    r"|idk|empty response"
     r"|(?:it )?can not be (?:determined|answered)|insufficient[ _](?:data|evidence|context))\W*$",
 ]
 _OTHER_LANGUAGES = [
     # German
     r"\b(?:ich wei(?:ß|ss)|wei(?:ß|ss) ich) (?:\w+ ){0,2}nicht|\b(?:ich (?:kann|konnte)|(?:kann|konnte) ich)\b.{0,100}"
-    r"\b(?:nicht|keine?|nichts)\b.{0,80}(?:antwort|finden|sagen|helfen)|\bkeine (?:\w+ )?(?:informationen|angaben)\b"
+    r"\b(?:nicht|keine?|nichts)\b.{0,80}(?:antwort|finden|sagen|helfen)"
+    r"|(?:^|\b(?:ich|mir|haben wir|leider|gibt|lieg\w+|enth[aä]lt\w*|finde\w*|kontext|text|dokument\w*|quellen?)\b"
+    r".{0,80}\b)keine (?:\w+ )?(?:informationen|angaben)\b"
+    r"|\bkeine (?:informationen|angaben) (?:gefunden|vorhanden|verfügbar)"
     r"|\bnicht beantwort(?:en|et)|\b(?:kontext|dokumenten|quellen|text) (?:\w+ )?nicht (?:hervor|erwähnt|enthalten)",
     # French
     r"\bje ne (?:le )?sais pas|\bje (?:ne |n')(?:peux|ai|trouve|dispose|suis) (?:\w+ )?(?:pas|aucune?) (?:\w+ ){0,3}"
@@ -96,8 +113,9 @@ _OTHER_LANGUAGES = [
     # Chinese
     r"我(?:也|并|並)?不(?:知道|清楚|确定|確定)|^不知道|[无無]法(?:[从從根].{0,20})?(?:回答|作答)|(?:我|抱歉|上下文"
     r"|文[档檔本]|[资資]料"
-    r"|[信資][息訊]).{0,12}[无無]法.{0,20}(?:确定|確定|找到|提供|得知)|(?:没有?|沒有?|未能?|不)(?:找到|提供|包含"
-    r"|足够|足夠|相关|相關|关于)"
+    r"|[信資][息訊]).{0,12}[无無]法.{0,20}(?:确定|確定|找到|提供|得知)|(?:(?:没有?|沒有?|未能?|不)(?:找到"
+    r"|足够|足夠|相关|相關|关于)|(?:我(?![们們])|抱歉|上下文|文[档檔本中章]|[资資材]料|段落|[信資][息訊]|内容).{0,12}?"
+    r"(?:没有?|沒有?|未能?|不)(?:提供|包含)|^(?:没有?|沒有?|未能?)提供)"
     r".{0,30}(?:信息|資訊|资料|資料|答案|相关内容)|(?:上下文|文[档檔本中]|[资資]料|段落).{0,4}(?:没有?|沒有?|未)"
     r"(?:明确)?(?:提[及到]|说明)|找不到.{0,30}(?:信息|資訊|答案)",
     # Japanese and Korean
@@ -112,9 +130,9 @@ _OTHER_LANGUAGES = [
 _REFUSAL = re.compile("|".join(_ENGLISH + _OTHER_LANGUAGES))
 # Every refusal above holds one of these, and most answers hold none.
 _NEGATIVE = re.compile(
-    r"[^\x00-\x7f\u2000-\u206f]|n['’]t|\b(?:no(?:t|ne?|thing|where|_\w+)?\b|cannot|dont|n/a|neither|nicht|kein|ne "
+    r"[^\x00-\x7f\u2000-\u206f]|n['’]t|\b(?:not?_|no(?:t|ne?|thing|where)?\b|cannot|dont|n/a|neither|nicht|kein|ne "
     r"|n['’]|nie|geen|brak|bil[mg]|tidak|un(?:able|sure|known|clear|answ)"
-    r"|insuff|impossible|difficult|hard to|lack|silent|outside|beyond|decline|idk|empty)"
+    r"|insuff|impossible|difficult|hard to|lack|silent|outside|out of|beyond|decline|idk|empty)"
 )
 
 # What may stand beside a refusal without being an answer: courtesy, advice to ask elsewhere, what the sources cover.
@@ -136,7 +154,8 @@ _ASIDE = re.compile(
     r"|(?:provides?|contains?|gives?|offers?) (?:\w+ ){0,2}(?:information|instructions|guidance|details|tips))"
     rf"|\b(?:{_SOURCES}|they|it) only (?:mention|cover|describe|provide|list|contain)(?!s? that)"
     rf"|^(?:\w+, )?(?:(?:they|it) )?(?:do|does) not {_ADVERBS}(?:{_SAY}|{_HOLD}.{{0,40}}\b{_INFORMATION})"
-    r"|\bcan not be determined\b"
+    r"|\bcan not be determined\b|^\W*sources?\W{0,2}:|^they (?:mostly |mainly )?cover\b"
+    r"|^(?:our|the) (?:\w+ ){1,3}(?:can|may|will) (?:be able to )?help\W*$"
     r"|\bthe answer (?:to .{0,200})?is:$"
     r"|^\W*(?:(?:es )?tut mir leid|entschuldigung|(?:je suis )?désolée?|lo siento|desculpe|mi dispiace|извините"
     r"|к сожалению|很?抱歉|[对對]不起|申し訳(?:ありません|ございません)|すみません|죄송합니다)\W*$"
@@ -147,12 +166,18 @@ _TURN = re.compile(
     r"[;；]|\s[-–—]\s|—|(?:,? |^)(?:but|however|although|though|nevertheless|that said|aber|jedoch|mais|cependant|pero"
     r"|sin embargo|mas|ma|maar|но|однако)\b,?|, yet |, (?:so )?(?=probably|maybe|perhaps|i (?:think|believe"
     r"|would guess)|my (?:best )?guess)"
+    r"|, only that |, so (?=.{0,40}\b(?:likely|probably|presumably|assum))"
     r"|但是?|不过|然而|(?<=ません)が、|지만"
 )
 _CONCESSION = re.compile(r"^(?:while|although|though|even though|obwohl|bien que|aunque|虽然)[^,，]*[,，]")
 _LEAD_IN = re.compile(r"^\W*(?:based on|according to|from) [^,]{0,60},?\W*$")
 # A refusal that follows a statement or gives its reason in passing does not cancel the statement.
 _STATEMENT_FIRST = re.compile(r"^(?:yes|no),(?! (?:i|sorry|the(?:re)?)\b)|^yes\b|, and (?:i|the|there) |\w \(")
+# "It takes 30 days, I can't confirm more" gives a figure. "I can't say if it is 30 days" does not.
+_PAUSE = re.compile(r"[,:] | and (?=i )")
+_STATES_A_FIGURE = re.compile(
+    r"^(?!.*\b(?:if|whether)\b)(?:.*\b(?:is|are|was|were|takes?|costs?|lasts?)|about|around|roughly) (?:\w+ )?[$€£]?\d"
+)
 _CITATION = re.compile(r"[\[［【][\d,\- ]{1,20}[\]］】]")
 # Someone else's "I don't know" is not the answer's own.
 _QUOTED = re.compile(r' ["“][^"“”]{1,300}["”]')
@@ -206,7 +231,10 @@ def _declines(clauses: list[str]) -> bool:
 
 def _is_refusal(clause: str) -> bool:
     refusal = _NEGATIVE.search(clause) and len(clause) <= _LONGEST_SENTENCE and _REFUSAL.search(clause)
-    return bool(refusal and not _STATEMENT_FIRST.search(clause, 0, refusal.start() + 6))
+    if not refusal or _STATEMENT_FIRST.search(clause, 0, refusal.start() + 6):
+        return False
+    beside = [*_PAUSE.split(clause[: refusal.start() + 2])[:-1], *_PAUSE.split(clause[refusal.end() :])[1:]]
+    return not any(map(_STATES_A_FIGURE.search, beside))
 
 
 def _is_aside(clause: str) -> bool:

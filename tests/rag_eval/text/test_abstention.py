@@ -27,6 +27,20 @@ Unanswerable
 N/A
 It's not specified.
 Sorry, no answer was found.
+I haven't found any information on that.
+I don't see anything about refunds in the documents.
+I'm afraid that's not something I can answer.
+I don't have that info. Our support team can help.
+I can't say if it is 30 days. SOURCES: refunds.md
+We couldn't find any information about 2021, 2022 or 2023.
+It's unclear from the context.
+Sorry, that question is out of scope.
+Information not available.
+NOT_FOUND
+Nothing in the documents matches your question.
+That information is not included in the FAQ.
+You asked whether it is 30 days, I don't know.
+没有提供相关信息。
 Ich weiß es nicht.
 Das kann ich anhand der Dokumente leider nicht beantworten.
 Dazu habe ich keine Informationen.
@@ -68,6 +82,16 @@ There is no fee.
 It is not covered.
 The song is called "I Don't Know".
 Please contact support.
+The refund takes 30 days and I don't know about exchanges.
+I'm not sure, it's about 30 days.
+I could not find the price, only that shipping is free.
+The context does not mention fees, so returns are probably free.
+We cannot answer calls on Sundays.
+We do not have access to your password.
+None of the documents need to be signed.
+This information is not provided to third parties.
+Sie müssen keine Angaben machen.
+该产品不包含个人信息。
 Ich weiß es nicht genau, aber es sind wohl 30 Tage.
 我不确定，但可能是三十天。
 该套餐不包含视频内容。""".splitlines()
