@@ -89,7 +89,9 @@ def _rate(metric: str, window: Window, watches: Mapping[str, Watch]) -> Rate:
         )
         for rule, watch in watches.items()
     }
-    return Rate(figure=shown(metric, figure_of(window.observations)), answers=len(window.observations), lines=lines)
+    seen = window.observations
+    latest = seen[-1].position if seen else None
+    return Rate(figure=shown(metric, figure_of(seen)), answers=len(seen), latest=latest, lines=lines)
 
 
 def _check_silence(session: Session, monitor: Monitor, rules: Rules) -> None:

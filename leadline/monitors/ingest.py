@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 MOST_ROWS = 10_000
 _ROWS_A_TRANSACTION = 500
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
+_UNCHECKABLE = "An answer has a citation that cannot be checked. Send its `contexts`, each with its text."
 
 
 class Rejected(BaseModel):
@@ -87,6 +88,8 @@ def store_answers(session: Session, service: Service, monitor: Monitor, batch: S
     for each in fresh:
         found = (each.answer, scores_of(each.counts), each.citations, each.citations.misses > 0)
         report_answer(session, service.settings, monitor.id, monitor.name, *found, stage="checked")
+    if unchecked := sum(len(each.citations.citations) > each.citations.checkable for each in fresh):
+        monitor.note_problem("uncheckable", _UNCHECKABLE, unchecked)
     monitor.answers += len(fresh)
     monitor.last_answer_at = received
     return len(fresh)

@@ -12,7 +12,7 @@ from rag_eval.judges.base import Judgement
 from rag_eval.records import Answer
 
 Status = Literal["critical", "warning", "warming_up", "unmeasured", "ok"]
-"""With no alert open: `warming_up` has too few answers to warn on; `unmeasured` has enough, but too few that cite."""
+"""With no alert open: `warming_up` has too few answers to warn on; `unmeasured` has enough, but too few cite now."""
 Fault = Literal["citation_miss", "unfaithful"]
 Judging = Literal["waiting", "scored", "not_applicable", "failed", "over_budget", "expired"]
 
@@ -28,6 +28,8 @@ class Rate(BaseModel):
 
     figure: Figure = Figure()
     answers: int = 0
+    latest: int | None = None
+    """The position, from 1, of the newest of them among all the monitor's answers."""
     lines: dict[str, Line] = {}
     """By rule."""
 

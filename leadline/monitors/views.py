@@ -27,6 +27,7 @@ from leadline.monitors.shapes import (
     MonitorView,
     Point,
     Problem,
+    Rate,
     Status,
 )
 from leadline.monitors.spec import settings_of
@@ -169,8 +170,11 @@ def _status(monitor: Monitor, severities: Counter[str]) -> Status:
     if severities.total():
         return "critical" if severities["critical"] else "warning"
     least = settings_of(monitor).rules.least_of("citation_miss_rate")
-    if monitor.rates["citation_miss_rate"]["answers"] >= least:
-        return "ok"
+    rate = Rate.model_validate(monitor.rates["citation_miss_rate"])
+    if rate.answers >= least:
+        # The window moves only with answers that can be checked, so an old healthy one would stand for ever.
+        is_stale = rate.latest is not None and monitor.answers_evaluated - rate.latest >= 3 * least
+        return "unmeasured" if is_stale else "ok"
     return "warming_up" if monitor.answers_evaluated < 3 * least else "unmeasured"
 
 

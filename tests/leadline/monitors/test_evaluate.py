@@ -159,3 +159,13 @@ def test_a_bad_retention_setting_is_named(monkeypatch):
     monkeypatch.setenv("LEADLINE_RETENTION_DAYS", "a month")
     with pytest.raises(InputError, match="LEADLINE_RETENTION_DAYS"):
         default_retention_days()
+
+
+def test_a_system_that_stops_sending_its_contexts_does_not_look_healthy(service):
+    watching = Watching(service, rules=SMALL)
+    watching.take(answers(100))
+    assert watching.view.status == "ok"
+    watching.take(answers(150, contexts=None))
+    assert (watching.view.status, watching.problems) == ("unmeasured", {"uncheckable": 150})
+    watching.take(answers(1))
+    assert watching.view.status == "ok"
