@@ -52,6 +52,7 @@ def evaluate(session: Session, service: Service, monitor: Monitor) -> None:
     alerts.end_mutes(session, monitor)
     monitor.check_at = min(alerts.live_mutes(monitor).values(), default=None)
     _check_silence(session, monitor, rules)
+    _check_unchecked(session, monitor, rules.unchecked_answers)
     for duty in session.exec(select(Duty).where(Duty.monitor_id == monitor.id)).all():
         _check_duty(session, monitor, duty, getattr(rules, f"{duty.kind}_failures"))
 
@@ -112,6 +113,21 @@ def _check_silence(session: Session, monitor: Monitor, rules: Rules) -> None:
     else:
         alerts.resolve(session, monitor, "silence_minutes", "critical", finding)
         monitor.check_at = min(monitor.check_at or limit, limit)
+
+
+def _check_unchecked(session: Session, monitor: Monitor, limit: int | None) -> None:
+    """A system that has never cited is left alone: nothing has changed in it."""
+    latest = Rate.model_validate(monitor.rates["citation_miss_rate"]).latest
+    if limit is None or latest is None:
+        return
+    rule, run = "unchecked_answers", monitor.answers_evaluated - latest
+    finding = Finding(metric=rule, message="Citations can be checked again.", figure=Figure(value=run), threshold=limit)
+    if run >= limit:
+        finding.message = (
+            f"The latest {run:,} answers hold no citation that can be checked, so none is being watched. "
+            "See that they still cite, and are sent with their `contexts`."
+        )
+    (alerts.fire if run >= limit else alerts.resolve)(session, monitor, rule, "warning", finding)
 
 
 def _check_duty(session: Session, monitor: Monitor, duty: Duty, limit: int | None) -> None:

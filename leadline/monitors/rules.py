@@ -23,7 +23,7 @@ RATE_RULES: dict[str, tuple[Metric, bool]] = {
     "faithfulness": ("faithfulness", False),
     "faithfulness_drop": ("faithfulness", True),
 }
-RULE_NAMES = (*RATE_RULES, "silence_minutes", "judge_failures", "pull_failures")
+RULE_NAMES = (*RATE_RULES, "silence_minutes", "unchecked_answers", "judge_failures", "pull_failures")
 
 # benchmarks/drift.py measures what these give. Only fabricated citations are worth trading certainty for speed.
 _CITATION_BAR, _BAR = 110, 3000
@@ -54,6 +54,7 @@ class Rules(Shape):
     faithfulness: _Share = 0.9
     faithfulness_drop: _Share = 0.05
     silence_minutes: Annotated[Annotated[float, Field(gt=0, le=10**6)] | None, _Switch] = None
+    unchecked_answers: _Streak = 1000
     judge_failures: _Streak = 5
     pull_failures: _Streak = 5
     window: int = Field(1000, ge=10, le=10_000)

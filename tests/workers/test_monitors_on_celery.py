@@ -1,20 +1,11 @@
 """A monitor in a service of real processes: an API, Redis, and a Celery worker on the `ops` queue."""
 
 import httpx
-import pytest
 
 from tests.driving import AUTH, KEY, Processes
-from tests.servers import Redis, wait_for
+from tests.servers import wait_for
 from tests.standins.receiver import Receiver, verified
 from tests.standins.traffic import answers
-
-
-@pytest.fixture
-def redis():
-    server = Redis()
-    server.start()
-    yield server
-    server.stop()
 
 
 def test_an_ops_worker_fires_and_resolves_an_alert_on_pushed_answers(redis, tmp_path):

@@ -169,3 +169,13 @@ def test_a_system_that_stops_sending_its_contexts_does_not_look_healthy(service)
     assert (watching.view.status, watching.problems) == ("unmeasured", {"uncheckable": 150})
     watching.take(answers(1))
     assert watching.view.status == "ok"
+
+
+def test_citations_that_can_no_longer_be_checked_raise_a_warning(service):
+    watching = Watching(service, rules=SMALL | {"unchecked_answers": 20})
+    watching.take(answers(30, contexts=None) + answers(1) + answers(19, contexts=None))
+    assert watching.view.alerts == []
+    watching.take(answers(1, contexts=None))
+    assert [(alert.rule, alert.finding.figure.value) for alert in watching.view.alerts] == [("unchecked_answers", 20)]
+    watching.take(answers(1))
+    assert watching.view.alerts == []
