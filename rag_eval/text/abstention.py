@@ -167,6 +167,9 @@ _TURN = re.compile(
     r"|sin embargo|mas|ma|maar|но|однако)\b,?|, yet |, (?:so )?(?=probably|maybe|perhaps|i (?:think|believe"
     r"|would guess)|my (?:best )?guess)"
     r"|, only that |, so (?=.{0,40}\b(?:likely|probably|presumably|assum))"
+    # What is concluded from the sources' silence is a claim, unless it is that nothing can be told.
+    r"|, so (?!(?:i|we|please|you|that)\b|.{0,80}\b(?:un(?:clear|known|certain|able)|impossible|difficult|hard to"
+    r"|no (?:way|answer)|not (?:be |clear|known|possible|able)))"
     r"|但是?|不过|然而|(?<=ません)が、|지만"
 )
 _CONCESSION = re.compile(r"^(?:while|although|though|even though|obwohl|bien que|aunque|虽然)[^,，]*[,，]")

@@ -111,3 +111,18 @@ def test_a_refusal_sentence_claims_nothing_else():
     assert is_refusal_sentence("The documents do not mention exchanges.")
     assert not is_refusal_sentence("The documents do not mention exchanges, but they are free.")
     assert not is_refusal_sentence("Sorry.")
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "abstains"),
+    [
+        ("returns are free", False),
+        ("there is no fee", False),
+        ("I cannot say", True),
+        ("it is unclear what a return costs", True),
+        ("the cost cannot be determined", True),
+        ("please contact support", True),
+    ],
+)
+def test_a_conclusion_drawn_from_silence_is_an_answer(conclusion, abstains):
+    assert is_abstention(f"The context does not mention fees, so {conclusion}.") is abstains
