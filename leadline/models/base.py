@@ -75,6 +75,8 @@ class ModelInfo(BaseModel):
     """Our count of a chat prompt is the server's, once `template_tokens` are added."""
     template_tokens: int = 0
     """What the server's chat template adds beyond ours."""
+    counts_prompts: bool = True
+    """False for a server whose `usage` is missing, or the same whatever the prompt."""
 
 
 class Model(Protocol):

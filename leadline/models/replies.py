@@ -56,10 +56,10 @@ def output_limit(info: ModelInfo, request: Request) -> int:
     return min(wanted, room)
 
 
-def check_whole(info: ModelInfo, request: Request, read: int | None) -> None:
-    """Raise if the server read clearly fewer tokens than were sent."""
+def sign_of_cut(info: ModelInfo, request: Request, read: int | None) -> ModelError | None:
+    """The fault to raise if the server read clearly fewer tokens than were sent."""
     if not read:
-        return
+        return None
     if sent := request.prompt_tokens:
         cut = sent - read > max(16, sent * (0.002 if info.tokenizer_checked else 0.2))
         size = f"{sent:,} tokens"
@@ -68,9 +68,10 @@ def check_whole(info: ModelInfo, request: Request, read: int | None) -> None:
         texts = _texts(request.prompt)
         words = sum(len(text.split()) for text in texts) if sum(map(len, texts)) > 5 * read else 0
         cut, size = read < 0.8 * words - 16, f"{words:,} words"
-    if cut:
-        mend = "raise OLLAMA_CONTEXT_LENGTH" if info.server == "ollama" else "raise its context size or lower window"
-        raise ModelError("truncated", f"the server cut the prompt: it read {read:,} tokens of {size} sent; {mend}")
+    if not cut:
+        return None
+    mend = "raise OLLAMA_CONTEXT_LENGTH" if info.server == "ollama" else "raise its context size or lower window"
+    return ModelError("truncated", f"the server cut the prompt: it read {read:,} tokens of {size} sent; {mend}")
 
 
 def _texts(prompt: Prompt) -> list[str]:

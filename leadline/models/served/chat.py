@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import httpx
@@ -9,9 +10,12 @@ import httpx
 from leadline.endpoints import ModelEndpoint
 from leadline.models.base import ModelError, ModelInfo, Reply, Request
 from leadline.models.connection import Connection
-from leadline.models.replies import check_whole, is_prefill, output_limit, split_reasoning
+from leadline.models.replies import is_prefill, output_limit, sign_of_cut, split_reasoning
+from leadline.models.served.cuts import reads_past
 from leadline.models.served.dialects import request_body
 from ruler.prompt import Prompt
+
+_LEAST_OUTPUT = 16  # some hosted models refuse a lower limit
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,11 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
     data = connection.read_object(response)
     choice = dig(data, "choices", 0)
     content, apart = _content(connection, data, choice)
-    read = dig_count(data, "usage", "prompt_tokens") or None
-    check_whole(info, request, read)
+    read = _tokens_read(data) if info.counts_prompts else None
+    if cut := sign_of_cut(info, request, read):
+        count = partial(_count, connection, url, endpoint, info)
+        if info.tokenizer_checked or not reads_past(f"{url} {info.name}", request, read or 0, count):
+            raise cut
     cut_off = choice.get("finish_reason") == "length"
     opened = cut_off and info.opens_thinking and not apart and prompt.text is None and not is_prefill(prompt)
     text, inline = split_reasoning(_without_echo(content, prompt, info), opened)
@@ -66,12 +73,23 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
         cut_off=cut_off,
         cut_off_thinking=cut_off and not text.strip() and (thought or info.thinking_tokens > 0),
         prompt_tokens=read,
-        completion_tokens=dig_count(data, "usage", "completion_tokens"),
+        completion_tokens=dig_count(data, "usage", "completion_tokens") if read else None,
         cached_tokens=dig_count(data, "usage", "prompt_tokens_details", "cached_tokens"),
     )
     if read:
         connection.pace(url).timed(read - (reply.cached_tokens or 0), reply.completion_tokens or 0, seconds)
     return Generation(reply, thought, apart)
+
+
+def _tokens_read(data: dict[str, Any]) -> int | None:
+    return dig_count(data, "usage", "prompt_tokens") or None
+
+
+def _count(
+    connection: Connection, url: httpx.URL, endpoint: ModelEndpoint, info: ModelInfo, request: Request
+) -> int | None:
+    body = request_body(endpoint, info, request, _LEAST_OUTPUT)
+    return _tokens_read(connection.fetch(url, body, session=request.session))
 
 
 def _content(connection: Connection, data: dict[str, Any], choice: Any) -> tuple[str, bool]:

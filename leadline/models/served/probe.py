@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 from leadline.endpoints import ModelEndpoint
@@ -41,6 +42,13 @@ def _chat(text: str, prefix: str | None = None) -> Prompt:
     return Prompt([{"role": "user", "content": text}, *([{"role": "assistant", "content": prefix}] if prefix else [])])
 
 
+_SHORTER, _LONGER = _chat(_SAMPLE), _chat(" ".join([_SAMPLE] * 3))
+
+
+def _few_tokens(info: ModelInfo) -> int:
+    return 16 if info.server == "openai-compatible" else 4
+
+
 class _Probe:
     def __init__(self, connection: Connection, endpoint: ModelEndpoint, guarded: bool) -> None:
         self._connection, self._endpoint, self._guarded = connection, endpoint, guarded
@@ -53,6 +61,7 @@ class _Probe:
         first = self._greet()
         self._find_abilities(first)
         self._find_tokenizer(entry, first.reply.prompt_tokens)
+        self._check_counts(first.reply.prompt_tokens)
         self._find_window(entry)
         self._find_thinking(first)
         return self._info
@@ -139,7 +148,7 @@ class _Probe:
         info = self._info
         while True:
             try:
-                return self._ask(_chat(_SAMPLE), 16 if info.server == "openai-compatible" else 4)
+                return self._ask(_SHORTER, _few_tokens(info))
             except StatusError as error:
                 if error.status == 404 and not self._connection.url.path.rstrip("/").endswith("/v1"):
                     raise InputError(f"{error}; url usually ends in /v1") from error
@@ -162,8 +171,17 @@ class _Probe:
             info.can_schema = False
             with suppress(ValueError):
                 info.can_schema = answer is not None and json.loads(answer.reply.text) == {"z": "q"}
-        if first.reply.prompt_tokens is None:
-            info.notes.append("The server reports no token counts, so a silently cut prompt cannot be noticed.")
+
+    def _check_counts(self, counted: int | None) -> None:
+        """Some gateways fill `usage` with fixed numbers, by which every prompt would look cut."""
+        info = self._info
+        if counted is None or (not info.tokenizer_checked and self._longer_count == counted):
+            info.counts_prompts = False
+            info.notes.append("The server does not report the tokens it read, so a silently cut prompt goes unnoticed.")
+
+    @cached_property
+    def _longer_count(self) -> int | None:
+        return self._ask(_LONGER, _few_tokens(self._info)).reply.prompt_tokens
 
     def _attempt(self, prompt: Prompt, tokens: int = 1, schema: dict[str, Any] | None = None) -> Generation | None:
         """None if the server refuses. A server that is merely down must not pass for one that cannot."""
@@ -228,22 +246,25 @@ class _Probe:
             info.tokenizer, info.tokenizer_checked = SERVER, counted is not None
             why = f"{given} counts differently from the server" if given and names else "No local tokenizer is in use"
             info.notes.append(f"{why}, so the server counts tokens. A matching `tokenizer:` makes prompts faster.")
-        elif given and names:
-            info.tokenizer = given
-            info.notes.append(f"{given} could not be matched to the server's counts, so lengths are approximate.")
+        elif name := next((name for name in names if given or self._own_count(name)), None):
+            info.tokenizer = name
+            info.notes.append(f"{name} could not be matched to the server's counts, so lengths are approximate.")
+
+    def _own_count(self, name: str, prompt: Prompt = _SHORTER) -> int | None:
+        try:
+            return local_tokenizer(name, self._endpoint, self._guarded).count_prompt(prompt)
+        except (InputError, RulerError):
+            return None
 
     def _compare(self, name: str, counted: int | None) -> int | None:
         """The tokens that the server's template adds to this tokenizer's, or None if it is not the model's."""
-        try:
-            tokenizer = local_tokenizer(name, self._endpoint, self._guarded)
-            ours = tokenizer.count_prompt(_chat(_SAMPLE))
-        except (InputError, RulerError):
+        ours = None if counted is None else self._own_count(name)
+        if counted is None or ours is None:
             return None
-        if counted is None or counted == ours:
-            return None if counted is None else 0
+        if counted == ours:
+            return 0
         # A template is off by the same amount at any length; another vocabulary is not.
-        longer = _chat(" ".join([_SAMPLE] * 3))
-        if self._ask(longer).reply.prompt_tokens != tokenizer.count_prompt(longer) + counted - ours:
+        if self._longer_count != (self._own_count(name, _LONGER) or 0) + counted - ours:
             return None
         self._info.notes.append(
             f"The server's chat template differs by {counted - ours:+d} tokens; counts allow for it."
@@ -251,10 +272,15 @@ class _Probe:
         return counted - ours
 
     def _server_counts(self, counted: int | None) -> bool:
-        if DIALECTS[self._info.server].counting is None:
+        info = self._info
+        # vLLM behind a gateway is not recognised, and may still have its route.
+        if DIALECTS[info.server].counting is None and not (
+            info.server == "openai-compatible"
+            and self._look("/tokenize", prompt_fields(self._endpoint, info, _SHORTER))
+        ):
             return False
         try:
-            count = ServerTokenizer(self._connection, self._endpoint, self._info).count_prompt(_chat(_SAMPLE))
+            count = ServerTokenizer(self._connection, self._endpoint, info).count_prompt(_SHORTER)
         except ModelError as error:
             if error.kind in ("stopped", "unavailable"):
                 raise

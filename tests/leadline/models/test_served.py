@@ -288,3 +288,43 @@ def test_a_gateway_may_know_a_name_that_it_does_not_list():
         for name, message in (("smal", "did you mean 'small'"), (None, "serves large, small")):
             with pytest.raises(InputError, match=message):
                 model_on(server, name=name).describe()
+
+
+def plain_server(count=None, keep=None, name=MODEL):
+    """Only the two routes that every OpenAI-style server has. `count` makes its `usage`; it reads `keep` characters."""
+
+    def respond(call):
+        if call.path == "/v1/models":
+            return Response({"data": [{"id": name, "max_model_len": 8192}]})
+        if call.path != "/v1/chat/completions":
+            return Response({}, 404)
+        usage = count and {"prompt_tokens": count(call.body["messages"][0]["content"][:keep]), "completion_tokens": 1}
+        return Response({"choices": [{"message": {"content": "OK"}, "finish_reason": "stop"}], "usage": usage})
+
+    return LoopbackServer(respond)
+
+
+@pytest.mark.parametrize("count", [None, lambda text: 10])
+def test_a_server_with_no_true_counts_is_used_with_a_note(count):
+    with plain_server(count) as server:
+        model = open_model(ModelEndpoint(url=f"{server.origin}/v1"))
+        reply = model.complete(needle(model)[1])
+    assert (reply.text, reply.prompt_tokens, model.describe().tokenizer) == ("OK", None, MODEL)
+    assert ["approximate" in note or "unnoticed" in note for note in model.describe().notes] == [True, True]
+
+
+def test_a_server_that_counts_lower_is_not_taken_to_cut_unless_it_does():
+    with plain_server(lambda text: len(text.split()) // 2, keep=6000) as server:
+        model = open_model(ModelEndpoint(url=f"{server.origin}/v1"))
+        _, request = needle(model)
+        server.calls.clear()
+        assert [model.complete(request).text for _ in range(3)] == ["OK"] * 3
+        assert len(server.calls) == 4
+        assert fault(model, needle(model, 2048)[1]).kind == "truncated"
+
+
+def test_a_gateway_may_pass_on_the_route_that_counts():
+    with ModelServer(name="mine", root="mine") as server:
+        server._models = lambda: {"data": [{"id": "mine"}]}
+        info = model_on(server).describe()
+    assert (info.server, info.tokenizer, info.tokenizer_checked) == ("openai-compatible", "server", True)
