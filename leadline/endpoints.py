@@ -243,6 +243,8 @@ def load_endpoints(path: Path) -> dict[str, ModelEndpoint | RagEndpoint]:
 def find_endpoint(path: Path, name: str, kind: type[EndpointT]) -> EndpointT:
     """One named endpoint, with its variables filled in and its paths taken from the file's folder."""
     entries = _entries(path)
+    if name not in entries and "://" in name:
+        raise NotFoundError('this is an address, where a name is expected; write it as {url: "ADDRESS"}')
     if name not in entries:
         fitting = [other for other, entry in entries.items() if _kind(entry) in (kind, None)]
         hint = suggest(name, fitting) if path.exists() else "that file does not exist (LEADLINE_ENDPOINTS names it)"

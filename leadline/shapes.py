@@ -94,4 +94,8 @@ def _cause(fault: Mapping[str, Any]) -> str:
         return "this key is required"
     if fault["type"] in ("model_type", "model_attributes_type", "dict_type"):
         return "expected keys with values"
+    if fault["type"] == "string_type" and isinstance(fault.get("input"), int | float):
+        return "should be text; put quotes around it"
+    if fault["type"] == "list_type":
+        return "should be a list; put [ ] around it"
     return str(fault["msg"]).removeprefix("Value error, ").replace("Input should", "should")

@@ -47,7 +47,9 @@ def _form(value: Any) -> str:
 
 
 def _judge_form(value: Any) -> str:
-    settings = isinstance(value, dict) and not value.keys() & ModelEndpoint.model_fields.keys()
+    # With no known key at all, it is more likely a misspelt endpoint.
+    is_local = isinstance(value, dict) and (not value or value.keys() & LocalJudgeSpec.model_fields.keys())
+    settings = is_local and not value.keys() & ModelEndpoint.model_fields.keys()
     return "<local>" if settings or isinstance(value, LocalJudgeSpec) else _form(value)
 
 
@@ -124,8 +126,15 @@ class RagSpec(Shape):
 class Budget(Shape):
     """The most that a job may spend, over all its endpoints."""
 
-    tokens: int | None = Field(None, ge=1, strict=True)
-    cost: float | None = Field(None, gt=0, strict=True, allow_inf_nan=False)
+    tokens: int | None = Field(None, ge=1)
+    cost: float | None = Field(None, gt=0)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_no_switch(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("give a number, or leave this key out")
+        return value
 
     @model_validator(mode="after")
     def _sets_a_limit(self) -> Self:
@@ -148,6 +157,14 @@ class JobSpec(Shape):
     budget: Budget | None = None
     reuse: bool = False
     webhooks: list[WebhookSpec] = Field([])
+
+    @field_validator("gate")
+    @classmethod
+    def _floor_is_in_points(cls, gate: Gate) -> Gate:
+        # Beside the shares of the other checks this slip is easy, and nearly any model would then pass.
+        if (floor := gate.ruler_floor) and floor < 1:
+            raise ValueError(f"ruler_floor runs from 0 to 100, so write {100 * floor:g} for {floor:.1%}")
+        return gate
 
     @model_validator(mode="after")
     def _has_what_it_needs(self) -> Self:

@@ -24,10 +24,10 @@ def doctor(
     ] = None,
 ) -> None:
     """Probe the models, RAG systems, database, broker and Langfuse. Exits with 1 if any has a fault."""
-    from leadline.settings import load_settings
+    from api.cli.job_settings import settings_for
     from leadline.spec import load_job
 
-    settings = load_settings()
+    settings = settings_for(job)
     endpoints = _of_job(load_job(job), settings, question) if job else _of_file(settings, question)
     services = [("database", _database(settings)), ("broker", _broker(settings))]
     faults = sum(_report(*section) for section in [*endpoints, *services, ("Langfuse", _langfuse(settings.langfuse))])

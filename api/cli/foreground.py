@@ -7,12 +7,12 @@ from typing import Protocol
 import typer
 from sqlmodel import Session
 
+from api.cli.job_settings import settings_for
 from api.cli.progress import watch
 from leadline.jobs.shapes import JobView
 from leadline.jobs.views import view_job
 from leadline.logs import set_up_logs
 from leadline.service import Service, open_service
-from leadline.settings import load_settings
 from leadline.store.tables import Job
 from workers.drivers import open_driver
 from workers.outbox import flush
@@ -25,12 +25,8 @@ class _Restart(Protocol):
 
 
 def open_here(job_file: Path | None = None) -> Service:
-    """With no endpoints.yaml in this folder and none set, the one beside the job's file serves."""
     set_up_logs(service=False)
-    settings = load_settings()
-    if job_file and "endpoints" not in settings.model_fields_set and not settings.endpoints.exists():
-        settings.endpoints = job_file.parent / settings.endpoints
-    service = open_service(settings)
+    service = open_service(settings_for(job_file))
     open_driver(service).check()
     return service
 
@@ -38,7 +34,9 @@ def open_here(job_file: Path | None = None) -> Service:
 def restart(job_id: str, change: _Restart) -> JobView:
     service = open_here()
     with service.db.write() as session:
-        change(session, job_id, foreground=not service.settings.broker_url)
+        file = change(session, job_id, foreground=not service.settings.broker_url).plan.get("endpoints_file")
+    if file and Path(file).exists() and "endpoints" not in service.settings.model_fields_set:
+        service.settings.endpoints = Path(file)
     return see_through(service, job_id)
 
 

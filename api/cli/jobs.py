@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.output import AsJson, JobId, Output
+from api.cli.output import AsJson, JobId, Output, echo_json
 
 _Reference = Annotated[str, typer.Argument(help="A job's id, a pinned name or a result file.")]
 
@@ -53,10 +53,12 @@ def compare(a: _Reference, b: _Reference, as_json: AsJson = False) -> None:
     with open_service().db.read() as session:
         (label, before), (_, after) = (find_scores(session, reference, files=True) for reference in (a, b))
     comparison = comparing.compare(before, after, label)
-    if not comparison.ruler and not (comparison.rag and comparison.rag.paired):
-        raise InputError(f"{a} and {b} share no RULER task and length, and no question, so nothing can be compared")
+    figures = [figure for row in comparison.ruler for figure in row.tasks.values()]
+    figures += comparison.rag.metrics.values() if comparison.rag else ()
+    if all(figure.value is None for figure in figures):
+        raise InputError(f"no RULER task and length, and no question, has a score in both {a} and {b}")
     if as_json:
-        typer.echo(comparison.model_dump_json(indent=2))
+        echo_json(comparison.model_dump(mode="json"))
     else:
         warnings = [Section("Warnings", notes=comparison.warnings)] if comparison.warnings else []
         print_sections(open_console(), [*comparison_outline(comparison), *warnings])

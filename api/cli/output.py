@@ -1,5 +1,6 @@
 """How a command hands over a job's result: printed, written to files, and as its exit code."""
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ class Output:
         from leadline.reports.terminal import open_console, print_job
 
         if self.as_json:
-            typer.echo(job.model_dump_json(indent=2))
+            echo_json(job.model_dump(mode="json"))
         else:
             print_job(open_console(), job)
 
@@ -61,6 +62,11 @@ class Output:
         if self.report and reports:
             write_report(self.report, job.id, reports, err=self.as_json)
         raise typer.Exit(0 if self.exit_zero and job.verdict else _EXIT_CODES[job.verdict or job.status])
+
+
+def echo_json(data: object) -> None:
+    """In ASCII, which no terminal's code page or shell's redirection can spoil."""
+    typer.echo(json.dumps(data, indent=2))
 
 
 def check_writable(option: str, path: Path) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output, Report
+from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output, Report, echo_json
 from api.cli.report import stored_reports
 
 if TYPE_CHECKING:
@@ -42,9 +42,10 @@ def run(
     service = open_here(job)
     if dry_run:
         plan = draft_job(service, spec, trusted=True).plan
-        typer.echo(
-            plan.model_dump_json(include={"estimate", "warnings"}, indent=2) if as_json else "\n".join(describe(plan))
-        )
+        if as_json:
+            echo_json(plan.model_dump(mode="json", include={"estimate", "warnings"}))
+        else:
+            typer.echo("\n".join(describe(plan)))
         return
     made = create_job(service, spec, trusted=True, foreground=not service.settings.broker_url)
     output.conclude(see_through(service, made.id), stored_reports(service) if report else None)
@@ -77,11 +78,13 @@ def submit(
     if report:
         client.check_may_read()
     job_id = client.submit(spec, idempotency_key)
-    if not wait:
-        typer.echo(client.job(job_id).model_dump_json(indent=2) if as_json else job_id)
-        return
-    watch(lambda: client.job(job_id), every=1)
-    output.conclude(client.job(job_id, scores=as_json), client.report if report else None)
+    if wait:
+        watch(lambda: client.job(job_id), every=1)
+        output.conclude(client.job(job_id, scores=as_json), client.report if report else None)
+    elif as_json:
+        output.show(client.job(job_id))
+    else:
+        typer.echo(job_id)
 
 
 def resume(

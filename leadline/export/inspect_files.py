@@ -36,6 +36,7 @@ def export_inspect(service: Service, spec: JobSpec, out: Path) -> Export:
     spec, notes = _exportable(spec)
     task, scorers = (out.with_name(out.stem + ending) for ending in ("_task.py", "_scorers.zip"))
     try:
+        out.parent.mkdir(parents=True, exist_ok=True)
         # Nothing is replaced until all three are whole.
         with tempfile.TemporaryDirectory(dir=out.parent, prefix=".leadline-") as scratch:
             draft = draft_job(service, spec, trusted=True)
@@ -57,7 +58,7 @@ def _exportable(spec: JobSpec) -> tuple[JobSpec, list[str]]:
     if spec.ruler and spec.ruler.prefix == "base":
         raise InputError("ruler.prefix: Inspect sends chat messages, so `base` cannot be exported; use in-user")
     notes = ["The domain set's own metrics are not exported."] if spec.rag else []
-    spec = spec.model_copy(deep=True, update={"baseline": None, "webhooks": [], "budget": None})
+    spec = spec.model_copy(deep=True, update={"baseline": None, "webhooks": [], "budget": None, "reuse": False})
     if not has_sweep:
         spec.rag = None
     if spec.ruler and spec.ruler.mode != "canonical":

@@ -71,6 +71,8 @@ def _ruler_floor(check: Check, result: Result) -> str:
         longest = show_length(result.ruler.effective_length)
         return f"Keep prompts within {longest}, the longest length that cleared the floor, or serve a stronger model."
     shortest = result.ruler.lengths[0]
+    if not shortest.is_measured:
+        return f"Shorten prompts, or serve a stronger model. Whether {show_length(shortest.length)} holds is not known."
     weakest = min(shortest.tasks, key=lambda task: shortest.tasks[task].value or 0)
     return (
         f"No tested length clears the floor, not even {show_length(shortest.length)}, where {weakest} is weakest: "

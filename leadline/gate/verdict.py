@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from leadline.gate.advice import advise
 from leadline.gate.checks import Line, check, show_number
+from leadline.gate.coverage import coverage_lines
 from leadline.gate.lines import RAG_DROPS, baseline_lines, rag_lines, ruler_lines
 from leadline.gate.thresholds import Gate
 from leadline.results.shapes import Axis, Check, RagResult, Result, Verdict
@@ -30,8 +31,11 @@ def apply_gate(
         *(baseline_lines(gate, result.comparison, production) if result.comparison else ()),
     ]
     result.checks = [check(line, gate.strict) for line in lines]
+    checked: set[str] = {line.axis for line in lines}
     if result.rag and result.rag.sweep and (wanted := gate.domain_length(production)):
         result.checks.append(check_sweep(result.rag.sweep, wanted, gate.strict))
+        checked.add("sweep")
+    result.checks += [check(line, gate.strict) for line in coverage_lines(result, checked)]
     result.verdict = _verdict(result.checks)
     result.weaker_axis = _weaker_axis(result.checks)
     result.summary = " ".join(_summary(result))
@@ -96,6 +100,10 @@ def _without_quotes(rag: RagResult) -> Iterator[str]:
 
 def _not_tested(result: Result, gate: Gate) -> Iterator[str]:
     ran = {check.name for check in result.checks}
+    if result.ruler and gate.depth_gap is not None and not any(row.task_depth for row in result.ruler.lengths):
+        yield "depth_gap: none of the tasks has a depth."
+    if result.rag and result.rag.sweep and gate.domain_effective_length and "domain_effective_length" not in ran:
+        yield "domain_effective_length: the job has no context_length to hold the sweep against."
     if result.comparison:
         wanted = ["ruler_drop"] * bool(result.ruler)
         wanted += [f"{metric}_drop" for metric in RAG_DROPS if result.rag and metric in result.rag.metrics]

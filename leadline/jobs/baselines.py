@@ -9,10 +9,12 @@ from sqlmodel import Session, col, select
 from leadline.errors import ConflictError, InputError, NotFoundError
 from leadline.jobs.views import get_job
 from leadline.results.scores import Scores
+from leadline.shapes import explain
 from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.database import insert
 from leadline.store.tables import Baseline, Job
+from rag_eval.datasets.decoding import decode
 
 
 def pin(session: Session, name: str, job_id: str) -> None:
@@ -39,9 +41,9 @@ def find_scores(session: Session, reference: str, *, files: bool) -> tuple[str, 
     job = session.get(Job, baseline.job_id if baseline else reference)
     if job is None:
         names = ", ".join(row.name for row in pinned(session)[:20]) or "none"
+        kinds = "a job's id, a pinned name or " + ("a result file" if files else "an uploaded result file")
         raise NotFoundError(
-            f"'{reference}' is not a job's id, a pinned name{' or a result file' if files else ''}; "
-            f"pin one with `leadline baseline set NAME ID` (pinned now: {names})"
+            f"'{reference}' is not {kinds}; pin one with `leadline baseline set NAME ID` (pinned now: {names})"
         )
     return job.id, _scores_of(session, job)
 
@@ -53,7 +55,15 @@ def _scores_of(session: Session, job: Job) -> Scores:
 
 
 def _scores_in(data: bytes, name: str) -> Scores:
+    mend = "save a finished job's result with `leadline status ID --json`, or `leadline run JOB --json`"
     try:
-        return Scores.model_validate(json.loads(data)["scores"])
-    except (ValueError, ValidationError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{name} is not a finished job's result; save one with `leadline run JOB --json`") from None
+        result = json.loads((decode(data) or "").lstrip("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        cause = f"is not JSON ({error})" if data.strip() else "is empty, as it is when `>` names it for the same run"
+        raise InputError(f"{name} {cause}; {mend}, with no standard error mixed in") from None
+    if not isinstance(result, dict) or not result.get("scores"):
+        raise InputError(f"{name} has no `scores`; {mend}")
+    try:
+        return Scores.model_validate(result["scores"])
+    except ValidationError as error:
+        raise InputError(f"{explain(error.errors()[:1], f'{name}: scores')}; {mend}") from None

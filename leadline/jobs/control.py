@@ -3,6 +3,7 @@
 from sqlmodel import Session, col, delete, select, update
 
 from leadline.errors import ConflictError
+from leadline.jobs.clock import restart_clock
 from leadline.jobs.finish import UNFINISHED, finish_if_done
 from leadline.jobs.views import get_job
 from leadline.store.columns import now
@@ -29,6 +30,7 @@ def retry_job(session: Session, job_id: str, *, foreground: bool) -> Job:
     job = lock_job(session, get_job(session, job_id).id)
     if job.status in OPEN:
         raise ConflictError(f"{job.id} is still {job.status}; `leadline resume {job.id}` takes up an interrupted run")
+    restart_clock(session, job)
     _forget_failures(session, job.id)
     stored = dict(session.exec(select(Sample.key, Sample.done).where(Sample.job_id == job.id)).all())
     units = session.exec(select(Unit).where(Unit.job_id == job.id).order_by(col(Unit.id))).all()
@@ -53,6 +55,7 @@ def resume_job(session: Session, job_id: str, *, foreground: bool) -> Job:
         return retry_job(session, job_id, foreground=foreground)
     if job.status in OPEN and job.foreground:
         job.foreground = foreground
+        restart_clock(session, job)
     return job
 
 

@@ -62,6 +62,7 @@ def draft_job(service: Service, spec: JobSpec, *, trusted: bool) -> Draft:
     """Everything short of queueing it. No GPU time is spent."""
     check_webhooks(service, spec.webhooks, trusted)
     plan = Plan(trusted=trusted, context_length=_production(spec), gate=spec.gate, tracing=service.settings.langfuse.on)
+    plan.endpoints_file = str(service.settings.endpoints.absolute()) if trusted else None
     with nullcontext(spec) if trusted else as_files(service.db, spec) as laid_out:
         draft = Draft(service, laid_out, plan)
         if spec.asks_model and spec.model:

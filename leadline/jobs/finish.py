@@ -7,6 +7,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, col, func, select, update
 
 from leadline.fast.jobs import follow, work_for
+from leadline.jobs.clock import seconds_worked
 from leadline.jobs.create import add_units
 from leadline.planning.shapes import Plan
 from leadline.results.compare import compare
@@ -115,7 +116,7 @@ def _conclude(session: Session, job: Job) -> tuple[Result, Scores]:
     result = summarise(plan, ruler, rag, comparison, sweep, suites, unused=unused, over_budget=over_budget)
     if plan.reuse:
         _note_reuse(session, job, result)
-    result.usage.seconds = round((now() - (job.started_at or job.created_at)).total_seconds(), 1)
+    result.usage.seconds = round(seconds_worked(job), 1)
     return result, scores
 
 

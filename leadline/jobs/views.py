@@ -8,6 +8,7 @@ from sqlalchemy import bindparam
 from sqlalchemy.orm import load_only
 from sqlmodel import Session, col, func, select
 
+from leadline.jobs.clock import seconds_worked
 from leadline.jobs.shapes import JobBrief, JobView, Progress
 from leadline.results.scores import Scores
 from leadline.store import blobs
@@ -99,7 +100,7 @@ def _seconds_left(job: Job, progress: dict[str, Progress]) -> float | None:
     done, total = sum(part.done for part in progress.values()), sum(part.total for part in progress.values())
     if not job.started_at or not done:
         return None
-    return round((now() - job.started_at).total_seconds() * (total - done) / done)
+    return round(seconds_worked(job) * (total - done) / done)
 
 
 def _idle_queues(session: Session, job: Job) -> list[str]:

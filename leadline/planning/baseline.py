@@ -1,11 +1,14 @@
 """Finds the job that this one is held against, and checks that the two can be compared."""
 
+from collections.abc import Iterable
+
 from leadline.errors import InputError
 from leadline.jobs.baselines import find_scores
 from leadline.planning.draft import Draft, field_named
 from leadline.planning.shapes import BaselinePlan
 from leadline.results.compare import pair_questions
 from leadline.results.scores import Scores
+from leadline.shapes import show_length
 
 
 def plan_baseline(draft: Draft, reference: str) -> None:
@@ -22,6 +25,7 @@ def _check_comparable(draft: Draft, scores: Scores) -> None:
     if not (ruler and scores.ruler) and not (rag and scores.rag):
         raise InputError("it has no part in common with this job, neither RULER nor a domain set; choose another")
     if not (rag and scores.rag):
+        _check_ruler(draft, scores)
         return
     if not pair_questions({key: question.fingerprint for key, question in scores.rag.items()}, draft.fingerprints):
         raise InputError("none of its questions is in this job's set unchanged, so nothing pairs; choose another")
@@ -32,6 +36,27 @@ def _check_comparable(draft: Draft, scores: Scores) -> None:
             "difference could be the judges' own; run it again with this judge, or pass --force-baseline "
             "(`force_baseline: true`)"
         )
+
+
+def _check_ruler(draft: Draft, scores: Scores) -> None:
+    """With no domain set in common, RULER is all that the baseline is there for."""
+    ruler = draft.plan.ruler
+    assert ruler
+    cells = {(fact.task, fact.length) for fact in scores.ruler if fact.official is not None}
+    if not cells:
+        raise InputError("none of its RULER samples was scored; choose another")
+    is_gated = draft.plan.gate.ruler_drop is not None
+    lengths = [n for n in ruler.lengths if is_gated and n == draft.plan.context_length] or ruler.lengths
+    if not any((task.name, length) in cells for task in ruler.tasks for length in lengths):
+        tasks, run = sorted({task for task, _ in cells}), sorted({length for _, length in cells})
+        raise InputError(
+            f"it has none of this job's RULER tasks at {_show_lengths(lengths)}, so nothing could be held against it "
+            f"(it has {', '.join(tasks)} at {_show_lengths(run)}); choose another"
+        )
+
+
+def _show_lengths(lengths: Iterable[int]) -> str:
+    return ", ".join(map(show_length, lengths))
 
 
 def _describe(identity: object) -> str:

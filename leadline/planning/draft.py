@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -11,7 +12,7 @@ import httpx
 from leadline.endpoints import EndpointT, ModelEndpoint, RagEndpoint, find_endpoint
 from leadline.errors import InputError
 from leadline.models import open_model
-from leadline.models.base import Model
+from leadline.models.base import Model, ModelInfo
 from leadline.outbound import Guard, http_client
 from leadline.planning.shapes import Binding, Plan, Role, Work
 from leadline.service import Service
@@ -22,6 +23,7 @@ from rag_eval.errors import DataError
 from ruler.errors import RulerError
 
 USER_FAULTS = (InputError, DataError, RulerError)
+_SHAPE_REPLIES = ("revision", "template_options", "extra_body")
 
 
 @contextmanager
@@ -42,6 +44,8 @@ class Draft:
     models: dict[Role, Model] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     """Of each question, by its id."""
+    model_method: dict[str, Any] = field(default_factory=dict)
+    """The model under test, and those of its settings that shape its replies."""
 
     def store(self, value: object) -> str:
         with self.service.db.write() as session:
@@ -62,6 +66,8 @@ class Draft:
             if isinstance(endpoint, ModelEndpoint):
                 self.models[role] = open_model(endpoint, guard=guard)
                 info = self.models[role].describe()
+                if role == "model":
+                    self._record_model(endpoint, info)
             elif not endpoint.workers:
                 _knock(endpoint, guard)
         self.plan.bindings[role] = Binding(
@@ -73,6 +79,11 @@ class Draft:
             info=info,
         )
         return self.plan.bindings[role]
+
+    def _record_model(self, endpoint: ModelEndpoint, info: ModelInfo) -> None:
+        settings = {key: value for key, value in endpoint.public().items() if key in _SHAPE_REPLIES}
+        self.model_method = {"model": info.name, **settings}
+        self.plan.warnings += [f"model: {note}" for note in info.notes]
 
     def check_weights(self, field: str, name: str | None, default: str | None = None) -> None:
         """A worker loads only the weights that the operator chose, and a wrong name is found before the job runs."""

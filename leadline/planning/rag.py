@@ -59,6 +59,8 @@ def plan_rag(draft: Draft, spec: RagSpec) -> None:
     _estimate(draft, spec, pipeline, len(domain.questions))
     if spec.sweep:
         draft.plan.rag.sweep = plan_sweep(draft, spec.sweep, domain, pipeline or PipelineSettings())
+    elif "sweep" in spec.model_fields_set:
+        draft.plan.not_tested.append("The sweep: rag.sweep has no value; `sweep: {}` runs it with its defaults.")
 
 
 def _store_answers(draft: Draft, domain: DomainSet) -> str | None:
@@ -144,7 +146,7 @@ def _judge(draft: Draft) -> Judge:
 def _method(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, judge: Judge | None) -> dict[str, Any]:
     method: dict[str, Any] = {"source": spec.source, "citation_style": spec.citation_style, "repeats": spec.repeats}
     if pipeline:
-        method |= {"model": draft.models["model"].describe().name, "pipeline": pipeline.model_dump(), "temperature": 0}
+        method |= {**draft.model_method, "pipeline": pipeline.model_dump(), "temperature": 0}
     return method | ({"judge": judge.identity} if judge else {})
 
 
@@ -170,4 +172,6 @@ def _estimate(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, qu
     if pipeline:
         passages = pipeline.top_k * pipeline.chunk_size // _CHARACTERS_A_TOKEN + _PROMPT_FRAME_TOKENS
         estimate.prompt_tokens += questions * ((pipeline.fill and draft.plan.context_length) or passages)
-        estimate.completion_tokens += questions * pipeline.max_tokens
+        estimate.completion_tokens += questions * (
+            pipeline.max_tokens + draft.models["model"].describe().thinking_tokens
+        )

@@ -55,7 +55,8 @@ def plan_ruler(draft: Draft, spec: RulerSpec) -> None:
         draft.work += work_for(follow(draft.plan, []).wanted, plan.schedule, binding)
     else:
         draft.work += _in_order(draft, _work(plan, binding))
-    add_samples(draft.plan.estimate, plan, ((t.name, n, plan.samples) for t in plan.tasks for n in plan.lengths))
+    counts = ((task.name, length, plan.samples) for task in plan.tasks for length in plan.lengths)
+    add_samples(draft.plan.estimate, plan, counts, info.window)
 
 
 def options_for(service: Service, plan: RulerPlan) -> ruler.Options:
@@ -79,14 +80,17 @@ def make_samples(
     return dict(enumerate(group, index - index % each))
 
 
-def add_samples(estimate: Estimate, plan: RulerPlan, counts: Iterable[tuple[str, int, int]]) -> None:
+def add_samples(
+    estimate: Estimate, plan: RulerPlan, counts: Iterable[tuple[str, int, int]], window: int | None = None
+) -> None:
     """`counts` are a task's name, a length and a number of samples."""
     for name, length, count in counts:
         task = plan.task(name)
         reply = (plan.output_tokens or task.output_tokens) + plan.reserve_tokens
+        prompt = length - reply if task.version == "v1" else length
         estimate.requests += count
-        estimate.prompt_tokens += count * (length - reply if task.version == "v1" else length)
-        estimate.completion_tokens += count * reply
+        estimate.prompt_tokens += count * prompt
+        estimate.completion_tokens += count * (window - prompt if window and plan.fill_window else reply)
 
 
 def _tasks(spec: RulerSpec) -> list[ruler.Task]:
@@ -128,7 +132,10 @@ def _lengths(draft: Draft, spec: RulerSpec, plan: RulerPlan, info: ModelInfo) ->
     if production is None:
         raise InputError("context_length: this key is required by RULER; give the production length, such as 32K")
     if info.window is None:
-        raise InputError("model.window: the server does not tell its window; give it, such as `window: 128K`")
+        also = (
+            "" if info.tokenizer else ", and add `tokenizer:` with a Hugging Face name or a folder, as none was found"
+        )
+        raise InputError(f"model.window: the server does not tell its window; give it, such as `window: 128K`{also}")
     longest = info.window - _beyond_length(plan)
     for field, length in [("context_length", production)] + [
         ("ruler.lengths", length) for length in spec.lengths or ()
@@ -175,7 +182,7 @@ def _try_out(draft: Draft, plan: RulerPlan, info: ModelInfo) -> None:
     plan.labels = list(_departures(plan))
     plan.method = {
         **provenance,
-        "model": info.name,
+        **draft.model_method,
         "server": " ".join(filter(None, (info.server, info.version))),
         "tokenizer": tokenizer.name,
         "variants": [task.model_dump(mode="json") for task in plan.tasks if task.variant],

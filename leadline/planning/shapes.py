@@ -101,6 +101,8 @@ class Plan(BaseModel):
     context_length: int | None
     gate: Gate
     bindings: dict[Role, Binding] = {}
+    endpoints_file: str | None = None
+    """Where `leadline run` found the named endpoints, for `resume` and `retry`."""
     ruler: RulerPlan | None = None
     rag: RagPlan | None = None
     suites: list[SuitePlan] = []

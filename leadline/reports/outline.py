@@ -9,6 +9,7 @@ from leadline.results.shapes import Axis, Comparison, JobUsage, RagChange, RagRe
 from leadline.shapes import show_length
 from leadline.stats import Figure
 from leadline.suites.shapes import SuiteResult
+from leadline.sweep.figures import is_measured
 from leadline.sweep.shapes import SweepResult
 
 _MOST_LISTED = 10
@@ -63,6 +64,15 @@ def show_figure(figure: Figure, axis: Axis, *, count: bool = False) -> str:
     return f"{value} ({show_number(figure.low, axis)} to {show_number(figure.high, axis)}{n})"
 
 
+def show_effective(length: int | None, measured: Mapping[int, bool]) -> str:
+    """A length that could not be measured has not fallen short."""
+    following = next((longer for longer in measured if longer > (length or 0)), None)
+    if following and not measured[following]:
+        known = f"at least {show_length(length)}" if length else "not known"
+        return f"{known}, as {show_length(following)} is unmeasured"
+    return show_length(length) if length else "none of those tested"
+
+
 def comparison_outline(comparison: Comparison) -> Iterator[Section]:
     title = f"Change from {comparison.baseline}"
     if comparison.ruler:
@@ -83,7 +93,7 @@ def _ruler(ruler: RulerResult) -> Iterator[Section]:
         | {f"two steps less one: {family}": figure for family, figure in row.contrast.items()}
         for row in ruler.lengths
     }
-    effective = show_length(ruler.effective_length) if ruler.effective_length else "none of those tested"
+    effective = show_effective(ruler.effective_length, {row.length: row.is_measured for row in ruler.lengths})
     notes = [f"Effective length (above {ruler.floor:g}): {effective}."]
     if len(ruler.lengths) > 1:
         names = {"avg": "Avg", "wavg_inc": "wAvg (inc)", "wavg_dec": "wAvg (dec)"}
@@ -103,8 +113,10 @@ def _grid(columns: Mapping[str, Mapping[str, Figure]], axis: Axis = "ruler") -> 
 def _rag(rag: RagResult) -> Iterator[Section]:
     rows = [[name, show_figure(figure, "rag"), f"{figure.n:,}"] for name, figure in rag.metrics.items() if figure.n]
     notes = []
-    if empty := [name for name, figure in rag.metrics.items() if not figure.n]:
-        notes.append(f"Nothing to measure: {', '.join(empty)}.")
+    empty = [name for name, figure in rag.metrics.items() if not figure.n]
+    for words, failed in (("Nothing to measure", False), ("Could not be scored", True)):
+        if names := [name for name in empty if rag.coverage[name].enough != failed]:
+            notes.append(f"{words}: {', '.join(names)}.")
     if rag.causes:
         notes.append("Failed answers by cause: " + ", ".join(f"{n} {cause}" for cause, n in rag.causes.items()) + ".")
     if "latency_ms_p50" in rag.per_query:
@@ -122,7 +134,8 @@ def _sweep(sweep: SweepResult) -> Iterator[Section]:
         | {f"wording: {name}": figure for name, figure in row.wording.items()}
         for row in sweep.lengths
     }
-    effective = show_length(sweep.effective_length) if sweep.effective_length else "none of those tested"
+    measured = {row.length: is_measured(row) and bool(sweep.gold_alone.value) for row in sweep.lengths}
+    effective = show_effective(sweep.effective_length, measured)
     notes = [
         f"With the gold passage alone: {show_figure(sweep.gold_alone, 'rag', count=True)}.",
         f"With no context: {show_figure(sweep.no_context, 'rag', count=True)}. The {sweep.known:,} questions that "

@@ -1,5 +1,7 @@
 """A result in a terminal. The verdict comes last, where the eye lands."""
 
+import io
+import sys
 from collections.abc import Iterable
 
 from rich import box
@@ -19,6 +21,9 @@ _WIDTH_IN_A_LOG = 120
 
 
 def open_console() -> Console:
+    # A character that the output's encoding lacks must not cost the verdict and its exit code.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="replace")
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = _WIDTH_IN_A_LOG

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from leadline import stats
 from leadline.results.depth import ZONES, depth_tasks, zone_scores
 from leadline.results.facts import RulerFacts, clusters_of
-from leadline.results.scores import QuestionScores, Scores
+from leadline.results.scores import EVERY_METRIC, QuestionScores, Scores
 from leadline.results.shapes import Comparison, Coverage, Method, QuestionChange, RagChange, RulerChange
 from leadline.shapes import show_length
 from leadline.stats import Figure
@@ -30,11 +30,19 @@ def compare(before: Scores, after: Scores, baseline: str, z: float = stats.Z95) 
 def method_warnings(subject: str, before: Method | None, after: Method | None) -> list[str]:
     if not before or not after:
         return []
+    changes = {key: _what_differs(before.get(key), after.get(key)) for key in sorted(before.keys() | after.keys())}
     return [
-        f"{subject} was run with another {key.replace('_', ' ')}: {before.get(key)} before, {after.get(key)} now."
-        for key in sorted(before.keys() | after.keys())
-        if before.get(key) != after.get(key)
+        f"{subject} was run with another {key.replace('_', ' ')}: {old} before, {new} now."
+        for key, (old, new) in changes.items()
+        if old != new
     ]
+
+
+def _what_differs(old: object, new: object) -> tuple[object, object]:
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return old, new
+    same = {key for key in old.keys() & new.keys() if old[key] == new[key]}
+    return {k: v for k, v in old.items() if k not in same}, {k: v for k, v in new.items() if k not in same}
 
 
 def _ruler_changes(before: Scores, after: Scores, warnings: list[str], z: float) -> list[RulerChange]:
@@ -119,7 +127,7 @@ def _rag_change(old: dict[str, QuestionScores], new: dict[str, QuestionScores]) 
     )
     both = {key: (old[earlier], new[key]) for key, earlier in pairs.items()}
     left = old.keys() - pairs.values()
-    metrics = _metrics(old.values()) & _metrics(new.values())
+    metrics = _shared_metrics(list(old.values()), list(new.values()))
     moves = sorted(_moves(both), key=lambda move: move.after - move.before)
     return RagChange(
         paired=len(pairs),
@@ -143,8 +151,12 @@ def pair_questions(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
     return pairs | {key: spare[mark].pop() for key, mark in new.items() if key not in pairs and spare[mark]}
 
 
-def _metrics(questions: Iterable[QuestionScores]) -> set[str]:
-    return {metric for question in questions for metric in (*question.scores, *question.ratios)}
+def _shared_metrics(old: Sequence[QuestionScores], new: Sequence[QuestionScores]) -> set[str]:
+    """One that a job tried and never scored is among them, so that its check is unmeasured and does not vanish."""
+    named = [{metric for q in side for metric in (*q.scores, *q.ratios, *q.unscored)} for side in (old, new)]
+    # A job with no answers at all does not tell which metrics it tried.
+    telling = [metrics for metrics in named if metrics != {EVERY_METRIC}]
+    return set.intersection(*telling) - {EVERY_METRIC} if telling else set()
 
 
 def _metric_change(metric: str, pairs: Sequence[tuple[QuestionScores, QuestionScores]]) -> Figure:

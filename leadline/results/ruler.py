@@ -21,7 +21,7 @@ def summarise_ruler(plan: RulerPlan, facts: Sequence[RulerFacts], floor: float |
     by_length = {length: _cells(plan, facts, length) for length in lengths}
     rows = [_row(plan, length, cells) for length, cells in by_length.items()]
     # A length that was not measured cannot vouch for itself, or for any longer one.
-    measured = takewhile(lambda row: row.coverage.enough and row.score.value is not None, rows)
+    measured = takewhile(lambda row: row.is_measured, rows)
     scores = {row.length: row.score.value or 0.0 for row in measured}
     floor = aggregates.FLOOR if floor is None else floor
     substitutes = {*plan.method["substitutes"], *(name for fact in facts for name in fact.substitutes)}

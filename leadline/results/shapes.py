@@ -44,6 +44,10 @@ class RulerLength(BaseModel):
     contrast: dict[str, Figure] = {}
     """RULERv2: retrieve-then-solve less one-step, for each family of tasks."""
 
+    @property
+    def is_measured(self) -> bool:
+        return self.coverage.enough and self.score.value is not None
+
 
 class RulerResult(BaseModel):
     suite: str

@@ -16,7 +16,7 @@ from leadline.stats import Figure
 from leadline.suites.figures import suite_faults, summarise_suite
 from leadline.suites.gate import suite_lines
 from leadline.suites.shapes import SuiteFacts
-from leadline.sweep.figures import summarise_sweep
+from leadline.sweep.figures import summarise_sweep, sweep_warnings
 from leadline.sweep.shapes import SweepFacts
 from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
@@ -49,6 +49,7 @@ def summarise(
     )
     if result.rag and plan.rag and plan.rag.sweep:
         result.rag.sweep = summarise_sweep(plan.rag.sweep, sweep)
+        result.warnings += sweep_warnings(result.rag.sweep)
     if plan.ruler and plan.ruler.schedule:
         result.warnings += cache_warnings(plan.ruler.schedule, ruler)
         result.not_tested += skipped_lengths(plan.ruler.lengths, ruler)

@@ -1,6 +1,7 @@
 """What a job will cost, as far as that is known before it runs."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from sqlmodel import Session, col, select
 
@@ -67,16 +68,18 @@ def _seconds_a_token(session: Session, plan: Plan) -> float | None:
         return None
     ours = select(Unit.job_id).where(Unit.lane == plan.bindings["model"].lane)
     latest = select(Job).where(Job.status == "finished", col(Job.id).in_(ours)).order_by(col(Job.created_at).desc())
+    kind = _kind(plan.model_dump(mode="json"))
     for job in session.exec(latest.limit(_JOBS_LOOKED_AT)):
         usage = JobUsage.model_validate((job.result or {}).get("usage", {}))
-        alike = _kind(Plan.model_validate(job.plan)) == _kind(plan)
+        alike = _kind(job.plan) == kind
         if alike and usage.seconds and usage.prompt_tokens and not usage.reused_replies:
             return usage.seconds / usage.prompt_tokens
     return None
 
 
-def _kind(plan: Plan) -> tuple[object, ...]:
-    return plan.context_length, plan.ruler and plan.ruler.mode, plan.rag and plan.rag.source
+def _kind(plan: dict[str, Any]) -> tuple[object, ...]:
+    """From the plan as stored, so that one which an earlier version made cannot stop a new job."""
+    return plan.get("context_length"), (plan.get("ruler") or {}).get("mode"), (plan.get("rag") or {}).get("source")
 
 
 def _check_prices(plan: Plan, budget: Budget) -> None:

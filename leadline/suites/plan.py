@@ -60,7 +60,7 @@ def _plan(draft: Draft, spec: SuiteSpec, info: ModelInfo, length: int) -> SuiteP
     room = length - max_tokens - info.thinking_tokens
     if room <= 0:
         raise InputError(f"the reply may take {length - room:,} tokens, which leaves no room; raise context_length")
-    digest = _add_work(draft, spec.name, choose(benchmark, tokenizer, room, spec.samples, spec.seed), max_tokens)
+    digest = _add_work(draft, spec.name, choose(benchmark, tokenizer, room, spec.samples, spec.seed), length - room)
     settings = {"seed": spec.seed, "temperature": temperature, "max_tokens": max_tokens}
     return SuitePlan.model_validate(
         {
@@ -68,7 +68,13 @@ def _plan(draft: Draft, spec: SuiteSpec, info: ModelInfo, length: int) -> SuiteP
             "title": benchmark.title,
             "min_score": spec.min_score,
             "labels": [*benchmark.labels, *_departures(spec, benchmark, info)],
-            "method": {"cases": digest, "length": length, "model": info.name, "tokenizer": tokenizer.name, **settings},
+            "method": {
+                "cases": digest,
+                "length": length,
+                **draft.model_method,
+                "tokenizer": tokenizer.name,
+                **settings,
+            },
             **settings,
         }
     )
@@ -85,7 +91,7 @@ def _departures(spec: SuiteSpec, benchmark: Benchmark, info: ModelInfo) -> Itera
         yield f"The model may reason for {info.thinking_tokens:,} tokens before it answers."
 
 
-def _add_work(draft: Draft, name: SuiteName, cases: Iterable[Case], max_tokens: int) -> str:
+def _add_work(draft: Draft, name: SuiteName, cases: Iterable[Case], reply_tokens: int) -> str:
     """Returns a hash of all the cases, by which two runs can be seen to have asked the same."""
     model, estimate = draft.plan.bindings["model"], draft.plan.estimate
     digest, index = hashlib.sha256(), 0
@@ -99,7 +105,7 @@ def _add_work(draft: Draft, name: SuiteName, cases: Iterable[Case], max_tokens: 
             digest.update(case.model_dump_json(exclude={"tokens"}).encode())
             estimate.requests += 1
             estimate.prompt_tokens += case.tokens
-            estimate.completion_tokens += max_tokens
+            estimate.completion_tokens += reply_tokens
         index += len(batch)
     return digest.hexdigest()[:32]
 

@@ -43,6 +43,16 @@ def summarise_sweep(plan: SweepPlan, facts: Sequence[SweepFacts]) -> SweepResult
     return result
 
 
+def sweep_warnings(result: SweepResult) -> list[str]:
+    alone = result.gold_alone.value
+    if alone is None or not 0 < alone < RIGHT:
+        return []
+    return [
+        f"With the gold passage alone the sweep scores only {alone:.2f}, and its effective length is relative to "
+        "that, so it says little. Read those replies: the gold answers may be too long to be matched."
+    ]
+
+
 def is_measured(row: SweepLength) -> bool:
     return row.score.value is not None and Coverage(scored=row.scored, planned=row.planned).enough
 

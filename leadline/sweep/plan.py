@@ -41,7 +41,7 @@ def plan_sweep(draft: Draft, spec: SweepSpec, domain: DomainSet, pipeline: Pipel
             "distractors": sorted(set(spec.distractors)),
             "chunk_tokens": max(round(chunk_size * tokens_a_character), 1),
             "cache_bytes_a_token": cache_bytes_a_token(info),
-            "method": {"generator": VERSION, "model": info.name, "tokenizer": tokenizer.name, **settings},
+            "method": {"generator": VERSION, **draft.model_method, "tokenizer": tokenizer.name, **settings},
             **settings,
         }
     )
@@ -117,11 +117,12 @@ def _trials(plan: SweepPlan, length: int, turn: int) -> Iterator[Trial]:
 
 def _add_work(draft: Draft, plan: SweepPlan, questions: list[int]) -> None:
     model, estimate = draft.plan.bindings["model"], draft.plan.estimate
+    reply = plan.max_tokens + draft.models["model"].describe().thinking_tokens
     batches = [(index, [Trial("no_context"), Trial("gold_alone")]) for index in questions]
     batches += [(q, list(_trials(plan, length, turn))) for length in plan.lengths for turn, q in enumerate(questions)]
     for question, trials in batches:
         keys, payload = [sample_key(question, trial) for trial in trials], {"question": question, "trials": trials}
         draft.work.append(Work("sweep", model.queue("gpu"), model.lane, model.cap, keys, payload))
         estimate.requests += len(trials)
-        estimate.prompt_tokens += sum(t.length - plan.max_tokens if t.length else plan.chunk_tokens for t in trials)
-        estimate.completion_tokens += len(trials) * plan.max_tokens
+        estimate.prompt_tokens += sum(t.length - reply if t.length else plan.chunk_tokens for t in trials)
+        estimate.completion_tokens += len(trials) * reply

@@ -1,13 +1,17 @@
 """`leadline run` and the commands around it, as a pipeline would use them."""
 
+import io
 import json
+from contextlib import redirect_stdout
+from datetime import timedelta
 from xml.etree import ElementTree
 
 import pytest
 import yaml
 
-from leadline.jobs.views import list_jobs
-from tests.driving import RECORDED, command, ruler_job
+from api.cli.jobs import status
+from leadline.jobs.views import get_job, list_jobs
+from tests.driving import PIPELINE, RECORDED, command, ruler_job
 from tests.servers import free_port
 
 
@@ -55,6 +59,10 @@ def test_a_named_endpoint_keeps_its_key_out_of_the_store(job_file, model, tmp_pa
         ({"model": None}, "model: this key is required by RULER"),
         ({"model": "prod"}, "model: no endpoint is named 'prod'"),
         ({"model": {"url": f"http://127.0.0.1:{free_port()}/v1"}}, "model: "),
+        ({"model": "http://127.0.0.1:8000/v1"}, "write it as {url: "),
+        ({"judge": {"uri": "http://127.0.0.1:8000/v1"}}, "did you mean 'url'?"),
+        ({"name": 2024}, "name: should be text; put quotes around it"),
+        ({"gate": {"ruler_floor": 0.856}}, "gate: ruler_floor runs from 0 to 100, so write 85.6"),
         ({"ruler": None}, "the job tests nothing"),
         ({"rag": {"dataset": "absent.jsonl"}}, "absent.jsonl does not exist"),
         ({"rag": {"dataset": RECORDED["dataset"]}}, "rag.corpus: the built-in pipeline needs documents"),
@@ -141,3 +149,64 @@ def test_retry_redoes_only_the_failed_samples(job_file, model):
     assert len(model.requests) == 8
     assert "no failed samples" in command("retry", first["id"]).err
     assert first["id"] in command("jobs").out
+
+
+def test_a_job_whose_requests_failed_does_not_ship_with_its_checks_off(job_file, model):
+    model.truncate_at = 200
+    off = dict.fromkeys(("ruler_floor", "citation_miss_rate", "uncited_rate", "wrong_abstention_rate"), "off")
+    ran = command("run", job_file(ruler_job(model, tasks=["vt"]) | {"rag": PIPELINE, "gate": off}))
+    assert (ran.code, "Unmeasured: ruler_coverage, rag_coverage." in ran.out) == (3, True)
+    assert "not known, as 2K is unmeasured" in ran.out and "Could not be scored: citation_miss_rate" in ran.out
+
+
+def test_a_baseline_that_cannot_serve_is_refused_with_its_cause(job_file, model, tmp_path):
+    saved = command("run", job_file(ruler_job(model, tasks=["vt"])), "--json").out
+    for text, ruler, expected in (
+        (saved, {"tasks": ["fwe"]}, "none of this job's RULER tasks at 2K"),
+        (saved.replace("2048", "4096"), {}, "vt at 4K"),
+        (saved.replace('"official": 1.0', '"official": null'), {}, "none of its RULER samples was scored"),
+        (f"Job job_1.\n{saved}", {}, "no standard error mixed in"),
+        ('{"scores": null}', {}, "has no `scores`"),
+        ("", {}, "is empty"),
+    ):
+        (tmp_path / "before.json").write_text(text)
+        ran = command("run", job_file(ruler_job(model, **ruler)), "--baseline", tmp_path / "before.json")
+        assert ran.code == 2 and expected in ran.err
+
+
+def test_a_result_tells_what_the_probe_found_and_how_the_model_was_set(job_file, model):
+    model.refuses = ("temperature",)
+    data = ruler_job(model, tasks=["vt"]) | {"model": {"url": model.url, "template_options": {"style": "short"}}}
+    result = json.loads(command("run", job_file(data), "--json").out)
+    assert "model: The server refuses temperature, so its own default applies." in result["warnings"]
+    assert result["ruler"]["method"]["template_options"] == {"style": "short"}
+
+
+def test_any_name_can_be_printed_in_any_code_page(job_file):
+    result = command("run", job_file({"name": "水深", "rag": RECORDED}), "--json").out
+    assert result.isascii() and json.loads(result)["name"] == "水深"
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252")) as out:
+        status(json.loads(result)["id"])
+    assert b"Verdict" in out.buffer.getvalue()
+
+
+def test_every_command_finds_the_endpoints_beside_the_job(job_file, model, tmp_path, monkeypatch):
+    monkeypatch.delenv("LEADLINE_ENDPOINTS")
+    (tmp_path / "ci").mkdir()
+    (tmp_path / "ci/endpoints.yaml").write_text(f'prod: {{url: "{model.url}"}}')
+    path = job_file(ruler_job(model, tasks=["vt"]) | {"model": "prod"}).rename(tmp_path / "ci/job.yaml")
+    assert command("doctor", path).code == 0
+    assert command("export", "inspect", path, "--out", tmp_path / "new/job.jsonl").code == 0
+    model.truncate_at = 500
+    first = json.loads(command("run", path, "--json").out)
+    model.truncate_at = None
+    assert command("retry", first["id"]).code == 0
+
+
+def test_the_wait_before_a_retry_is_not_time_spent(job_file, model, service):
+    model.truncate_at = 500
+    job_id = json.loads(command("run", job_file(ruler_job(model, tasks=["vt"])), "--json").out)["id"]
+    with service.db.write() as session:
+        job = get_job(session, job_id)
+        job.started_at, job.finished_at = (job.finished_at - timedelta(hours=hours) for hours in (24, 23))
+    assert json.loads(command("retry", job_id, "--json").out)["usage"]["seconds"] == pytest.approx(3600, abs=60)

@@ -93,7 +93,7 @@ def test_inspect_gives_every_sample_the_same_score(service, job, model, tmp_path
         ({"ruler": {"prefix": "base"}}, "out.jsonl", "use in-user"),
         ({"context_length": 140, "ruler": None, "rag": None}, "out.jsonl", "none of the 4 questions fits"),
         ({}, "out.csv", "should end in .jsonl"),
-        ({}, "nowhere/out.jsonl", "cannot be written"),
+        ({}, "/dev/null/out.jsonl", "cannot be written"),
     ],
 )
 def test_a_fault_leaves_no_file(job, tmp_path, changes, out, message):

@@ -78,3 +78,12 @@ def test_chains_count_towards_depth_only_when_alone():
 
     assert depth_tasks({"vt": cell(True), "niah": cell(False), "fwe": []}) == ["niah"]
     assert depth_tasks({"vt": cell(True)}) == ["vt"]
+
+
+@pytest.mark.parametrize("fault", ["problem", "failures"])
+def test_a_metric_that_one_job_never_scored_leaves_its_drop_unmeasured(fault):
+    failure = Failure(kind="x", message="")
+    own = {"problem": failure} if fault == "problem" else {"failures": {"faithfulness": failure}}
+    failed = Scores(rag=brief_rag([RagFacts(question_id="q0", question="", fingerprint="0", **own)]))
+    for pair in ((domain([1.0]), failed), (failed, domain([1.0]))):
+        assert [(check.name, check.outcome) for check in gated(*pair).checks] == [("faithfulness_drop", "unmeasured")]

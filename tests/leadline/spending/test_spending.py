@@ -5,6 +5,7 @@ import pytest
 from leadline.errors import InputError
 from leadline.jobs.control import retry_job
 from leadline.jobs.views import list_jobs
+from leadline.spec import Budget
 from tests.driving import PIPELINE, command, finish, make_job, ruler_job, run_job
 
 PRICE = {"input": 1000, "output": 2000}
@@ -98,3 +99,12 @@ def test_a_dry_run_asks_no_sample_and_bounds_the_real_one(service, model, tmp_pa
     assert "budget" not in [check.name for check in job.checks]
     assert 0.8 * estimate["cost"] < job.usage.cost <= estimate["cost"]
     assert estimate["seconds"] == pytest.approx(job.usage.seconds, rel=0.1, abs=1)
+
+
+def test_a_budget_may_come_from_a_variable_or_have_an_exponent():
+    assert Budget(tokens=2e7, cost="5.5") == Budget(tokens="20000000", cost=5.5)
+
+
+def test_the_estimate_allows_for_replies_that_may_fill_the_window(service, model):
+    job = make_job(service, ruler_job(model, tasks=["vt"], preset="ruler-128k"))
+    assert job.plan["estimate"]["prompt_tokens"] + job.plan["estimate"]["completion_tokens"] == 2 * model.window

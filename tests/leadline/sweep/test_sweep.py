@@ -145,3 +145,10 @@ def test_cache_memory_is_given_only_where_a_plain_sum_holds():
     config = {"num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096}
     assert from_config(config) == 128 * 1024
     assert from_config(config | {"sliding_window": 4096}) is None
+
+
+def test_a_sweep_that_failed_does_not_ship_for_want_of_a_production_length(service, model, sweep_job):
+    model.truncate_at = 200
+    job = run_job(service, sweep_job(questions=2) | {"context_length": None})
+    assert (job.verdict, job.checks[-1].name) == ("inconclusive", "sweep_coverage")
+    assert any("no context_length" in line for line in job.not_tested)
