@@ -8,7 +8,15 @@ from pydantic import BaseModel
 from ruler.prompt import Prompt, Tokenizer
 
 ErrorKind = Literal[
-    "unavailable", "unauthorised", "refused", "too_long", "truncated", "bad_reply", "stopped", "over_budget"
+    "unavailable",
+    "unauthorised",
+    "refused",
+    "too_long",
+    "truncated",
+    "bad_reply",
+    "cut_off_thinking",
+    "stopped",
+    "over_budget",
 ]
 
 

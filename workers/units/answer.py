@@ -91,7 +91,7 @@ def _pipeline(run: Run, plan: RagPlan, questions: list[Question]) -> _Answerer:
         request, made = patience.patiently(run, "model", partial(build, questions[index]), patience.ping(model))
         reply = asking.ask(run, "model", model, request)
         if reply.cut_off_thinking:
-            raise ModelError("bad_reply", "The model was still reasoning at its limit. Raise model.thinking_tokens.")
+            raise ModelError("cut_off_thinking", asking.NEVER_ANSWERED.message)
         made.answer = reply.text
         if not reply.reused:
             made.latency_ms, made.usage = reply.seconds * 1000, run.usage("model", reply)

@@ -10,12 +10,17 @@ from leadline.models.replies import most_prompt_tokens
 from leadline.planning.shapes import Role
 from leadline.results.summary import priced
 from leadline.spending import budget, replies
+from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
 from workers.units import patience
 from workers.units.run import Run
 
 T = TypeVar("T")
 _NEVER_COMPUTED = ("unavailable", "unauthorised", "refused", "too_long")
+NEVER_ANSWERED = Failure(
+    kind="cut_off_thinking",
+    message="The model was still reasoning at its output limit, so it gave no answer. Raise model.thinking_tokens.",
+)
 
 
 def ask(run: Run, role: Role, model: Model, request: Request) -> Reply:

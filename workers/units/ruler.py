@@ -12,14 +12,8 @@ from leadline.planning.ruler import make_samples, options_for
 from leadline.planning.shapes import RulerPlan
 from leadline.results.facts import RulerFacts
 from leadline.store.blobs import digest
-from rag_eval.judges.base import Failure
 from workers.units import asking, patience
 from workers.units.run import Run
-
-_NEVER_ANSWERED = Failure(
-    kind="cut_off_thinking",
-    message="The model was still reasoning at its output limit, so it gave no answer. Raise model.thinking_tokens.",
-)
 
 
 class _Prompts:
@@ -83,7 +77,7 @@ def _request(plan: RulerPlan, model: Model, sample: ruler.Sample, index: int, se
 
 def _score(facts: RulerFacts, task: ruler.Task, sample: ruler.Sample, reply: Reply) -> None:
     if reply.cut_off_thinking:
-        facts.problem = _NEVER_ANSWERED
+        facts.problem = asking.NEVER_ANSWERED
         return
     score = ruler.score(task, sample, reply.text)
     facts.official, facts.strict = score.official, score.strict

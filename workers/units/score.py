@@ -11,8 +11,9 @@ from leadline.models.rag_system import preview_warning
 from leadline.planning.draft import USER_FAULTS
 from leadline.planning.inputs import load_answers, load_corpus, load_questions
 from leadline.planning.shapes import RagPlan
-from leadline.results.facts import RagFacts
+from leadline.results.facts import OVER_BUDGET, RagFacts
 from leadline.spec import METRIC_GROUPS, LocalJudgeSpec
+from leadline.spending.budget import ENDED
 from rag_eval.judges.base import Failure, Judgement
 from rag_eval.records import Answer, Question, Usage
 from rag_eval.scoring import Scored, failure_cause, score_answer
@@ -98,4 +99,10 @@ def _judge(run: Run, plan: RagPlan, question: Question, answer: Answer) -> tuple
         judgement = judge.judge([answer], [gold], plan.judged)[0]
     except USER_FAULTS as error:
         judgement = Judgement(failures=dict.fromkeys(plan.judged, Failure(kind="judge_setup", message=str(error))))
+    judgement.failures = {metric: _by_cause(failure) for metric, failure in judgement.failures.items()}
     return judgement, run.usage("judge", *replies) if replies else None
+
+
+def _by_cause(failure: Failure) -> Failure:
+    """The judge knows nothing of budgets, and takes a request that was never sent for one that was refused."""
+    return Failure(kind=OVER_BUDGET, message=ENDED) if failure.message.endswith(ENDED) else failure

@@ -3,15 +3,10 @@
 from leadline.models.base import ModelError, Reply, Request
 from leadline.suites.samples import planned_cases, sample_key, suite_sample
 from leadline.suites.shapes import SuiteFacts
-from rag_eval.judges.base import Failure
 from ruler.documents import scoring
 from ruler.documents.cases import Case
 from workers.units import asking, patience
 from workers.units.run import Run
-
-_NEVER_ANSWERED = Failure(
-    kind="cut_off_thinking", message="The model was still reasoning at its limit. Raise model.thinking_tokens."
-)
 
 
 def run_suite(run: Run) -> None:
@@ -37,7 +32,7 @@ def run_suite(run: Run) -> None:
 
 def _score(facts: SuiteFacts, case: Case, reply: Reply) -> None:
     if reply.cut_off_thinking:
-        facts.problem = _NEVER_ANSWERED
+        facts.problem = asking.NEVER_ANSWERED
         return
     text = reply.text.lstrip() if case.chat else reply.text
     facts.score = scoring.score(case.scorer, text, case.references, case.cue)

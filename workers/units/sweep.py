@@ -40,7 +40,7 @@ def _ask(run: Run, model: Model, cases: Cases, facts: SweepFacts, max_tokens: in
     reply = asking.ask(run, "model", model, Request(Prompt(case.messages), max_tokens, prompt_tokens=tokens))
     facts.usage = asking.usage(run, reply)
     if reply.cut_off_thinking:
-        raise ModelError("bad_reply", "The model was still reasoning at its limit. Raise model.thinking_tokens.")
+        raise ModelError("cut_off_thinking", asking.NEVER_ANSWERED.message)
     facts.score, facts.cut_off = score_reply(cases.question, reply.text), reply.cut_off
     shown = {"gold": case.gold, "near_misses": case.near_misses, "depth": case.depth}
     return {

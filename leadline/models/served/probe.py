@@ -246,9 +246,9 @@ class _Probe:
             info.tokenizer, info.tokenizer_checked = SERVER, counted is not None
             why = f"{given} counts differently from the server" if given and names else "No local tokenizer is in use"
             info.notes.append(f"{why}, so the server counts tokens. A matching `tokenizer:` makes prompts faster.")
-        elif name := next((name for name in names if given or self._own_count(name)), None):
-            info.tokenizer = name
-            info.notes.append(f"{name} could not be matched to the server's counts, so lengths are approximate.")
+        elif nearest := next((name for name in names if given or self._own_count(name)), None):
+            info.tokenizer = nearest
+            info.notes.append(f"{nearest} could not be matched to the server's counts, so lengths are approximate.")
 
     def _own_count(self, name: str, prompt: Prompt = _SHORTER) -> int | None:
         try:

@@ -6,7 +6,7 @@ from leadline.errors import InputError
 from leadline.jobs.control import retry_job
 from leadline.jobs.views import list_jobs
 from leadline.spec import Budget
-from tests.driving import PIPELINE, command, finish, make_job, ruler_job, run_job
+from tests.driving import PIPELINE, RECORDED, command, finish, make_job, ruler_job, run_job
 
 PRICE = {"input": 1000, "output": 2000}
 
@@ -108,3 +108,8 @@ def test_a_budget_may_come_from_a_variable_or_have_an_exponent():
 def test_the_estimate_allows_for_replies_that_may_fill_the_window(service, model):
     job = make_job(service, ruler_job(model, tasks=["vt"], preset="ruler-128k"))
     assert job.plan["estimate"]["prompt_tokens"] + job.plan["estimate"]["completion_tokens"] == 2 * model.window
+
+
+def test_the_budget_is_not_blamed_on_the_judge(service, model):
+    data = {"judge": {"url": model.url}, "rag": RECORDED | {"metrics": ["faithfulness"]}, "budget": {"tokens": 1}}
+    assert [problem.kind for problem in run_job(service, data).problems] == ["over_budget"]

@@ -152,3 +152,9 @@ def test_a_sweep_that_failed_does_not_ship_for_want_of_a_production_length(servi
     job = run_job(service, sweep_job(questions=2) | {"context_length": None})
     assert (job.verdict, job.checks[-1].name) == ("inconclusive", "sweep_coverage")
     assert any("no context_length" in line for line in job.not_tested)
+
+
+def test_a_reply_that_is_all_reasoning_is_counted_apart(service, model, sweep_job):
+    model.thinking = "tags"
+    job = run_job(service, sweep_job(questions=1) | {"model": {"url": model.url, "thinking_tokens": 20}})
+    assert {problem.kind: problem.count for problem in job.problems}["cut_off_thinking"] == 8
