@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import AsJson
+from api.cli.output import AsJson, echo_json
 
 if TYPE_CHECKING:
     from leadline.client import Client
@@ -47,7 +47,7 @@ def add(
     schedule = parse(ScheduleSpec, data | {"job": spec})
     made = _client(url).add_schedule(schedule)
     if as_json:
-        typer.echo(made.model_dump_json(indent=2))
+        echo_json(made.model_dump(mode="json"))
         return
     typer.echo(made.id)
     for hook in made.webhooks:
@@ -61,13 +61,11 @@ def add(
 @app.command("list")
 def list_schedules(url: _Url = None, as_json: AsJson = False) -> None:
     """List the schedules, each with its next run, its latest run and any alert."""
-    from pydantic_core import to_json
-
     from leadline.reports.terminal import open_console, table_of
 
     found = _client(url).schedules()
     if as_json:
-        typer.echo(to_json(found, indent=2))
+        echo_json([schedule.model_dump(mode="json") for schedule in found])
         return
     header = ["id", "name", "cron", "next run", "latest run", "alert"]
     rows = [_row(schedule) for schedule in found]

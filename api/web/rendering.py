@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader
 from api.web import digests, links, wording
 from api.web.figures import gauges, lines, marks
 from leadline import __version__
+from leadline.reports.outline import show_sweep_length
 from leadline.shapes import show_length
 from leadline.stats import Figure
 
@@ -28,6 +29,7 @@ _templates = Environment(
 _templates.filters |= {
     "tokens": show_length,
     "length_or_none": wording.length_or_none,
+    "sweep_length": show_sweep_length,
     "count": "{:,}".format,
     "words": wording.words,
     "number": wording.number,

@@ -73,6 +73,11 @@ def show_effective(length: int | None, measured: Mapping[int, bool]) -> str:
     return show_length(length) if length else "none of those tested"
 
 
+def show_sweep_length(sweep: SweepResult) -> str:
+    measured = {row.length: is_measured(row) and bool(sweep.gold_alone.value) for row in sweep.lengths}
+    return show_effective(sweep.effective_length, measured)
+
+
 def comparison_outline(comparison: Comparison) -> Iterator[Section]:
     title = f"Change from {comparison.baseline}"
     if comparison.ruler:
@@ -134,8 +139,7 @@ def _sweep(sweep: SweepResult) -> Iterator[Section]:
         | {f"wording: {name}": figure for name, figure in row.wording.items()}
         for row in sweep.lengths
     }
-    measured = {row.length: is_measured(row) and bool(sweep.gold_alone.value) for row in sweep.lengths}
-    effective = show_effective(sweep.effective_length, measured)
+    effective = show_sweep_length(sweep)
     notes = [
         f"With the gold passage alone: {show_figure(sweep.gold_alone, 'rag', count=True)}.",
         f"With no context: {show_figure(sweep.no_context, 'rag', count=True)}. The {sweep.known:,} questions that "

@@ -147,3 +147,13 @@ def test_empty_lists_and_bad_addresses_say_what_to_do(each_service, model):
             reply = visitor.get(path)
             assert (reply.status_code, reply.headers["content-type"]) == (status, "text/html; charset=utf-8"), path
             assert reply.headers["content-security-policy"].startswith("default-src 'none'")
+
+
+def test_a_job_whose_every_request_failed_has_a_page_with_no_length_ruled_out(service, model):
+    gate = dict.fromkeys(("ruler_floor", "ruler_headroom", "depth_gap"), "off")
+    job, visitor = make_job(service, ruler_job(model) | {"gate": gate}), Visitor(service)
+    model.fail_with = 400
+    finish(service, job.id)
+    visitor.sign_in()
+    text = visitor.read(f"/jobs/{job.id}").main.get_text(" ")
+    assert all(words in text for words in ("Inconclusive", "2K is unmeasured", "only 0 of 8 samples"))
