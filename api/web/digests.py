@@ -71,8 +71,9 @@ def ruler_rows(lengths: Sequence[RulerLength | RulerChange]) -> list[tuple[tuple
     if any(isinstance(at, RulerLength) and at.strict != at.score for at in lengths):
         rows["strict", None] = "All tasks, scored strictly"
     for part, label in _PARTS.items():
-        for name, figure in (item for at in lengths for item in getattr(at, part, {}).items()):
-            if figure.n or part == "tasks":
+        columns = [getattr(at, part, {}) for at in lengths]
+        for name in (name for column in columns for name in column):
+            if part == "tasks" or any(name in column and column[name].n for column in columns):
                 rows[part, name] = label.format(ZONES[name].lower() if part == "depth" else name)
     return list(rows.items())
 

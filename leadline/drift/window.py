@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from leadline import stats
 
+_LEAST_BAD = 3
+
 
 class Observation(NamedTuple):
     """One answer, which is one cluster: `bad` out of `total` things in it went wrong."""
@@ -73,11 +75,14 @@ def onset(observations: Sequence[Observation], line: float) -> int:
 
 
 def worst_stratum(observations: Sequence[Observation]) -> str | None:
-    """The one that is most surely worse than the whole. One that holds every answer says nothing."""
+    """The one that is most surely worse than the whole. One that holds every answer says nothing.
+
+    Nor does a stray bad answer or two: an onset is placed at one, which may be the last of the release before.
+    """
     whole = sum(seen.bad for seen in observations) / sum(seen.total for seen in observations)
     floors = {
         stratum: figure_of(members).low or 0
         for stratum, members in by_stratum(observations).items()
-        if excess(members, whole) > 0
+        if excess(members, whole) > 0 and sum(seen.bad > 0 for seen in members) >= _LEAST_BAD
     }
     return max(floors, key=floors.__getitem__, default=None)

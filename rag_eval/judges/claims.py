@@ -71,7 +71,8 @@ _YES_OR_NO = re.compile(r"(?:yes|no)\W*", re.IGNORECASE)
 _EMPHASIS = re.compile(r"(?<![\d*])\*{1,3}|\*{1,3}+(?!\d)|__|`")
 _HEADING = re.compile(r"\s*(?:#{1,6} .{1,80}|\*\*[^*.]{1,60}\*\*)\s*")
 _WORD = re.compile(r"[^\W_]")
-_NUMBER, _DIGITS = re.compile(r"\d{2,}"), re.compile(r"\d+")
+# Not the digits of a file's name.
+_NUMBER, _DIGITS = re.compile(r"\d{2,}+(?!\.[a-z]{2,4}\b)"), re.compile(r"\d+")
 
 
 @dataclass(frozen=True)

@@ -106,3 +106,8 @@ def test_the_onset_is_where_the_rate_changed():
 def test_the_simulation_in_small(traffic):
     assert simulation.false_alarms(traffic, 20_000)["critical"] == 0
     assert simulation.delays(traffic, 9, 0.1)[0] < 150
+
+
+def test_one_stray_miss_does_not_make_its_stratum_the_worst():
+    since = [Observation(place, place % 10 == 0, 1, ("release:new", f"tag:{place % 2}")) for place in range(1, 200)]
+    assert worst_stratum([Observation(0, 1, 1, ("release:old",)), *since]) == "tag:0"

@@ -26,6 +26,7 @@ def claims(text, question=None):
         ("Tea is free.\nSources:\n[1] Prices\n\nCake is free too [2].", ["Tea is free.", "Cake is free too."]),
         ('Tea is free [1: "Tea costs nothing. Ever."].', ["Tea is free."]),
         ('[1: "Tea costs nothing."]', ["Tea costs nothing."]),
+        ("Passage 1 (1719.txt):\nTea is free.", ["Tea is free."]),
         ("Yes. Tea is free.", ["Tea is free."]),
         ("退货期限为三十天。运费全免", ["退货期限为三十天。", "运费全免"]),
         (
