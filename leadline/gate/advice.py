@@ -8,7 +8,7 @@ from leadline.suites.gate import suite_advice
 
 _BY_CAUSE = {
     "not_retrieved": "the gold passage was not retrieved: work on chunking, top k or a reranker before the prompt",
-    "retrieved_unused": "the gold passage was retrieved but not used: send fewer passages, with the best one first",
+    "retrieved_unused": "the gold passage was retrieved but not used: send fewer passages, with the best at one end",
     "unsupported": "the answer says more than its passages: tell the model to keep to them, or try a stronger one",
     "cited_wrongly": "the citations are wrong or absent: ask for exact quotes, and check them before replying",
 }
@@ -22,7 +22,7 @@ _FIXED = {
     "uncited_rate": "Answers cite nothing: demand a citation for each sentence, with an example in the prompt.",
     "wrong_abstention_rate": "Answerable questions are refused: see whether their passages were retrieved, and if so "
     "soften the instruction to refuse.",
-    "domain_effective_length": "The model loses your passages before the production length: retrieve fewer, and see "
+    "domain_effective_length": "The model seems to lose your passages before the production length: retrieve fewer, and see "
     "the sweep's grid for the lengths and depths that hold.",
     "context_precision": "Irrelevant passages rank high: add a reranker, or lower top k.",
 }
