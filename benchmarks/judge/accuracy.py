@@ -52,6 +52,7 @@ def main() -> None:
         _report(f"{name}, in part", "local", _judge(part, weights, entails))
         scored = [(case, baselines.plain_entailment(case.answer, plain)) for case in part]
         _report(f"{name}, in part", "plain entailment", scored)
+        _report(f"{name}, in part", "word overlap", [(case, baselines.word_overlap(case.answer)) for case in part])
 
 
 def _cross_validate(cases: Sequence[Case], rows: Sequence[Example], entails: Entails) -> None:

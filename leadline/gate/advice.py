@@ -22,8 +22,8 @@ _FIXED = {
     "uncited_rate": "Answers cite nothing: demand a citation for each sentence, with an example in the prompt.",
     "wrong_abstention_rate": "Answerable questions are refused: see whether their passages were retrieved, and if so "
     "soften the instruction to refuse.",
-    "domain_effective_length": "The model seems to lose your passages before the production length: retrieve fewer, and see "
-    "the sweep's grid for the lengths and depths that hold.",
+    "domain_effective_length": "The model seems to lose your passages before the production length: retrieve fewer, "
+    "and see the sweep's grid for the lengths and depths that hold.",
     "context_precision": "Irrelevant passages rank high: add a reranker, or lower top k.",
 }
 
