@@ -1,13 +1,8 @@
-import os
-from pathlib import Path
-
-import pytest
-
 from benchmarks.citations import expertqa, quotesum
 from rag_eval.citations import check_citations
+from tests.public_data import DATA, needs_public_data
 
-DATA = Path(os.environ.get("LEADLINE_TEST_DATA", Path(__file__).parents[4] / "shared" / "data"))
-pytestmark = pytest.mark.skipif(not (DATA / "expertqa.jsonl").exists(), reason="needs the public data sets")
+pytestmark = needs_public_data
 
 
 def test_expertqa_has_two_dangling_markers():

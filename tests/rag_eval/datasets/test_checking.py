@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import pytest
@@ -6,9 +5,9 @@ import pytest
 from rag_eval.datasets import check_set, match_answers, read_answers, read_corpus, read_questions
 from rag_eval.datasets.importing import read_set, repair_set, write_set
 from rag_eval.records import Question, Span
+from tests.public_data import DATA, needs_public_data
 
 ROOT = Path(__file__).parents[3]
-DATA = Path(os.environ.get("LEADLINE_TEST_DATA", ROOT.parent / "shared" / "data"))
 
 
 def test_the_examples_are_sound():
@@ -54,7 +53,7 @@ def test_faults(change, corpus, message):
     assert message in fault
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="needs the public data sets")
+@needs_public_data
 @pytest.mark.parametrize(
     ("file", "questions", "repairs"),
     [
