@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/leadline run examples/demo.yaml --exit-zero --report .leadline/demo.html
 
 test: install
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
