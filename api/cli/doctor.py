@@ -169,7 +169,7 @@ def _langfuse(settings: "LangfuseSettings") -> Iterator["Finding"]:
     from leadline.models.diagnosis import Finding
     from leadline.outbound import http_client, parse_url
 
-    if not (settings.base_url and settings.public_key and settings.secret_key):
+    if not settings.on:
         unset = [
             f"LANGFUSE_{name.upper()}"
             for name in ("base_url", "public_key", "secret_key")
@@ -177,10 +177,10 @@ def _langfuse(settings: "LangfuseSettings") -> Iterator["Finding"]:
         ]
         yield Finding("ok" if len(unset) == 3 else "note", f"Tracing is off; to turn it on, set {', '.join(unset)}")
         return
-    url = parse_url(f"{settings.base_url.rstrip('/')}/api/public/projects")
+    url = parse_url(f"{settings.address}/api/public/projects")
     try:
         with http_client(None, timeout=_SECONDS) as client:
-            reply = client.get(url, auth=(settings.public_key, settings.secret_key.get_secret_value()))
+            reply = client.get(url, auth=settings.keys)
         if reply.status_code in (401, 403):
             yield Finding("fault", "It refuses the keys; check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY")
         else:

@@ -67,3 +67,10 @@ def test_services_that_are_down_are_faults_and_keep_their_passwords(run):
 def test_langfuse_keys_are_tried(run, response, words):
     with LoopbackServer(lambda call: response) as server:
         assert words in run(LANGFUSE_BASE_URL=server.origin, LANGFUSE_PUBLIC_KEY="p", LANGFUSE_SECRET_KEY="s").stdout
+
+
+def test_langfuse_keys_are_sent_as_traces_send_them(run):
+    sent = []
+    with LoopbackServer(lambda call: sent.append(call.headers["authorization"]) or Response(b"", 401)) as server:
+        run(LANGFUSE_BASE_URL=server.origin, LANGFUSE_PUBLIC_KEY=" p", LANGFUSE_SECRET_KEY="s\n")
+    assert sent == ["Basic cDpz"]  # p:s
