@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import get_args
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -9,13 +10,12 @@ from prometheus_client.registry import Collector
 from sqlmodel import Session, col, func, select
 
 from leadline.jobs.finish import UNFINISHED
+from leadline.jobs.shapes import Status
 from leadline.jobs.views import without_worker
 from leadline.monitors.views import current_rates
 from leadline.store.columns import now
 from leadline.store.tables import Job, Outbox, Unit
 from workers.outbox import COURIERS
-
-_STATUSES = ("queued", "running", "finished", "failed", "cancelled")
 
 
 def render_metrics(session: Session) -> bytes:
@@ -32,7 +32,7 @@ class _Store(Collector):
 
 
 def _jobs(session: Session) -> Iterator[Metric]:
-    counts = dict.fromkeys(_STATUSES, 0) | dict(
+    counts = dict.fromkeys(get_args(Status), 0) | dict(
         session.exec(select(Job.status, func.count()).group_by(Job.status)).all()
     )
     yield _gauge("jobs", "Jobs in the store.", "status", counts.items())

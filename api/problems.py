@@ -37,6 +37,11 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(json.dumps(body), status, headers, MEDIA_TYPE)
 
 
+def status_of(fault: Exception) -> int:
+    """For a fault that the user can mend."""
+    return _STATUSES.get(type(fault), 422)
+
+
 def install(app: FastAPI) -> None:
     for kind in (*USER_FAULTS, *UNREACHABLE, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, handle)
@@ -48,7 +53,7 @@ async def handle(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return problem(422, _invalid(error))
     if isinstance(error, USER_FAULTS):
-        status = _STATUSES.get(type(error), 422)
+        status = status_of(error)
         return problem(status, str(error), {"Retry-After": "30"} if status == 429 else None)
     if isinstance(error, UNREACHABLE):
         return problem(503, "The database does not answer; try again shortly", {"Retry-After": "5"})

@@ -41,6 +41,13 @@ def _printable(name: str) -> str:
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
 
 
+def read_switch(value: Any, wanted: str) -> Any:
+    """`off` and false become None. Left alone, false and true would be read as 0 and 1."""
+    if value is True:
+        raise ValueError(f"give {wanted}, or `off`")
+    return None if value is False or value == "off" else value
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The nearest known word as a question, or else the list of them."""
     choices = sorted(known)

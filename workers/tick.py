@@ -110,4 +110,4 @@ def _take_back(service: Service, session: Session, seen: Unit) -> None:
         unit.state = "waiting"
     elif unit and unit.id and unit.state == "running":
         log.warning("The unit's worker went silent", extra={"job": job.id, "unit": unit.id})
-        strike(service.db, session, job, unit.id, "its worker died each time, perhaps for lack of memory")
+        strike(service, session, job, unit.id, "its worker died each time, perhaps for lack of memory")

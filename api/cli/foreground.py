@@ -8,8 +8,9 @@ import typer
 from sqlmodel import Session
 
 from api.cli.job_settings import settings_for
+from api.cli.output import Output
 from api.cli.progress import watch
-from leadline.jobs.shapes import JobView
+from api.cli.report import stored_reports
 from leadline.jobs.views import view_job
 from leadline.logs import set_up_logs
 from leadline.service import Service, open_service
@@ -31,16 +32,16 @@ def open_here(job_file: Path | None = None) -> Service:
     return service
 
 
-def restart(job_id: str, change: _Restart) -> JobView:
+def restart(job_id: str, change: _Restart, output: Output) -> None:
     service = open_here()
     with service.db.write() as session:
         file = change(session, job_id, foreground=not service.settings.broker_url).plan.get("endpoints_file")
     if file and Path(file).exists() and "endpoints" not in service.settings.model_fields_set:
         service.settings.endpoints = Path(file)
-    return see_through(service, job_id)
+    see_through(service, job_id, output)
 
 
-def see_through(service: Service, job_id: str) -> JobView:
+def see_through(service: Service, job_id: str, output: Output) -> None:
     driver = open_driver(service, job_id)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -57,4 +58,5 @@ def see_through(service: Service, job_id: str) -> JobView:
     driver.stop()
     if left := flush(service, job_id):
         typer.echo(f"Warning: {left} They are kept, and the next run or `leadline serve` sends them.", err=True)
-    return service.db.look(lambda session: view_job(session, job_id, scores=True))
+    job = service.db.look(lambda session: view_job(session, job_id, scores=True))
+    output.conclude(job, stored_reports(service) if output.report else None)

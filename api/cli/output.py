@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from leadline.jobs.shapes import JobView
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
+Url = Annotated[str | None, typer.Option(help="The service. Default: LEADLINE_URL, or port 8080 here.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ExitZero = Annotated[bool, typer.Option("--exit-zero", help="Exit with 0 whatever the verdict.")]
 JUnit = Annotated[Path | None, typer.Option(help="Also write the checks to this file as JUnit XML.")]

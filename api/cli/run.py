@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output, Report, echo_json
-from api.cli.report import stored_reports
+from api.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output, Report, Url, echo_json
 
 if TYPE_CHECKING:
     from leadline.spec import JobSpec
@@ -48,13 +47,13 @@ def run(
             typer.echo("\n".join(describe(plan)))
         return
     made = create_job(service, spec, trusted=True, foreground=not service.settings.broker_url)
-    output.conclude(see_through(service, made.id), stored_reports(service) if report else None)
+    see_through(service, made.id, output)
 
 
 def submit(
     job: _JobFile,
     wait: Annotated[bool, typer.Option("--wait", help="Watch it finish, and exit as `run` does.")] = False,
-    url: Annotated[str | None, typer.Option(help="The service. Default: LEADLINE_URL, or port 8080 here.")] = None,
+    url: Url = None,
     as_json: AsJson = False,
     baseline: _Baseline = None,
     force_baseline: _Force = False,
@@ -98,10 +97,8 @@ def resume(
     """Take up an interrupted or cancelled job where it left off."""
     from api.cli.foreground import restart
     from leadline.jobs.control import resume_job
-    from leadline.service import open_service
 
-    output = Output(as_json, exit_zero, junit, markdown, report)
-    output.conclude(restart(job_id, resume_job), stored_reports(open_service()) if report else None)
+    restart(job_id, resume_job, Output(as_json, exit_zero, junit, markdown, report))
 
 
 def retry(
@@ -115,10 +112,8 @@ def retry(
     """Run a finished job's failed samples again, and keep the rest."""
     from api.cli.foreground import restart
     from leadline.jobs.control import retry_job
-    from leadline.service import open_service
 
-    output = Output(as_json, exit_zero, junit, markdown, report)
-    output.conclude(restart(job_id, retry_job), stored_reports(open_service()) if report else None)
+    restart(job_id, retry_job, Output(as_json, exit_zero, junit, markdown, report))
 
 
 def _load(path: Path, baseline: str | None, force_baseline: bool, reuse: bool) -> "JobSpec":

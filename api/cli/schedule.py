@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.output import AsJson, echo_json
+from api.cli.output import AsJson, Url, echo_json
 
 if TYPE_CHECKING:
     from leadline.client import Client
     from leadline.schedules.shapes import MadeSchedule, ScheduleView
 
 app = typer.Typer(help="Run a job by the clock, on a running service.", no_args_is_help=True)
-_Url = Annotated[str | None, typer.Option(help="The service. Default: LEADLINE_URL, or port 8080 here.")]
 _Which = Annotated[str, typer.Argument(metavar="SCHEDULE", help="Its id or its name.")]
 
 
@@ -28,7 +27,7 @@ def add(
     webhook: Annotated[list[str] | None, typer.Option(help="A URL to alert. Repeat it for several.")] = None,
     webhooks: Annotated[Path | None, typer.Option(help="A YAML list of webhooks to alert, with their keys.")] = None,
     timeout_hours: Annotated[float, typer.Option(help="Cancel a run that takes longer, and alert.")] = 12,
-    url: _Url = None,
+    url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Upload a job's files, check it and schedule it. Prints the schedule's id, and any signing secrets."""
@@ -59,7 +58,7 @@ def add(
 
 
 @app.command("list")
-def list_schedules(url: _Url = None, as_json: AsJson = False) -> None:
+def list_schedules(url: Url = None, as_json: AsJson = False) -> None:
     """List the schedules, each with its next run, its latest run and any alert."""
     from leadline.reports.terminal import open_console, table_of
 
@@ -73,27 +72,27 @@ def list_schedules(url: _Url = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def run(schedule: _Which, url: _Url = None) -> None:
+def run(schedule: _Which, url: Url = None) -> None:
     """Run it now, unless a run is under way."""
     _client(url).run_schedule(schedule)
     typer.echo("It is starting; `leadline schedule list` shows how it goes.")
 
 
 @app.command()
-def pause(schedule: _Which, url: _Url = None) -> None:
+def pause(schedule: _Which, url: Url = None) -> None:
     """Stop it firing. A run that is under way goes on."""
     typer.echo(f"'{_client(url).pause_schedule(schedule).name}' is paused.")
 
 
 @app.command()
-def resume(schedule: _Which, url: _Url = None) -> None:
+def resume(schedule: _Which, url: Url = None) -> None:
     """Let it fire again."""
     resumed = _client(url).resume_schedule(schedule)
     typer.echo(f"'{resumed.name}' next runs at {_next_run(resumed)}.")
 
 
 @app.command()
-def remove(schedule: _Which, url: _Url = None) -> None:
+def remove(schedule: _Which, url: Url = None) -> None:
     """Delete it. Its jobs are kept."""
     _client(url).remove_schedule(schedule)
     typer.echo(f"{schedule} is removed.")

@@ -7,9 +7,9 @@ from pydantic import Field
 from sqlmodel import Session, col, select
 
 from api.web.wording import is_fault_rate
-from leadline.jobs.samples import SampleFilter, list_samples, view_sample
+from leadline.jobs.samples import PLAN_ORDER, SampleFilter, has_depth, list_samples, view_samples
 from leadline.jobs.shapes import SampleView
-from leadline.results.depth import decile_scores, depth_tasks, zone_scores
+from leadline.results.depth import depth_tasks
 from leadline.results.facts import RulerFacts
 from leadline.store.tables import Job, Sample
 from leadline.sweep.shapes import Trial
@@ -44,14 +44,11 @@ def find_samples(session: Session, job: Job, wanted: Wanted, limit: int, offset:
         keys = _keys(session, job, wanted)
     else:
         return list_samples(session, job, wanted, limit, offset)
-    shown = keys[offset : offset + limit]
-    page = session.exec(select(Sample).where(Sample.job_id == job.id, col(Sample.key).in_(shown)))
-    return sorted((view_sample(job, sample) for sample in page), key=lambda view: shown.index(view.key)), len(keys)
+    return view_samples(session, job, keys[offset : offset + limit]), len(keys)
 
 
 def _keys(session: Session, job: Job, wanted: Wanted) -> list[str]:
-    order = (col(Sample.axis), col(Sample.length), col(Sample.task), col(Sample.position))
-    return list(session.exec(select(Sample.key).where(*_filters(job, wanted)).order_by(*order)))
+    return list(session.exec(select(Sample.key).where(*_filters(job, wanted)).order_by(*PLAN_ORDER)))
 
 
 def _at_depth(session: Session, job: Job, wanted: Wanted) -> list[str]:
@@ -66,10 +63,7 @@ def _at_depth(session: Session, job: Job, wanted: Wanted) -> list[str]:
     return [
         key
         for key in _keys(session, job, wanted)
-        if key in facts
-        and facts[key].task in pooled
-        and wanted.zone in (None, *zone_scores(facts[key]))
-        and wanted.decile in (None, *decile_scores(facts[key]))
+        if key in facts and facts[key].task in pooled and has_depth(wanted, facts[key])
     ]
 
 

@@ -6,7 +6,7 @@ from sqlmodel import Session, col, func, select
 
 from api.web.answers import show_stored
 from api.web.rendering import render
-from leadline.jobs.samples import view_sample
+from leadline.jobs.samples import PLAN_ORDER, view_sample
 from leadline.jobs.shapes import JobView, SampleView
 from leadline.jobs.views import get_job, view_job
 from leadline.reports.csv import to_csv
@@ -24,8 +24,7 @@ def make_report(service: Service, job_id: str, form: str) -> bytes:
         if form == "html":
             return _to_html(session, job)
         if form == "csv":
-            order = (col(Sample.axis), col(Sample.length), col(Sample.task), col(Sample.position))
-            text = to_csv(session.exec(select(Sample).where(Sample.job_id == job.id).order_by(*order)))
+            text = to_csv(session.exec(select(Sample).where(Sample.job_id == job.id).order_by(*PLAN_ORDER)))
         else:
             text = to_markdown(job) if form == "md" else job.model_dump_json(indent=2) + "\n"
     return text.encode(errors="replace")

@@ -15,9 +15,9 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from api.access import TheService, allows
+from api.problems import status_of
 from api.web.rendering import render
 from api.web.sessions import form_token, key_of_session
-from leadline.errors import ConflictError, LimitError, NotFoundError
 from leadline.planning.draft import USER_FAULTS
 from leadline.shapes import parse
 from leadline.store.database import UNREACHABLE
@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 COOKIE = "leadline_session"
 PAGE_SIZE = 50
 _Query = TypeVar("_Query", bound=BaseModel)
-_STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409, LimitError: 429}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -139,7 +138,7 @@ def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):
         return 422, " ".join(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
     if isinstance(error, USER_FAULTS):
-        return _STATUSES.get(type(error), 422), str(error)
+        return status_of(error), str(error)
     if isinstance(error, UNREACHABLE):
         return 503, "The database does not answer. Reload this page in a moment."
     log.error("A page failed", exc_info=error)

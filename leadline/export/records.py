@@ -34,7 +34,6 @@ def _ruler(draft: Draft, notes: list[str]) -> Iterator[Record]:
         for task in plan.tasks:
             for index in range(plan.samples):
                 sample = ruler.make_sample(task, length, index, tokenizer, options)
-                rest = window - sample.prompt_tokens - plan.reserve_tokens if window and plan.fill_window else 0
                 key = sample_key(task.name, length, index)
                 about = {
                     "kind": "ruler",
@@ -46,7 +45,7 @@ def _ruler(draft: Draft, notes: list[str]) -> Iterator[Record]:
                     "depths": sample.depths,
                 }
                 sampling = {"temperature": plan.temperature, "top_p": plan.top_p, "seed": plan.seed + index}
-                limit = max(sample.max_tokens, rest)
+                limit = plan.reply_limit(sample, window)
                 yield _record(draft, key, sample.prompt, sample.references, about, sampling | {"max_tokens": limit})
 
 

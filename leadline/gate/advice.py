@@ -1,7 +1,5 @@
 """What to try for a check that did not pass, and the figure that points there."""
 
-from collections.abc import Callable
-
 from leadline.results.shapes import Check, Result
 from leadline.shapes import show_length
 from leadline.suites.gate import suite_advice
@@ -31,7 +29,7 @@ _FIXED = {
 def advise(result: Result) -> list[str]:
     """Failed checks come first, then unclear ones."""
     wanting = [check for outcome in ("fail", "unclear") for check in result.checks if check.outcome == outcome]
-    advice = [_ADVISERS.get(check.name, _usual)(check, result) for check in wanting]
+    advice = [(_ruler_floor if check.name == "ruler_floor" else _usual)(check, result) for check in wanting]
     if result.rag and result.rag.causes and any(check.axis == "rag" for check in wanting):
         cause, count = next(iter(result.rag.causes.items()))
         advice.append(f"In {count} of the {sum(result.rag.causes.values())} failed answers {_BY_CAUSE[cause]}.")
@@ -78,6 +76,3 @@ def _ruler_floor(check: Check, result: Result) -> str:
         f"No tested length clears the floor, not even {show_length(shortest.length)}, where {weakest} is weakest: "
         "try a stronger model, and check its chat template and RoPE settings."
     )
-
-
-_ADVISERS: dict[str, Callable[[Check, Result], str]] = {"ruler_floor": _ruler_floor}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from leadline.shapes import Length, Shape
+from leadline.shapes import Length, Shape, read_switch
 from ruler.aggregates import FLOOR
 
 Points = Annotated[float, Field(ge=0, le=100)] | None
@@ -37,11 +37,4 @@ class Gate(Shape):
     @field_validator("*", mode="before")
     @classmethod
     def _read_switch(cls, value: Any, info: ValidationInfo) -> Any:
-        # Left alone, false and true would be read as thresholds of 0 and 1.
-        if info.field_name == "strict":
-            return value
-        if value is False or value == "off":
-            return None
-        if value is True:
-            raise ValueError("give a threshold as a number, or `off`")
-        return value
+        return value if info.field_name == "strict" else read_switch(value, "a threshold as a number")

@@ -1,6 +1,6 @@
 """Stores a job's samples, each once, and reads them back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -10,11 +10,12 @@ from leadline.errors import NotFoundError
 from leadline.jobs.shapes import SampleView
 from leadline.results.depth import decile_scores, zone_scores
 from leadline.results.facts import RagFacts, RulerFacts
-from leadline.settings import load_settings
+from leadline.settings import Settings
 from leadline.store.tables import Job, Sample, Unit
 from leadline.tracing.links import sample_url
 from leadline.tracing.recording import record_sample, sample_trace_id
 
+PLAN_ORDER = (col(Sample.axis), col(Sample.length), col(Sample.task), col(Sample.position))
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=500)] | None
 
 
@@ -36,9 +37,8 @@ class SampleFilter(BaseModel):
         return any(value is not None for value in (self.zone, self.decile, self.metric, self.cause, self.stratum))
 
 
-def save_samples(session: Session, job: Job, unit: Unit, samples: Iterable[Sample]) -> None:
+def save_samples(session: Session, settings: Settings, job: Job, unit: Unit, samples: Iterable[Sample]) -> None:
     """Call it under the unit's lease. A finished sample is never replaced, so a second delivery does no harm."""
-    settings = load_settings()
     traced = job.plan["tracing"] or settings.otlp_endpoint
     for sample in samples:
         stored = session.get(Sample, (sample.job_id, sample.key))
@@ -80,26 +80,30 @@ def list_samples(
     """One page in the order of the plan, and how many there are in all."""
     columns = wanted.model_dump(include={"axis", "task", "length", "passed", "problem"}, exclude_none=True)
     filters = [Sample.job_id == job.id, *(getattr(Sample, name) == value for name, value in columns.items())]
-    order = (col(Sample.axis), col(Sample.length), col(Sample.task), col(Sample.position))
     if wanted.by_facts():
-        rows = session.exec(select(Sample.key, Sample.axis, Sample.facts).where(*filters).order_by(*order))
+        rows = session.exec(select(Sample.key, Sample.axis, Sample.facts).where(*filters).order_by(*PLAN_ORDER))
         matching = [key for key, axis, facts in rows if _matches(wanted, axis, facts)]
         keys, total = matching[offset : offset + limit], len(matching)
     else:
-        keys = list(session.exec(select(Sample.key).where(*filters).order_by(*order).limit(limit).offset(offset)))
+        keys = list(session.exec(select(Sample.key).where(*filters).order_by(*PLAN_ORDER).limit(limit).offset(offset)))
         total = session.exec(select(func.count()).select_from(Sample).where(*filters)).one()
+    return view_samples(session, job, keys), total
+
+
+def view_samples(session: Session, job: Job, keys: Sequence[str]) -> list[SampleView]:
+    """In the order of the keys."""
     page = session.exec(select(Sample).where(Sample.job_id == job.id, col(Sample.key).in_(keys)))
     by_key = {sample.key: sample for sample in page}
-    return [view_sample(job, by_key[key]) for key in keys if key in by_key], total
+    return [view_sample(job, by_key[key]) for key in keys if key in by_key]
 
 
 def _matches(wanted: SampleFilter, axis: str, facts: object) -> bool:
     if wanted.zone or wanted.decile is not None:
-        return axis == "ruler" and _has_depth(wanted, RulerFacts.model_validate(facts))
+        return axis == "ruler" and has_depth(wanted, RulerFacts.model_validate(facts))
     return axis == "rag" and _has_traits(wanted, RagFacts.model_validate(facts))
 
 
-def _has_depth(wanted: SampleFilter, facts: RulerFacts) -> bool:
+def has_depth(wanted: SampleFilter, facts: RulerFacts) -> bool:
     in_zone = wanted.zone is None or wanted.zone in zone_scores(facts)
     return in_zone and (wanted.decile is None or wanted.decile in decile_scores(facts))
 

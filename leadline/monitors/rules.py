@@ -1,11 +1,11 @@
 """The `rules` section of a monitor."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from leadline.drift.watch import Rule
-from leadline.shapes import Shape
+from leadline.shapes import Shape, read_switch
 
 Metric = Literal[
     "citation_miss_rate", "quote_miss_rate", "uncited_rate", "abstention_rate", "empty_context_rate", "faithfulness"
@@ -30,14 +30,7 @@ _CITATION_BAR, _BAR = 110, 3000
 _JUDGED_WINDOW = 300
 
 
-def _read_switch(value: Any) -> Any:
-    # Left alone, false and true would be read as 0 and 1.
-    if value is True:
-        raise ValueError("give a number, or `off`")
-    return None if value is False or value == "off" else value
-
-
-_Switch = BeforeValidator(_read_switch)
+_Switch = BeforeValidator(lambda value: read_switch(value, "a number"))
 _Share = Annotated[Annotated[float, Field(gt=0, lt=1)] | None, _Switch]
 _Streak = Annotated[Annotated[int, Field(ge=1, le=10_000)] | None, _Switch]
 

@@ -7,7 +7,7 @@ from leadline.jobs.baselines import find_scores
 from leadline.planning.draft import Draft, field_named
 from leadline.planning.shapes import BaselinePlan
 from leadline.results.compare import pair_questions
-from leadline.results.scores import Scores
+from leadline.results.scores import Scores, fingerprints
 from leadline.shapes import show_length
 
 
@@ -27,7 +27,7 @@ def _check_comparable(draft: Draft, scores: Scores) -> None:
     if not (rag and scores.rag):
         _check_ruler(draft, scores)
         return
-    if not pair_questions({key: question.fingerprint for key, question in scores.rag.items()}, draft.fingerprints):
+    if not pair_questions(fingerprints(scores.rag), draft.fingerprints):
         raise InputError("none of its questions is in this job's set unchanged, so nothing pairs; choose another")
     before, now = (scores.rag_method or {}).get("judge"), rag.method.get("judge")
     if before and now and before != now and not draft.spec.force_baseline:

@@ -17,6 +17,7 @@ from leadline.outbound import Guard, http_client
 from leadline.planning.shapes import Binding, Plan, Role, Work
 from leadline.service import Service
 from leadline.settings import listed
+from leadline.shapes import show_length
 from leadline.spec import JobSpec
 from leadline.store import blobs
 from rag_eval.errors import DataError
@@ -93,6 +94,13 @@ class Draft:
             check_allowed(self.service, field, name)
         if not _weights_exist(name):
             raise InputError(f"{field}: '{name}' is neither a folder nor a model that Hugging Face serves; check it")
+
+
+def past_window(field: str, length: int, window: int, beside: str = "") -> InputError:
+    return InputError(
+        f"{field}: {show_length(length)}{beside} is past the model's window of {show_length(window)} tokens; "
+        "lower it, or serve the model with a larger window (--max-model-len in vLLM)"
+    )
 
 
 def _weights_exist(name: str) -> bool:

@@ -8,9 +8,8 @@ from leadline.endpoints import ModelEndpoint, RagEndpoint
 from leadline.errors import InputError
 from leadline.models.rag_system import RagSystem
 from leadline.planning.domain import DomainSet, fingerprint, read_domain_set
-from leadline.planning.draft import Draft, field_named
+from leadline.planning.draft import Draft, field_named, past_window
 from leadline.planning.shapes import RagPlan, Work
-from leadline.shapes import show_length
 from leadline.spec import METRIC_GROUPS, LocalJudgeSpec, RagSpec
 from leadline.sweep.plan import plan_sweep
 from rag_eval.judges import local, ragas_judge
@@ -78,10 +77,7 @@ def _pipeline(draft: Draft, spec: RagSpec, domain: DomainSet) -> PipelineSetting
     draft.check_weights("rag.pipeline.reranker", settings.reranker)
     window = model.describe().window
     if production and window and production > window:
-        raise InputError(
-            f"context_length: {show_length(production)} is past the model's window of {show_length(window)} tokens; "
-            "lower it, or serve the model with a larger window (--max-model-len in vLLM)"
-        )
+        raise past_window("context_length", production, window)
     if settings.fill:
         if not production:
             raise InputError("context_length: this key is required by rag.pipeline.fill, which fills prompts up to it")

@@ -10,7 +10,7 @@ from leadline.fast.jobs import follow, work_for
 from leadline.fast.schedule import Schedule, make_schedule
 from leadline.models.base import ModelInfo
 from leadline.models.local import LocalModel
-from leadline.planning.draft import Draft, field_named
+from leadline.planning.draft import Draft, field_named, past_window
 from leadline.planning.inputs import load_text
 from leadline.planning.shapes import Binding, Estimate, RulerPlan, Work, sample_key
 from leadline.service import Service
@@ -141,7 +141,7 @@ def _lengths(draft: Draft, spec: RulerSpec, plan: RulerPlan, info: ModelInfo) ->
         ("ruler.lengths", length) for length in spec.lengths or ()
     ]:
         if length > longest:
-            raise InputError(f"{field}: {_too_long(length, info.window, info.window - longest)}")
+            raise past_window(field, length, info.window, _with_reply(info.window - longest))
     past = production * 5 // 4
     lengths = spec.lengths or ([production] if spec.preset else [_SHORTEST_PUBLISHED, production, past])
     lengths = sorted({length for length in lengths if length <= longest})
@@ -160,12 +160,8 @@ def _beyond_length(plan: RulerPlan) -> int:
     return plan.reserve_tokens + (plan.output_tokens or max(task.output_tokens for task in plan.tasks))
 
 
-def _too_long(length: int, window: int, beyond: int) -> str:
-    reply = f" with the {beyond:,} tokens that RULERv2 keeps for the reply (ruler.output_tokens)" if beyond else ""
-    return (
-        f"{show_length(length)}{reply} is past the model's window of {show_length(window)} tokens; "
-        "lower it, or serve the model with a larger window (--max-model-len in vLLM)"
-    )
+def _with_reply(tokens: int) -> str:
+    return f" with the {tokens:,} tokens that RULERv2 keeps for the reply (ruler.output_tokens)" if tokens else ""
 
 
 def _try_out(draft: Draft, plan: RulerPlan, info: ModelInfo) -> None:

@@ -1,7 +1,7 @@
 """A plan: everything about a job that is settled before it runs, so that every worker does the same."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
@@ -15,6 +15,9 @@ from leadline.sweep.shapes import SweepPlan
 from rag_eval.retrieval import PipelineSettings
 from ruler import Task
 from ruler.prompt import PrefixMode
+
+if TYPE_CHECKING:
+    from ruler import Sample
 
 Role = Literal["model", "judge", "rag.endpoint"]
 
@@ -56,6 +59,10 @@ class RulerPlan(BaseModel):
 
     def task(self, name: str) -> Task:
         return next(task for task in self.tasks if task.name == name)
+
+    def reply_limit(self, sample: "Sample", window: int | None) -> int:
+        rest = window - sample.prompt_tokens - self.reserve_tokens if window and self.fill_window else 0
+        return max(sample.max_tokens, rest)
 
 
 def sample_key(task: str, length: int, index: int) -> str:

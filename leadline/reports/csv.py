@@ -2,10 +2,10 @@
 
 import csv
 import io
-import unicodedata
 from collections.abc import Iterable
 
 from leadline.store.tables import Sample
+from rag_eval.text.spreadsheets import starts_a_formula
 
 _COLUMNS = (
     "key",
@@ -21,7 +21,6 @@ _COLUMNS = (
     "expected",
     "reply",
 )
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _Cell = str | float | None
 
 
@@ -58,9 +57,8 @@ def _row(sample: Sample) -> dict[str, _Cell]:
 
 
 def _inert(cell: _Cell) -> _Cell:
-    """An apostrophe keeps text that looks like a formula from being run, also behind spaces or in full width."""
+    """An apostrophe keeps text that looks like a formula from being run."""
     if not isinstance(cell, str):
         return cell
     text = cell.replace("\x00", "")
-    first = unicodedata.normalize("NFKC", text.lstrip()[:1])
-    return "'" + text if first.startswith(_FORMULA_STARTS) else text
+    return "'" + text if starts_a_formula(text) else text

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from leadline import stats
 from leadline.results.depth import ZONES, depth_tasks, zone_scores
 from leadline.results.facts import RulerFacts, clusters_of
-from leadline.results.scores import EVERY_METRIC, QuestionScores, Scores
+from leadline.results.scores import EVERY_METRIC, QuestionScores, Scores, fingerprints
 from leadline.results.shapes import Comparison, Coverage, Method, QuestionChange, RagChange, RulerChange
 from leadline.shapes import show_length
 from leadline.stats import Figure
@@ -122,9 +122,7 @@ def _unpaired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: f
 
 
 def _rag_change(old: dict[str, QuestionScores], new: dict[str, QuestionScores]) -> RagChange:
-    pairs = pair_questions(
-        {key: q.fingerprint for key, q in old.items()}, {key: q.fingerprint for key, q in new.items()}
-    )
+    pairs = pair_questions(fingerprints(old), fingerprints(new))
     both = {key: (old[earlier], new[key]) for key, earlier in pairs.items()}
     left = old.keys() - pairs.values()
     metrics = _shared_metrics(list(old.values()), list(new.values()))

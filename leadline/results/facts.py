@@ -10,6 +10,7 @@ from leadline.stats import Cluster
 from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
 
+CUT_OFF = Failure(kind="cut_off", message="The reply reached its output limit. It was scored as it stood.")
 OVER_BUDGET: Final = "over_budget"
 """The kind of problem of a sample that the job's budget left unasked."""
 

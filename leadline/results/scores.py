@@ -1,7 +1,7 @@
 """Each sample's scores in brief: what a later job needs to use this one as its baseline."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from pydantic import BaseModel
@@ -32,6 +32,10 @@ class Scores(BaseModel):
     rag_method: Method | None = None
     ruler: list[RulerFacts] = []
     rag: dict[str, QuestionScores] = {}
+
+
+def fingerprints(questions: Mapping[str, QuestionScores]) -> dict[str, str]:
+    return {key: question.fingerprint for key, question in questions.items()}
 
 
 def brief_ruler(facts: Iterable[RulerFacts]) -> list[RulerFacts]:

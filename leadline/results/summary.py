@@ -8,7 +8,7 @@ from leadline.fast.jobs import cache_warnings, looks, skipped_lengths
 from leadline.gate.checks import Line
 from leadline.gate.verdict import apply_gate
 from leadline.planning.shapes import Plan
-from leadline.results.facts import RagFacts, RulerFacts
+from leadline.results.facts import CUT_OFF, RagFacts, RulerFacts
 from leadline.results.rag import summarise_rag
 from leadline.results.ruler import gate_zones, summarise_ruler
 from leadline.results.shapes import Axis, Comparison, JobUsage, Problem, Result
@@ -21,7 +21,6 @@ from leadline.sweep.shapes import SweepFacts
 from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
 
-_CUT_OFF = Failure(kind="cut_off", message="The reply reached its output limit. It was scored as it stood.")
 _EMPTY = Failure(kind="empty_reply", message="The model replied with nothing, which RULER scores as 0.")
 
 
@@ -73,12 +72,12 @@ def _budget_line(plan: Plan) -> Line:
 def _faults(ruler: Iterable[RulerFacts], rag: Iterable[RagFacts], sweep: Iterable[SweepFacts]) -> Iterator[Failure]:
     """Each kind of fault once for each sample that had it."""
     for sample in ruler:
-        faults = (sample.problem, _CUT_OFF if sample.cut_off else None, _EMPTY if sample.empty else None)
+        faults = (sample.problem, CUT_OFF if sample.cut_off else None, _EMPTY if sample.empty else None)
         yield from filter(None, faults)
     for trial in sweep:
-        yield from filter(None, (trial.problem, _CUT_OFF if trial.cut_off else None))
+        yield from filter(None, (trial.problem, CUT_OFF if trial.cut_off else None))
     for answer in rag:
-        yield from filter(None, (answer.problem, _CUT_OFF if answer.cut_off else None))
+        yield from filter(None, (answer.problem, CUT_OFF if answer.cut_off else None))
         yield from {failure.kind: failure for failure in answer.failures.values()}.values()
 
 

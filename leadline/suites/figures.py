@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from leadline import stats
+from leadline.results.facts import CUT_OFF
 from leadline.stats import Figure
 from leadline.suites.shapes import SuiteFacts, SuitePlan, SuiteResult
 from rag_eval.judges.base import Failure
 
-_CUT_OFF = Failure(kind="cut_off", message="The reply reached its output limit. It was scored as it stood.")
 _OFF_FORMAT = Failure(
     kind="off_format", message="The reply was not in the form asked for. It was scored by the suite's own rule."
 )
@@ -37,7 +37,7 @@ def summarise_suite(plan: SuitePlan, samples: Iterable[SuiteFacts]) -> SuiteResu
 
 def suite_faults(samples: Iterable[SuiteFacts]) -> Iterator[Failure]:
     for fact in samples:
-        faults = (fact.problem, _CUT_OFF if fact.cut_off else None, _OFF_FORMAT if fact.off_format else None)
+        faults = (fact.problem, CUT_OFF if fact.cut_off else None, _OFF_FORMAT if fact.off_format else None)
         yield from filter(None, faults)
 
 

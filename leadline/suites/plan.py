@@ -6,9 +6,8 @@ from pathlib import Path
 
 from leadline.errors import InputError
 from leadline.models.base import ModelInfo
-from leadline.planning.draft import Draft, field_named
+from leadline.planning.draft import Draft, field_named, past_window
 from leadline.planning.shapes import Work
-from leadline.shapes import show_length
 from leadline.suites.samples import sample_key
 from leadline.suites.shapes import SuiteFacts, SuiteName, SuitePlan, SuiteSpec
 from ruler.documents import helmet_rag, longbench_pro, longbench_v2
@@ -43,10 +42,7 @@ def _length(draft: Draft, info: ModelInfo) -> int:
     if length is None:
         raise InputError("context_length: this key is required by `suites`; give the production length, such as 32K")
     if info.window and length > info.window:
-        raise InputError(
-            f"context_length: {show_length(length)} is past the model's window of {show_length(info.window)} tokens; "
-            "lower it, or serve the model with a larger window (--max-model-len in vLLM)"
-        )
+        raise past_window("context_length", length, info.window)
     return length
 
 

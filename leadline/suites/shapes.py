@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from leadline.shapes import Length, Shape
+from leadline.shapes import Length, Shape, read_switch
 from leadline.stats import Figure
 from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
@@ -27,9 +27,7 @@ class SuiteSpec(Shape):
     @field_validator("min_score", mode="before")
     @classmethod
     def _read_switch(cls, value: Any) -> Any:
-        if value is True:
-            raise ValueError("give a threshold as a number from 0 to 1, or `off`")
-        return None if value is False or value == "off" else value
+        return read_switch(value, "a threshold as a number from 0 to 1")
 
     @model_validator(mode="after")
     def _chat_is_a_choice(self) -> Self:

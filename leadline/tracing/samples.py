@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from leadline.jobs.prompts import remake_sample
+from leadline.models.served.counting import SERVER
 from leadline.planning.shapes import Plan
 from leadline.results.facts import RagFacts, RulerFacts
 from leadline.service import Service
@@ -74,7 +75,7 @@ class JobTraces:
         found = [{"depth": round(depth, 3), "found": share} for depth, share in facts.found]
         brief = {"task": facts.task, "tokens": stored.detail.get("tokens"), "evidence": found}
         # Where the server counts tokens, making the prompt again would load a model that may be serving production.
-        counted_here = self._model and self._model.tokenizer != "server"
+        counted_here = self._model and self._model.tokenizer != SERVER
         wanted = facts.digest and (facts.length <= _CHEAP_TOKENS or not stored.passed)
         if not (counted_here and wanted and time.monotonic() < self._remake_until):
             return brief

@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import re
-import unicodedata
 from pathlib import Path
 
 from rag_eval.errors import DataError
@@ -38,10 +37,6 @@ class Sheet:
         except OSError as error:
             raise DataError(f"{self._path} cannot be written ({error.strerror})") from None
         self._is_new = False
-
-
-def starts_a_formula(text: str) -> bool:
-    return unicodedata.normalize("NFKC", text.lstrip()[:1]).startswith(("=", "+", "-", "@"))
 
 
 def _answer(text: str) -> str:

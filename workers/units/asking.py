@@ -1,7 +1,7 @@
 """Every paid request of a job goes through here, so that its budget holds and stored replies are reused."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from leadline.endpoints import ModelEndpoint
 from leadline.jobs.access import job_endpoint
@@ -67,6 +67,11 @@ def usage(run: Run, reply: Reply) -> Usage:
     if reply.reused:
         return priced(Usage(prompt_tokens=0, completion_tokens=0), run.plan.bindings["model"].price)
     return run.usage("model", reply)
+
+
+def reply_detail(reply: Reply) -> dict[str, Any]:
+    """What a sample keeps of the model's reply."""
+    return {"reply": reply.text, "seconds": round(reply.seconds, 3), **reuse_label(reply)}
 
 
 def reuse_label(reply: Reply) -> dict[str, bool]:

@@ -55,18 +55,16 @@ def run_ruler(run: Run) -> None:
             except ModelError as error:
                 facts.problem = patience.as_failure(error)
             else:
-                detail |= {"reply": reply.text, "seconds": round(reply.seconds, 3), **asking.reuse_label(reply)}
+                detail |= asking.reply_detail(reply)
                 facts.usage = asking.usage(run, reply)
                 _score(facts, task, sample, reply)
             run.save(ruler_sample(run.job.id, key, facts, detail))
 
 
 def _request(plan: RulerPlan, model: Model, sample: ruler.Sample, index: int, session: str) -> Request:
-    window = model.describe().window
-    rest = window - sample.prompt_tokens - plan.reserve_tokens if window and plan.fill_window else 0
     return Request(
         sample.prompt,
-        max(sample.max_tokens, rest),
+        plan.reply_limit(sample, model.describe().window),
         temperature=plan.temperature,
         top_p=plan.top_p,
         seed=plan.seed + index,

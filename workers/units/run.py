@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from sqlmodel import Session, col, select
 
@@ -42,12 +43,12 @@ class Run:
         ours = select(Sample).where(Sample.job_id == self.job.id, col(Sample.key).in_(self.unit.samples))
         return self.service.db.look(lambda session: {sample.key: sample for sample in session.exec(ours)})
 
-    def each(self, payload_key: str, skip: set[str]) -> Iterator[tuple[str, int]]:
-        """The key and index of each sample that is left, for as long as the worker may go on."""
-        for key, index in zip(self.unit.samples, self.unit.payload[payload_key], strict=True):
+    def each(self, payload_key: str, skip: set[str]) -> Iterator[tuple[str, Any]]:
+        """The key and payload entry of each sample that is left, for as long as the worker may go on."""
+        for key, entry in zip(self.unit.samples, self.unit.payload[payload_key], strict=True):
             if key not in skip:
                 self.check_may_go_on()
-                yield key, index
+                yield key, entry
 
     def check_may_go_on(self) -> None:
         if self.stop.is_set() or self.draining.is_set():
@@ -56,7 +57,7 @@ class Run:
     def save(self, *samples: Sample) -> None:
         def change(session: Session) -> None:
             self.lease.renew(session, strikes=0)
-            save_samples(session, self.job, self.unit, samples)
+            save_samples(session, self.service.settings, self.job, self.unit, samples)
 
         self.service.db.persist(change)
 

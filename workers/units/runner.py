@@ -1,10 +1,7 @@
 """Runs one unit under its lease, whichever driver delivered it."""
 
 import logging
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 from sqlmodel import Session
@@ -15,10 +12,10 @@ from leadline.logs import about
 from leadline.models.base import ModelError
 from leadline.planning.draft import USER_FAULTS
 from leadline.store import leases
-from leadline.store.database import UNREACHABLE
 from leadline.store.leases import LeaseLostError
 from rag_eval.judges.base import Failure
 from workers.driver import Driver
+from workers.renewing import renewing
 from workers.units.kinds import KINDS
 from workers.units.run import Run, StoppedError
 from workers.units.strikes import strike
@@ -36,7 +33,12 @@ def run_unit(driver: Driver, unit_id: int) -> None:
     if claimed is None:
         return
     run = Run(service, *claimed, draining=driver.draining)
-    with about(job=run.job.id, unit=unit_id), _renewed(run, driver.aborting), suppress(LeaseLostError):
+    every = min(_RENEW_SECONDS, run.lease.seconds / 4)
+    with (
+        about(job=run.job.id, unit=unit_id),
+        renewing(service.db, run.lease.renew, every=every, leaving=driver.aborting, stop=run.stop, name=str(unit_id)),
+        suppress(LeaseLostError),
+    ):
         # Claiming made room in the queue for another unit.
         driver.dispatch()
         _work(run)
@@ -71,28 +73,4 @@ def _end(session: Session, run: Run) -> None:
 def _strike(session: Session, run: Run, cause: str) -> None:
     job = leases.lock_job(session, run.job.id)
     run.lease.renew(session)
-    strike(run.service.db, session, job, run.lease.unit_id, f"it raised {cause}; the worker's log has the details")
-
-
-@contextmanager
-def _renewed(run: Run, aborting: threading.Event) -> Iterator[None]:
-    """Keep the lease alive, and stop the unit's requests as soon as it is lost."""
-    over = threading.Event()
-
-    def renew() -> None:
-        interval, renewed = min(_RENEW_SECONDS, run.lease.seconds / 4), time.monotonic()
-        while not over.wait(0.25) and not aborting.is_set():
-            if time.monotonic() - renewed >= interval:
-                try:
-                    with suppress(*UNREACHABLE), run.service.db.write() as session:
-                        run.lease.renew(session)
-                except LeaseLostError:
-                    break
-                renewed = time.monotonic()
-        run.stop.set()
-
-    threading.Thread(target=renew, name=f"lease-{run.unit.id}", daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
+    strike(run.service, session, job, run.lease.unit_id, f"it raised {cause}; the worker's log has the details")

@@ -24,7 +24,7 @@ def run_suite(run: Run) -> None:
         except ModelError as error:
             facts.problem = patience.as_failure(error)
         else:
-            detail |= {"reply": reply.text, "seconds": round(reply.seconds, 3), **asking.reuse_label(reply)}
+            detail |= asking.reply_detail(reply)
             facts.usage = asking.usage(run, reply)
             _score(facts, case, reply)
         run.save(suite_sample(run.job.id, facts, detail))

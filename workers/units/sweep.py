@@ -18,11 +18,8 @@ def run_sweep(run: Run) -> None:
     assert run.plan.rag and run.plan.rag.sweep
     model, index = run.model("model"), run.unit.payload["question"]
     cases = Cases(run.service.db, run.plan.rag, model, index)
-    echo, done = is_echo(cases.question, cases.haystack.corpus), run.stored()
-    for key, trial in zip(run.unit.samples, run.unit.payload["trials"], strict=True):
-        if key in done:
-            continue
-        run.check_may_go_on()
+    echo = is_echo(cases.question, cases.haystack.corpus)
+    for key, trial in run.each("trials", skip=set(run.stored())):
         facts = SweepFacts(question=index, trial=Trial(*trial), echo=echo)
         detail = {"question": cases.question.model_dump(mode="json")}
         try:
@@ -42,11 +39,5 @@ def _ask(run: Run, model: Model, cases: Cases, facts: SweepFacts, max_tokens: in
     if reply.cut_off_thinking:
         raise ModelError("cut_off_thinking", asking.NEVER_ANSWERED.message)
     facts.score, facts.cut_off = score_reply(cases.question, reply.text), reply.cut_off
-    shown = {"gold": case.gold, "near_misses": case.near_misses, "depth": case.depth}
-    return {
-        "reply": reply.text,
-        "seconds": round(reply.seconds, 3),
-        "tokens": tokens,
-        **shown,
-        **asking.reuse_label(reply),
-    }
+    shown = {"tokens": tokens, "gold": case.gold, "near_misses": case.near_misses, "depth": case.depth}
+    return asking.reply_detail(reply) | shown

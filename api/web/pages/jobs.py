@@ -14,7 +14,7 @@ from leadline.jobs import baselines, control, views
 from leadline.jobs.create import rerun_job
 from leadline.jobs.shapes import Status
 from leadline.results.compare import compare, pair_questions
-from leadline.results.scores import Scores
+from leadline.results.scores import fingerprints
 from leadline.results.shapes import Check, Verdict
 from leadline.shapes import Name
 from leadline.store.tables import Job
@@ -102,10 +102,6 @@ def compare_page(request: Request, service: TheService) -> Response:
             before_id, before = baselines.find_scores(session, pair.a, files=False)
             after_id, after = baselines.find_scores(session, pair.b, files=False)
             comparison = compare(before, after, before_id)
-            earlier_ids = pair_questions(_fingerprints(before), _fingerprints(after))
+            earlier_ids = pair_questions(fingerprints(before.rag), fingerprints(after.rag))
     values = {"pair": pair, "comparison": comparison, "after_id": after_id, "earlier_ids": earlier_ids}
     return page(request, "compare.html", 200, choices=choices, pins=pins, **values)
-
-
-def _fingerprints(scores: Scores) -> dict[str, str]:
-    return {key: question.fingerprint for key, question in scores.rag.items()}

@@ -153,7 +153,7 @@ def test_a_trial_of_a_sweep_has_a_trace(langfuse, service, send, rag):
     detail = {"question": {"question": "How long?"}, "reply": "30 days", "seconds": 2}
     with service.db.write() as session:
         unit = session.exec(select(Unit)).first()
-        save_samples(session, job, unit, [sweep_sample(job.id, "sweep:0", facts, detail)])
+        save_samples(session, service.settings, job, unit, [sweep_sample(job.id, "sweep:0", facts, detail)])
     assert states(send(service)) == {"delivered"}
     [root] = langfuse.roots()
     assert (root["input"], root["output"], json.loads(root["metadata"]["trial"])["depth"]) == (
