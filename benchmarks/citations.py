@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rag_eval.citations import check_citations
-from rag_eval.gold.words import compare_with_gold
 from rag_eval.records import Answer, Context
 from rag_eval.text.abstention import is_abstention
 from rag_eval.text.sentences import split_sentences
+from rag_eval.text.word_match import compare_with_gold
 
 TARGET = 2000
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.zoo.items import rows
-from rag_eval.gold.local import grade_locally
 from rag_eval.judges.local import DEFAULT_MODEL
+from rag_eval.judges.local.correctness import grade_locally
 from rag_eval.metrics import METRICS, Case, measure
 from rag_eval.records import Answer, Question
 from rag_eval.scoring.meaning import grade

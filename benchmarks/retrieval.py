@@ -15,8 +15,8 @@ import statistics
 import time
 from pathlib import Path
 
-from rag_eval.datasets import check_set, parse_answer, read_questions
-from rag_eval.datasets.importing import repair_set
+from rag_eval.reading import check_set, parse_answer, read_questions
+from rag_eval.reading.importing import repair_set
 from rag_eval.records import Context, Question, Span
 from rag_eval.retrieval import PipelineSettings, Retriever
 from rag_eval.retrieval.metrics import score_retrieval

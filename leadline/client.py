@@ -27,7 +27,7 @@ from leadline.sender import Sender
 from leadline.spec import JobSpec
 from leadline.store.blobs import is_upload
 from leadline.webhooks import MadeWebhook
-from rag_eval.datasets.in_memory import as_data, as_rows
+from rag_eval.reading.in_memory import as_data, as_rows
 
 _OUTAGE_SECONDS = 120
 _SEND_SECONDS = 30

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from leadline.errors import InputError
 from leadline.spec import JobSpec, job_from_data, read_job_file
-from rag_eval.datasets.in_memory import as_data, as_rows
 from rag_eval.errors import DataError
+from rag_eval.reading.in_memory import as_data, as_rows
 
 Job = Mapping[str, Any] | str | PathLike[str] | JobSpec
 Upload = Callable[[str, bytes], str]

@@ -15,8 +15,8 @@ from api.access import TheService, needs
 from api.admission.bodies import check_nesting
 from api.admission.limits import MB
 from leadline.monitors.spans import REJECTED, take_spans
-from rag_eval.datasets.traces.otlp import RawSpan, TooManyError, from_json, from_protobuf
 from rag_eval.errors import DataError
+from rag_eval.reading.traces.otlp import RawSpan, TooManyError, from_json, from_protobuf
 
 router = APIRouter(prefix="/v1/monitors", tags=["monitors"], dependencies=[needs("ingest")])
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"

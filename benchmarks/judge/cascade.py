@@ -12,7 +12,7 @@ from leadline.core import stats
 from leadline.judges.screening import screened_mean
 from rag_eval.judges.base import Judgement
 from rag_eval.judges.claims import split_claims
-from rag_eval.judges.ragas_judge import RagasJudge
+from rag_eval.judges.llm import RagasJudge
 from rag_eval.judges.screened import AUDIT_SHARE, ScreenedJudge
 from rag_eval.records import Answer
 

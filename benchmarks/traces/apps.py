@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from rag_eval.datasets.traces.otlp import from_protobuf
+from rag_eval.reading.traces.otlp import from_protobuf
 from tests.driving import AUTH, KEY, Processes
 from tests.servers import wait_for
 from tests.standins.receiver import Receiver

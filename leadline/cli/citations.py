@@ -36,7 +36,7 @@ def citations(
     from rag_eval.citations import check_citations, misreading
     from rag_eval.citations.plausibility import FROM_MARKERS
     from rag_eval.citations.style import Style
-    from rag_eval.datasets import read_answer_set
+    from rag_eval.reading import read_answer_set
 
     style, loaded = Style(checked_marker(marker), refusal or []), read_answer_set(answers, parse_fields(field))
     checked = [(answer, check_citations(answer, quotes_are_citations)) for answer in map(style.apply, loaded.answers)]

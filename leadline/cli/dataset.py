@@ -15,9 +15,9 @@ from leadline.cli.reading import Fields, parse_fields
 
 if TYPE_CHECKING:
     from leadline.models.base import Model
-    from rag_eval.datasets import QuestionSet
     from rag_eval.drafting import Call
     from rag_eval.drafting.drafter import Author
+    from rag_eval.reading import QuestionSet
 
 app = typer.Typer(help="Draft, show, import and check a set of questions.", no_args_is_help=True)
 
@@ -43,8 +43,8 @@ def import_set(
     field: Fields = None,
 ) -> None:
     """Write a clean set, with offsets verified and repaired. Exits 1 if some fault could not be repaired."""
-    from rag_eval.datasets import check_set
-    from rag_eval.datasets.importing import read_set, repair_set, write_set
+    from rag_eval.reading import check_set
+    from rag_eval.reading.importing import read_set, repair_set, write_set
 
     loaded = read_set(file, corpus, parse_fields(field))
     repaired = repair_set(loaded.questions, loaded.corpus)
@@ -62,8 +62,8 @@ def import_set(
 @app.command()
 def check(questions: _Questions, corpus: _Corpus = None, as_json: _Json = False, field: Fields = None) -> None:
     """Prove each span against its document, and warn if the set is too easy. Exits 1 on a fault."""
-    from rag_eval.datasets import check_set
-    from rag_eval.datasets.importing import read_set
+    from rag_eval.reading import check_set
+    from rag_eval.reading.importing import read_set
 
     loaded = read_set(questions, corpus, parse_fields(field))
     report = check_set(loaded.questions, loaded.corpus)
@@ -95,8 +95,8 @@ def draft(
 ) -> None:
     """Have a model write questions, or answer users' own, for review in a spreadsheet. Exits 1 if it falls short."""
     from leadline.cli.dataset_logs import logged_questions
-    from rag_eval.datasets import read_corpus
     from rag_eval.drafting import Drafter, Labeller, Sheet
+    from rag_eval.reading import read_corpus
 
     log, count = _log_or_count(questions, count, monitor)
     sheet, documents = Sheet(out), read_corpus(corpus)

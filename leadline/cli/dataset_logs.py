@@ -7,9 +7,9 @@ import typer
 
 from leadline.client import open_client
 from leadline.errors import InputError
-from rag_eval.datasets import read_answers, read_questions
 from rag_eval.drafting.logs import Asked, distinct_questions
 from rag_eval.errors import DataError
+from rag_eval.reading import read_answers, read_questions
 from rag_eval.records import Answer
 
 _FROM_A_MONITOR = 5000

@@ -21,7 +21,7 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the rows in full.")] = False,
 ) -> None:
     """Show the format found, where each field came from, what was ignored, and the first rows as understood."""
-    from rag_eval.datasets.inspecting import inspect_file
+    from rag_eval.reading.inspecting import inspect_file
 
     found = inspect_file(file, parse_fields(field), checked_marker(marker), rows)
     typer.echo(json.dumps(found, indent=2) if as_json else "\n".join(_lines(file, found)))

@@ -107,7 +107,7 @@ def _system(
 ) -> Iterator["Diagnosis"]:
     from leadline.config.endpoints import RagEndpoint, find_endpoint
     from leadline.models.diagnosis import diagnose_system
-    from rag_eval.datasets import read_questions
+    from rag_eval.reading import read_questions
     from rag_eval.records import Question
 
     endpoint = find_endpoint(settings.endpoints, choice, RagEndpoint) if isinstance(choice, str) else choice

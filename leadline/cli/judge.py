@@ -52,7 +52,7 @@ def score(
     """Check each claim of each answer against its contexts. Exits 3 if some answer could not be scored."""
     from leadline.judges.screening import screened_mean
     from rag_eval.citations.style import Style
-    from rag_eval.datasets import read_answers
+    from rag_eval.reading import read_answers
 
     rows = list(map(Style(checked_marker(marker), refusal or []).apply, read_answers(answers, parse_fields(field))))
     opened = _open(judge, entailment, threshold, screen)
@@ -130,8 +130,8 @@ def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "
     from leadline.config.settings import LangfuseSettings
     from leadline.errors import InputError
     from leadline.tracing.annotations import fetch_annotations
-    from rag_eval.datasets import read_answers, read_rows
     from rag_eval.judges.labels import label_from_scores, read_labelled
+    from rag_eval.reading import read_answers, read_rows
 
     if score_name is None:
         if export:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from leadline.core.shapes import Shape
 from rag_eval.citations.markers.own import compile_marker
 from rag_eval.citations.style import Style
-from rag_eval.datasets.mapping import check_fields
+from rag_eval.reading.mapping import check_fields
 
 
 def _checked_fields(fields: dict[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 from leadline.core.shapes import Length, Shape, read_switch, suggest
 from leadline.errors import InputError
 from rag_eval.metrics import JOB_METRICS, metric_named
-from rag_eval.scoring.strata import STRATA
+from rag_eval.metrics.strata import STRATA
 from ruler.aggregates import FLOOR
 
 Points = Annotated[float, Field(ge=0, le=100)] | None

@@ -11,7 +11,8 @@ from leadline.judges.spec import LocalJudgeSpec
 from leadline.models import open_model
 from leadline.service import open_service
 from leadline.store.blobs import Cache
-from rag_eval.judges import local, ragas_judge
+from rag_eval.judges import llm as ragas_judge
+from rag_eval.judges import local
 from rag_eval.judges.base import Judge
 from rag_eval.judges.follow_ups import WithEarlierContexts
 from rag_eval.judges.screened import ScreenedJudge

@@ -3,9 +3,9 @@
 from functools import partial
 
 from leadline.judges import Setup
-from rag_eval.gold.asking import ask_whether_correct
-from rag_eval.gold.local import grade_locally
 from rag_eval.judges import local
+from rag_eval.judges.llm.review import ask_whether_correct
+from rag_eval.judges.local.correctness import grade_locally
 from rag_eval.scoring.meaning import Grader
 from rag_eval.scoring.refusals import Decider, ask_whether_declines, declines_locally
 

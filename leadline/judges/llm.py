@@ -13,8 +13,8 @@ from leadline.models.stored import model_key
 from leadline.store.blobs import Cache
 from leadline.store.database import Database
 from rag_eval.judges.base import Unscorable
-from rag_eval.judges.ragas_judge import JudgeRefused, PromptTooLong
-from rag_eval.judges.ragas_judge.asking import Asker
+from rag_eval.judges.llm import JudgeRefused, PromptTooLong
+from rag_eval.judges.llm.asking import Asker
 from ruler.prompt import Prompt
 
 

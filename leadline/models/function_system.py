@@ -25,10 +25,10 @@ from leadline.models.base import ModelError
 from leadline.models.rag_system import RagSystem
 from leadline.models.stream_endings import StreamEndings
 from leadline.net.guard import Guard
-from rag_eval.datasets import parse_answer
-from rag_eval.datasets.decoding import storable
-from rag_eval.datasets.in_memory import as_reply, is_llamaindex_stream
 from rag_eval.errors import DataError
+from rag_eval.reading import parse_answer
+from rag_eval.reading.decoding import storable
+from rag_eval.reading.in_memory import as_reply, is_llamaindex_stream
 from rag_eval.records import Answer, Question
 
 _OFFERED = ("history", "id", "vars", "conversation_id")

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from leadline.config.endpoints import RagEndpoint
-from rag_eval.datasets.paths import CONTEXT_COLUMNS, find, find_list, join_context_columns
+from rag_eval.reading.paths import CONTEXT_COLUMNS, find, find_list, join_context_columns
 
 _LISTS = {"contexts", "citations", *CONTEXT_COLUMNS}
 CLOSING_EVENT = "its closing event"

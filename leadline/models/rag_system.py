@@ -19,9 +19,9 @@ from leadline.models.connection import Connection
 from leadline.models.rag_reply import CutStreamError, Document, ReplyError, decode, ending, read_row
 from leadline.models.stream_endings import StreamEndings
 from leadline.net.guard import Guard
-from rag_eval.datasets import parse_answer
-from rag_eval.datasets.paths import COSTLY_PATH
 from rag_eval.errors import DataError
+from rag_eval.reading import parse_answer
+from rag_eval.reading.paths import COSTLY_PATH
 from rag_eval.records import Answer, Question
 
 _ELLIPSIS = re.compile(r"(\.\.\.|…|\[truncated)[\])]?\s*$")

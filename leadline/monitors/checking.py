@@ -12,10 +12,10 @@ from leadline.monitors.spec import MonitorSettings
 from leadline.store.columns import JsonText
 from rag_eval.citations import CitationReport
 from rag_eval.conversation import band
-from rag_eval.datasets import parse_answer
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import Case, Count, measure
+from rag_eval.reading import parse_answer
 from rag_eval.records import Answer
 from rag_eval.scoring import query_length_band
 

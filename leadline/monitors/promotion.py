@@ -9,7 +9,7 @@ from leadline.core.shapes import Name, Shape
 from leadline.errors import ConflictError, InputError
 from leadline.monitors.answers import get_answer
 from leadline.monitors.tables import AnswerText, PromotedQuestion, get_monitor
-from rag_eval.datasets.decoding import storable_value
+from rag_eval.reading.decoding import storable_value
 from rag_eval.records import Question, QuestionType, Span
 
 _TAG = "from-production"

@@ -12,10 +12,10 @@ from leadline.monitors.tables import WaitingSpans, get_monitor
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import insert
-from rag_eval.datasets.decoding import storable_value
-from rag_eval.datasets.traces.conventions import read_spans
-from rag_eval.datasets.traces.otlp import RawSpan, refuse_too_many_spans
-from rag_eval.datasets.traces.span import TraceSpan
+from rag_eval.reading.decoding import storable_value
+from rag_eval.reading.traces.conventions import read_spans
+from rag_eval.reading.traces.otlp import RawSpan, refuse_too_many_spans
+from rag_eval.reading.traces.span import TraceSpan
 
 QUIET = timedelta(seconds=20)
 """A trace is read once no span of it has come for this long. An exporter sends every 5 s."""

@@ -19,8 +19,8 @@ from leadline.monitors.tables import Monitor, WaitingSpans, get_monitor
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.tracing.pull import TraceSource
-from rag_eval.datasets.traces.assembly import TracedRequest, find_requests
-from rag_eval.datasets.traces.faults import IncompleteError, OtherTraceError, UnmappedError
+from rag_eval.reading.traces.assembly import TracedRequest, find_requests
+from rag_eval.reading.traces.faults import IncompleteError, OtherTraceError, UnmappedError
 from rag_eval.records import Answer
 
 log = logging.getLogger(__name__)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rag_eval.datasets import parse_answer, read_rows
-from rag_eval.datasets.fields import by_plain_name, plain_name, show
-from rag_eval.datasets.matching import row_id, wording
-from rag_eval.datasets.rows import Row, convert_rows
 from rag_eval.errors import DataError
 from rag_eval.judges.calibration import agreement
 from rag_eval.metrics import Case
+from rag_eval.reading import parse_answer, read_rows
+from rag_eval.reading.fields import by_plain_name, plain_name, show
+from rag_eval.reading.matching import row_id, wording
+from rag_eval.reading.rows import Row, convert_rows
 
 Labelled = tuple[Case, bool]
 _VERDICTS = dict.fromkeys(("pass", "passed", "true", "yes", "y", "ok", "1", "1.0"), True)

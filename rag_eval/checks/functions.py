@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from rag_eval.datasets.decoding import storable
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import Case, Count
+from rag_eval.reading.decoding import storable
 
 _LONGEST_REASON = 500
 _OFFERED: dict[str, Callable[[Case], object]] = {

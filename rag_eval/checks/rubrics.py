@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from rag_eval.conversation import transcript
-from rag_eval.datasets.decoding import storable
 from rag_eval.judges.base import Failure, Unscorable
 from rag_eval.judges.contexts import readable, titled
-from rag_eval.judges.ragas_judge.asking import Asker, CutOff, JudgeRefused, PromptTooLong
+from rag_eval.judges.llm.asking import Asker, CutOff, JudgeRefused, PromptTooLong
 from rag_eval.metrics import Case
+from rag_eval.reading.decoding import storable
 
 _LONGEST_REASON = 500
 _VERDICTS = {"pass": 1.0, "fail": 0.0}

@@ -19,10 +19,10 @@ from rag_eval.drafting import prompts
 from rag_eval.drafting.passages import PASSAGE_SIZE, overlaps, sentences_of, spread_passages
 from rag_eval.drafting.prompts import Call
 from rag_eval.drafting.screening import MALFORMED, why_drop
-from rag_eval.gold.words import holds_gold
 from rag_eval.records import Corpus, Question, QuestionType, Span
 from rag_eval.retrieval import PipelineSettings, Retriever
 from rag_eval.sweep import closed_book, score_reply
+from rag_eval.text.word_match import holds_gold
 
 _MIX: tuple[QuestionType, ...] = (
     *("extractive", "abstractive", "multi_hop", "aggregation", "unanswerable"),

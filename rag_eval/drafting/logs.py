@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rag_eval.conversation import topic
+from rag_eval.judges.exchange import Exchange
 from rag_eval.records import Answer, Message
-from rag_eval.relevance import Exchange
 from rag_eval.retrieval.keywords import split_terms
 
 Vectors = NDArray[np.float32]

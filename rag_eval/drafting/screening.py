@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from rapidfuzz import fuzz
 
-from rag_eval.datasets.checking import is_echo
-from rag_eval.datasets.matching import wording
 from rag_eval.drafting.passages import overlaps
-from rag_eval.gold.words import holds_gold
+from rag_eval.reading.checking import is_echo
+from rag_eval.reading.matching import wording
 from rag_eval.records import Corpus, Question, Span
 from rag_eval.retrieval.keywords import split_terms
 from rag_eval.text.spreadsheets import starts_a_formula
+from rag_eval.text.word_match import holds_gold
 
 MALFORMED = "not in the form asked for"
 _SHORTEST, _LONGEST = 6, 400

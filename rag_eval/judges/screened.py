@@ -9,7 +9,7 @@ from rag_eval.judges import local
 from rag_eval.judges.base import Claim, Failure, Judge, Judgement
 from rag_eval.judges.claims import split_claims
 from rag_eval.judges.contexts import readable
-from rag_eval.judges.ragas_judge import RagasJudge
+from rag_eval.judges.llm import RagasJudge
 from rag_eval.records import Answer
 
 AUDIT_SHARE = 0.1

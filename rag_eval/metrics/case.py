@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Self
 
 from rag_eval.citations import CitationReport, answer_prose, check_citations, strip_markers
-from rag_eval.gold.spans import GoldSpan, find_gold
-from rag_eval.gold.words import compare_with_gold
 from rag_eval.judges.base import Judgement
 from rag_eval.records import Answer, Corpus, Question
 from rag_eval.relevance import Exchange, answers_by_words
+from rag_eval.retrieval.gold import GoldSpan, find_gold
 from rag_eval.retrieval.metrics import score_retrieval
 from rag_eval.text.abstention import is_abstention
 from rag_eval.text.copying import is_pasted
+from rag_eval.text.word_match import compare_with_gold
 
 
 @dataclass

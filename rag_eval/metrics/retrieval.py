@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from rag_eval.citations import CheckedCitation
-from rag_eval.gold.spans import GoldSpan
 from rag_eval.judges.base import Failure
 from rag_eval.metrics.case import Case
 from rag_eval.metrics.metric import SPANS, Alerting, Count, Metric, one
+from rag_eval.retrieval.gold import GoldSpan
 
 _UNPLACED = Failure(
     kind="unplaced_contexts",

@@ -6,9 +6,9 @@ from typing import Any
 
 from rag_eval.citations import answer_prose
 from rag_eval.judges.base import Unscorable
+from rag_eval.judges.llm.asking import Asker, CutOff, JudgeRefused, PromptTooLong
 from rag_eval.judges.local import DEFAULT_MODEL
 from rag_eval.judges.local.languages import is_english
-from rag_eval.judges.ragas_judge.asking import Asker, CutOff, JudgeRefused, PromptTooLong
 from rag_eval.records import Answer
 from rag_eval.text.abstention import is_abstention, is_brief, is_doubtful, sole_statement
 

@@ -3,11 +3,11 @@
 from pydantic import BaseModel
 
 from rag_eval.citations import CitationReport
-from rag_eval.gold.spans import GoldSpan
-from rag_eval.gold.words import holds_gold
 from rag_eval.metrics import JOB_METRICS, Case, measure
+from rag_eval.metrics.strata import find_strata
 from rag_eval.records import Answer, Corpus, Question
-from rag_eval.scoring.strata import find_strata
+from rag_eval.retrieval.gold import GoldSpan
+from rag_eval.text.word_match import holds_gold
 
 
 class Scored(BaseModel):

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from rag_eval.gold.words import holds_gold
 from rag_eval.records import Corpus, Question, Span
 from rag_eval.retrieval import Cache, PipelineSettings, Retriever
 from rag_eval.retrieval.chunks import split_chunks
 from rag_eval.text.sentences import split_sentences
+from rag_eval.text.word_match import holds_gold
 
 # How far around a span to look for the ends of its sentences.
 _REACH = 1000

@@ -7,10 +7,10 @@ from itertools import accumulate
 
 from rag_eval.citations import strip_markers
 from rag_eval.errors import DataError
-from rag_eval.gold.words import compare_with_gold
 from rag_eval.records import Question
 from rag_eval.sweep.haystack import Haystack, Passage, golds
 from rag_eval.text.abstention import is_abstention
+from rag_eval.text.word_match import compare_with_gold
 
 Messages = list[dict[str, str]]
 VERSION = 1

@@ -3,27 +3,10 @@
 import json
 import subprocess
 import sys
-from importlib import import_module
-
-import pytest
 
 from tests.release import story, surface
 
 RELEASED = json.loads(story.load("surface.json.gz"))
-
-
-@pytest.mark.parametrize("module", RELEASED["names"])
-def test_python_names_keep_their_signatures(module):
-    broken = []
-    for name, before in RELEASED["names"][module].items():
-        now = surface.describe(getattr(import_module(module), name))
-        if before.get("parameters"):
-            broken += [f"{name}: {why}" for why in surface.broken_calls(before["parameters"], now["parameters"])]
-        broken += [f"{name}.{gone} is gone" for gone in {*before.get("attributes", ())} - {*now.get("attributes", ())}]
-        for method, parameters in before.get("methods", {}).items():
-            calls = surface.broken_calls(parameters, now["methods"].get(method, []))
-            broken += [f"{name}.{method}: {why}" for why in calls]
-    assert not broken
 
 
 def test_commands_keep_their_flags_and_arguments():

@@ -17,7 +17,7 @@ from leadline.store.columns import now
 from leadline.store.database import insert
 from leadline.store.leases import lock_job
 from leadline.store.tables import Baseline, Job
-from rag_eval.datasets.decoding import decode
+from rag_eval.reading.decoding import decode
 
 _JOB_ID = re.compile(r"job_\w{1,64}", re.ASCII)
 _MEND = "save a finished job's result with `leadline status ID --json`, or `leadline run JOB --json`"

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from leadline.errors import InputError, field_named
 from leadline.evaluations.rag.spec import RagSpec
-from rag_eval.datasets import (
+from rag_eval.errors import DataError
+from rag_eval.reading import (
     AnswerSet,
     Layout,
     QuestionSet,
@@ -16,9 +17,8 @@ from rag_eval.datasets import (
     read_corpus,
     read_questions,
 )
-from rag_eval.datasets.matching import answers_in_order
-from rag_eval.datasets.packed import PackedAnswers
-from rag_eval.errors import DataError
+from rag_eval.reading.matching import answers_in_order
+from rag_eval.reading.packed import PackedAnswers
 from rag_eval.records import Answer, Corpus, Question
 
 

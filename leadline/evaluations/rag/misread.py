@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
 from rag_eval.citations.plausibility import FROM_MARKERS, weigh_signs
-from rag_eval.datasets.importing import SPAN_DROPPED
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import metric_named
 from rag_eval.metrics.metric import SPANS
+from rag_eval.reading.importing import SPAN_DROPPED
 
 
 def withhold_misread(part: Part[RagPlan, RagSample]) -> None:

@@ -17,9 +17,9 @@ from leadline.models.rag_system import preview_warning
 from leadline.store.database import Database
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import Case, measure
+from rag_eval.metrics.strata import find_strata
 from rag_eval.records import Answer
 from rag_eval.scoring.score import score_case
-from rag_eval.scoring.strata import find_strata
 
 _NOTHING = Answer(id="", answer="")
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")

@@ -12,7 +12,7 @@ from leadline.evaluations.base.context import Context
 from leadline.judges.llm import Llm, reply_cache
 from leadline.models.base import Reply, Request
 from rag_eval.judges.base import Unscorable
-from rag_eval.judges.ragas_judge.asking import Asker, CutOff, JudgeRefused, PromptTooLong
+from rag_eval.judges.llm.asking import Asker, CutOff, JudgeRefused, PromptTooLong
 from rag_eval.records import Usage
 
 _Limits = Mapping[str, int | str | None]

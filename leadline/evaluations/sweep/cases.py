@@ -12,7 +12,7 @@ from leadline.models.base import Model
 from leadline.models.estimates import rescaled
 from leadline.store.blobs import Cache
 from leadline.store.database import Database
-from rag_eval.datasets.checking import is_echo
+from rag_eval.reading.checking import is_echo
 from rag_eval.retrieval import PipelineSettings
 from rag_eval.sweep import Case, Haystack, Placer, closed_book, gold_alone
 from rag_eval.sweep.prompts import Messages

@@ -7,9 +7,9 @@ from typing import Any
 
 from leadline.reports.html.figures.marks import Segment, Span, highlight
 from rag_eval.citations import CheckedCitation, CitationReport
-from rag_eval.gold.spans import GoldSpan
 from rag_eval.judges.base import Claim
 from rag_eval.records import Answer, Context
+from rag_eval.retrieval.gold import GoldSpan
 
 _MARGIN = 600
 _MOST_UNMARKED = 10

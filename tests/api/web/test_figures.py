@@ -9,9 +9,9 @@ from leadline.reports.html.figures import gauges
 from leadline.reports.html.figures.lines import ChartStep, line_chart
 from leadline.reports.html.figures.marks import highlight
 from leadline.reports.html.links import outside
-from rag_eval.gold.spans import GoldSpan
 from rag_eval.judges.base import Claim, Evidence
 from rag_eval.records import Answer, Context
+from rag_eval.retrieval.gold import GoldSpan
 
 _OFFSETS = st.integers(-5, 70)
 

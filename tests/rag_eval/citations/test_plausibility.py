@@ -4,7 +4,7 @@ from rag_eval.citations import check_citations, misreading
 from rag_eval.citations.markers.marker import MOST_CITATIONS
 from rag_eval.citations.matching import Quote
 from rag_eval.citations.word_index import WordIndex
-from rag_eval.datasets import parse_answer
+from rag_eval.reading import parse_answer
 
 TEXTS = ["The ferry leaves at 07:40.", "Bicycles are free.", "Dogs must be on a lead."]
 NAMED = [{"text": text, "document": f"{n}.md"} for n, text in zip("abc", TEXTS, strict=True)]

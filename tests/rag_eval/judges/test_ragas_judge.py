@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pytest
 
-from rag_eval.judges.ragas_judge import METRICS, JudgeRefused, PromptTooLong, RagasJudge
+from rag_eval.judges.llm import METRICS, JudgeRefused, PromptTooLong, RagasJudge
 from rag_eval.records import Answer, Context
 from tests.standins.judge import reply, request
 
@@ -282,7 +282,7 @@ def test_it_works_inside_a_running_event_loop_with_telemetry_off():
 
 def test_making_either_judge_imports_nothing_heavy():
     code = (
-        "import sys; from rag_eval.judges.ragas_judge import RagasJudge; from rag_eval.judges.local import LocalJudge;"
+        "import sys; from rag_eval.judges.llm import RagasJudge; from rag_eval.judges.local import LocalJudge;"
         "RagasJudge(None, model='m', embed=None, window=None).identity; LocalJudge().identity;"
         "print({'ragas', 'torch', 'transformers'} & set(sys.modules))"
     )

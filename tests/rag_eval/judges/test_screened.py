@@ -3,7 +3,7 @@ import pytest
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Claim, Failure, Judgement
 from rag_eval.judges.claims import split_claims
-from rag_eval.judges.ragas_judge import RagasJudge
+from rag_eval.judges.llm import RagasJudge
 from rag_eval.judges.screened import ScreenedJudge
 from tests.rag_eval.judges.test_ragas_judge import Server, answer, embed
 from tests.standins.judge import request

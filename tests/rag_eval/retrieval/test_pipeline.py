@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from rag_eval.datasets import read_corpus
 from rag_eval.errors import DataError
+from rag_eval.reading import read_corpus
 from rag_eval.retrieval import REFUSAL, Embedder, PipelineSettings, Retriever, build_messages, prepare
 from rag_eval.retrieval.chunks import split_chunks
 from rag_eval.text.abstention import is_abstention

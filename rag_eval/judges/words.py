@@ -1,0 +1,53 @@
+"""Relevance by shared words, for a job that loads no model. It catches the gross cases and gives the rest the doubt."""
+
+from rag_eval.judges.exchange import Exchange
+from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
+from rag_eval.text.word_match import terms
+
+_FEW_TERMS = 4
+
+
+def answers_by_words(exchange: Exchange) -> bool | None:
+    """Tell whether the reply, or the passage that it was taken from, is about what was asked.
+
+    Returns None where words cannot tell: a few words of reply, with no passages to look them up in.
+    """
+    if exchange.evident is not None:
+        return exchange.evident
+    asked, said = exchange.asked | terms(exchange.earlier), exchange.said
+    if not asked:
+        return None
+    if 2 * len(exchange.asked & said) > len(exchange.asked):
+        return True
+    if stated_polarity(exchange.reply) is not None and is_yes_or_no_question(exchange.question):
+        return True
+    if (
+        _could_do_better(exchange, len(exchange.asked & said))
+        and exchange.is_extract
+        and _passes_over_a_better_sentence(exchange)
+    ):
+        return False
+    if asked & said:
+        return True
+    if not exchange.passages:
+        return None if len(said) <= _FEW_TERMS else False
+    on_topic = [held for passage in exchange.passages if asked & (held := terms(passage))]
+    is_figure = any(term[-1].isdigit() for term in said) and len(said) < _FEW_TERMS
+    return bool(on_topic) and (is_figure or 3 * len(said.intersection(set().union(*on_topic))) >= len(said))
+
+
+def _passes_over_a_better_sentence(exchange: Exchange) -> bool:
+    if not exchange.sources:
+        return False
+    taken = len(exchange.asked & (exchange.sources[0].terms | exchange.said))
+    return _could_do_better(exchange, taken) and any(
+        len(exchange.asked & each.terms) >= _clearly_more(taken) for each in exchange.sentences
+    )
+
+
+def _could_do_better(exchange: Exchange, shared: int) -> bool:
+    return len(exchange.asked) >= _clearly_more(shared)
+
+
+def _clearly_more(shared: int) -> int:
+    return max(2 * shared, shared + 2)

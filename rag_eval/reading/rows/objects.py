@@ -1,0 +1,175 @@
+"""Rows from JSON and JSON Lines."""
+
+import json
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from rag_eval.errors import DataError
+from rag_eval.reading import fields as f
+from rag_eval.reading.paths import find, step_to
+from rag_eval.reading.rows.row import NoRowsError, Row
+
+_WRAPPERS = ("data", "questions", "answers", "items", "rows", "records", "results", "examples", "samples", "traces")
+_ROW_KEYS = {*f.QUESTION, *f.RESPONSE, "answer", "text", "content", "choices", "candidates", "message"} - {
+    "questions",
+    "queries",
+}
+_GAP = re.compile(r"[\s\ufeff\x1a\x1e,]*")
+
+
+def json_rows(text: str, file: str, faults: list[str], path: str | None, usual_paths: Sequence[str]) -> list[Row]:
+    before = len(faults)
+    values = list(_values(text, file, faults))
+    items = None
+    if path is not None and values:
+        items = _at(path if path.startswith("$") else f"${step_to(path)}", [value for _, value in values], file)
+    elif len(values) == 1 and len(faults) == before:
+        whole = values[0][1]
+        items = next((found for usual in usual_paths if (found := find(usual, whole))), None) or _unwrap(whole, file)
+    if items is not None:
+        values = [(f"{file}, item {number}", item) for number, item in enumerate(items, 1)]
+    if values and items and all(isinstance(item, str) for item in items):
+        values = [(place, {"question": text}) for place, text in values]
+    rows = []
+    for place, value in values:
+        if not isinstance(value, dict):
+            faults.append(f'{place}: expected an object such as {{"question": ...}}, but found {f.show(value)}')
+        elif any(item not in (None, "") for item in value.values()):
+            rows.append(Row(place, value))
+    return rows
+
+
+def _at(path: str, documents: list[Any], file: str) -> list[Any]:
+    found = [value for document in documents for value in find(path, document)]
+    if not found:
+        raise NoRowsError(f"{file}: fields.rows: nothing is at {path}")
+    if len(found) == 1:
+        return _unwrap(found[0], file) or found
+    return [item for value in found for item in (value if isinstance(value, list) else [value])]
+
+
+def _values(text: str, file: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
+    """Yield each top-level value, whether on one line or many."""
+    decoder = json.JSONDecoder(object_pairs_hook=_refuse_repeats, strict=False)
+    lines = text.split("\n")
+    one_a_line = sum(line.lstrip("\ufeff").startswith("{") and len(line.strip()) > 1 for line in lines) > 1
+    if one_a_line and not text.lstrip().startswith("[") and not any(line[:1] in ("}", "]") for line in lines):
+        for number, line in enumerate(lines, 1):
+            if not line.lstrip().startswith(("#", "//")):
+                yield from _run_of_values(decoder, line, number, file, faults)
+    else:
+        yield from _run_of_values(decoder, text, 1, file, faults)
+
+
+def _run_of_values(
+    decoder: json.JSONDecoder, text: str, first_line: int, file: str, faults: list[str]
+) -> Iterator[tuple[str, Any]]:
+    end, counted, line = 0, 0, first_line
+    while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            place = f"{file}, line {first_line + error.lineno - 1}, column {error.colno}"
+            faults.append(f"{place}: not valid JSON ({_explain(error)})")
+            return
+        except (ValueError, RecursionError) as error:
+            faults.append(f"{file}, line {line}: {error if isinstance(error, ValueError) else 'nested too deeply'}")
+            return
+        yield f"{file}, line {line}", value
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if not after or error.msg.startswith("Unterminated"):
+        return "it stops short; the line or file may have been cut off"
+    if before.endswith(",") and after[0] in "]}":
+        return "remove the comma before the closing bracket"
+    if after.startswith(("//", "/*", "#")):
+        return "remove the comment"
+    if after[0] in "'“”":
+        return "use straight double quotes"
+    return f"{error.msg.removesuffix(' at').lower()} at {f.show(after[:20])}"
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        for key, value in pairs:
+            if fields[key] != value:
+                raise ValueError(f"the key {f.show(key)} is given twice with different values; keep one")
+    return fields
+
+
+def _unwrap(value: Any, file: str) -> list[Any] | None:
+    """Return the rows in a file of one value, or None if that value is itself the only row."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    named = {f.plain_name(key): item for key, item in value.items()}
+    if isinstance(named.get("columns"), list) and _all(named.get("data"), list):
+        return [dict(zip(map(str, named["columns"]), cells, strict=False)) for cells in named["data"]]
+    if _all(list(value.values()), str) and _are_questions(value):
+        return [{"question": key, "answer": item} for key, item in value.items()]
+    if {*_ROW_KEYS, "final_answer"} & named.keys() or _all(named.get("questions"), str):
+        return _from_columns(value, file)
+    if not {"qas", "paragraphs", "messages", "conversation_turns", "chat"}.isdisjoint(named):
+        return None
+    lists = [name for name, item in named.items() if item == [] or _all(item, dict)]
+    wrapper = next((name for name in _WRAPPERS if name in lists), None)
+    tables = dict(_tables("$", value, 3))
+    if not wrapper and len(tables) > 1:
+        options = " or ".join(f"--field {shlex.quote(f'rows={path}')}" for path in list(tables)[:6])
+        raise DataError(f"{file}: it holds {len(tables)} tables; choose one with {options} (in a job, rag.fields)")
+    if wrapper or (len(lists) == 1 and not tables):
+        return list(named[wrapper or lists[0]])
+    if tables:
+        return tables.popitem()[1]
+    if _all(list(value.values()), dict):
+        inner = _unwrap(named["data"], file) if "data" in named else None
+        return inner or _keyed(value)
+    return None
+
+
+def _tables(path: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
+    """Yield the lists of rows inside a document, and the objects of rows by key, each with its path."""
+    if _all(value, dict) and _is_row(value[0]):
+        yield path, value
+    elif isinstance(value, dict) and _all(list(value.values()), dict) and all(map(_is_row, value.values())):
+        yield path, _keyed(value)
+    elif isinstance(value, dict) and depth:
+        for key, item in value.items():
+            yield from _tables(path + step_to(key), item, depth - 1)
+
+
+def _is_row(item: dict[str, Any]) -> bool:
+    names = {f.plain_name(key.rpartition(".")[2]) for key, value in item.items() if not isinstance(value, int | float)}
+    return not names.isdisjoint({*_ROW_KEYS, "messages"} - {"text", "content", "message"})
+
+
+def _keyed(rows: dict[str, dict[str, Any]]) -> list[Any]:
+    """Make a list of rows that are filed under their ids, or under their questions."""
+    name = "question" if _are_questions(rows) else "id"
+    return [{name: key, **item} for key, item in rows.items()]
+
+
+def _are_questions(keys: Collection[str]) -> bool:
+    return all(" " in key or key.endswith("？") for key in keys) and any(key.endswith(("?", "？")) for key in keys)
+
+
+def _from_columns(value: dict[str, Any], file: str) -> list[Any] | None:
+    """Turn columns into rows: a list for each, as RAGAS has it, or an object by row number, as pandas writes."""
+    columns = list(value.values())
+    if _all(columns, dict) and all(key.isdigit() for column in columns for key in column):
+        return [{name: column.get(key) for name, column in value.items()} for key in columns[0]]
+    if not _all(columns, list):
+        return None
+    if len(set(map(len, columns))) > 1:
+        sizes = ", ".join(f"{name} has {len(column)}" for name, column in value.items())
+        raise DataError(f"{file}: the columns differ in length ({sizes}); give each a value for every row")
+    return [dict(zip(value, cells, strict=True)) for cells in zip(*columns, strict=True)]
+
+
+def _all(items: Any, kind: type) -> bool:
+    return isinstance(items, list) and bool(items) and all(isinstance(item, kind) for item in items)

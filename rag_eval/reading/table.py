@@ -1,0 +1,165 @@
+"""Brings a file of any shape into flat rows under the usual names, and keeps account of how."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from rag_eval.errors import DataError
+from rag_eval.reading import columns
+from rag_eval.reading.conversations import split_turns
+from rag_eval.reading.formats.known import FORMATS, FileFormat, find_format
+from rag_eval.reading.mapping import Candidates, apply_mapping, check_fields
+from rag_eval.reading.matching import row_id
+from rag_eval.reading.rows import Row, convert_rows, drain, load_rows, rows_in_memory
+from rag_eval.reading.rows.row import NoRowsError
+from rag_eval.reading.suggesting import as_options, likeliest, offer_mapping
+from rag_eval.reading.traces.otlp import is_otlp
+from rag_eval.reading.wordings import with_usual_names
+
+Source = str | PathLike[str] | Iterable[Mapping[str, Any]]
+"""A file, or rows in memory."""
+_SAMPLE = 200
+_MAIN = ("question", "answer", "reference", "contexts")
+_FLAT, _TRACES = FileFormat("a table", ()), FileFormat("OpenTelemetry traces", ())
+
+
+@dataclass
+class Layout:
+    """How a file was read."""
+
+    format: str
+    origins: dict[str, str]
+    """The column or path that each field came from."""
+    ignored: list[str]
+    notes: list[str] = field(default_factory=list)
+    missed: dict[str, str] = field(default_factory=dict)
+    """Fields that were not found, each with an ignored path that looks like it."""
+    mapped: list[str] = field(default_factory=list)
+    """The fields that the user's mapping found."""
+
+    def line(self) -> str:
+        taken = ", ".join(f"{name} from {origin}" for name, origin in self.origins.items())
+        more = f" and {len(self.ignored) - 8} more" if len(self.ignored) > 8 else ""
+        ignored = f"; ignored {', '.join(self.ignored[:8])}{more}" if self.ignored else ""
+        return f"Read as {self.format}{taken and ': '}{taken}{ignored}."
+
+    def warnings(self, wanted: Sequence[str]) -> list[str]:
+        """Return the notes, and the mend for each of the wanted fields that seems to have been missed."""
+        return self.notes + [
+            f"no field gave the {name}; if {path} does, add {as_options({name: path})} (in a job, rag.fields)"
+            for name, path in self.missed.items()
+            if name in wanted
+        ]
+
+
+@dataclass
+class Table:
+    name: str
+    rows: list[Row]
+    faults: list[str]
+    layout: Layout
+    written: list[Row]
+    """The rows before any mapping."""
+    unmatched: dict[str, str]
+    """The user's paths that no row has."""
+
+    def take_rows(self) -> Iterator[Row]:
+        """Yield the rows, and keep none of them."""
+        self.written = []
+        return drain(self.rows)
+
+    def require(self, needed: str) -> None:
+        """Raise a DataError, with a mapping to try, if a field is missing or could be either of two columns."""
+        origins = self.layout.origins
+        faults = [f"fields.{name}: no row has {path}" for name, path in self.unmatched.items()]
+        if needed not in origins and not faults and self.rows and not columns.may_hold(self.rows[:_SAMPLE], needed):
+            faults = [f"no '{needed}' was found"]
+        if faults:
+            absent = [name for name in (needed, *_MAIN, *self.unmatched) if name not in origins] or [*self.unmatched]
+            raise DataError(
+                f"{self.name}: {'; '.join(faults)}; {offer_mapping(self.written, absent, origins.values())}"
+            )
+        asked = ("question", "answer", "contexts") if needed == "answer" else ("question", "reference")
+        if doubts := list(columns.ambiguities(self.rows[:_SAMPLE], asked)):
+            raise DataError(*(f"{self.name}: {doubt}" for doubt in doubts))
+
+
+def load_table(source: Source, fields: Mapping[str, str] | None = None, elsewhere: Collection[str] = ()) -> Table:
+    """Read the rows. A mapping may serve two files, so the fields that `elsewhere` names need not match in this one."""
+    fields = dict(fields or {})
+    check_fields(fields)
+    place = fields.pop("rows", None)
+    notes: list[str] = []
+    if isinstance(source, str | PathLike):
+        declared = [path for known in FORMATS for path in known.rows]
+        try:
+            rows, faults = load_rows(Path(source), place, declared, notes)
+        except NoRowsError:
+            if "rows" not in elsewhere:
+                raise
+            place, (rows, faults) = None, load_rows(Path(source), None, declared, notes)
+        name = str(source)
+    else:
+        name, (rows, faults) = "the rows", rows_in_memory(source)
+    if rows and is_otlp(rows[0].fields):
+        # Each trace is read as a single answer is, and so by way of this module.
+        from rag_eval.reading.traces.files import trace_rows
+
+        known, rows = _TRACES, trace_rows(rows, name, notes, is_mapped=any("trace" in path for path in fields.values()))
+    else:
+        known = find_format(row.fields for row in rows[:_SAMPLE]) or _FLAT
+    written = known.regroup(rows) if known.regroup else rows
+    tallies = [key for key in columns.tallies(written[:_SAMPLE]) if key not in fields.values()]
+    candidates = {**known.fields, **{name: [path] for name, path in fields.items()}}
+    candidates |= {name: [fields[name], *known.fields.get(name, ())] for name in fields if name in elsewhere}
+    origins: dict[str, str] = {}
+    renamed: dict[str, str] = {}
+
+    def flatten(row: Row, number: int) -> list[Row]:
+        cells = {key: value for key, value in row.fields.items() if key not in tallies} if tallies else row.fields
+        flat = with_usual_names(_mapped(cells, known, candidates, origins, fields), renamed)
+        return [Row(row.place, turn) for turn in split_turns(flat, row_id(number))]
+
+    flat = [turn for turns in convert_rows(written, [], flatten) for turn in turns]
+    mapped = [name for name, path in fields.items() if origins.get(name) == path] + ["rows"] * bool(place)
+    layout = _layout(known.name + " with a mapping" * bool(mapped), written, flat, origins, renamed)
+    layout.mapped, layout.ignored = mapped, [*layout.ignored, *tallies]
+    layout.notes += notes
+    unmatched = {name: path for name, path in fields.items() if name not in (*mapped, *elsewhere)}
+    return Table(name, flat, faults, layout, written, unmatched)
+
+
+def flatten_row(row: dict[str, Any], fields: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """Flatten one row that comes alone, such as a live system's reply. Of a conversation it gives the last turn."""
+    known = find_format([row]) or _FLAT
+    if known.regroup:
+        row = known.regroup([Row("", row)])[0].fields
+    candidates = {**known.fields, **{name: [path] for name, path in (fields or {}).items()}}
+    return split_turns(with_usual_names(_mapped(row, known, candidates, {}, fields or {}), {}), None)[-1]
+
+
+def _mapped(
+    row: dict[str, Any], known: FileFormat, candidates: Candidates, origins: dict[str, str], own: Mapping[str, str]
+) -> dict[str, Any]:
+    if not candidates:
+        return row
+    flat, found = apply_mapping(row, candidates, known.dropped)
+    for name, path in found.items():
+        origins.setdefault(name, path)
+    # Whoever logged a product's reply knows best what it answers.
+    return flat | {key: row[key] for key in ("id", "question") if key not in own and isinstance(row.get(key), str)}
+
+
+def _layout(name: str, written: list[Row], flat: list[Row], paths: dict[str, str], renamed: dict[str, str]) -> Layout:
+    keys = {key for row in written for key in row.fields}
+    guessed = {
+        field: renamed.get(column) or (column if column in keys or "." in column else "the messages")
+        for field, column in columns.origins(flat).items()
+    }
+    layout = Layout(name, guessed | paths, [key for key in columns.ignored(flat[:_SAMPLE]) if key in keys])
+    absent = [field for field in ("reference", "contexts") if field not in layout.origins]
+    left = [Row(row.place, {key: row.fields.get(key) for key in layout.ignored}) for row in written[:8]]
+    layout.missed = likeliest(left, absent, strict=True) if absent else {}
+    return layout

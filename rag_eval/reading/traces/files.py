@@ -1,0 +1,63 @@
+"""Turns a file of OTLP spans into a row for each trace."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from typing import Any
+
+from rag_eval.errors import DataError
+from rag_eval.reading.rows import Row, convert_rows
+from rag_eval.reading.traces.assembly import TracedRequest, find_requests
+from rag_eval.reading.traces.contexts import find_contexts
+from rag_eval.reading.traces.conventions import read_spans
+from rag_eval.reading.traces.faults import FailedRequestError, OtherTraceError, UnmappedError
+from rag_eval.reading.traces.mapping import document_of
+from rag_eval.reading.traces.otlp import RawSpan, from_json
+from rag_eval.reading.traces.span import parsed
+
+
+def trace_rows(rows: list[Row], file: str, notes: list[str], *, is_mapped: bool) -> list[Row]:
+    """Return each trace's answer. With `is_mapped`, a row holds its spans too, under `trace`, for the user's paths."""
+    traces: defaultdict[str, list[RawSpan]] = defaultdict(list)
+    for spans in convert_rows(rows, [], lambda row, _: list(from_json(row.fields))):
+        for span in spans:
+            traces[span.trace_id].append(span)
+    found: list[Row] = []
+    faults: list[tuple[str, UnmappedError]] = []
+    for trace_id, spans in sorted(traces.items(), key=lambda trace: min(span.start for span in trace[1])):
+        try:
+            requests = find_requests(read_spans(spans, {span.name for span in spans} if is_mapped else None))
+        except UnmappedError as error:
+            faults.append((trace_id, error))
+            continue
+        for row, fault in (_row(request, is_mapped=is_mapped) for request in requests):
+            found += [Row(f"{file}, trace {trace_id}", row)] if row else []
+            faults += [(trace_id, fault)] if fault and not (row and is_mapped) else []
+    counts = Counter(fault.kind for _, fault in faults)
+    told = [
+        f"{counts[kind]:,} of its {len(traces):,} traces gave no answer, such as {example}"
+        for kind, example in {fault.kind: f"{trace}: {fault}" for trace, fault in reversed(faults)}.items()
+    ]
+    told = [note.replace("mapping.", "fields.").replace("`mapping`", "`fields`") for note in told]
+    if not (found if is_mapped else any("response" in row.fields for row in found)):
+        raise DataError(*(f"{file}: {note}" for note in told or ["it holds no spans"]))
+    notes += told
+    return found
+
+
+def _row(request: TracedRequest, *, is_mapped: bool) -> tuple[dict[str, Any] | None, UnmappedError | None]:
+    row: dict[str, Any] = {"id": request.id}
+    if is_mapped:
+        by_name = {span.name: document_of(span) for span in request.tree.spans}
+        row["trace"] = document_of(request.root) | {"observations": by_name}
+    try:
+        row |= request.answer({}).model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        # In a file, a column named `answer` may be the reference.
+        row["response"] = row.pop("answer")
+        return row, None
+    except OtherTraceError as error:
+        return None, error
+    except UnmappedError as error:
+        with suppress(UnmappedError):
+            row |= {} if (contexts := find_contexts(request.tree)) is None else {"contexts": contexts}
+        row |= {"question": parsed(request.root.input), "error": str(error)}
+        return row if is_mapped or isinstance(error, FailedRequestError) else None, error

@@ -1,0 +1,217 @@
+"""Decodes OTLP: protobuf, its JSON form, and the JSON that OpenTelemetry's console exporter prints."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic.alias_generators import to_snake
+
+from rag_eval.errors import DataError
+from rag_eval.reading.decoding import storable, storable_value
+
+MOST_SPANS = 20_000
+MOST_VALUES = 1_000_000
+_HEX = re.compile(r"(?:0x)?([0-9a-f]*)")
+_HAS_REMOTE_PARENT, _ERROR = 0x200, 2
+_SPANS_ARE_AT = (1, 2, 2)
+_WIDTHS = {1: 8, 5: 4}
+
+
+class TooManyError(DataError):
+    """A request holds more than may be decoded."""
+
+
+class RawSpan(NamedTuple):
+    trace_id: str
+    id: str
+    parent_id: str | None
+    start: int
+    end: int
+    name: str
+    attributes: dict[str, Any]
+    resource: dict[str, Any]
+    failed: bool = False
+    has_remote_parent: bool = False
+    is_cut: bool = False
+    """Its sender dropped some of its attributes."""
+
+    @property
+    def is_valid(self) -> bool:
+        return (len(self.trace_id), len(self.id)) == (32, 16) and bool(self.trace_id.strip("0") and self.id.strip("0"))
+
+
+def from_protobuf(data: bytes) -> Iterator[RawSpan]:
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    try:
+        for count, _ in enumerate(_fields(data, 0, len(data), _SPANS_ARE_AT)):
+            # The groups that hold spans count too, and there are at most two of them for each.
+            refuse_too_many_spans(count // 3)
+        request, values = ExportTraceServiceRequest.FromString(data), _ProtobufValues()
+    except (DecodeError, IndexError, KeyError):
+        raise DataError("it is not OTLP in protobuf; send an ExportTraceServiceRequest") from None
+    for source in request.resource_spans:
+        resource = values.pairs(source.resource.attributes)
+        for span in (span for scope in source.scope_spans for span in scope.spans):
+            yield RawSpan(
+                span.trace_id.hex(),
+                span.span_id.hex(),
+                _parent(span.parent_span_id.hex()),
+                span.start_time_unix_nano,
+                span.end_time_unix_nano,
+                storable(span.name),
+                values.pairs(span.attributes),
+                resource,
+                span.status.code == _ERROR,
+                bool(span.flags & _HAS_REMOTE_PARENT),
+                span.dropped_attributes_count > 0,
+            )
+
+
+def refuse_too_many_spans(count: int) -> None:
+    if count > MOST_SPANS:
+        raise TooManyError(f"it holds over {MOST_SPANS:,} spans; lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
+
+
+def _fields(data: bytes, at: int, end: int, path: tuple[int, ...]) -> Iterator[None]:
+    """Step over each field down this path, undecoded: a span of two bytes takes hundreds once it is decoded."""
+    while at < end:
+        tag, at = _varint(data, at)
+        size = _WIDTHS[tag & 7] if tag & 7 not in (0, 2) else 0
+        if not size:
+            number, at = _varint(data, at)
+            size = number if tag & 7 else 0
+        yield None
+        if tag == path[0] << 3 | 2 and len(path) > 1:
+            yield from _fields(data, at, at + size, path[1:])
+        at += size
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    number = 0
+    for place in range(10):
+        number |= (data[at + place] & 0x7F) << 7 * place
+        if data[at + place] < 0x80:
+            return number, at + place + 1
+    raise IndexError
+
+
+@dataclass
+class _ProtobufValues:
+    room: int = MOST_VALUES
+
+    def pairs(self, pairs: Any) -> dict[str, Any]:
+        return {pair.key: (value := pair.value).string_value or self._value(value) for pair in self._counted(pairs)}
+
+    def _value(self, value: Any) -> Any:
+        kind = value.WhichOneof("value")
+        if kind == "array_value":
+            return [self._value(item) for item in self._counted(value.array_value.values)]
+        if kind == "kvlist_value":
+            return self.pairs(value.kvlist_value.values)
+        return None if kind in (None, "bytes_value") else getattr(value, kind)
+
+    def _counted(self, items: Any) -> Any:
+        self.room -= len(items)
+        if self.room < 0:
+            raise TooManyError(f"it holds over {MOST_VALUES:,} values; lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
+        return items
+
+
+def is_otlp(record: Mapping[str, Any]) -> bool:
+    """Tell a request, one resource's part of it, or a span as the console exporter prints it."""
+    is_request = not {"resourceSpans", "resource_spans", "scopeSpans", "scope_spans"}.isdisjoint(record)
+    return is_request or {"context", "attributes", "resource", "parent_id"} <= record.keys()
+
+
+def from_json(record: Any) -> Iterator[RawSpan]:
+    try:
+        if "context" in record:
+            yield _printed_span(record)
+            return
+        if record and not is_otlp(record):
+            raise KeyError
+        for source in _get(record, "resourceSpans") or [record]:
+            resource = _json_pairs((source.get("resource") or {}).get("attributes"))
+            for scope in _get(source, "scopeSpans") or ():
+                yield from (_json_span(span, resource) for span in scope.get("spans") or ())
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
+        raise DataError('it is not OTLP in JSON, which has the form {"resourceSpans": [{"scopeSpans": ...}]}') from None
+
+
+def _json_span(span: dict[str, Any], resource: dict[str, Any]) -> RawSpan:
+    return RawSpan(
+        _json_id(_get(span, "traceId"), 32),
+        _json_id(_get(span, "spanId"), 16),
+        _parent(_json_id(_get(span, "parentSpanId"), 16)),
+        int(_get(span, "startTimeUnixNano") or 0) % 2**64,
+        int(_get(span, "endTimeUnixNano") or 0) % 2**64,
+        storable(span.get("name") or ""),
+        _json_pairs(span.get("attributes")),
+        resource,
+        (span.get("status") or {}).get("code") in (_ERROR, "STATUS_CODE_ERROR"),
+        bool(int(span.get("flags") or 0) & _HAS_REMOTE_PARENT),
+        bool(span.get("droppedAttributesCount")),
+    )
+
+
+def _printed_span(span: dict[str, Any]) -> RawSpan:
+    start, end = (round(datetime.fromisoformat(span[key]).timestamp() * 1e6) for key in ("start_time", "end_time"))
+    return RawSpan(
+        _json_id(span["context"]["trace_id"], 32),
+        _json_id(span["context"]["span_id"], 16),
+        _parent(_json_id(span["parent_id"], 16)),
+        start * 1000,
+        end * 1000,
+        storable(span["name"]),
+        storable_value(dict(span["attributes"])),
+        storable_value(dict(span["resource"]["attributes"])),
+        span["status"]["status_code"] == "ERROR",
+    )
+
+
+_SNAKE = {
+    name: to_snake(name)
+    for name in (
+        *("resourceSpans", "scopeSpans", "traceId", "spanId", "parentSpanId"),
+        *("startTimeUnixNano", "endTimeUnixNano"),
+    )
+}
+
+
+def _get(record: Mapping[str, Any], name: str) -> Any:
+    """Read a field as OTLP spells it, or as protobuf's own printer may."""
+    return record.get(name) or record.get(_SNAKE[name])
+
+
+def _json_id(written: str | None, digits: int) -> str:
+    """Read an id in hex, as OTLP has it, or in base64, as protobuf's own printer writes it."""
+    match = _HEX.fullmatch((written or "").lower())
+    if match and len(match[1]) in (0, digits):
+        return match[1]
+    return base64.b64decode(written).hex() if written and written.endswith("=") else ""
+
+
+def _parent(span_id: str) -> str | None:
+    return span_id if span_id.strip("0") else None
+
+
+def _json_pairs(pairs: Iterable[dict[str, Any]] | None) -> dict[str, Any]:
+    return {storable(pair["key"]): _json_value(pair.get("value") or {}) for pair in pairs or ()}
+
+
+def _json_value(value: dict[str, Any]) -> Any:
+    for kind, content in value.items():
+        if kind.startswith("string"):
+            return storable(content)
+        if kind.startswith("array"):
+            return [_json_value(item) for item in content.get("values") or ()]
+        if kind.startswith("kvlist"):
+            return _json_pairs(content.get("values"))
+        if read := {"int": int, "dou": float, "boo": bool}.get(kind[:3]):
+            return read(content)
+    return None

@@ -1,0 +1,217 @@
+"""Comparing an answer with the gold answers, word by word."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import lru_cache
+from itertools import pairwise
+
+from rag_eval.text.candidates import lists_candidates, may_be_a_list
+from rag_eval.text.gold_figures import Figures
+from rag_eval.text.normalise import normalise
+
+_ARTICLES = frozenset(["a", "an", "the"])
+_FUNCTION_WORD_LIST = """
+    of in on at to for by with from as and or is are was were be been being it its that this these those which who
+    has have had do does did s their his her they there also into within about around approximately percent
+    der die das den dem des ein eine einen einer einem und von zu im ist sind le la les l un une de du d et el los las y
+    的 了 是 の は が を
+"""
+_FUNCTION_WORDS = frozenset(_FUNCTION_WORD_LIST.split())
+_ASKING_WORD_LIST = """
+    what when where why how whom whose many much can could would should will may i you we me my your our if but so than
+    then any some he she him them not no yes please tell wer wie wo wann warum welche welcher welches wurde war für mit
+"""
+_EMPTY_WORDS = _FUNCTION_WORDS | _ARTICLES | frozenset(_ASKING_WORD_LIST.split())
+_NUMBER_WORD_LIST = """
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen
+    eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
+"""
+_NUMBER_WORDS = dict(zip(_NUMBER_WORD_LIST.split(), map(str, [*range(21), *range(30, 100, 10)]), strict=True))
+# As `_content` leaves them, without their endings.
+_SCALES = {"hundr": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_DECIMAL = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})?")
+_NEGATIONS = frozenset(["not", "no", "never", "cannot", "nicht", "kein", "keine", "不", "没"])
+_POLAR = {"yes": True, "true": True, "ja": True, "oui": True, "sí": True, "no": False, "false": False, "nein": False}
+_GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_MINUS = re.compile(r"(?<![\w)%-])[-−](?=\d)(?<!\d [-−])")
+_INITIALS = re.compile(r"(?<![\w.])[A-Z](?:\.[A-Z])+\b")
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|es|ed|(?<!s)s|e|y)$")
+# Up to this many content words, a gold answer is a name or a value, and part of it is not part of an answer.
+_SHORT = 3
+_LONGEST_VALUE = 160
+
+
+def compare_with_gold(answer: str, golds: Sequence[str], question: str = "") -> dict[str, float]:
+    """exact_match, answer_f1 and correctness, each at its best over the gold answers that hold a word."""
+    words = _words(answer)
+    targets = [target for gold in golds if (target := _words(gold))]
+    if not targets:
+        return {}
+    scores = {"exact_match": float(words in targets), "answer_f1": max(_f1(words, target) for target in targets)}
+    asked = _content(_words(question))
+    values = [
+        0.0 if is_one_of_many(answer, gold, question) else _correctness(words, target, asked)
+        for gold in golds
+        if (target := _words(_as_answered(gold, answer, question)))
+    ]
+    known = [value for value in values if value is not None]
+    return scores | {"correctness": max(known)} if known else scores
+
+
+def is_the_same(answer: str, gold: str) -> bool:
+    """Tell whether the two differ in nothing but case, spacing and a full stop."""
+    return normalise(answer).rstrip(" .") == normalise(gold).rstrip(" .")
+
+
+def has_word_for_word(answer: str, gold: str, question: str) -> bool:
+    """Tell whether the answer holds the gold answer's words in their order, and does not deny them."""
+    said, wanted, asked = (_content(_words(text)) for text in (answer, gold, question))
+    is_denied = _NEGATIONS.isdisjoint(asked) and _is_denied(said, wanted)
+    return f" {' '.join(wanted)} " in f" {' '.join(said)} " and not is_denied
+
+
+def is_one_of_many(answer: str, gold: str, question: str) -> bool:
+    """Tell whether the answer gives the gold answer only in a list of candidates."""
+    if len(gold) > _LONGEST_VALUE or not may_be_a_list(answer):
+        return False
+    asked = terms(question)
+    wanted = terms(_as_answered(gold, answer, question))
+    wanted, asked = (wanted - asked, asked) if wanted - asked else (wanted, set())
+    return bool(wanted) and lists_candidates(answer, wanted, lambda text: terms(text) - asked)
+
+
+def _as_answered(gold: str, answer: str, question: str) -> str:
+    """Write a short gold answer's figures as the answer does. Reading figures is slow, and most need none of it."""
+    has_figures = len(gold) <= _LONGEST_VALUE and any(map(str.isdigit, gold))
+    if not has_figures or f" {' '.join(_words(gold))} " in f" {' '.join(_words(answer))} ":
+        return gold
+    return Figures(question, gold, answer).gold_as_answered
+
+
+def holds_gold(text: str, golds: Sequence[str]) -> bool | None:
+    """Whether a source has most of the content of some gold answer. None for a plain yes or no."""
+    targets = [_pieces(_content(words)) for gold in golds if (words := _words(gold)) and " ".join(words) not in _POLAR]
+    said = _content(_words(text))
+    held = _pieces(said) | set(said)
+    return any(len(pieces & held) > 2 / 3 * len(pieces) for pieces in targets) if targets else None
+
+
+def terms(text: str) -> set[str]:
+    """Return the stems of the words that say what a text is about."""
+    return _pieces(_content([word for word in _words(text) if word not in _EMPTY_WORDS]))
+
+
+# Several metrics read the same question and reply. No caller changes the list.
+@lru_cache(maxsize=256)
+def _words(text: str) -> list[str]:
+    """As in SQuAD, without punctuation and English articles; but "A" alone is an answer, and -5 is not 5."""
+    text = _INITIALS.sub(lambda initials: initials[0].replace(".", "") + " ", _MINUS.sub(" minus ", text))
+    words = [word for word in normalise(text).split() if word[0].isalnum()]
+    words = [word.replace(",", "") if "," in word and _GROUPED.fullmatch(word) else word for word in words]
+    words = re.sub(r"\bminus (?=\d)", "-", " ".join(words)).split() if "minus" in words else words
+    return [word for word in words if word not in _ARTICLES] or words
+
+
+def _f1(words: list[str], target: list[str]) -> float:
+    return 2 * (Counter(words) & Counter(target)).total() / (len(words) + len(target))
+
+
+def _correctness(words: list[str], target: list[str], asked: list[str]) -> float | None:
+    """The share of the gold answer's content that the answer holds. Saying more costs nothing."""
+    if not words or words == target:
+        return float(bool(words))
+    if len(target) == 1 and target[0] in _POLAR:
+        polarity = _polarity(words, asked)
+        return None if polarity is None else float(polarity == _POLAR[target[0]])
+    if target[0] in _POLAR and _POLAR.get(words[0], _POLAR[target[0]]) != _POLAR[target[0]]:
+        return 0.0
+    if target[0] in _POLAR and words[0] in _POLAR:
+        # "No" is the answer, and what follows it in the gold is the reason.
+        return 1.0 if len(words) == 1 else _share(_content(words[1:]), _content(target[1:]), asked)
+    said, wanted = _content(words), _content(target)
+    said = [*said, *_whole_numbers(said)]
+    if len(whole := _whole_numbers(wanted)) == 1 and whole[0] in said:
+        said = [*said, *filter(_is_part_of_a_number, wanted)]
+    if not set(target) - _FUNCTION_WORDS - _ARTICLES:
+        said, wanted = words, target
+    # A question that asks what is not so is rightly answered with a "not".
+    return 0.0 if _NEGATIONS.isdisjoint(asked) and _is_denied(said, wanted) else _share(said, wanted, asked)
+
+
+def _share(said: list[str], wanted: list[str], asked: list[str]) -> float:
+    # What the gold answer repeats of the question earns nothing: any wrong answer repeats it too.
+    given = _pieces(asked)
+    pieces, offered = _pieces(wanted) - given or _pieces(wanted), _pieces(said)
+    held = pieces & (offered | set(said))
+    numbers = {piece for piece in pieces if piece[-1].isdigit()}
+    share = len(held) / len(pieces) * (len(numbers & held) / len(numbers) if numbers else 1)
+    # For "Barack Obama", "Obama" is half an answer and "Michelle Obama" is none.
+    is_other_name = len(pieces) <= _SHORT and share <= 0.5 and offered - given - pieces
+    return 0.0 if is_other_name else share
+
+
+def _polarity(words: list[str], asked: list[str]) -> bool | None:
+    """Yes or no, stated or shown by restating the question. None if the answer does neither."""
+    after_cue = words[words.index("answer") :][:4] if "answer" in words else []
+    stated = next((word for word in (words[0], *after_cue, words[-1]) if word in _POLAR), None)
+    if stated:
+        return _POLAR[stated]
+    said = set(_content(words))
+    return _NEGATIONS.isdisjoint(said - set(asked)) if 2 * len(said & set(asked)) > len(set(asked)) else None
+
+
+def _plain(word: str) -> str:
+    if word.endswith("n't"):
+        return "not"
+    if word[0].isdigit():
+        return word.rstrip("0").rstrip(".") if re.fullmatch(r"\d+\.\d{1,2}", word) else word
+    return _NUMBER_WORDS.get(word, word)
+
+
+def _content(words: list[str]) -> list[str]:
+    content = [word for word in words if word not in _FUNCTION_WORDS] or words
+    return list(map(_stem, content))
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    plain = _plain(word)
+    return plain if plain in _NEGATIONS else _ENDING.sub("", plain)
+
+
+def _is_part_of_a_number(word: str) -> bool:
+    return word in _SCALES or _DECIMAL.fullmatch(word) is not None
+
+
+def _whole_numbers(words: list[str]) -> list[str]:
+    """In digits, each number that is written in two words: "twenty-five", "two hundred", "1.5 million"."""
+    numbers = []
+    for first, second in pairwise(words):
+        if _DECIMAL.fullmatch(first) and second in _SCALES:
+            numbers.append(f"{(Decimal(first) * _SCALES[second]).normalize():f}")
+        elif re.fullmatch(r"[2-9]0 [1-9]", f"{first} {second}"):
+            numbers.append(first[0] + second)
+    return numbers
+
+
+def _pieces(words: list[str]) -> set[str]:
+    """Words; but for scripts without spaces, pairs of characters, since single ones turn up by chance."""
+    if all(map(str.isascii, words)):
+        return set(words)
+    is_character = [len(word) == 1 and word >= "\u0e00" for word in words] + [False]
+    pairs = {words[at] + words[at + 1] for at in range(len(words)) if is_character[at] and is_character[at + 1]}
+    paired = [is_character[at] and (is_character[at - 1] or is_character[at + 1]) for at in range(len(words))]
+    return pairs | {word for word, in_pair in zip(words, paired, strict=True) if not in_pair}
+
+
+def _is_denied(said: list[str], wanted: list[str]) -> bool:
+    """The answer has the gold words only straight after a "not", or has them without the gold answer's own "not"."""
+    if not _NEGATIONS.isdisjoint(wanted):
+        return len(wanted) <= 2 * _SHORT and _NEGATIONS.isdisjoint(said)
+    text, phrase = f" {' '.join(said)} ", f" {' '.join(wanted)} "
+    denials = sum(text.count(f" {negation}{phrase}") for negation in _NEGATIONS - {"no"})
+    # "The drug is not safe" holds every word of "The drug is safe", with the "not" among them.
+    affirmed = f" {' '.join(word for word in said if word not in _NEGATIONS)} "
+    return 0 < denials == text.count(phrase) or (phrase in affirmed and phrase not in text)
