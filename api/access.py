@@ -49,8 +49,8 @@ async def identify(request: Request) -> ApiKey:
         key = environment_key(service.settings, digest)
         key = key or await shared_reads(request).get(digest, partial(_stored_key, service, digest))
     if key is None:
-        mend = "Send a valid API key as `Authorization: Bearer KEY` (LEADLINE_API_KEY for `leadline submit`)"
-        raise HTTPException(401, mend, {"WWW-Authenticate": "Bearer"})
+        fix = "Send a valid API key as `Authorization: Bearer KEY` (LEADLINE_API_KEY for `leadline submit`)"
+        raise HTTPException(401, fix, {"WWW-Authenticate": "Bearer"})
     request.state.key = key
     return key
 

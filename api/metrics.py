@@ -15,7 +15,7 @@ from leadline.engine.traces.handlers import HANDLERS
 from leadline.monitors.views import current_rates
 from leadline.store.columns import now
 from leadline.store.presence import without_worker
-from leadline.store.tables import CHORES, Job, Outbox, Unit
+from leadline.store.tables import BACKGROUND, Job, Outbox, Unit
 from leadline.webhooks.views import backlog
 
 
@@ -40,7 +40,12 @@ def _jobs(session: Session) -> Iterator[Metric]:
 
 
 def _queues(session: Session) -> Iterator[Metric]:
-    of_service = (col(Unit.state).in_(UNFINISHED), Unit.queue != CHORES, Unit.job_id == Job.id, ~col(Job.foreground))
+    of_service = (
+        col(Unit.state).in_(UNFINISHED),
+        Unit.queue != BACKGROUND,
+        Unit.job_id == Job.id,
+        ~col(Job.foreground),
+    )
     query = select(Unit.queue, Unit.state, func.count(), func.min(Job.created_at)).where(*of_service)
     rows = session.exec(query.group_by(Unit.queue, Unit.state)).all()
     queues = sorted({"gpu", "score", *(row[0] for row in rows)})
@@ -54,9 +59,9 @@ def _queues(session: Session) -> Iterator[Metric]:
     yield _gauge("queue_depth", "Units that are ready and not yet running.", "queue", depth.items())
     yield _gauge("queue_age_seconds", "Age of the oldest job with such a unit.", "queue", age.items())
     yield _gauge("leases", "Units that a worker holds.", "queue", leases.items())
-    struck = select(func.count()).where(col(Unit.state).in_(UNFINISHED), Unit.strikes > 0)
+    crashed = select(func.count()).where(col(Unit.state).in_(UNFINISHED), Unit.crashes > 0)
     yield _gauge(
-        "units_retrying", "Units whose last try crashed or lost its worker.", "", [(session.exec(struck).one(),)]
+        "units_retrying", "Units whose last try crashed or lost its worker.", "", [(session.exec(crashed).one(),)]
     )
     idle = without_worker(session, [*queues, "ops"])
     alive = [(queue, queue not in idle) for queue in (*queues, "ops")]

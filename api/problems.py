@@ -38,7 +38,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 
 def status_of(fault: Exception) -> int:
-    """Return the HTTP status for a fault that the user can mend."""
+    """Return the HTTP status for a fault that the user can fix."""
     return next((status for kind, status in _STATUSES.items() if isinstance(fault, kind)), 422)
 
 

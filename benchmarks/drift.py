@@ -92,7 +92,7 @@ def false_alarms(name: str, answers: int, rate: float = HEALTHY, others: bool = 
 
 
 def delays(name: str, runs: int, rate: float, tag_rate: float | None = None) -> tuple[float, float]:
-    """The median answers from a jump to `critical`, and from the mend to its resolving."""
+    """The median answers from a jump to `critical`, and from the fix to its resolving."""
     found, cleared = [], []
     for run in range(runs):
         stream = Stream(f"{name} {rate} {tag_rate} {run}", TRAFFIC[name])

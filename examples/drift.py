@@ -1,4 +1,4 @@
-"""Replays healthy, drifting and mended traffic to a monitor, and prints the webhooks that come back.
+"""Replays healthy, drifting and fixed traffic to a monitor, and prints the webhooks that come back.
 
 `python examples/drift.py` starts a Leadline of its own in a scratch folder. All else is plain HTTP.
 """

@@ -83,7 +83,7 @@ class Client:
 
     def job(self, job_id: str, *, scores: bool = False) -> JobView:
         """Return a job's progress or result, waiting out a restart of the service."""
-        reply = self._call("GET", f"/v1/jobs/{job_id}", patience=_OUTAGE_SECONDS, params={"scores": scores})
+        reply = self._call("GET", f"/v1/jobs/{job_id}", retry_seconds=_OUTAGE_SECONDS, params={"scores": scores})
         return JobView.model_validate(reply)
 
     def samples(
@@ -225,21 +225,21 @@ class Client:
             spec.baseline = self.upload(Path(spec.baseline))
         return spec
 
-    def _call(self, method: str, path: str, patience: float = 0, **options: Any) -> Any:
-        return self._body(self._send(method, path, patience, **options))
+    def _call(self, method: str, path: str, retry_seconds: float = 0, **options: Any) -> Any:
+        return self._body(self._send(method, path, retry_seconds, **options))
 
-    def _send(self, method: str, path: str, patience: float = 0, **options: Any) -> httpx.Response:
+    def _send(self, method: str, path: str, retry_seconds: float = 0, **options: Any) -> httpx.Response:
         def send() -> httpx.Response:
             response = self._http.request(method, path, **options)
             return response.raise_for_status() if response.status_code in (429, 502, 503, 504) else response
 
         try:
-            return retry(send, lambda error: isinstance(error, httpx.HTTPError), seconds=patience, longest=1)
+            return retry(send, lambda error: isinstance(error, httpx.HTTPError), seconds=retry_seconds, longest=1)
         except httpx.HTTPStatusError as error:
             return error.response
         except httpx.HTTPError as error:
-            mend = "start it with `leadline serve`, or give its address in --url or LEADLINE_URL"
-            raise InputError(f"No Leadline answers at {self._url} ({error}); {mend}") from None
+            fix = "start it with `leadline serve`, or give its address in --url or LEADLINE_URL"
+            raise InputError(f"No Leadline answers at {self._url} ({error}); {fix}") from None
 
     def _body(self, response: httpx.Response) -> Any:
         if response.status_code == 204 and response.request.method == "DELETE":

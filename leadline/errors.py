@@ -1,4 +1,4 @@
-"""Faults that the user can mend. The command line exits 2 on them, and the API answers 4xx."""
+"""Faults that the user can fix. The command line exits 2 on them, and the API answers 4xx."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from ruler.errors import RulerError
 
 
 class InputError(ValueError):
-    """Bad input or set-up. The message names the cause and the mend."""
+    """Bad input or set-up. The message names the cause and the fix."""
 
 
 class NotFoundError(InputError):

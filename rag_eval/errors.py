@@ -2,7 +2,7 @@
 
 
 class DataError(ValueError):
-    """One or more faults in a user's data. Each names its place, its cause and the mend."""
+    """One or more faults in a user's data. Each names its place, its cause and the fix."""
 
     def __init__(self, *faults: str) -> None:
         super().__init__("\n".join(faults))

@@ -2,4 +2,4 @@
 
 
 class RulerError(ValueError):
-    """A task, length, tokenizer or data file that cannot be used. The message names the mend."""
+    """A task, length, tokenizer or data file that cannot be used. The message names the fix."""

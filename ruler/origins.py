@@ -18,7 +18,7 @@ _PACKAGED = ("constants.py", v1.ESSAYS, v1.SQUAD, v1.HOTPOTQA)
 
 
 def check_data(tasks: Iterable[Task], options: Options) -> None:
-    """Raise RulerError, naming the mend, if data that these tasks need is missing or damaged."""
+    """Raise RulerError, naming the fix, if data that these tasks need is missing or damaged."""
     for name in _files(tasks):
         if name in _PACKAGED:
             v1.data_file(name)

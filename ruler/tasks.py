@@ -121,8 +121,8 @@ def _turned(task: Task, knobs: Mapping[str, Any]) -> _Generator:
     allowed = task.generator.knobs if task.version == "v1" else ()
     for knob in knobs:
         if knob not in allowed:
-            mend = _suggestion(str(knob), allowed, "knobs") if allowed else "It has none."
-            raise RulerError(f"The task {task.name} has no knob {str(knob)[:80]!r}. {mend}")
+            fix = _suggestion(str(knob), allowed, "knobs") if allowed else "It has none."
+            raise RulerError(f"The task {task.name} has no knob {str(knob)[:80]!r}. {fix}")
     try:
         return task.generator.model_validate({**task.generator.model_dump(), **knobs})
     except ValidationError as error:

@@ -41,7 +41,7 @@ class _Body:
     """What a route may be sent. Only a key with `scope` may send a large one."""
 
     most: int
-    mend: str
+    fix: str
     check: Callable[[bytes], None] | None = None
     scope: str | None = None
 
@@ -101,9 +101,9 @@ class Admission:
             return _Body(self._limits.max_upload_mb * MB, "zip it, or raise LEADLINE_MAX_UPLOAD_MB", scope="submit")
         if _ANSWERS.fullmatch(line):
             # Production text may hold anything, and the route refuses a bad row by itself.
-            mend = "send smaller batches, or raise LEADLINE_MAX_ANSWERS_MB"
+            fix = "send smaller batches, or raise LEADLINE_MAX_ANSWERS_MB"
             check = bodies.check_batch if line.endswith("answers") else None
-            return _Body(self._limits.max_answers_mb * MB, mend, check, "ingest")
+            return _Body(self._limits.max_answers_mb * MB, fix, check, "ingest")
         if " /v1/" in line:
             return _Body(MB, "send data to POST /v1/uploads, and name its id here", bodies.check_values)
         return _Body(MB // 16, "shorten what was entered")
@@ -138,7 +138,7 @@ def _is_json(request: Request) -> bool:
 
 def _too_large(body: _Body) -> HTTPException:
     size = f"{body.most // MB} MB" if body.most >= MB else f"{body.most // 1024} KB"
-    return HTTPException(413, f"The body is over {size}; {body.mend}")
+    return HTTPException(413, f"The body is over {size}; {body.fix}")
 
 
 def _counted(receive: Receive, body: _Body) -> Receive:

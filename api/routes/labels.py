@@ -83,8 +83,8 @@ def pull_for_monitor(monitor_id: str, names: AnnotationNames, service: TheServic
 
 @router.get("/monitors/{monitor_id}/audit", dependencies=_READ)
 def read_monitor_audit(monitor_id: str, service: TheService) -> AuditView:
-    mend = "This monitor has no audit yet; set its `audit` and, for people, POST to this address to draw"
-    return _audit(service, monitor_pool(service.db, monitor_id), mend)
+    fix = "This monitor has no audit yet; set its `audit` and, for people, POST to this address to draw"
+    return _audit(service, monitor_pool(service.db, monitor_id), fix)
 
 
 @router.post("/monitors/{monitor_id}/audit", dependencies=_SUBMIT)
@@ -110,9 +110,9 @@ def _take_back(service: Service, pool: Pool, label_id: int) -> None:
             raise NotFoundError(f"None of these answers has a label with the id {label_id}")
 
 
-def _audit(service: Service, pool: Pool, mend: str) -> AuditView:
+def _audit(service: Service, pool: Pool, fix: str) -> AuditView:
     with service.db.read() as session:
         view = view_audit(session, pool)
     if view is None:
-        raise ConflictError(mend)
+        raise ConflictError(fix)
     return view

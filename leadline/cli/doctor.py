@@ -35,7 +35,7 @@ def doctor(
         *([("OTLP", _otlp(settings))] if settings.otlp_endpoint else []),
     ]
     faults = sum(_report(*section) for section in [*endpoints, *services, *sinks])
-    typer.echo(f"Faults to mend: {faults}." if faults else "No faults found.")
+    typer.echo(f"Faults to fix: {faults}." if faults else "No faults found.")
     if faults:
         raise typer.Exit(1)
 

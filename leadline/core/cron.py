@@ -11,7 +11,7 @@ from leadline.core.shapes import Shape, suggest
 from leadline.errors import InputError
 
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
-_MEND = "write minute, hour, day of month, month and day of week, such as '0 3 * * *' for 03:00 each day"
+_FIX = "write minute, hour, day of month, month and day of week, such as '0 3 * * *' for 03:00 each day"
 
 
 class Cron(Shape):
@@ -24,13 +24,13 @@ class Cron(Shape):
         fields = _SHORTHANDS.get(cron.strip().lower(), cron).split()
         # Tools disagree on whether a sixth field is seconds or years.
         if len(fields) != 5:
-            raise ValueError(f"it needs 5 fields and has {len(fields)}; {_MEND}")
+            raise ValueError(f"it needs 5 fields and has {len(fields)}; {_FIX}")
         try:
             next(CronSim(" ".join(fields), datetime.now(UTC)))
         except CronSimError as error:
-            raise ValueError(f"{str(error).lower()}; {_MEND}") from None
+            raise ValueError(f"{str(error).lower()}; {_FIX}") from None
         except (StopIteration, TypeError, AssertionError):
-            raise ValueError(f"no date matches it; {_MEND}") from None
+            raise ValueError(f"no date matches it; {_FIX}") from None
         return " ".join(fields)
 
     @field_validator("timezone")
@@ -40,8 +40,8 @@ class Cron(Shape):
             return _zones()[name.lower()]
         near = [zone for key, zone in _zones().items() if key.rpartition("/")[2] == name.lower().replace(" ", "_")]
         hint = f"did you mean '{near[0]}'?" if near else suggest(name, _zones().values())
-        mend = hint if hint.startswith("did") else "write a name such as UTC or Europe/Berlin"
-        raise ValueError(f"unknown time zone {name!r}: {mend}")
+        fix = hint if hint.startswith("did") else "write a name such as UTC or Europe/Berlin"
+        raise ValueError(f"unknown time zone {name!r}: {fix}")
 
     def next_after(self, moment: datetime) -> datetime:
         """Return the first firing later than `moment`, in UTC.

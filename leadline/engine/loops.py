@@ -7,7 +7,7 @@ from sqlmodel import col, exists, select
 
 from leadline import outbox
 from leadline.engine.agenda import AT_LEAST_EVERY
-from leadline.engine.chores import run_chore, waiting_chore
+from leadline.engine.background import run_background_task, waiting_tasks
 from leadline.engine.delivery import deliver
 from leadline.engine.driver import Driver
 from leadline.engine.jobs.drafting import PLAN
@@ -26,19 +26,19 @@ _WATCH_SECONDS = _PRESENCE_SECONDS = 5
 def start_ticking(driver: Driver) -> None:
     driver.every(AT_LEAST_EVERY, Ticker(driver).tick, "tick", HAS_OPEN_JOBS)
     # The worker that ends a job's last unit sums it up at once. This is for when it could not.
-    _start_chores(driver, SUMMARY, "summing up", 1)
+    _start_background_tasks(driver, SUMMARY, "summing up", 1)
     if driver.job_id is None and driver.service.settings.broker_url:
         driver.every(_WATCH_SECONDS, QueueWatcher(driver.service).look, "queue watcher")
 
 
 def start_planning(driver: Driver) -> None:
-    _start_chores(driver, PLAN, "planning", _PLANNED_AT_ONCE)
+    _start_background_tasks(driver, PLAN, "planning", _PLANNED_AT_ONCE)
 
 
-def _start_chores(driver: Driver, kind: str, name: str, threads: int) -> None:
-    is_waiting = exists().where(*waiting_chore(kind, driver.job_id))
+def _start_background_tasks(driver: Driver, kind: str, name: str, threads: int) -> None:
+    is_waiting = exists().where(*waiting_tasks(kind, driver.job_id))
     for _ in range(threads):
-        driver.every(AT_LEAST_EVERY, partial(run_chore, driver, kind), name, is_waiting)
+        driver.every(AT_LEAST_EVERY, partial(run_background_task, driver, kind), name, is_waiting)
 
 
 def start_quick_work(driver: Driver, queue: str) -> None:

@@ -12,7 +12,7 @@ from leadline.engine.agenda import TICK_SECONDS
 from leadline.engine.driver import Driver
 from leadline.engine.jobs.finish import UNFINISHED, finish_if_done
 from leadline.engine.jobs.views import no_worker_warning, wanted_queues
-from leadline.engine.units.strikes import strike
+from leadline.engine.units.crashes import count_crash
 from leadline.engine.variants.advancing import advance
 from leadline.service import Service
 from leadline.store.columns import now
@@ -29,21 +29,21 @@ _SECONDS_BETWEEN_WARNINGS = 300
 class Ticker:
     def __init__(self, driver: Driver) -> None:
         self._driver, self._service = driver, driver.service
-        self._patient_until = 0.0
+        self._reclaim_from = 0.0
 
     def tick(self) -> None:
         try:
-            if time.monotonic() >= self._patient_until:
+            if time.monotonic() >= self._reclaim_from:
                 self._take_back_overdue()
             self._finish_stranded()
         except UNREACHABLE:
-            self._be_patient()
+            self._put_off_reclaiming()
             raise
         self._driver.dispatch()
 
-    def _be_patient(self) -> None:
+    def _put_off_reclaiming(self) -> None:
         """Give the workers time to renew their leases, which none could while the database was away."""
-        self._patient_until = time.monotonic() + TICK_SECONDS + self._service.settings.lease_seconds / 2
+        self._reclaim_from = time.monotonic() + TICK_SECONDS + self._service.settings.lease_seconds / 2
 
     def _take_back_overdue(self) -> None:
         overdue = select(Unit).where(col(Unit.state).in_(("sent", "running")), _is_overdue())
@@ -88,7 +88,7 @@ class QueueWatcher:
 
 @contextmanager
 def _sparing_other_jobs(job_id: str) -> Iterator[None]:
-    """Contain one job's error, which would else keep all the others from being mended and sent."""
+    """Contain one job's error, which would else keep all the others from being repaired and sent."""
     try:
         yield
     except UNREACHABLE:
@@ -109,4 +109,4 @@ def _take_back(service: Service, session: Session, seen: Unit) -> None:
         unit.state = "waiting"
     elif unit and unit.id and unit.state == "running":
         log.warning("The unit's worker went silent", extra={"job": job.id, "unit": unit.id})
-        strike(service, session, job, unit.id, "its worker died each time, perhaps for lack of memory")
+        count_crash(service, session, job, unit.id, "its worker died each time, perhaps for lack of memory")

@@ -131,8 +131,8 @@ class _Run:
     def _endpoint(self, system: System) -> dict[str, Any]:
         if not callable(system):
             method = next((name for name in ("query", "chat", "invoke") if hasattr(system, name)), None)
-            mend = f"its `.{method}`" if method else "a function that takes the question's text"
-            raise InputError(f"`system` is a {type(system).__name__}, which cannot be called; give {mend}")
+            fix = f"its `.{method}`" if method else "a function that takes the question's text"
+            raise InputError(f"`system` is a {type(system).__name__}, which cannot be called; give {fix}")
         usual = _ASYNC_CONCURRENCY if _is_async(system) else 1
         concurrency = usual if self.concurrency is None else self.concurrency
         return {"function": self._register(system, side_by_side=concurrency != 1), "concurrency": concurrency}

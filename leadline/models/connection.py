@@ -25,7 +25,7 @@ from leadline.net.transport import RequestStoppedError, http_client
 T = TypeVar("T")
 _TRIES = 5
 _TRIES_WHEN_LIMITED = 10
-_PATIENCE_SECONDS = 90.0
+_RETRY_SECONDS = 90.0
 """Enough for a limit that is counted by the minute."""
 
 
@@ -83,7 +83,7 @@ class Connection:
                 return not self._in_job or ((error.retry_after or 0) < 1 and next(failures) < tries)
             return error.kind == "unavailable" and next(failures) < tries
 
-        return retry(attempt, passing, tries=_TRIES_WHEN_LIMITED, seconds=_PATIENCE_SECONDS, pause=self._pause)
+        return retry(attempt, passing, tries=_TRIES_WHEN_LIMITED, seconds=_RETRY_SECONDS, pause=self._pause)
 
     def fetch(self, url: httpx.URL, body: object = None, **limits: Any) -> dict[str, Any]:
         """Return the JSON object that a route answers."""
@@ -174,8 +174,8 @@ class Connection:
         if "WRONG_VERSION_NUMBER" in cause or "record layer failure" in cause:
             return ModelError("refused", f"{show(url)} does not speak TLS; write http:// in place of https://")
         if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
-            mend = "raise timeout or lower concurrency"
-            return ModelError("unavailable", f"{show(url)} gave no whole reply in {timeout:g} s; {mend}")
+            fix = "raise timeout or lower concurrency"
+            return ModelError("unavailable", f"{show(url)} gave no whole reply in {timeout:g} s; {fix}")
         return ModelError("unavailable", f"cannot reach {show(url)} ({cause}); check the url and that the server is up")
 
 

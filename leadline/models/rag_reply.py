@@ -64,9 +64,9 @@ def read_row(document: Document, endpoint: RagEndpoint) -> dict[str, Any]:
         if value is not None:
             row[field] = value
         elif field not in endpoint.optional:
-            mend = "" if field == "answer" else f" (list {field} in `optional` if some replies lack it)"
+            fix = "" if field == "answer" else f" (list {field} in `optional` if some replies lack it)"
             raise ReplyError(
-                f"response.{field}: {path} matched nothing{mend}; the reply holds {_outline(document.data)}"
+                f"response.{field}: {path} matched nothing{fix}; the reply holds {_outline(document.data)}"
             )
     return join_context_columns(row, "response")
 

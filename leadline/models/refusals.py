@@ -15,7 +15,7 @@ class _Reading(NamedTuple):
     statuses: Iterable[int]
     words: str
     kind: ErrorKind
-    mend: str = ""
+    fix: str = ""
 
 
 _KEY = "check api_key and headers"
@@ -46,8 +46,8 @@ _COUNT = re.compile(r"(?<![\w.-])(\d{3,7})(?![\w-])( \(exclusive)?")
 class StatusError(ModelError):
     """The server answered, but not with success."""
 
-    def __init__(self, kind: ErrorKind, fact: str, mend: str, status: int, said: str) -> None:
-        super().__init__(kind, f"{fact}; {mend}" if mend else fact)
+    def __init__(self, kind: ErrorKind, fact: str, fix: str, status: int, said: str) -> None:
+        super().__init__(kind, f"{fact}; {fix}" if fix else fact)
         self.fact, self.status, self.said = fact, status, said
         self.rate_limited = status == 429 and kind == "unavailable"
 
@@ -72,16 +72,16 @@ def read_refusal(
     # A code, such as insufficient_quota, stands beside the message.
     text = response.text[:4000] if status == 429 else said
     reading = next(r for r in _READINGS if status in r.statuses and re.search(r.words, text, re.IGNORECASE))
-    mend = "set api_key" if reading.mend == _KEY and not has_key else reading.mend
+    fix = "set api_key" if reading.fix == _KEY and not has_key else reading.fix
     if response.is_redirect:
-        mend += f" ({quote(response.headers.get('location', '').partition('?')[0])})"
-    if reading.mend == _OVER_LIMIT:
+        fix += f" ({quote(response.headers.get('location', '').partition('?')[0])})"
+    if reading.fix == _OVER_LIMIT:
         said = re.split(r", Requested", said)[0]  # so that all such samples show as one problem
-    error = StatusError(reading.kind, f"{place} answered {status}" + (f" ({said})" if said else ""), mend, status, said)
+    error = StatusError(reading.kind, f"{place} answered {status}" + (f" ({said})" if said else ""), fix, status, said)
     in_words = _WAIT_IN_WORDS.search(text)
     error.retry_after = retry_after(response.headers) or (float(in_words[1]) if in_words else None)
     error.misrouted = reading.kind != "too_long" and (status == 404 or is_web_page(response))
-    error.over_limit = reading.mend == _OVER_LIMIT
+    error.over_limit = reading.fix == _OVER_LIMIT
     return error
 
 

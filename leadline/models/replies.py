@@ -103,5 +103,5 @@ def sign_of_cut(info: ModelInfo, request: Request, read: int | None) -> ModelErr
 
 
 def was_cut(info: ModelInfo, read: int, size: str) -> ModelError:
-    mend = DIALECTS[info.server].more_context
-    return ModelError("truncated", f"the server cut the prompt: it read {read:,} tokens of {size} sent; {mend}")
+    fix = DIALECTS[info.server].more_context
+    return ModelError("truncated", f"the server cut the prompt: it read {read:,} tokens of {size} sent; {fix}")

@@ -30,7 +30,7 @@ def pull_answers(lease: TaskLease, _: threading.Event) -> TaskResult:
         is_read = len(pulled.answers) > len(rejected)
         if faults and not is_read and not pulled.error:
             return TaskResult(more=pulled.more, error=f"{_UNREADABLE} The last was {faults[-1]}")
-        # Finding nothing new is no proof that a mapping which failed has been mended.
+        # Finding nothing new is no proof that a mapping which failed has been fixed.
         if is_read or not (pulled.error or (task.error or "").startswith(_UNREADABLE)):
             task.failures, task.error = 0, None
     return TaskResult(more=pulled.more, error=pulled.error, retry_after=pulled.retry_after)

@@ -24,7 +24,7 @@ from rag_eval.reading.traces.faults import IncompleteError, OtherTraceError, Unm
 from rag_eval.records import Answer
 
 log = logging.getLogger(__name__)
-PATIENCE = timedelta(minutes=10)
+LONGEST_WAIT = timedelta(minutes=10)
 """How long after its first span a trace that is not complete is dropped."""
 MOST_MB, MOST_REQUESTS = 32, 100
 _TRACES_A_STEP, _SECONDS_A_STEP = 500, 2
@@ -81,7 +81,7 @@ def _step(service: Service, monitor_id: str, ids: Sequence[str], *, is_early: bo
     with service.db.read() as session:
         settings, known = settings_of(get_monitor(session, monitor_id)), known_ids(session, monitor_id, ids)
         found = _survey(session, monitor_id, ids)
-        ready = [trace for trace in found if is_early or min(trace.due, trace.first + PATIENCE) <= moment]
+        ready = [trace for trace in found if is_early or min(trace.due, trace.first + LONGEST_WAIT) <= moment]
         sizes = accumulate((trace.size for trace in ready), initial=0)
         taken = [trace for trace, before in zip(ready, sizes, strict=False) if before <= _MOST_BYTES]
         data = _load(session, monitor_id, taken)
@@ -159,7 +159,7 @@ def _answer(request: TracedRequest, source: TraceSource) -> Answer:
 def _is_done(trace: _Trace, moment: datetime, *, is_early: bool) -> bool:
     if is_early:
         return not trace.fault and all("contexts" in answer.model_fields_set for answer in trace.answers)
-    return not isinstance(trace.fault, IncompleteError) or moment >= trace.first + PATIENCE
+    return not isinstance(trace.fault, IncompleteError) or moment >= trace.first + LONGEST_WAIT
 
 
 def _drop(session: Session, monitor: Monitor, done: Sequence[_Trace], rejected: dict[str, UnmappedError]) -> None:
@@ -177,7 +177,7 @@ def _drop(session: Session, monitor: Monitor, done: Sequence[_Trace], rejected: 
 def _put_off(session: Session, monitor: Monitor, traces: Sequence[_Trace], moment: datetime) -> None:
     """Look again when a trace has gone quiet or, if it had and was incomplete, when it is to be dropped."""
     for trace in traces:
-        last = trace.first + PATIENCE
+        last = trace.first + LONGEST_WAIT
         its_rows = (_among(monitor, [trace]), col(_SPANS.id) <= trace.rows[-1])
         due = min(trace.due, last) if trace.due > moment else last
         session.connection().execute(update(_SPANS).where(*its_rows).values(due_at=due))

@@ -11,12 +11,12 @@ from leadline.engine.jobs.drafting import PLAN
 from leadline.errors import ConflictError, NotFoundError
 from leadline.schedules.tables import Schedule
 from leadline.store.database import Database
-from leadline.store.tables import CHORES, OPEN, Blob, Job, Unit
+from leadline.store.tables import BACKGROUND, OPEN, Blob, Job, Unit
 
 IS_UNPLANNED = (
     col(Job.status).in_(OPEN),
     select(Unit.id)
-    .where(Unit.job_id == Job.id, Unit.queue == CHORES, Unit.kind == PLAN, Unit.state != "done")
+    .where(Unit.job_id == Job.id, Unit.queue == BACKGROUND, Unit.kind == PLAN, Unit.state != "done")
     .exists(),
 )
 _IS_UPLOAD = col(Blob.name).is_not(None)

@@ -10,9 +10,9 @@ from leadline.engine.jobs.samples import view_samples
 from leadline.engine.jobs.shapes import JobView, SampleView
 from leadline.engine.jobs.views import get_job
 from leadline.evaluations import EVALUATIONS
+from leadline.reports.conclusion import metric_of, worst_first
 from leadline.reports.csv import flat_row
 from leadline.reports.outline import leader
-from leadline.reports.ruling import metric_of, worst_first
 from leadline.store.tables import Sample
 from rag_eval.citations import CitationReport
 from rag_eval.metrics import metric_named

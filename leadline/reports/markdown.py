@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from leadline.core.sections import Section
 from leadline.engine.jobs.shapes import JobView
+from leadline.reports.conclusion import conclusion
 from leadline.reports.outline import decision, headline, outline, printable
-from leadline.reports.ruling import ruling
 
 # An underscore inside a word, as in a metric's name, is no markup.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_])")
@@ -15,7 +15,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_])")
 
 def to_markdown(job: JobView) -> str:
     word, why = headline(job)
-    lines = [f"## Leadline: **{word}** for {_text(job.name)}", "", _text(f"{ruling(job)} {why}".strip()), ""]
+    lines = [f"## Leadline: **{word}** for {_text(job.name)}", "", _text(f"{conclusion(job)} {why}".strip()), ""]
     for section in (*decision(job), *outline(job)):
         lines += _section(section)
     traces = f" · [traces]({quote(job.langfuse_url, safe=':/?=&%')})" if job.langfuse_url else ""

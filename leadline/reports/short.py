@@ -13,10 +13,10 @@ from rich.text import Text
 
 from leadline.core.sections import show_figure
 from leadline.engine.jobs.shapes import JobView, SampleView
+from leadline.reports.conclusion import alarming, conclusion, topic_of, worst_first
 from leadline.reports.csv import flat_row
 from leadline.reports.examples import choose_examples, describe
 from leadline.reports.outline import COLOURS, headline, leader, printable
-from leadline.reports.ruling import alarming, ruling, topic_of, worst_first
 from leadline.reports.variants import variant_sections
 from rag_eval.metrics import metric_named
 
@@ -49,7 +49,7 @@ def short_report(
     head = [
         Text(f"{_cut(job.name, width - len(job.id) - 3)} ({job.id})", "bold"),
         Text(f"{'Verdict' if job.verdict else 'Status'}: {word}", COLOURS.get(word, "bold")),
-        *_wrap("", ruling(job), width, 2),
+        *_wrap("", conclusion(job), width, 2),
         *_wrap("", why or job.waiting or "", width, 3),
     ]
     blocks = _blocks(job, samples, width)

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from leadline.core.sections import Section
 from leadline.engine.jobs.shapes import JobView
+from leadline.reports.conclusion import conclusion
 from leadline.reports.outline import COLOURS, decision, headline, outline, printable
-from leadline.reports.ruling import ruling
 from leadline.reports.short import WIDTH_IN_A_LOG
 
 
@@ -30,7 +30,7 @@ def print_job(console: Console, job: JobView) -> None:
     console.print(Text(f"{job.name} ({job.id})", "bold"))
     print_sections(console, [*outline(job), *decision(job)])
     word, why = headline(job)
-    why = printable(f"{ruling(job)} {why}".strip())
+    why = printable(f"{conclusion(job)} {why}".strip())
     label = "Verdict" if job.verdict else "Status"
     console.print(Text.assemble("\n", (f"{label}: {word}", COLOURS.get(word, "bold")), "\n", why))
 

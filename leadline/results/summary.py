@@ -13,8 +13,8 @@ from leadline.evaluations.base.evaluation import Notes, Part, Spent
 from leadline.evaluations.base.plan import Plan
 from leadline.gate.checks import Criterion
 from leadline.gate.thresholds import is_ceiling, is_change
+from leadline.results.beside_ruler import set_beside_ruler
 from leadline.results.compare import compare_briefs
-from leadline.results.flattery import set_beside_ruler
 from leadline.results.scores import Scores
 from leadline.results.shapes import Comparison, JobUsage, Result
 from leadline.results.verdict import decide

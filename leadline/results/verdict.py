@@ -88,4 +88,4 @@ def _advice(result: Result, criteria: Sequence[Criterion], notes: Sequence[tuple
     elif {each.kind for each in result.problems} - {"misread"} and any(
         check.outcome == "unmeasured" for check in result.checks
     ):
-        yield "Mend the problems listed, then score what was missed with `leadline retry ID`."
+        yield "Fix the problems listed, then score what was missed with `leadline retry ID`."

@@ -60,8 +60,8 @@ def run_now(session: Session, reference: str) -> RunView:
     schedule = get_schedule(session, reference, lock=True)
     end_runs_that_are_over(session, schedule, now())
     if earlier := unfinished_run(session, schedule):
-        mend = f"wait for it, or cancel {earlier.job_id}" if earlier.job_id else "wait for it"
-        raise ConflictError(f"A run of '{schedule.name}' is under way; {mend}")
+        fix = f"wait for it, or cancel {earlier.job_id}" if earlier.job_id else "wait for it"
+        raise ConflictError(f"A run of '{schedule.name}' is under way; {fix}")
     run = Run(schedule_id=schedule.id)
     session.add(run)
     return RunView.model_validate(run, from_attributes=True)

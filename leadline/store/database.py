@@ -31,7 +31,7 @@ __all__ = ["UNREACHABLE", "Database", "database_url", "first_line", "insert", "l
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_PATIENCE_SECONDS = 120
+_RETRY_SECONDS = 120
 # Both ends notice a lost machine in 25 s. By default it would keep its connections for two hours.
 _KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 _CONNECTIONS, _WRITERS = 15, 11
@@ -126,14 +126,14 @@ class Database:
 
     def persist(self, change: Callable[[Session], T]) -> T:
         """Run a transaction, waiting out a restart of the database. It must be safe to run twice."""
-        return _patiently(self.write, change)
+        return _with_retries(self.write, change)
 
     def look(self, query: Callable[[Session], T]) -> T:
         """Read, waiting out a restart of the database."""
-        return _patiently(self.read, query)
+        return _with_retries(self.read, query)
 
 
-def _patiently(begin: Callable[[], AbstractContextManager[Session]], use: Callable[[Session], T]) -> T:
+def _with_retries(begin: Callable[[], AbstractContextManager[Session]], use: Callable[[Session], T]) -> T:
     def attempt() -> T:
         try:
             with begin() as session:
@@ -146,7 +146,7 @@ def _patiently(begin: Callable[[], AbstractContextManager[Session]], use: Callab
             )
             raise
 
-    return retry(attempt, lambda error: isinstance(error, UNREACHABLE), seconds=_PATIENCE_SECONDS, longest=1)
+    return retry(attempt, lambda error: isinstance(error, UNREACHABLE), seconds=_RETRY_SECONDS, longest=1)
 
 
 def open_database(settings: Settings) -> Database:
@@ -181,15 +181,15 @@ def insert(session: Session, table: type[SQLModel]) -> postgresql.Insert | sqlit
 def database_url(settings: Settings) -> URL:
     if not settings.database_url:
         return URL.create("sqlite", database=str(_private_folder(settings.home) / "leadline.db"))
-    mend = "write it as postgresql://USER:PASSWORD@HOST/NAME, or unset it for the embedded database"
+    fix = "write it as postgresql://USER:PASSWORD@HOST/NAME, or unset it for the embedded database"
     try:
         url = make_url(settings.database_url)
     except (ArgumentError, ValueError):
-        raise InputError(f"LEADLINE_DATABASE_URL is not a URL; {mend}") from None
+        raise InputError(f"LEADLINE_DATABASE_URL is not a URL; {fix}") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise InputError(f"LEADLINE_DATABASE_URL names neither PostgreSQL nor a SQLite file; {mend}")
+        raise InputError(f"LEADLINE_DATABASE_URL names neither PostgreSQL nor a SQLite file; {fix}")
     return url
 
 

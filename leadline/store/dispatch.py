@@ -12,12 +12,12 @@ from sqlmodel import Session, col, func, select
 
 from leadline.store.columns import now
 from leadline.store.database import lock
-from leadline.store.tables import CHORES, Job, Unit, with_variants
+from leadline.store.tables import BACKGROUND, Job, Unit, with_variants
 
 IN_FLIGHT = ("sent", "running")
 _MOST_UNCLAIMED = 4
 # A unit that may be killing its workers takes its neighbours with it. From here on such units run one at a time.
-_SUSPECT_STRIKES = 2
+_SUSPECT_CRASHES = 2
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Load:
         self.jobs[unit.lane, unit.job_id] += 1
         self.unclaimed[unit.lane, unit.queue] += unit.state == "sent"
         self.limit(unit.lane, unit.cap)
-        if unit.strikes >= _SUSPECT_STRIKES:
+        if unit.crashes >= _SUSPECT_CRASHES:
             self.suspect_queues.add(unit.queue)
 
     def limit(self, lane: str, cap: int | None) -> None:
@@ -89,7 +89,7 @@ def _lines(session: Session, job_id: str | None) -> list[_Line]:
     unit_job, foreground = col(Unit.job_id), select(Job.id).where(col(Job.foreground))
     ours = unit_job.in_(with_variants(job_id)) if job_id else unit_job.not_in(foreground)
     keys = (col(Unit.job_id), col(Unit.lane), col(Unit.queue), col(Unit.cap))
-    ready = (Unit.state == "waiting", Unit.queue != CHORES, ours)
+    ready = (Unit.state == "waiting", Unit.queue != BACKGROUND, ours)
     query = select(*keys).add_columns(func.count()).where(*ready).group_by(*keys)  # type: ignore[arg-type]
     return [_Line(*row) for row in session.connection().execute(query.order_by(func.min(Unit.id)))]
 
@@ -99,5 +99,5 @@ def _next_unit(session: Session, line: _Line, load: _Load) -> Unit | None:
         Unit.state == "waiting", Unit.job_id == line.job_id, Unit.lane == line.lane, Unit.queue == line.queue
     )
     if line.queue in load.suspect_queues:
-        query = query.where(Unit.strikes < _SUSPECT_STRIKES)
+        query = query.where(Unit.crashes < _SUSPECT_CRASHES)
     return session.exec(query.order_by(col(Unit.id)).limit(1).with_for_update(skip_locked=True)).first()

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, func, select, update
 
 from leadline.errors import NotFoundError
 from leadline.store.columns import now
-from leadline.store.tables import CHORES, Job, Unit
+from leadline.store.tables import BACKGROUND, Job, Unit
 
 
 class LeaseLostError(Exception):
@@ -66,6 +66,6 @@ def claim(session: Session, unit_id: int, seconds: float, state: str = "sent") -
         return None
     # Not a count: SQLite gives a deleted unit's id to a new one, which an old lease must not fit.
     unit.state, unit.fence, unit.deadline = "running", secrets.randbits(31), now() + timedelta(seconds=seconds)
-    if unit.queue != CHORES:
+    if unit.queue != BACKGROUND:
         job.status, job.started_at = "running", job.started_at or now()
     return job, unit, Lease(unit_id, unit.fence, seconds)

@@ -12,7 +12,7 @@ from leadline.store.columns import Moment, Serial, new_id, now
 OPEN = ("queued", "running")
 DELETING = "It is being deleted. If that was interrupted, delete it again."
 """The `error` of a job whose samples may be gone."""
-CHORES = "chores"
+BACKGROUND = "chores"
 """The queue of the units that plan a job or sum it up. No message is sent for them."""
 QUICK = "quick"
 """The lane of the units that call no endpoint and no judge."""
@@ -79,7 +79,7 @@ class Unit(SQLModel, table=True):
     after_id: int | None = Field(default=None, sa_type=Serial, index=True)
     fence: int = 0
     """New at each claim. Only the holder of the present number may write."""
-    strikes: int = 0
+    crashes: int = Field(default=0, sa_column_kwargs={"name": "strikes"})
     """Tries in a row that ended in a crash and stored nothing."""
     deadline: datetime | None = Field(default=None, sa_type=Moment)
 

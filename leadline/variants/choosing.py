@@ -108,7 +108,7 @@ class _Doubt:
     other: Candidate
     words: str
     gap: Figure | None = None
-    """The difference whose interval holds the margin, if more samples are the mend."""
+    """The difference whose interval holds the margin, if more samples are the fix."""
 
 
 def _doubts(chosen: Candidate, best: Candidate, others: Sequence[Candidate], rule: Rule) -> Iterator[_Doubt]:

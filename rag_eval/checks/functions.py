@@ -57,8 +57,8 @@ class FunctionCheck:
         is_number = isinstance(score, Real | np.bool_)
         if not (is_number and 0 <= score <= 1):
             found = "a number outside 0 to 1" if is_number else f"a {type(score).__name__}"
-            mend = "Return True or False, a number from 0 to 1, or None where it does not apply."
-            return Failure(kind="check_unusable", message=f"The check {self.name} returned {found}. {mend}")
+            fix = "Return True or False, a number from 0 to 1, or None where it does not apply."
+            return Failure(kind="check_unusable", message=f"The check {self.name} returned {found}. {fix}")
         if reason:
             case.reasons[self.name] = storable(str(reason)[:_LONGEST_REASON])
         return float(score), 1

@@ -22,7 +22,7 @@ _TYPOGRAPHY = str.maketrans("‘’“”‐‑", "''\"\"--")
 
 @lru_cache(maxsize=256)
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
-    """Compile it, or raise a ValueError that says how to mend it."""
+    """Compile it, or raise a ValueError that says how to fix it."""
     if not 0 < len(pattern) <= _LONGEST:
         raise ValueError(f"a pattern has from 1 to {_LONGEST:,} characters; give a list of shorter ones")
     if "\b" in pattern:

@@ -124,7 +124,7 @@ def _read(shape: type[_Reply], reply: str) -> _Reply | None:
 
 
 def _object(reply: str) -> object:
-    """Read the JSON object in a reply. One that is cut off is not mended, since the rest of it is unknown."""
+    """Read the JSON object in a reply. One that is cut off is not fixed, since the rest of it is unknown."""
     import json_repair
 
     start, end = reply.find("{"), reply.rfind("}")

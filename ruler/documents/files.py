@@ -40,7 +40,7 @@ def from_hub(dataset: str, file: str, revision: str | None) -> Path:
 
     try:
         return Path(hf_hub_download(dataset, file, repo_type="dataset", revision=revision))
-    except Exception as error:  # the hub's client has many ways to fail, and the mend is the same
+    except Exception as error:  # the hub's client has many ways to fail, and the fix is the same
         raise RulerError(
             f"{file} of the data set {dataset} could not be downloaded ({type(error).__name__}); "
             "download it elsewhere, and name it in `data`"

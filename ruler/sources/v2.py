@@ -49,7 +49,7 @@ def data_folder(chosen: Path | None = None) -> Path:
 
 
 def read_manifest(folder: Path) -> dict[str, ManifestEntry]:
-    """Empty if there is none to read: fetching again is the mend either way."""
+    """Empty if there is none to read: fetching again is the fix either way."""
     try:
         return {name: ManifestEntry(**entry) for name, entry in json.loads((folder / MANIFEST).read_bytes()).items()}
     except (OSError, ValueError, TypeError, AttributeError):

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import text
 
 from leadline.config.settings import Settings
-from leadline.engine.units.strikes import MOST_STRIKES
+from leadline.engine.units.crashes import MOST_CRASHES
 from leadline.service import Service
 from leadline.store.database import lock
 from tests.driving import look
@@ -135,7 +135,7 @@ def test_a_worker_drains_on_sigterm_and_redis_is_flushed_before_the_next_comes(c
     assert worker.wait(120) == 0
     stored = look(cluster.service, job.id).progress
     assert stored["ruler"].done + stored["answer"].done == len(llm.answered) == llm.asked.total() < SAMPLES
-    assert {(unit.state == "running", unit.strikes) for unit in units_of(cluster.service, job.id)} == {(False, 0)}
+    assert {(unit.state == "running", unit.crashes) for unit in units_of(cluster.service, job.id)} == {(False, 0)}
 
     wait_for(lambda: cluster.redis.client.llen("leadline:gpu"))
     cluster.redis.client.flushall()
@@ -225,11 +225,11 @@ def test_a_unit_that_kills_its_worker_each_time_is_given_up_and_its_neighbours_a
     found = outcome(cluster.service, job_id)
     lost = set(found["samples"]) - set(undisturbed["samples"])
     assert [(problem.kind, problem.count) for problem in found["status"][2]] == [("unit_failed", 5)]
-    assert [set(unit.samples) for unit in units_of(cluster.service, job_id) if unit.strikes == MOST_STRIKES] == [
+    assert [set(unit.samples) for unit in units_of(cluster.service, job_id) if unit.crashes == MOST_CRASHES] == [
         {key for key, *_ in lost}
     ]
     assert (len(found["samples"]), {score for _, _, score, *_ in lost}) == (SAMPLES, {None})
-    assert llm.asked[poison["is"]] <= MOST_STRIKES
+    assert llm.asked[poison["is"]] <= MOST_CRASHES
 
     llm.reset()
     cluster.http.post(f"/v1/jobs/{job_id}/retry")

@@ -9,7 +9,7 @@ from sqlmodel import update
 
 from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.tick import Ticker
-from leadline.engine.units.strikes import MOST_STRIKES
+from leadline.engine.units.crashes import MOST_CRASHES
 from leadline.store.columns import now
 from leadline.store.tables import Job, Unit
 from tests.driving import RECORDED, make_job
@@ -21,19 +21,19 @@ class NoWorkers(EmbeddedDriver):
         pass
 
 
-def with_expired_lease(service, strikes=0):
+def with_expired_lease(service, crashes=0):
     job = make_job(service, {"rag": RECORDED})
-    expired = {"state": "running", "deadline": now() - timedelta(seconds=1), "strikes": strikes}
+    expired = {"state": "running", "deadline": now() - timedelta(seconds=1), "crashes": crashes}
     service.db.persist(lambda session: session.exec(update(Unit).where(Unit.job_id == job.id).values(expired)))
     return job.id
 
 
 def states(service, job_id):
-    return {(unit.state, unit.strikes) for unit in units_of(service, job_id)}
+    return {(unit.state, unit.crashes) for unit in units_of(service, job_id)}
 
 
 def test_a_damaged_job_does_not_hold_up_the_others(service):
-    damaged, sound = with_expired_lease(service, MOST_STRIKES - 1), with_expired_lease(service)
+    damaged, sound = with_expired_lease(service, MOST_CRASHES - 1), with_expired_lease(service)
     service.db.persist(lambda session: session.exec(update(Job).where(Job.id == damaged).values(plan={})))
     service.db.persist(lambda session: session.exec(update(Unit).where(Unit.job_id == damaged).values(lane="its")))
     Ticker(NoWorkers(service)).tick()

@@ -59,7 +59,7 @@ def commands():
         for name, inner in getattr(command, "commands", {}).items():
             yield from walk(inner, [*words, name])
 
-    return dict(walk(get_command(import_module("api.cli.main").app), ["leadline"]))
+    return dict(walk(get_command(import_module("leadline.cli.main").app), ["leadline"]))
 
 
 def _flag(parameter):

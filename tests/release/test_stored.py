@@ -110,7 +110,7 @@ def test_the_monitor_delivers_what_was_pending_takes_answers_and_resolves_its_al
     assert (event["type"], event["data"]["severity"]) == ("alert.firing", "critical")
 
     monitor, production = f"/v1/monitors/{IDS['monitor']}", {"Authorization": f"Bearer {IDS['key']}"}
-    batch = story.traffic("good", 1) + story.traffic("mended", 60)
+    batch = story.traffic("good", 1) + story.traffic("fixed", 60)
     reply = upgraded.http.post(f"{monitor}/answers", json=batch, headers=production).raise_for_status().json()
     assert (reply["accepted"], reply["duplicates"]) == (60, 1)
     wait_for(lambda: "alert.resolved" in upgraded.receiver.types and get(upgraded, monitor)["status"] == "ok")

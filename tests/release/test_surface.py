@@ -1,8 +1,6 @@
 """What programs were written against is still there. Adding to it is allowed."""
 
 import json
-import subprocess
-import sys
 
 from tests.release import story, surface
 
@@ -40,8 +38,3 @@ def test_routes_take_and_give_all_that_they_did(http):
     assert not sorted(offered - offered_now - widened)
     places = {place for place, _ in offered}
     assert not sorted((place, term) for place, term in required_now - required if place in places)
-
-
-def test_the_command_runs_as_its_old_module():
-    ran = subprocess.run([sys.executable, "-m", "api.cli", "--version"], capture_output=True, text=True, check=True)
-    assert ran.stdout.startswith("leadline ")

@@ -20,7 +20,7 @@ from leadline.store.tables import Baseline, Job
 from rag_eval.reading.decoding import decode
 
 _JOB_ID = re.compile(r"job_\w{1,64}", re.ASCII)
-_MEND = "save a finished job's result with `leadline status ID --json`, or `leadline run JOB --json`"
+_FIX = "save a finished job's result with `leadline status ID --json`, or `leadline run JOB --json`"
 
 
 def pin(session: Session, name: str, job_id: str) -> None:
@@ -61,7 +61,7 @@ def find_scores_and_job(
     try:
         return name, Scores.model_validate(result["scores"]), job_id[0] if job_id else None
     except ValidationError as error:
-        raise InputError(f"{explain(error.errors()[:1], f'{name}: scores')}; {_MEND}") from None
+        raise InputError(f"{explain(error.errors()[:1], f'{name}: scores')}; {_FIX}") from None
 
 
 def find_result(session: Session, reference: str, *, files: bool, by_name: bool = False) -> Job | tuple[str, bytes]:
@@ -104,7 +104,7 @@ def read_result_file(data: bytes, name: str) -> dict[str, Any]:
         result = json.loads((decode(data) or "").lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
         cause = f"is not JSON ({error})" if data.strip() else "is empty, as it is when `>` names it for the same run"
-        raise InputError(f"{name} {cause}; {_MEND}, with no standard error mixed in") from None
+        raise InputError(f"{name} {cause}; {_FIX}, with no standard error mixed in") from None
     if not isinstance(result, dict) or not result.get("scores"):
-        raise InputError(f"{name} has no `scores`; {_MEND}")
+        raise InputError(f"{name} has no `scores`; {_FIX}")
     return result

@@ -40,8 +40,8 @@ def retry_job(session: Session, job_id: str, *, foreground: bool) -> Job:
     failed = select(Sample.key).where(col(Sample.job_id).in_(with_variants(job.id)), col(Sample.problem).is_not(None))
     if all(each.status == "finished" for each in (job, *variants)) and not session.exec(failed.limit(1)).first():
         raise NothingToDoError(f"{job.id} has no failed samples to retry")
-    could_mend = failed.where(Sample.problem != OVER_BUDGET, col(Sample.detail)["answer"].as_string().is_not(None))
-    if job.status == "finished" and has_ended(session, job.id) and not session.exec(could_mend.limit(1)).first():
+    could_fix = failed.where(Sample.problem != OVER_BUDGET, col(Sample.detail)["answer"].as_string().is_not(None))
+    if job.status == "finished" and has_ended(session, job.id) and not session.exec(could_fix.limit(1)).first():
         raise ConflictError(f"{job.id} has spent its budget, so a retry could ask nothing. {BUDGET_ADVICE}")
     for each in (job, *variants):
         _reopen(session, each, foreground)
@@ -82,7 +82,7 @@ def _reopen(session: Session, job: Job, foreground: bool) -> None:
         return
     for unit in units:
         if unit.id in reopened:
-            unit.state, unit.strikes = "blocked" if unit.after_id in reopened else "waiting", 0
+            unit.state, unit.crashes = "blocked" if unit.after_id in reopened else "waiting", 0
     job.plan = job.plan | {"left_early": None}
     requeue(session, job, foreground)
 

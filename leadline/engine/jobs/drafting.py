@@ -14,7 +14,7 @@ from leadline.evaluations.base.plan import Plan, Work
 from leadline.extras import require_extra
 from leadline.service import Service
 from leadline.spec import JobSpec
-from leadline.store.tables import CHORES
+from leadline.store.tables import BACKGROUND
 from leadline.webhooks.owners import check_webhooks
 
 PLAN = "plan"
@@ -41,7 +41,7 @@ def draft_job(
             _plan(draft, laid_out)
     if spec.variants:
         plan_variants(draft, spec)
-    # The chore stores a job's units a few at a time.
+    # The background task stores a job's units a few at a time.
     return _put_off(draft, spec) if may_put_off and len(draft.work) > _MOST_UNITS_AT_ONCE else draft
 
 
@@ -87,7 +87,7 @@ def _is_slow_to_plan(service: Service, spec: JobSpec) -> bool:
 
 def _put_off(draft: Draft, spec: JobSpec) -> Draft:
     blank = _blank(draft.service, spec, draft.plan.trusted)
-    return replace(blank, job_id=draft.job_id, work=[Work(PLAN, CHORES, CHORES, None, [])])
+    return replace(blank, job_id=draft.job_id, work=[Work(PLAN, BACKGROUND, BACKGROUND, None, [])])
 
 
 def _check_each_quickly(draft: Draft, spec: JobSpec) -> None:

@@ -23,7 +23,7 @@ from leadline.service import Service
 from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.database import Database
-from leadline.store.tables import CHORES, OPEN, Job, Sample, Unit
+from leadline.store.tables import BACKGROUND, OPEN, Job, Sample, Unit
 from leadline.webhooks.jobs import announce_job_end
 
 log = logging.getLogger(__name__)
@@ -50,14 +50,14 @@ def end_unit(session: Session, job: Job, unit_id: int) -> bool:
 
 
 def finish_if_done(session: Session, job: Job) -> bool:
-    """If the job has no work left, add the chore of summing it up. Tell whether it did."""
+    """If the job has no work left, add the background task of summing it up. Tell whether it did."""
     unfinished = select(Unit.id).where(Unit.job_id == job.id, col(Unit.state).in_(UNFINISHED)).limit(1)
     if job.status not in OPEN or job.has_variants or session.exec(unfinished).first():
         return False
     if any(_add_round(session, job, evaluation) for evaluation in EVALUATIONS.values()):
         return False
     samples = session.exec(select(func.sum(Unit.size)).where(Unit.job_id == job.id)).one()
-    add_units(session, job.id, [Work(SUMMARY, CHORES, CHORES, None, [], {"samples": samples or 0})])
+    add_units(session, job.id, [Work(SUMMARY, BACKGROUND, BACKGROUND, None, [], {"samples": samples or 0})])
     return True
 
 

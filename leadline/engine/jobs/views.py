@@ -17,11 +17,11 @@ from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.leases import no_such_job
 from leadline.store.presence import WORKER_SILENCE, without_worker
-from leadline.store.tables import CHORES, Job, Sample, Unit, with_variants
+from leadline.store.tables import BACKGROUND, Job, Sample, Unit, with_variants
 from leadline.variants.shapes import VariantsPlan, VariantView
 
 _LEAST_OF_AN_ID = 6
-_READY = select(Unit.queue).where(col(Unit.state).in_(("waiting", "sent")), Unit.queue != CHORES).distinct()
+_READY = select(Unit.queue).where(col(Unit.state).in_(("waiting", "sent")), Unit.queue != BACKGROUND).distinct()
 # A job's status is read many times a second, and building these anew cost more than running them.
 _JOBS = with_variants(bindparam("job"))
 _READY_IN_JOB = _READY.where(col(Unit.job_id).in_(_JOBS))

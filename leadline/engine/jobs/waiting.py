@@ -4,11 +4,11 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, col, func, select
 
 from leadline.store.presence import without_worker
-from leadline.store.tables import CHORES, QUICK, Job, Unit, with_variants
+from leadline.store.tables import BACKGROUND, QUICK, Job, Unit, with_variants
 
 _ITS = col(Unit.job_id).in_(with_variants(bindparam("job")))
 _FIRST = select(Unit.kind, Unit.queue, Unit.lane, Unit.cap).where(_ITS, Unit.state == bindparam("state")).limit(1)
-_CHORES = {"plan": "its files to be read and its samples planned", "summary": "its samples to be summed up"}
+_TASKS = {"plan": "its files to be read and its samples planned", "summary": "its samples to be summed up"}
 _LANES = {"local": "the local judge", QUICK: "the thread for answers that need no judge"}
 _ENDPOINTS = {"model": "the model", "judge": "the judge", "rag.endpoint": "the RAG system"}
 
@@ -25,8 +25,8 @@ def _awaited(session: Session, job: Job) -> str | None:
     else:
         return None
     kind, queue, lane, cap = first
-    if queue == CHORES:
-        return _CHORES[kind]
+    if queue == BACKGROUND:
+        return _TASKS[kind]
     if state == "running":
         return None
     if not job.foreground and without_worker(session, [queue]):

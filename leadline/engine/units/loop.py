@@ -10,8 +10,8 @@ from leadline.core.samples import SampleResult
 from leadline.engine.jobs.samples import save_samples, stored_samples
 from leadline.evaluations import BY_STAGE, AnyEvaluation
 from leadline.evaluations.base.context import Context
-from leadline.evaluations.base.patience import as_failure
 from leadline.evaluations.base.plan import Plan
+from leadline.evaluations.base.retry_policy import as_failure
 from leadline.models.base import ModelError
 from leadline.store.database import Database
 from leadline.store.tables import QUICK, Unit
@@ -30,9 +30,9 @@ def run_samples(context: Context) -> None:
     passed = {key for key, sample in stored.items() if evaluation.has_passed(unit.kind, sample.done)}
     context.pending = [each for each in evaluation.blanks(plan, unit, context.service.db) if each.key not in passed]
     # A reply that was paid for is stored before the next is asked. Other samples cost less to make than to store.
-    patience = _UNSAVED_CPU_SECONDS if unit.lane == QUICK else 0
+    save_every = _UNSAVED_CPU_SECONDS if unit.lane == QUICK else 0
     unsaved: list[SampleResult] = []
-    save_at = time.thread_time() + patience
+    save_at = time.thread_time() + save_every
 
     def store(batch: Sequence[SampleResult]) -> None:
         evaluation.before_storing(plan, batch, context)
@@ -45,7 +45,7 @@ def run_samples(context: Context) -> None:
                 _run(evaluation, plan, sample, context)
                 unsaved.append(sample)
                 if time.thread_time() >= save_at:
-                    batch, unsaved, save_at = unsaved, [], time.thread_time() + patience
+                    batch, unsaved, save_at = unsaved, [], time.thread_time() + save_every
                     store(batch)
     finally:
         if unsaved:
@@ -64,7 +64,7 @@ def _run(evaluation: AnyEvaluation, plan: object, sample: SampleResult, context:
 
 def save(context: Context, samples: Sequence[SampleResult]) -> None:
     def change(session: Session) -> None:
-        context.lease.renew(session, strikes=0)
+        context.lease.renew(session, crashes=0)
         save_samples(session, context.service.settings, context.job, context.unit.kind, samples)
 
     context.service.db.persist(change)

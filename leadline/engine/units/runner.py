@@ -7,11 +7,11 @@ from functools import partial
 from sqlmodel import Session
 
 from leadline.config.logs import about
-from leadline.engine.chores import run_chore
+from leadline.engine.background import run_background_task
 from leadline.engine.driver import Driver
 from leadline.engine.jobs.finish import SUMMARY, end_unit
+from leadline.engine.units.crashes import count_crash
 from leadline.engine.units.loop import lost_samples, run_samples, save
-from leadline.engine.units.strikes import strike
 from leadline.engine.variants.advancing import advance
 from leadline.errors import USER_FAULTS
 from leadline.evaluations import BY_STAGE
@@ -53,7 +53,7 @@ def run_unit(driver: Driver, unit_id: int) -> None:
         advance(service.db, job.parent_id)
     driver.dispatch()
     if was_last:
-        run_chore(driver, SUMMARY, job.id)
+        run_background_task(driver, SUMMARY, job.id)
 
 
 def _work(context: Context) -> bool:
@@ -72,13 +72,14 @@ def _work(context: Context) -> bool:
             context.service.db.persist(lambda session: context.lease.renew(session, state="waiting"))
             return False
         log.exception("The unit crashed")
-        context.service.db.persist(partial(_strike, context=context, cause=type(error).__name__))
+        context.service.db.persist(partial(_count_crash, context=context, cause=type(error).__name__))
         return False
     log.info("The %s unit ran its %s samples", context.unit.kind, context.unit.size)
     job_id, lease = context.job.id, context.lease
     return context.service.db.persist(lambda session: end_unit(session, lease.lock_job(session, job_id), lease.unit_id))
 
 
-def _strike(session: Session, context: Context, cause: str) -> None:
+def _count_crash(session: Session, context: Context, cause: str) -> None:
     job = context.lease.lock_job(session, context.job.id)
-    strike(context.service, session, job, context.lease.unit_id, f"it raised {cause}; the worker's log has the details")
+    reason = f"it raised {cause}; the worker's log has the details"
+    count_crash(context.service, session, job, context.lease.unit_id, reason)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from leadline.config.endpoints import ModelEndpoint
 from leadline.core.samples import SampleResult
-from leadline.evaluations.base import budget, patience
+from leadline.evaluations.base import budget, retry_policy
 from leadline.evaluations.base.access import job_endpoint
 from leadline.evaluations.base.context import Context, StoppedError
 from leadline.evaluations.base.plan import Role
@@ -69,7 +69,7 @@ def _pay(context: Context, role: Role, request: Request) -> Reply:
     return within_budget(
         context,
         context.plan.bindings[role].priced(Usage(prompt_tokens=read, completion_tokens=written)),
-        lambda: patience.patiently(context, role, send, patience.ping(model), read + written),
+        lambda: retry_policy.with_retries(context, role, send, retry_policy.ping(model), read + written),
         lambda reply: context.usage(role, reply) if reply.prompt_tokens else None,
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
 from typing import Generic, TypeVar
 
-from leadline.evaluations.base import asking, patience
+from leadline.evaluations.base import asking, retry_policy
 from leadline.evaluations.base.context import Context
 from leadline.models.base import ModelError, ModelInfo, Reply, Request
 from leadline.models.estimates import excerpt_request, measure_scale
@@ -84,7 +84,7 @@ class Sizing(Generic[T]):
         return measure_scale(self.context.model().tokenizer(), request.prompt, reply.prompt_length)
 
     def _make(self, scale: float | None) -> tuple[T, Request]:
-        return patience.with_tokenizer(self.context, partial(self.make, scale))
+        return retry_policy.with_tokenizer(self.context, partial(self.make, scale))
 
     def _first_scale(self) -> float:
         key, cache = f"scale:{self.context.job.id}:{self.kind}", Cache(self.context.service.db)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from leadline.config.endpoints import RagEndpoint
 from leadline.core.shapes import MAX_LENGTH
-from leadline.evaluations.base import asking, patience
+from leadline.evaluations.base import asking, retry_policy
 from leadline.evaluations.base.access import job_endpoint
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.inputs import load_corpus, load_questions
@@ -59,7 +59,7 @@ def _live_system(plan: RagPlan, context: Context) -> _Answerer:
         # Each probe puts another question, so that a few which the system chokes on do not look like an outage.
         others = (questions[index % len(questions)] for index in count(sample.position + 1))
         call = partial(ask, question, sample.repeat)
-        reply = patience.patiently(context, "rag.endpoint", call, lambda: ask(next(others), "probe"))
+        reply = retry_policy.with_retries(context, "rag.endpoint", call, lambda: ask(next(others), "probe"))
         if reply.usage:
             reply.usage = context.plan.bindings["rag.endpoint"].priced(reply.usage)
         return reply

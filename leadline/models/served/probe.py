@@ -86,7 +86,7 @@ class _Probe:
     def _look(self, path: str, body: object = None) -> dict[str, Any]:
         """Return what a route answers, or nothing if this server lacks it."""
         try:
-            return self._connection.fetch(route(self._connection, path), body, timeout=self._patience(), tries=1)
+            return self._connection.fetch(route(self._connection, path), body, timeout=self._timeout(), tries=1)
         except ModelError as error:
             if error.kind == "stopped":
                 raise
@@ -100,7 +100,7 @@ class _Probe:
             value for value in jsonpath.findall(lookup.path, self._look(lookup.route), filter_context=name) if value
         ]
 
-    def _patience(self) -> float:
+    def _timeout(self) -> float:
         return min(_LOOKUP_SECONDS, self._endpoint.timeout)
 
     def _ask(self, prompt: Prompt, tokens: int = 0, schema: dict[str, Any] | None = None) -> Generation:
@@ -113,7 +113,7 @@ class _Probe:
         if (short := re.sub(r"/(chat/completions|completions|models)$", "", base)) != base:
             raise InputError(f"url names one route; shorten it to {show(url.copy_with(path=short or '/'))}")
         try:
-            data = self._connection.fetch(route(self._connection, "models"), timeout=self._patience(), tries=3)
+            data = self._connection.fetch(route(self._connection, "models"), timeout=self._timeout(), tries=3)
         except ModelError as error:
             status = error.status if isinstance(error, StatusError) else None
             # A key may be allowed to generate but not to list, and some servers fail at listing alone.
@@ -123,8 +123,8 @@ class _Probe:
             if not base.endswith("/v1") and self._look("v1/models").get("data"):
                 raise InputError(f"url lacks /v1; write {show(url.copy_with(path=f'{base}/v1'))}") from None
             if not self._endpoint.name:
-                mend = "check that url ends in /v1, or give the model's name"
-                raise InputError(f"{error}; the server lists no models, so {mend}") from error
+                fix = "check that url ends in /v1, or give the model's name"
+                raise InputError(f"{error}; the server lists no models, so {fix}") from error
             return []
         listed = data.get("data")
         return [entry for entry in listed if isinstance(dig(entry, "id"), str)] if isinstance(listed, list) else []

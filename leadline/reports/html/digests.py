@@ -15,9 +15,9 @@ from leadline.evaluations.rag.shapes import RagResult
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import RulerChange, RulerLength
 from leadline.evaluations.sweep.shapes import RETAINED, SweepResult
+from leadline.reports.conclusion import worst_first
 from leadline.reports.html.wording import ZONES, is_fault_rate, plural, words
 from leadline.reports.outline import sections_of
-from leadline.reports.ruling import worst_first
 
 _OUTCOMES = {
     "fail": "failed",

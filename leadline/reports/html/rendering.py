@@ -12,7 +12,7 @@ from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.rag.topics import by_topic
 from leadline.evaluations.sweep.report import show_sweep_length
-from leadline.reports import ruling, variants
+from leadline.reports import conclusion, variants
 from leadline.reports.examples import holder_of
 from leadline.reports.html import digests, links, sides, wording
 from leadline.reports.html.figures import gauges, lines, marks, scatter
@@ -55,7 +55,7 @@ _templates.globals |= {
     "style_hash": base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode(),
     "assets_hash": hashlib.sha256((STYLE + SCRIPT + ICON).encode()).hexdigest()[:12],
     "nothing": Figure(),
-    "ruling": ruling,
+    "conclusion": conclusion,
     "holder_of": holder_of,
     "checks_title": checks_title,
     "by_topic": by_topic,

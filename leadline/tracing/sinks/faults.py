@@ -8,7 +8,7 @@ import httpx
 from leadline.errors import InputError
 from leadline.net.retry import retry_after
 
-_MENDS = {
+_FIXES = {
     "Langfuse": (
         "LANGFUSE_BASE_URL, and that it runs version 3.59 or later",
         "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY",
@@ -32,7 +32,7 @@ class SinkError(Exception):
 def check_reply(sink: str, status: int, headers: Mapping[str, str]) -> None:
     if 200 <= status < 300:
         return
-    address, keys = _MENDS[sink]
+    address, keys = _FIXES[sink]
     said, wait = f"{sink} answered {status}", min(retry_after(headers) or 0, 3600) or None
     if status in (400, 413, 422):
         error = SinkError(f"{said}: it refuses the request", refused=True)
@@ -51,6 +51,6 @@ def reaching(sink: str) -> Iterator[None]:
     try:
         yield
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.InvalidURL, InputError):
-        raise SinkError(f"{sink} cannot be reached; if it is up, check {_MENDS[sink][0]}") from None
+        raise SinkError(f"{sink} cannot be reached; if it is up, check {_FIXES[sink][0]}") from None
     except httpx.HTTPError as error:
         raise SinkError(f"{sink} did not answer ({type(error).__name__})", unsure=True) from None

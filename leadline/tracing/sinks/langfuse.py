@@ -179,8 +179,8 @@ class LangfuseClient:
             if error.unsure or error.retry_after:
                 raise
             # Langfuse Cloud's free plan allows one queue, and an old server makes none through its API.
-            mend = "set LEADLINE_REVIEW_QUEUE to one that exists, or to `off`"
-            raise SinkError(f"Langfuse did not make the annotation queue '{name}'; {mend}") from None
+            fix = "set LEADLINE_REVIEW_QUEUE to one that exists, or to `off`"
+            raise SinkError(f"Langfuse did not make the annotation queue '{name}'; {fix}") from None
 
     def queued_traces(self, queue_id: str, since: datetime) -> set[str]:
         """Return the traces queued since then. Langfuse lists the newest first, so the rest is not read."""

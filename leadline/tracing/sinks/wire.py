@@ -86,5 +86,5 @@ def _value(value: Any) -> AnyValue:
 
 
 def _valid(text: str) -> str:
-    """Mend half of a surrogate pair, which Protobuf refuses."""
+    """Fix half of a surrogate pair, which Protobuf refuses."""
     return text.encode(errors="replace").decode()

@@ -18,7 +18,7 @@ _TREC = "https://cogcomp.seas.upenn.edu/Data/QA/QC"
 _BANKING = "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
 _CLINC = "clinc/oos-eval/828f8093932c8fe6ca7936c3d2e52903b1c523de/data"
 _NLU = "xliuhw/NLU-Evaluation-Data/f6071b496b17d71e6eb43f543af0707f4ff30557/AnnotatedData"
-_MEND = "use the file as its makers publish it"
+_FIX = "use the file as its makers publish it"
 
 
 class Example(NamedTuple):
@@ -74,7 +74,7 @@ def _trec(fine: bool, *paths: Path) -> Splits:
             if found := re.fullmatch(r"(([A-Z]+):[a-z]+)\s+(.+)", line):
                 yield Example(found[1] if fine else found[2], found[3])
             elif line:
-                raise RulerError(f"{path}, line {number}: expected a class such as NUM:date, then a question; {_MEND}")
+                raise RulerError(f"{path}, line {number}: expected a class such as NUM:date, then a question; {_FIX}")
 
     return Splits(*(list(examples(path)) for path in paths))
 
@@ -84,13 +84,13 @@ def _columns(path: Path, delimiter: str, *names: str) -> Iterator[list[str]]:
     try:
         header = next(rows, [])
         if not set(names) <= set(header):
-            raise RulerError(f"{path} should begin with the columns {delimiter.join(names)}; {_MEND}")
+            raise RulerError(f"{path} should begin with the columns {delimiter.join(names)}; {_FIX}")
         for row in filter(any, rows):
             if len(row) != len(header):
                 raise csv.Error(f"{len(row)} fields under {len(header)} columns")
             yield [row[header.index(name)].strip() for name in names]
     except csv.Error as error:
-        raise RulerError(f"{path}, line {rows.line_num}: {error}; {_MEND}") from None
+        raise RulerError(f"{path}, line {rows.line_num}: {error}; {_FIX}") from None
 
 
 def _banking(*paths: Path) -> Splits:

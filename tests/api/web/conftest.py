@@ -9,18 +9,18 @@ from tests.servers import free_port, need, wait_for
 from workers.drivers import StandaloneDriver
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-_PATIENCE_MS = 120_000
+_TIMEOUT_MS = 120_000
 
 
 @pytest.fixture
 def page():
     """Any dialog, script error or breach of the content security policy fails the test."""
     program, faults = need("chromium"), []
-    expect.set_options(timeout=_PATIENCE_MS)
+    expect.set_options(timeout=_TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
         page = browser.new_page(viewport={"width": 390, "height": 800})
-        page.set_default_timeout(_PATIENCE_MS)
+        page.set_default_timeout(_TIMEOUT_MS)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))

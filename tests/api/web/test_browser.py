@@ -24,7 +24,7 @@ def test_watch_a_posted_job_finish_and_drill_down_to_its_samples(page, service, 
     sign_in(page, f"{url}/jobs/{job_id}")
     expect(page.locator("#progress")).to_contain_text("3 of 3")
     shown.set()
-    expect(page.locator(".ruling h2")).to_contain_text("Fix")
+    expect(page.locator(".conclusion h2")).to_contain_text("Fix")
     expect(page.locator("h1")).to_have_text(MARKUP)
     assert_sound(page)
 
@@ -63,7 +63,7 @@ def test_open_an_alert_mute_it_and_be_told_when_the_service_goes(page, service, 
         api.post(f"{monitor}/evaluate")
         alert = api.get("/v1/alerts", params={"severity": "critical"}).json()["items"][0]
     sign_in(page, f"{server.url}/alerts/{alert['id']}")
-    expect(page.locator(".ruling")).to_contain_text(alert["finding"]["message"])
+    expect(page.locator(".conclusion")).to_contain_text(alert["finding"]["message"])
     page.get_by_role("button", name="Mute this rule").click()
     expect(page.locator(".facts")).to_contain_text("Muted until")
     assert_sound(page)
@@ -100,9 +100,9 @@ def test_a_monitor_an_alert_and_a_schedule_stay_fresh_while_they_are_open(page, 
         expect(page.locator(part).first).to_contain_text(text)
 
     page.get_by_role("link", name="Citation miss rate").first.click()
-    expect(page.locator(".ruling h2")).to_contain_text("Critical")
+    expect(page.locator(".conclusion h2")).to_contain_text("Critical")
     api.patch(monitor, json={"rules": {"citation_miss_rate": "off"}})
-    expect_soon(".ruling h2", "Closed")
+    expect_soon(".conclusion h2", "Closed")
 
     schedule = api.post("/v1/schedules", json={"name": "nightly", "cron": "@monthly", "job": ruler_job(model)})
     page.goto(server.url + schedule.headers["location"].removeprefix("/v1"))

@@ -27,7 +27,7 @@ def test_forms_may_be_repeated_and_every_error_leads_back(page, service, url, mo
     model.blind = lambda length, depth: True
     here = f"{url}/jobs/{post(url, ruler_job(model, tasks=['niah_single_1'], samples=1))}"
     sign_in(page, here)
-    expect(page.locator(".ruling .large")).to_contain_text("the use of long contexts")
+    expect(page.locator(".conclusion .large")).to_contain_text("the use of long contexts")
     first, second = send_twice(page, "Run again")
     assert first == second and first[1] != here
     page.reload()
@@ -77,7 +77,7 @@ def test_a_failing_model_is_told_of_while_the_job_runs_and_after(page, service, 
     expect(page.locator("#progress")).to_contain_text("500")
     expect(page.locator("details[open]")).to_have_count(0)
     model.fail_with = 401
-    expect(page.locator(".ruling h2")).to_contain_text("Inconclusive")
+    expect(page.locator(".conclusion h2")).to_contain_text("Inconclusive")
     expect(page).to_have_title("Inconclusive: job · Leadline")
     expect(page.locator(".advice")).to_contain_text(f"leadline retry {job_id}")
     page.get_by_role("link", name="Samples", exact=True).click()

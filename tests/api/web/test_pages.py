@@ -32,7 +32,7 @@ def test_every_figure_leads_to_as_many_samples_as_it_counts(each_service, model,
     job, visitor = run_job(each_service, local_job(model, tmp_path)), signed_in(each_service)
     pages = crawl(visitor, f"/jobs/{job.id}")
     page = pages[f"/jobs/{job.id}"]
-    assert (page.h1.text, page.select_one(".ruling h2").text.split()[0]) == (MARKUP, "Fix")
+    assert (page.h1.text, page.select_one(".conclusion h2").text.split()[0]) == (MARKUP, "Fix")
     assert len(page.select(".checks .gauge")) == sum(check.value is not None for check in job.checks)
     cells = page.select(".heat a")
     assert len(cells) > 10
@@ -85,7 +85,7 @@ def test_what_was_not_scored_is_shown_as_such_and_leads_to_its_samples(service, 
     job, visitor = finish(service, job.id), signed_in(service)
     pages = crawl(visitor, f"/jobs/{job.id}")
     page = pages[f"/jobs/{job.id}"]
-    assert "Inconclusive" in page.select_one(".ruling h2").text and "Unknown" in page.select_one(".axis").text
+    assert "Inconclusive" in page.select_one(".conclusion h2").text and "Unknown" in page.select_one(".axis").text
     assert not page.select(".dot, .heat b")
     assert pages[page.select_one(".findings a")["href"]].h1.text == "2 samples"
 

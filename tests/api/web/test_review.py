@@ -50,7 +50,7 @@ def test_audit_by_keyboard_undo_and_sum_up_again(page, service, processes, monke
     assert_sound(page)
 
     page.get_by_role("button", name="Sum up again").click()
-    expect(page.locator(".ruling h2")).to_contain_text("Fix")
+    expect(page.locator(".conclusion h2")).to_contain_text("Fix")
     expect(page.locator("#audit")).to_contain_text("11 of 11 counted")
     assert_sound(page)
 

@@ -60,8 +60,8 @@ def test_a_line_that_is_moved_and_still_crossed_keeps_its_alerts_open(service, v
     assert [state for state, *_ in watching.story] == ["firing"] * 2
     change_monitor(service, watching.id, {"rules": {"citation_miss_rate": 0.3}})
     assert watching.view.status == "ok"
-    ruling = visitor.read(before).select_one(".ruling")
-    assert (ruling.h2.text.strip(), "The rule was changed" in ruling.text) == ("Closed", True)
+    conclusion = visitor.read(before).select_one(".conclusion")
+    assert (conclusion.h2.text.strip(), "The rule was changed" in conclusion.text) == ("Closed", True)
     assert "Closed" in visitor.read("/alerts").select_one("#alerts td").text
 
 

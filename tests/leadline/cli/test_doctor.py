@@ -44,7 +44,7 @@ def test_one_faulty_endpoint_does_not_hide_the_next(run, tmp_path):
         (tmp_path / "endpoints.yaml").write_text(json.dumps(entries))
         result = run()
     assert result.exit_code == 1
-    for words in ("NOT_SET is not set", "on ollama", "Faults to mend: 1."):
+    for words in ("NOT_SET is not set", "on ollama", "Faults to fix: 1."):
         assert words in result.stdout
 
 
@@ -53,7 +53,7 @@ def test_services_that_are_down_are_faults_and_keep_their_passwords(run):
         place = f"user:hunter2@127.0.0.1:{gone.port}"
     keys = {"LANGFUSE_PUBLIC_KEY": "pk", "LANGFUSE_SECRET_KEY": "hunter2", "LANGFUSE_BASE_URL": gone.origin}
     result = run(LEADLINE_DATABASE_URL=f"postgresql://{place}/x", LEADLINE_BROKER_URL=f"redis://{place}/0", **keys)
-    assert "Faults to mend: 3." in result.stdout
+    assert "Faults to fix: 3." in result.stdout
     assert "hunter2" not in result.output
 
 

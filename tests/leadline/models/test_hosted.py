@@ -12,7 +12,7 @@ from leadline.config.endpoints import ModelEndpoint
 from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.jobs.views import get_job
 from leadline.errors import InputError
-from leadline.evaluations.base import patience, rate_limits
+from leadline.evaluations.base import rate_limits, retry_policy
 from leadline.evaluations.ruler.prompts import remake_sample
 from leadline.models import open_model
 from leadline.net import retry
@@ -30,7 +30,7 @@ PAGE = {"Content-Type": "text/html"}
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(retry, "FIRST_WAIT", 0.0001)
-    monkeypatch.setattr(patience, "_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(retry_policy, "_PAUSE_SECONDS", 0.02)
 
 
 @pytest.fixture
@@ -235,7 +235,7 @@ def test_a_request_that_no_wait_would_admit_is_said_once_and_shorter_ones_go_on(
     ],
 )
 def test_a_gateways_outage_is_waited_for(service, fault, monkeypatch):
-    monkeypatch.setattr(patience, "back_off", lambda *_: 0.01)
+    monkeypatch.setattr(retry_policy, "back_off", lambda *_: 0.01)
     left = []
 
     def outage(body):

@@ -104,7 +104,7 @@ def test_bare_text_goes_to_the_completions_route():
     ],
 )
 @pytest.mark.parametrize("dialect", ["vllm", "llama.cpp"])
-def test_a_wrong_setting_is_named_with_its_mend(dialect, path, settings, message):
+def test_a_wrong_setting_is_named_with_its_fix(dialect, path, settings, message):
     with ModelServer(dialect=dialect, api_key="right") as server, pytest.raises(InputError, match=message):
         model_on(server, **{"url": server.origin + path, "api_key": "right"} | settings).describe()
 

@@ -9,7 +9,7 @@ from sqlalchemy import text
 from sqlmodel import SQLModel, func, select, update
 
 from api.app import create_app
-from leadline.engine.chores import run_chore
+from leadline.engine.background import run_background_task
 from leadline.engine.delivery import deliver
 from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.units.runner import run_unit
@@ -30,7 +30,7 @@ class Inline(EmbeddedDriver):
 
     def send(self, unit):
         run_unit(self, unit.id)
-        run_chore(self, "summary")
+        run_background_task(self, "summary")
 
 
 @pytest.fixture

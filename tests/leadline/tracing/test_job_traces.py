@@ -16,7 +16,7 @@ from leadline.engine.jobs.control import retry_job
 from leadline.engine.jobs.samples import list_samples, save_samples
 from leadline.engine.jobs.views import get_job
 from leadline.engine.traces import datasets
-from leadline.engine.units import strikes
+from leadline.engine.units import crashes
 from leadline.evaluations.ruler import run as ruler_unit
 from leadline.evaluations.sweep.shapes import SweepSample, Trial
 from leadline.store.columns import now
@@ -201,7 +201,7 @@ def test_a_failed_sample_is_an_error_with_no_score_and_its_retry_a_new_trace(
 
 def test_a_sample_redone_before_its_first_trace_went_is_sent_once(langfuse, service, model, quietly, send, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(strikes, "MOST_STRIKES", 1)
+        patch.setattr(crashes, "MOST_CRASHES", 1)
         patch.setattr(ruler_unit, "_score", lambda *_: 1 / 0)
         job = quietly(service, make_job(service, ruler_job(model, tasks=["vt"], samples=1)).id)
     service.db.persist(lambda session: retry_job(session, job.id, foreground=False))

@@ -216,6 +216,6 @@ def test_with_no_keys_it_says_what_to_set():
         ({"mapping": {"context": "$.output"}}, "did you mean 'contexts'"),
     ],
 )
-def test_a_bad_source_names_its_mend(source, words):
+def test_a_bad_source_names_its_fix(source, words):
     with pytest.raises(InputError, match=words):
         parse(PullSource, source)

@@ -172,10 +172,10 @@ def test_it_is_cancelled_and_resumed_as_one_job(each_service, model):
 
 
 def test_a_retry_asks_only_what_failed_and_recommends_again(service, tmp_path):
-    calls, mended = Counter(), threading.Event()
+    calls, fixed = Counter(), threading.Event()
 
     def flaky(question, id):
-        if not mended.is_set() and int(id) < 5:
+        if not fixed.is_set() and int(id) < 5:
             raise RuntimeError("the index is loading")
         return bot(question, id, k=1, knows=1, calls=calls)
 
@@ -186,7 +186,7 @@ def test_a_retry_asks_only_what_failed_and_recommends_again(service, tmp_path):
     data["rag"]["dataset"] = str(tmp_path / "q.jsonl")
     job = run_job(service, data)
     assert (job.recommendation.variant, job.recommendation.decided) == ("function=app:dear", False)
-    mended.set()
+    fixed.set()
     with service.db.write() as session:
         retry_job(session, job.id, foreground=False)
     assert (finish(service, job.id).recommendation.variant, calls) == ("function=app:flaky", {1: 20, 8: 20})

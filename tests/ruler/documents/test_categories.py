@@ -99,7 +99,7 @@ def test_a_book_loses_its_end_and_is_never_its_own_demonstration(tmp_path):
     assert fewer == cases[:2]
 
 
-def test_missing_and_broken_files_name_the_mend(tmp_path):
+def test_missing_and_broken_files_name_the_fix(tmp_path):
     with pytest.raises(RulerError, match=r"none of this category's files .*multi_lexsum_val\.jsonl"):
         load(summ, tmp_path)
     with pytest.raises(RulerError, match=r"line 1: .*not among its options"):

@@ -127,7 +127,7 @@ def test_with_no_data_the_archive_is_unpacked_once_and_the_prompt_is_downloaded(
     assert len(list((tmp_path / "cache" / "helmet").iterdir())) == 8
 
 
-def test_a_failed_download_names_the_mend(monkeypatch):
+def test_a_failed_download_names_the_fix(monkeypatch):
     def offline(*_, **__):
         raise ConnectionError
 

@@ -25,21 +25,23 @@ _PAUSE_SECONDS = 2
 # An endpoint that has never answered in this job is more likely set up wrongly than restarting.
 _FIRST_WAIT_SECONDS = 60
 _LEAST_LIMIT_SECONDS = 180
-"""A limit that is counted by the minute is no outage, however little patience there is for those."""
+"""A limit that is counted by the minute is no outage, however soon those are given up."""
 _TRIES = 3
 _SMALLEST = Request(Prompt(messages=[{"role": "user", "content": "Hi"}]), max_tokens=1)
 
 
 def with_tokenizer(context: Context, make: Callable[[], T]) -> T:
-    """Make a prompt patiently, since counting its tokens may be a call to the server too."""
-    return patiently(context, "model", make, ping(context.model()))
+    """Make a prompt with retries, since counting its tokens may be a call to the server too."""
+    return with_retries(context, "model", make, ping(context.model()))
 
 
 def ping(model: Model) -> Callable[[], object]:
     return lambda: model.complete(_SMALLEST)
 
 
-def patiently(context: Context, role: Role, call: Callable[[], T], probe: Callable[[], object], tokens: int = 0) -> T:
+def with_retries(
+    context: Context, role: Role, call: Callable[[], T], probe: Callable[[], object], tokens: int = 0
+) -> T:
     """Call, and wait out an outage or a rate limit, against which the call counts as `tokens`.
 
     `probe`, another call, tells a fault of the endpoint from a sample that it chokes on or forbids.
@@ -121,14 +123,14 @@ class _Waiting:
         if (answered := self._answered()) != self.progress[0]:
             self.progress = answered, time.monotonic()
         seconds = error.retry_after or back_off(self.refusals, 1, 60)
-        patience = max(self.context.service.settings.outage_seconds, _LEAST_LIMIT_SECONDS)
-        if time.monotonic() + seconds - self.progress[1] <= patience:
+        longest = max(self.context.service.settings.outage_seconds, _LEAST_LIMIT_SECONDS)
+        if time.monotonic() + seconds - self.progress[1] <= longest:
             rate_limits.hold(self.context, self.role, seconds)
             return
-        mend = f"it would not lift within {patience:,.0f} s; raise the limit, or run `leadline retry` later"
+        fix = f"it would not lift within {longest:,.0f} s; raise the limit, or run `leadline retry` later"
         # If a small request passes, then this one is more than the limit ever allows, and shorter ones may go on.
         least = 0 if self._try_probe() else self.tokens * 9 // 10
-        self._give_up(ModelError("unavailable", f"{error}; {mend}"), least)
+        self._give_up(ModelError("unavailable", f"{error}; {fix}"), least)
 
     def _check_key(self, error: ModelError) -> None:
         """Tell a refused key, which ends the job's requests, from one prompt that a gateway's filter forbids."""

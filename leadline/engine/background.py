@@ -1,4 +1,4 @@
-"""A job's chores, which are planning it and summing it up. Each is a unit, and runs outside any transaction.
+"""Runs a job's background tasks: planning it and summing it up. Each is a unit, and runs outside any transaction.
 
 They are not sent to a queue. A process that has a thread free takes them from the database.
 """
@@ -17,7 +17,7 @@ from leadline.engine.apart import DiedError, run_apart
 from leadline.engine.driver import Driver
 from leadline.engine.jobs.create import add_units, add_variants, plan_stored_job
 from leadline.engine.jobs.finish import SUMMARY, end_unit, fail_job, record_summary, sum_up
-from leadline.engine.units.strikes import give_up_chore, strike
+from leadline.engine.units.crashes import count_crash, give_up_task
 from leadline.engine.variants.advancing import advance
 from leadline.errors import USER_FAULTS
 from leadline.service import Service
@@ -25,44 +25,44 @@ from leadline.store import leases
 from leadline.store.database import UNREACHABLE
 from leadline.store.leases import Lease, LeaseLostError
 from leadline.store.renewing import renewing
-from leadline.store.tables import CHORES, Job, Unit, with_variants
+from leadline.store.tables import BACKGROUND, Job, Unit, with_variants
 
 log = logging.getLogger(__name__)
 _SUMMED_APART_FROM = 10_000
 _UNITS_A_TRANSACTION = 500
 
 
-def waiting_chore(kind: str, job_id: str | None) -> list[ColumnElement[bool]]:
-    """The conditions that a chore meets while it waits: one of this job, or else of the service."""
+def waiting_tasks(kind: str, job_id: str | None) -> list[ColumnElement[bool]]:
+    """Return the SQL conditions that select this job's waiting tasks or, with no job, the service's."""
     of_service = col(Unit.job_id).not_in(select(Job.id).where(col(Job.foreground)))
     ours = col(Unit.job_id).in_(with_variants(job_id)) if job_id else of_service
-    return [col(Unit.state) == "waiting", col(Unit.queue) == CHORES, col(Unit.kind) == kind, ours]
+    return [col(Unit.state) == "waiting", col(Unit.queue) == BACKGROUND, col(Unit.kind) == kind, ours]
 
 
-def run_chore(driver: Driver, kind: str, job_id: str | None = None) -> bool:
-    """Run the chore of this kind that has waited longest. True if there was one."""
+def run_background_task(driver: Driver, kind: str, job_id: str | None = None) -> bool:
+    """Run the task of this kind that has waited longest, and return whether there was one."""
     service = driver.service
-    first = select(Unit.id).where(*waiting_chore(kind, job_id or driver.job_id)).order_by(col(Unit.id)).limit(1)
+    first = select(Unit.id).where(*waiting_tasks(kind, job_id or driver.job_id)).order_by(col(Unit.id)).limit(1)
     unit_id = None if driver.draining.is_set() else service.db.look(lambda session: session.exec(first).first())
     if unit_id is None:
         return False
     seconds = service.settings.lease_seconds
     if claimed := service.db.persist(lambda session: leases.claim(session, unit_id, seconds, "waiting")):
         job, unit, lease = claimed
-        chore = _Chore(service, job, unit, lease)
+        task = _Task(service, job, unit, lease)
         with (
             about(job=job.id),
-            renewing(service.db, lease.renew, every=seconds / 4, leaving=driver.draining, stop=chore.stop, name=kind),
+            renewing(service.db, lease.renew, every=seconds / 4, leaving=driver.draining, stop=task.stop, name=kind),
             suppress(LeaseLostError),
         ):
-            chore.run()
+            task.run()
         if job.parent_id:
             advance(service.db, job.parent_id)
         driver.dispatch()
     return True
 
 
-class _Chore:
+class _Task:
     def __init__(self, service: Service, job: Job, unit: Unit, lease: Lease) -> None:
         self._service, self._job, self._unit, self._lease = service, job, unit, lease
         self.stop = threading.Event()
@@ -78,10 +78,10 @@ class _Chore:
             if self.stop.is_set():
                 self._write(lambda session, _: self._lease.renew(session, state="waiting"))
             else:
-                self._write(partial(strike, self._service, unit_id=self._lease.unit_id, cause=str(error)))
+                self._write(partial(count_crash, self._service, unit_id=self._lease.unit_id, cause=str(error)))
         except Exception as error:
             log.exception("The job's %s could not be made", self._unit.kind)
-            self._write(partial(give_up_chore, kind=self._unit.kind, cause=type(error).__name__))
+            self._write(partial(give_up_task, kind=self._unit.kind, cause=type(error).__name__))
 
     def _plan(self) -> None:
         columns, work, variants = run_apart(self._service, self.stop, plan_stored_job, self._job.id)

@@ -17,7 +17,7 @@ _UNFINISHED = ("budget", "left_early")
 _OUTCOMES = ("fail", "unclear", "unmeasured", "undecided", "pass")
 
 
-def ruling(job: JobView) -> str:
+def conclusion(job: JobView) -> str:
     """Say in one sentence whether to release, and on account of what."""
     if made := job.recommendation:
         return f"Ready to ship as {made.variant}." if job.verdict == "ship" else "No variant can be recommended."

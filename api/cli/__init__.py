@@ -1,1 +1,0 @@
-"""Where the command was first released. It lives in `leadline.cli`."""

@@ -1,3 +1,0 @@
-from leadline.cli.main import main
-
-main()
