@@ -13,7 +13,7 @@ from pathlib import Path
 
 import leadline
 from rag_eval.reading import read_questions
-from rag_eval.reading.turns import conversations, link_turns
+from rag_eval.reading.matching import conversations, link_turns
 
 BRIEF = {"name": "brief", "function": lambda answer: len(answer.split()) <= 100}
 

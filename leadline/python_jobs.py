@@ -11,6 +11,7 @@ from leadline.errors import InputError
 from leadline.spec import JobSpec, job_from_data, read_job_file
 from rag_eval.errors import DataError
 from rag_eval.reading.in_memory import as_data, as_rows
+from rag_eval.reading.rows import PYTHON_ROWS
 
 Job = Mapping[str, Any] | str | PathLike[str] | JobSpec
 Upload = Callable[[str, bytes], str]
@@ -35,8 +36,8 @@ def read_job(
 ) -> JobSpec:
     """Check a job, with `system` as its RAG system, or with a variant for each of a mapping of systems.
 
-    `checks` makes the list of checks from the job's own. Rows become uploads, so they are read by the same code
-    as a file and get the same result.
+    `checks` makes the list of checks from the job's own. Rows are stored with the job, so that any worker can plan
+    it, and are taken back as the rows that they were.
     """
     data, file = _data_of(job)
     if isinstance(system, Mapping):
@@ -100,7 +101,7 @@ class _Reader:
             is_texts = key == "corpus" and isinstance(value, Mapping)
             rows = [{"document": name, "text": text} for name, text in value.items()] if is_texts else value
             self.lines[id(value)] = value, _as_lines(key, rows)
-        return self.upload(f"{key}.jsonl", self.lines[id(value)][1])
+        return self.upload(key + PYTHON_ROWS, self.lines[id(value)][1])
 
 
 def _as_lines(key: str, table: object) -> bytes:
@@ -110,8 +111,6 @@ def _as_lines(key: str, table: object) -> bytes:
         raise InputError(f"rag.{key}: {error}") from None
     if not rows:
         raise InputError(f"rag.{key}: it has no rows")
-    if key == "dataset":
-        rows = [{"question": row} if isinstance(row, str) else row for row in rows]
     return "\n".join(map(json.dumps, rows)).encode()
 
 

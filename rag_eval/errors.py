@@ -7,3 +7,7 @@ class DataError(ValueError):
     def __init__(self, *faults: str) -> None:
         super().__init__("\n".join(faults))
         self.faults = faults
+
+
+class NoRowsError(DataError):
+    """The path or sheet that was given for the rows leads nowhere."""

@@ -15,7 +15,7 @@ from leadline.store.database import insert
 from rag_eval.reading.decoding import storable_value
 from rag_eval.reading.traces.conventions import read_spans
 from rag_eval.reading.traces.otlp import RawSpan, refuse_too_many_spans
-from rag_eval.reading.traces.span import TraceSpan
+from rag_eval.reading.traces.tree import TraceSpan
 
 QUIET = timedelta(seconds=20)
 """A trace is read once no span of it has come for this long. An exporter sends every 5 s."""

@@ -20,7 +20,7 @@ from leadline.service import Service
 from leadline.store.columns import now
 from leadline.tracing.pull import TraceSource
 from rag_eval.reading.traces.assembly import TracedRequest, find_requests
-from rag_eval.reading.traces.faults import IncompleteError, OtherTraceError, UnmappedError
+from rag_eval.reading.traces.tree import IncompleteError, OtherTraceError, UnmappedError
 from rag_eval.records import Answer
 
 log = logging.getLogger(__name__)

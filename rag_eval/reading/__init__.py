@@ -3,7 +3,6 @@
 from rag_eval.reading.answers import AnswerSet, parse_answer, read_answer_set, read_answers
 from rag_eval.reading.checking import Report, check_set
 from rag_eval.reading.corpus import read_corpus
-from rag_eval.reading.matching import Matching, match_answers
 from rag_eval.reading.questions import QuestionSet, read_questions
 from rag_eval.reading.rows import Row, read_rows
 from rag_eval.reading.table import Layout
@@ -11,12 +10,10 @@ from rag_eval.reading.table import Layout
 __all__ = [
     "AnswerSet",
     "Layout",
-    "Matching",
     "QuestionSet",
     "Report",
     "Row",
     "check_set",
-    "match_answers",
     "parse_answer",
     "read_answer_set",
     "read_answers",

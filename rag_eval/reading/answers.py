@@ -1,38 +1,61 @@
 """Reads what a RAG system replied."""
 
+import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Generic, TypeVar, overload
 
-from rag_eval.citations.vendors import from_vendor
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.columns import NAMES
-from rag_eval.reading.conversations import conversation_fields
+from rag_eval.reading.conversations import CONVERSATION, conversation_fields
 from rag_eval.reading.decoding import storable_value
-from rag_eval.reading.envelopes import open_question, open_reply
-from rag_eval.reading.formats.retrieved import objects
 from rag_eval.reading.matching import row_id
-from rag_eval.reading.packed import PackedAnswers
+from rag_eval.reading.passages import read_citations, read_contexts
 from rag_eval.reading.rows import Row, convert_rows
-from rag_eval.reading.sources import read_citations, read_contexts
 from rag_eval.reading.table import Layout, Source, flatten_row, load_table
-from rag_eval.reading.times import as_time
+from rag_eval.reading.vendors import from_vendor
 from rag_eval.records import Answer, Question, Usage
 from rag_eval.text.reasoning import reasoning_spans, split_reasoning
 
-# Beside a `response` or its like, a column named `answer` holds the reference.
-_ANSWER, _CONTEXTS = NAMES["answer"], NAMES["contexts"]
-_LABELS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "pass", "faithful", "correct", "up", "like", "👍"), True)
-_LABELS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "fail", "unfaithful", "incorrect", "down", "dislike"), False)
-_LABELS |= {"👎": False}
+T = TypeVar("T", Answer, Answer | None)
+_ANSWER, _CONTEXTS = f.NAMES["answer"], f.NAMES["contexts"]
 _TOKENS = {
     "prompt_tokens": ("prompt_tokens", "input_tokens"),
     "completion_tokens": ("completion_tokens", "output_tokens"),
     "cached_tokens": ("cached_tokens", "cache_read_input_tokens"),
 }
+
+
+class PackedAnswers(Sequence[T], Generic[T]):
+    """A list that keeps each answer as JSON. Changing one that it gave out changes nothing in it."""
+
+    def __init__(self) -> None:
+        self._texts: list[str | None] = []
+
+    def append(self, answer: T) -> None:
+        self._texts.append(None if answer is None else answer.model_dump_json(exclude_unset=True))
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return list(map(_unpack, self._texts[index])) if isinstance(index, slice) else _unpack(self._texts[index])
+
+    def __iter__(self) -> Iterator[T]:
+        return map(_unpack, self._texts)
+
+
+def _unpack(text: str | None) -> Any:
+    return text and Answer.model_validate(json.loads(text))
 
 
 @dataclass
@@ -59,20 +82,28 @@ def read_answer_set(
     may_lack, has_turns = origin.startswith("$"), origin == "the messages"
     unanswered: dict[str, Question] = {}
     answers: list[Answer] | PackedAnswers[Answer] = PackedAnswers() if packed else []
+    lost: dict[str, list[str]] = {}
 
     def convert(row: Row, number: int) -> None:
         if (may_lack and row.fields.get("response") is None) or _has_failed(row.fields, has_turns):
             named = f.by_plain_name(storable_value(row.fields))
             name = f.as_name(f.pick(named, f.ID), "id") or row_id(number)
-            unanswered[row.place] = Question(id=name, question=_question(named) or "")
+            unanswered[row.place] = Question(id=name, question=f.asked(named) or "")
         else:
-            answers.append(_parse(storable_value(row.fields), row_id(number)))
+            faults: dict[str, DataError] = {}
+            answers.append(_build(_gather(storable_value(row.fields)), row_id(number), faults))
+            for name, fault in faults.items():
+                lost.setdefault(name, []).append(f"{row.place}: {fault}")
 
     convert_rows(table.take_rows(), table.faults, convert)
     if not any(answer.answer for answer in answers) and (not answers or table.layout.format == "DeepEval"):
         raise DataError(f"{table.name}: no row has a reply; if it holds questions, give it as the dataset")
     if unanswered:
         table.layout.notes.append(f"{len(unanswered):,} of its rows have no reply, such as {next(iter(unanswered))}")
+    table.layout.notes += [
+        f"{name} is left out of {len(faults):,} of its rows, as it cannot be read: {faults[0]}"
+        for name, faults in lost.items()
+    ]
     return AnswerSet(answers, table.layout, list(unanswered.values()))
 
 
@@ -90,58 +121,66 @@ def parse_answer(
     if not isinstance(row, Mapping):
         raise DataError(f'expected an object such as {{"answer": ...}}, but found {f.show(row)}')
     try:
-        return _parse(flatten_row(storable_value(row), fields), default_id)
+        return _build(_gather(flatten_row(storable_value(row), fields)), default_id)
     except RecursionError:
         raise DataError("its values are nested too deeply") from None
-
-
-def _parse(row: dict[str, Any], default_id: str | None) -> Answer:
-    return _build(_gather(row), default_id)
 
 
 def _gather(row: dict[str, Any]) -> dict[str, Any]:
     """Return the row's fields by plain name, with the reply's text under `answer`."""
     fields = f.by_plain_name(row)
-    if fields.keys().isdisjoint(f.OTHER_RESPONSE) and (converted := from_vendor(row)) is not None:
+    name = next((name for name in _ANSWER if name in fields), None)
+    # Beside a column such as `rag_answer`, the `answer` in which a vendor's reply would be looked for is the reference.
+    if (name in ("response", "output", "outputs") or name not in f.RESPONSE) and (
+        converted := from_vendor(row)
+    ) is not None:
         replaced = (*_CONTEXTS, "citations", "citation")
         return {name: value for name, value in fields.items() if name not in replaced} | dict(storable_value(converted))
-    name = next((name for name in _ANSWER if name in fields), None)
     if name is None:
         f.refuse_misspelling(fields, ("answer", "response"))
         raise DataError(f"no 'answer' (or 'response' or 'output') among {f.show(list(row))}; name the reply so")
     text = fields[name]
     if not isinstance(text, str) or name in ("output", "outputs"):
-        text, beside = open_reply(text)
+        text, beside = f.open_reply(text)
         fields = beside | fields
     return fields | {"answer": text}
 
 
-def _build(fields: dict[str, Any], default_id: str | None) -> Answer:
+def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, DataError] | None = None) -> Answer:
+    """Make the answer. With `faults` to note it in, a bad cell in an optional column costs only that cell."""
     name = f.as_name(f.pick(fields, (*f.ID, "dataset_item_id", "trace_id")), "id") or default_id
     if name is None:
         raise DataError("id: this field is required")
     if fields["answer"] is None:
         raise DataError('answer: it is null; write "" if the system replied with nothing, or leave the row out')
-    retrieved = _find_contexts(fields)
+    found: dict[str, Any] = {"id": name, "question": f.asked(fields), "answer": f.as_text(fields["answer"], "answer")}
+    found |= _sources(fields) | conversation_fields(fields)
+    fields = _as_langfuse_means_them(fields)
+    optional = {name: partial(read, fields) for name, read in _READERS.items()}
+    done = {*found, *optional, *CONVERSATION, "contexts", "steps", "earlier_contexts"}
+    for name, read in (optional | f.plain_fields(Answer, fields, done)).items():
+        try:
+            found[name] = read()
+        except DataError as fault:
+            if faults is None:
+                raise
+            faults[name] = fault
+    return _without_reasoning(Answer.model_validate(found))
+
+
+def _sources(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the contexts, the citations, and what was retrieved for earlier turns."""
+    retrieved, citations = _find_contexts(fields), f.pick(fields, f.NAMES["citations"])
     contexts = read_contexts(retrieved)
-    citations = f.pick(fields, ("citations", "citation"))
     if citations is None:
-        f.refuse_misspelling(fields, ("citations", "citation"))
-    answer = Answer.model_validate(
-        {
-            "id": name,
-            "question": _question(fields),
-            "answer": f.as_text(fields["answer"], "answer"),
-            # To have retrieved nothing is not the same as not to have recorded it.
-            **({} if f.is_blank(retrieved) else {"contexts": contexts}),
-            "citations": None if f.is_blank(citations) else read_citations(citations, contexts),
-            **_circumstances(fields),
-            **conversation_fields(fields),
-            **_opinions(fields),
-            **({"earlier_contexts": read_contexts(earlier)} if (earlier := fields.get("earlier_contexts")) else {}),
-        }
-    )
-    return _without_reasoning(answer)
+        f.refuse_misspelling(fields, f.NAMES["citations"])
+    found: dict[str, Any] = {"citations": None if f.is_blank(citations) else read_citations(citations, contexts)}
+    # To have retrieved nothing is not the same as not to have recorded it.
+    if not f.is_blank(retrieved):
+        found["contexts"] = contexts
+    if earlier := fields.get("earlier_contexts"):
+        found["earlier_contexts"] = read_contexts(earlier)
+    return found
 
 
 def _without_reasoning(answer: Answer) -> Answer:
@@ -155,11 +194,6 @@ def _without_reasoning(answer: Answer) -> Answer:
             for at in (citation.answer_start, citation.answer_end)
         )
     return answer.model_copy(update={"answer": split_reasoning(answer.answer)[0]})
-
-
-def _question(fields: dict[str, Any]) -> str | None:
-    asked = fields.get("question")
-    return f.as_name(asked if isinstance(asked, str) else open_question(f.pick(fields, f.QUESTION)), "question")
 
 
 def _find_contexts(fields: dict[str, Any]) -> Any:
@@ -184,50 +218,34 @@ def _numbered(fields: dict[str, Any], pattern: re.Pattern[str]) -> dict[int, Any
     return {at: f.pick(fields, [columns[at]]) for at in sorted(columns)}
 
 
-def _circumstances(fields: dict[str, Any]) -> dict[str, Any]:
-    # Langfuse's own records: their id is that of a trace or an observation, and their latency is in seconds.
-    traced = "output" in fields and not {"project_id", "session_id", "html_path", "start_time"}.isdisjoint(fields)
-    trace, observation = f.pick(fields, ["trace_id"]), f.pick(fields, ["observation_id"])
-    latency = _amount(f.as_number(f.pick(fields, ["latency_ms"]), "latency_ms", "ms"), "latency_ms")
-    if traced:
-        trace, observation = (trace, observation or fields.get("id")) if trace else (fields.get("id"), None)
-    seconds = f.pick(
-        fields, ("latency_s", "latency_seconds", "latency") if traced else ("latency_s", "latency_seconds")
-    )
-    if latency is None and (number := _amount(f.as_number(seconds, "latency", "s"), "latency")) is not None:
-        latency = 1000 * number
-    timestamp = f.pick(fields, ("timestamp", "start_time") if traced else ("timestamp",))
-    return {
-        "timestamp": as_time(timestamp),
-        "latency_ms": latency,
-        "usage": _usage(fields),
-        "corpus_size": _amount(f.as_integer(fields.get("corpus_size"), "corpus_size"), "corpus_size"),
-        "release": f.as_name(fields.get("release"), "release"),
-        "tags": f.as_tags(tags) if (tags := f.pick(fields, ("tags", "tag"))) else [],
-        "trace_id": f.as_name(trace, "trace_id"),
-        "observation_id": f.as_name(observation, "observation_id"),
-    }
+def _as_langfuse_means_them(fields: dict[str, Any]) -> dict[str, Any]:
+    """Rename the fields of Langfuse's own records: the id is a trace's or an observation's, and latency is seconds."""
+    if "output" not in fields or {"project_id", "session_id", "html_path", "start_time"}.isdisjoint(fields):
+        return fields
+    means = {"observation_id" if f.pick(fields, ["trace_id"]) else "trace_id": "id"}
+    means |= {"latency_s": "latency", "timestamp": "start_time"}
+    return fields | {name: f.pick(fields, (name, theirs)) for name, theirs in means.items()}
 
 
-def _opinions(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return a person's labels and the user's own scores. Other values under those names are someone else's fields."""
-    found: dict[str, Any] = {name: _label(fields[name]) for name in ("faithful", "correct") if name in fields}
-    if "scores" not in fields and "thumbs" not in fields:
-        return found
-    listed = f.try_structure(fields.get("scores"))
+def _latency(fields: dict[str, Any]) -> float | None:
+    if (milliseconds := f.as_amount(fields.get("latency_ms"), "latency_ms", "ms")) is not None:
+        return milliseconds
+    seconds = f.as_amount(f.pick(fields, f.NAMES["latency_ms"][1:]), "latency", "s")
+    return None if seconds is None else 1000 * seconds
+
+
+def _scores(fields: dict[str, Any]) -> dict[str, float]:
+    """Return the user's own scores. A value that is neither a number nor a label is somebody else's field."""
     given = f.nested(fields, "scores") | ({"thumbs": fields["thumbs"]} if "thumbs" in fields else {})
     # Langfuse lists them.
-    given |= {each["name"]: each.get("value") for each in objects(listed) if isinstance(each.get("name"), str)}
+    listed = f.objects(f.try_structure(fields.get("scores")))
+    given |= {each["name"]: each.get("value") for each in listed if isinstance(each.get("name"), str)}
     scores = {}
     for name, value in given.items():
         with suppress(DataError):
-            label = _label(value)
+            label = f.as_label(value)
             scores[name] = f.as_number(value, name) if label is None else float(label)
-    return found | {"scores": {name: value for name, value in scores.items() if value is not None}}
-
-
-def _label(value: Any) -> bool | None:
-    return _LABELS.get(str(value).strip().casefold())
+    return {name: value for name, value in scores.items() if value is not None}
 
 
 def _usage(fields: dict[str, Any]) -> Usage | None:
@@ -240,12 +258,15 @@ def _usage(fields: dict[str, Any]) -> Usage | None:
         fields |= details if isinstance(details, dict) else {}
     elif not f.is_blank(given):
         raise DataError(f'usage: expected an object such as {{"prompt_tokens": 900}}, but found {f.show(given)}')
-    usage = {key: _amount(f.as_integer(f.pick(fields, names), key), key) for key, names in _TOKENS.items()}
-    usage["cost"] = _amount(f.as_number(f.pick(fields, ("cost", "total_cost")), "cost", "$"), "cost")
+    usage: dict[str, Any] = {key: f.as_count(f.pick(fields, names), key) for key, names in _TOKENS.items()}
+    usage["cost"] = f.as_amount(f.pick(fields, ("cost", "total_cost")), "cost", "$")
     return Usage.model_validate(usage) if any(value is not None for value in usage.values()) else None
 
 
-def _amount(number: float | None, field: str) -> float | None:
-    if number is not None and number < 0:
-        raise DataError(f"{field}: {number:g} is negative; leave it out if it is not known")
-    return number
+_READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
+    "latency_ms": _latency,
+    "usage": _usage,
+    "scores": _scores,
+    "tags": lambda fields: f.as_tags(f.pick(fields, f.NAMES["tags"])),
+}
+"""The optional fields that take more than their type to read."""

@@ -17,8 +17,8 @@ from typing import get_args
 
 from rag_eval.errors import DataError
 from rag_eval.reading.fields import show
+from rag_eval.reading.gold import NO_OFFSET, is_right, repair_span
 from rag_eval.reading.matching import wording
-from rag_eval.reading.spans import NO_OFFSET, is_right, repair_span
 from rag_eval.records import Corpus, Question, QuestionType, Span
 from rag_eval.retrieval.chunks import split_chunks
 from rag_eval.retrieval.keywords import KeywordIndex, split_terms

@@ -1,4 +1,4 @@
-"""Reads a list of chat messages as turns: a question, what was retrieved for it, and the reply."""
+"""Reads a conversation as turns: a question, the agent's steps, what was retrieved, and the reply."""
 
 import re
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import Any
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.formats.retrieved import in_message, in_tool_result
-from rag_eval.reading.scripts import listed_turns
-from rag_eval.reading.sources import context_items
+from rag_eval.reading.passages import context_items, in_message, in_tool_result
 from rag_eval.records import Message
 
+CONVERSATION = ("history", "vars", "conversation_id", "turn")
+"""The fields that place a question or an answer in its conversation."""
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
     **dict.fromkeys(("assistant", "ai", "agent", "bot", "gpt", "model", "chatbot"), "assistant"),
@@ -20,6 +20,8 @@ _ROLES = {
 }
 _MAY_HOLD = {"messages", "conversation", "conversations", "turns", *f.QUESTION, "response", "output", "outputs"}
 _SPEAKER = re.compile(r"^(user|human|assistant|ai|agent|bot): ?", re.IGNORECASE | re.MULTILINE)
+_LISTS = ("turns", "conversation", "script")
+_SHARED = ("vars", "tags", "tag", "release")
 
 
 @dataclass
@@ -29,10 +31,6 @@ class _Turn:
     reply: Any = None
     contexts: list[Any] | None = None
     reply_text: str = ""
-
-
-def is_messages(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(_opened(item)[0] for item in value)
 
 
 def split_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, Any]]:
@@ -50,7 +48,7 @@ def split_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, A
     named = f.by_plain_name(own)
     name = f.as_name(f.pick(named, f.ID), "id") or default_id
     shared = {key: named[key] for key in ("vars", "tags", "release") if key in named}
-    conversation = f.pick(named, ("conversation_id", "thread_id")) or (name if len(turns) > 1 else None)
+    conversation = f.pick(named, f.NAMES["conversation_id"]) or (name if len(turns) > 1 else None)
     rows = []
     earlier: list[Any] = []
     for number, turn in enumerate(turns, 1):
@@ -70,7 +68,7 @@ def split_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, A
 def _with_own(flat: dict[str, Any], own: dict[str, Any], named: dict[str, Any]) -> dict[str, Any]:
     """Add to a row what its last turn says, except where the row says it itself."""
     said = {
-        "response": (*f.RESPONSE, *f.OTHER_RESPONSE),
+        "response": f.RESPONSE,
         "contexts": (*f.CONTEXTS, "context"),
         "question": ("question",),
     }
@@ -86,7 +84,7 @@ def _transcript(row: dict[str, Any]) -> tuple[list[str], list[Any]] | None:
         name = f.plain_name(key)
         if name in _MAY_HOLD and not isinstance(value := f.try_structure(value), str):
             value = value.get("messages") if isinstance(value, dict) else value
-            if is_messages(value):
+            if isinstance(value, list) and value and all(_opened(item)[0] for item in value):
                 lists[key] = value
     asking = [key for key, messages in lists.items() if any(_opened(item)[0] == "user" for item in messages)]
     if not asking:
@@ -197,7 +195,7 @@ def _as_object(value: Any) -> dict[str, Any]:
 def conversation_fields(fields: dict[str, Any]) -> dict[str, Any]:
     """Return the fields that questions and answers share: history, vars, conversation_id and turn."""
     history = read_history(given) if (given := f.pick(fields, f.HISTORY)) else []
-    conversation, turn = f.pick(fields, ("conversation_id", "thread_id")), f.pick(fields, ("turn",))
+    conversation, turn = f.pick(fields, f.NAMES["conversation_id"]), f.pick(fields, ("turn",))
     counted = sum(message.role == "user" for message in history) + 1 if history else None
     found = {
         "history": history,
@@ -206,3 +204,29 @@ def conversation_fields(fields: dict[str, Any]) -> dict[str, Any]:
         "turn": int(whole[1]) if (whole := re.fullmatch(r"\s*([0-9]{1,6})(?:[.,]0+)?\s*", str(turn))) else counted,
     }
     return {name: value for name, value in found.items() if value not in (None, [], {})}
+
+
+def listed_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, Any]]:
+    """Return a row for each turn, or none if the row is of another kind. The row's own fields go to the last turn."""
+    key = next((key for key in row if f.plain_name(key) in _LISTS), None)
+    items = f.try_structure(row[key]) if key else None
+    if not isinstance(items, list) or not items or not all(map(_is_turn, items)):
+        return []
+    own = f.by_plain_name({name: value for name, value in row.items() if name != key})
+    if f.pick(own, f.QUESTION) is not None:
+        return []
+    name = f.as_name(f.pick(own, f.ID), "id") or default_id
+    shared = {name: own[name] for name in _SHARED if name in own}
+    conversation = f.pick(own, f.NAMES["conversation_id"]) or name
+    return [
+        (own if number == len(items) else shared)
+        | {"id": f"{name}#turn-{number}", "conversation_id": conversation, "turn": number}
+        | ({"question": item} if isinstance(item, str) else item)
+        for number, item in enumerate(items, 1)
+    ]
+
+
+def _is_turn(item: Any) -> bool:
+    if isinstance(item, dict):
+        return "role" not in item and isinstance(f.pick(f.by_plain_name(item), f.QUESTION), str)
+    return isinstance(item, str)

@@ -1,17 +1,22 @@
 """Reads documents. A document's text is the same whatever machine saved or reads it."""
 
+import io
+import json
 import logging
 import os
+import re
+import subprocess
+import sys
 import unicodedata
+import warnings
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
+from rag_eval.reading import pdf_reader
 from rag_eval.reading.decoding import decode, dropped_by_tidy, read_bytes, storable, storable_value, tidy
-from rag_eval.reading.markup import docx_text, html_text
-from rag_eval.reading.pdfs import pdf_texts
 from rag_eval.reading.rows import Row, convert_rows, load_rows
 
 _PLAIN = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".asciidoc", ".org", ".tex", ".log", ""}
@@ -20,6 +25,12 @@ _DOCUMENTS = {*_PLAIN, *_HTML, ".pdf", ".docx"}
 _TABLES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet"}
 _ASSETS = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".js", ".woff", ".woff2", ".db", ".ini"}
 _log = logging.getLogger(__name__)
+_HIDDEN = {"script", "style", "template", "noscript", "svg", "title"}
+_PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "dl", "table", "pre", "blockquote", "hr", "figure"}
+_LINES = {"div", "li", "tr", "dt", "dd", "br", "section", "article", "header", "footer", "nav", "main", "aside"}
+_LINES |= {"caption", "summary", "details", "option", "address", "figcaption", "form"}
+SECONDS, SECONDS_A_MEGABYTE = 60, 5
+"""The time that one corpus's PDFs may take together."""
 
 
 class Documents(dict[str, str]):
@@ -133,3 +144,68 @@ def _read_table(file: Path) -> dict[str, str]:
 
     convert_rows(*load_rows(file), add)
     return corpus
+
+
+def html_text(html: str) -> str:
+    """Return what a browser shows: a line for each block, and table cells joined by " | "."""
+    from bs4 import BeautifulSoup
+    from bs4.element import NavigableString, Tag
+
+    with warnings.catch_warnings(action="ignore"):
+        pending: list[tuple[object, bool]] = [(BeautifulSoup(html, "html.parser"), False)]
+    # Until runs of them are merged, \0 stands for a line break, \1 for a paragraph break and \2 for a space.
+    pieces = []
+    while pending:
+        node, verbatim = pending.pop()
+        if type(node) is str:
+            pieces.append(node)
+        elif type(node) is NavigableString:
+            pieces.append(str(node) if verbatim else re.sub(r"[ \t\n\f]+", "\2", node))
+        elif isinstance(node, Tag) and node.name not in _HIDDEN and not node.has_attr("hidden"):
+            edge = "\1" if node.name in _PARAGRAPHS else "\0" if node.name in _LINES else ""
+            follows_cell = node.name in ("td", "th") and node.find_previous_sibling(("td", "th"))
+            pieces.append("\2|\2" if follows_cell else edge)
+            pending += [(child, verbatim or node.name == "pre") for child in (edge, *reversed(node.contents))]
+    return re.sub("[\0\1\2]+", _widest_gap, "".join(pieces)).strip() + "\n"
+
+
+def _widest_gap(gap: re.Match[str]) -> str:
+    return "\n\n" if "\1" in gap[0] else "\n" if "\0" in gap[0] else " "
+
+
+def docx_text(data: bytes) -> str:
+    import mammoth
+
+    try:
+        # Through HTML, since mammoth's plain text loses a table's rows and the space at a line break.
+        html = mammoth.convert_to_html(io.BytesIO(data), convert_image=lambda image: []).value
+    except Exception:  # a broken archive fails in zipfile, expat or mammoth, each with errors of its own
+        raise DataError("not a Word file that can be read; save it again, with no password") from None
+    return html_text(re.sub(r"(?<=<t[dh]>)<p>|</p>(?=</t[dh]>)", "", html))
+
+
+def pdf_texts(files: Sequence[Path]) -> dict[Path, str | DataError]:
+    """Return each file's text, or its fault. A file that uses up the time or the memory raises."""
+    if not files:
+        return {}
+    import pypdfium2  # noqa: F401 (if it is missing, the error should come from this process)
+
+    seconds = SECONDS + SECONDS_A_MEGABYTE * sum(file.stat().st_size for file in files if file.exists()) / 1e6
+    command, paths = [sys.executable, "-P", pdf_reader.__file__], json.dumps(list(map(str, files))).encode()
+    try:
+        output = subprocess.run(command, input=paths, capture_output=True, timeout=seconds, check=False).stdout
+        cause = "reading it crashed or ran out of memory"
+    except subprocess.TimeoutExpired as late:
+        output, cause = late.stdout or b"", f"it was still being read after the {seconds:,.0f} s that the PDFs may take"
+    lines = output.split(b"\n")[:-1]
+    if len(lines) < len(files):
+        raise DataError(f"{files[len(lines)]}: {cause}; give its text in its place, or take it out of the corpus")
+    return {file: _text(json.loads(line)) for file, line in zip(files, lines, strict=True)}
+
+
+def _text(found: dict[str, str]) -> str | DataError:
+    if not found.get("text", "").strip():
+        scan = "the PDF holds no text, as a scan does; run OCR on it, or take it out of the corpus"
+        return DataError(found.get("fault", scan))
+    # PDFium marks a hyphen at the end of a line, where it has joined the two halves of a word.
+    return re.sub("[\2\ufffe]", "", found["text"]) + "\n"

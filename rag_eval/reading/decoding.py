@@ -1,9 +1,9 @@
 """Turns a file's bytes into text that any database can store."""
 
+import codecs
 import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ from rag_eval.errors import DataError
 
 # What Windows and Excel save. Among all the code pages that the library knows, rare ones win on short texts.
 _ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1250", "cp1251", "cp1252", "cp1253"),
-    *("cp1254", "cp1255", "cp1256", "cp932", "gb18030", "big5", "cp949"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251", "cp1252"),
+    *("cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "big5", "cp949"),
 ]
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -37,21 +37,14 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(data: bytes) -> Decoded | None:
     """Return the text of a file, or None for one that is not text."""
-    # The library takes UTF-8 with many symbols for a code page. UTF-16 is often valid UTF-8 too, but for its NULs.
-    if b"\0" not in data[:4096]:
-        with suppress(UnicodeDecodeError):
-            return Decoded(data.decode(), None)
-    from charset_normalizer import from_bytes
+    import chardet
 
-    # A declaration such as "charset=..." is not heeded: in a file of answers it is somebody's words.
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    if (best := matches.best()) is None:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
+    if (encoding := found["encoding"]) is None:
         return None
-    # The library ranks these two by the letters around, mostly plain ones. Western is the commoner, where it fits.
-    western = (each for each in matches if "cp1252" in each.could_be_from_charset and each.chaos <= best.chaos)
-    best = next(western, best) if best.encoding == "cp1250" else best
-    is_unicode = best.encoding.startswith(("utf", "ascii"))
-    return Decoded("\ufeff" * best.bom + str(best), None if is_unicode else best.encoding)
+    is_unicode = encoding.lower().startswith(("utf", "ascii"))
+    has_mark = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return Decoded("\ufeff" * has_mark + data.decode(encoding, errors="replace"), None if is_unicode else encoding)
 
 
 def decode(data: bytes) -> str | None:

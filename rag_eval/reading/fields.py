@@ -1,70 +1,56 @@
-"""Picks fields out of a row under any of their usual names, and reads their values."""
+"""Picks fields out of a row under any of their names, and reads their values as people and exports write them."""
 
 import ast
 import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache, lru_cache, partial
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
 from rapidfuzz.distance import OSA
 
 from rag_eval.errors import DataError
 from rag_eval.reading.decoding import storable_value
+from rag_eval.records import Answer, Context, Question, Record, names_of
 
-ID = ("id", "question_id", "qid", "query_id", "sample_id", "uid")
-QUESTION = (
-    *("question", "user_input", "query", "question_text", "input", "inputs", "prompt", "questions", "q"),
-    *("user_question", "user_query", "chat_input", "query_text", "queries", "user_message"),
-    *("frage", "pregunta", "pergunta", "domanda", "vraag", "pytanie", "вопрос", "问题", "質問", "질문"),
-)
-RESPONSE = ("response", "generated_answer", "actual_output", "model_answer", "prediction", "output", "outputs")
-OTHER_RESPONSE = (
-    *("rag_answer", "llm_answer", "predicted_answer", "actual_answer", "system_answer", "bot_answer", "ai_answer"),
-    *("generated_response", "model_response", "rag_response", "llm_response", "bot_response", "ai_response"),
-    *("chatbot_response", "model_output", "predictions"),
-)
-LAST_RESPONSE = ("answer_text", "result", "completion", "reply", "final_answer", "generation", "responses")
-REFERENCE = (
-    *("ground_truth", "ground_truths", "reference", "reference_answer", "expected_answer", "expected_output"),
-    *("gold_answer", "golden_answers", "correct_answer", "ground_truth_answer", "expected_response", "expected"),
-    *("truth", "gt_answer", "gt", "gold", "golden_answer", "gold_answers", "groundtruth", "true_answer"),
-    *("ideal_answer", "ideal", "target_answer", "reference_answers", "reference_output", "reference_response"),
-    "targets",
-)
-CONTEXTS = (
-    *("contexts", "retrieved_contexts", "retrieval_context", "retrieved_documents", "retrieved_chunks"),
-    *("retrieved_context", "retrieved_docs", "retrieved_passages", "retrieved_texts", "context_chunks"),
-)
-OTHER_CONTEXTS = ("context", "source_documents", "documents", "chunks", "passages", "sources", "source_nodes")
+COLUMNS = {**names_of(Question), "reference": names_of(Question)["answer"], **names_of(Answer)}
+"""The names of each field's column. Here `answer` is the system's reply, and `reference` the right answer."""
+NAMES = {field: names.all for field, names in COLUMNS.items()}
+ID, QUESTION, SPANS, HISTORY = (NAMES[field] for field in ("id", "question", "spans", "history"))
+PASSAGE, DOCUMENT, START = (names_of(Context)[field].all for field in ("text", "document", "start"))
+# These names can mean nothing else, whatever stands beside them.
+REFERENCE, CONTEXTS = COLUMNS["reference"].first, COLUMNS["contexts"].first
+RESPONSE = tuple(name for name in COLUMNS["answer"].first if name != "answer")
+ANSWERABLE = dict.fromkeys(("answerable", "is_answerable", "has_answer", "should_answer"), True)
+ANSWERABLE |= dict.fromkeys(("unanswerable", "is_unanswerable", "is_impossible", "should_abstain"), False)
+ANSWERABLE |= dict.fromkeys(("should_refuse", "expect_refusal", "expected_refusal", "expect_abstain"), False)
+"""Columns that flag a question, each with whether a yes in it means that the question has an answer."""
+TOKENS = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "cached_tokens", "cost", "total_cost")
 NUMBERED_CONTEXT = re.compile(
     r"(?:(?:context|chunk|passage)s?|(?:retrieved|top)_(?:cont(?:e[nx]t)?|chunk|passage|text))_?(\d{1,4})(?:_text)?"
 )
 NUMBERED_DOCUMENT = re.compile(r"(?:retrieved|top)_(?:doc(?:ument)?|source|file)_?(\d{1,4})")
-PASSAGE = (
-    *("text", "page_content", "content", "chunk", "chunk_text", "passage", "snippet", "excerpt", "body", "context"),
-    "content_with_weight",
-)
-SPANS = (
-    *("spans", "span", "references", "reference_contexts", "gold_spans", "gold_contexts", "evidence"),
-    *("reference_context", "ground_truth_context", "ground_truth_contexts", "gold_context", "expected_context"),
-)
-HISTORY = ("history", "chat_history", "conversation_history")
-DOCUMENT = (
-    *("document", "corpus_id", "doc", "document_name", "file", "file_path", "file_name", "filename", "path"),
-    *("source", "url", "uri", "document_id", "doc_id"),
-    *("doc_name", "doc_uri", "filepath", "source_file", "docnm_kwd"),
-)
-START = ("start", "start_index", "answer_start", "start_char_idx", "start_char", "start_offset", "span_start", "offset")
 
+_LABELS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "pass", "faithful", "correct", "up", "like", "👍"), True)
+_LABELS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "fail", "unfaithful", "incorrect", "down", "dislike"), False)
+_LABELS |= {"👎": False}
 _BLANKS = {"", "null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n"}
 _OPENS_LIST = re.compile(
     r"""\[\s*(?:["'“‘]|\{|\]$|\d+(?:\s*,\s*\d+)*\s*\]$|[\[(]\s*["'{]|\(?[A-Z]\w+\(\w+=)|\{\s*(?:["']|\}$)"""
 )
 _LITERAL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\}|<[\w.]+: [^<>]{1,40}>""", re.DOTALL)
 _ITEM_FOLLOWS = re.compile(r"""\s+["'{]""")
+_ISO_OR_EPOCH = TypeAdapter(datetime)
+_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_TEXT = ("answer", "response", "output", "result", "text", "content", "completion", "message")
+_ASKED = (*QUESTION, "messages", "kwargs", "args", "text", "content", "message")
+Node = Mapping[str, Any]
 
 
 @lru_cache(maxsize=4096)
@@ -190,6 +176,30 @@ def as_list(value: Any, field: str) -> list[Any]:
     return value if isinstance(value, list) else [] if is_blank(value) else [value]
 
 
+def as_amount(value: Any, field: str, unit: str = "") -> float | None:
+    """Read a number that cannot be negative, such as a duration or a cost."""
+    if (number := as_number(value, field, unit)) is not None and number < 0:
+        raise DataError(f"{field}: {number:g} is negative; leave it out if it is not known")
+    return number
+
+
+def as_count(value: Any, field: str) -> int | None:
+    return None if (number := as_amount(as_integer(value, field), field)) is None else int(number)
+
+
+def as_label(value: Any, field: str = "") -> bool | None:
+    """Read yes or no, in the words that people use for them. Any other value is somebody else's field."""
+    return _LABELS.get(str(value).strip().casefold())
+
+
+def as_texts(value: Any, field: str) -> list[str]:
+    """Read a list of texts, or a cell that holds one on each line."""
+    items = as_list(value, field)
+    if items == [value] and isinstance(value, str):
+        items = [line.strip().removeprefix("- ") for line in value.split("\n")]
+    return [text for item in items if (text := as_name(item, field))]
+
+
 def as_tags(value: Any) -> list[str]:
     value = as_structure(value, "tags")
     if isinstance(value, dict):
@@ -251,3 +261,131 @@ class _PrintedObjects(ast.NodeTransformer):
 def show(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= 70 else f"{text[:66]}...{text[-1]}"
+
+
+def as_time(value: Any, field: str) -> datetime | None:
+    """Read a time. One with no zone is taken as UTC."""
+    if is_blank(value):
+        return None
+    written = re.sub(r" ?UTC$| (?=[+-]\d\d:?\d\d$)", "", str(value).strip())
+    # A small number is a spreadsheet's day or a duration, not seconds since 1970.
+    if not re.fullmatch(r"-?\d{1,8}(\.\d*)?", written):
+        with suppress(ValidationError):
+            time = _ISO_OR_EPOCH.validate_python(written)
+            return time if time.tzinfo else time.replace(tzinfo=UTC)
+    readings = set()
+    for form in (date + time for date in _DATES for time in _TIMES):
+        with suppress(ValueError):
+            readings.add(datetime.strptime(written.replace(",", ""), form).replace(tzinfo=UTC))
+    if len(readings) != 1:
+        cause = "may have the day or the month first" if readings else "is not a time that can be read"
+        raise DataError(f"{field}: {show(value)} {cause}; write it as 2025-01-31T14:05:00Z")
+    return readings.pop()
+
+
+_BY_TYPE: dict[Any, Callable[[Any, str], Any]] = {
+    str | None: as_name,
+    bool | None: as_label,
+    int | None: as_count,
+    float | None: as_amount,
+    datetime | None: as_time,
+    list[str]: as_texts,
+}
+
+
+def plain_fields(
+    record: type[Record], fields: Mapping[str, Any], done: Collection[str]
+) -> dict[str, Callable[[], Any]]:
+    """Return a reader for each of the record's fields that the row holds, other than those that are `done`."""
+    return {
+        name: partial(_BY_TYPE[record.model_fields[name].annotation], value, name)
+        for name, names in names_of(record).items()
+        if name not in done and (value := pick(fields, names.all)) is not None
+    }
+
+
+def asked(fields: Mapping[str, Any]) -> str | None:
+    """Return the row's question."""
+    text = fields.get("question")
+    return as_name(text if isinstance(text, str) else open_question(pick(fields, QUESTION)), "question")
+
+
+def open_question(value: Any) -> Any:
+    """Return the question inside the input that an application logged, such as its arguments or its messages."""
+    written, value = value, try_structure(_unquote(value))
+    if isinstance(value, dict):
+        inner = pick(by_plain_name({key: item for key, item in value.items() if item}), _ASKED)
+        # A system may be asked in JSON.
+        return written if inner is None else open_question(inner)
+    if isinstance(value, list):
+        said = [item for item in value if isinstance(item, dict) and item.get("role") in ("user", "human")]
+        if said or len(value) == 1:
+            return open_question((said or value)[-1])
+    return value
+
+
+def open_reply(value: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the reply's text, and the fields that were logged beside it."""
+    parsed = try_structure(_unquote(value))
+    if isinstance(parsed, dict):
+        beside = by_plain_name(parsed)
+        if name := next((name for name in (*_TEXT, *REFERENCE) if name in beside), None):
+            text, deeper = open_reply(beside.pop(name))
+            return text, deeper | beside
+    return _unquote(value), {}
+
+
+def _unquote(value: Any) -> Any:
+    """Decode a value of a CSV export, which writes every logged one as JSON, strings included."""
+    if isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
+        parsed = try_structure(f"[{value}]")
+        if isinstance(parsed, list) and len(parsed) == 1 and '"' not in value[1:-1].replace('\\"', ""):
+            return parsed[0]
+    return value
+
+
+@cache
+def _camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
+def get(node: Any, *path: str) -> Any:
+    """Follow keys through a vendor's objects, in which any may be missing, null or spelled in camelCase."""
+    for name in path:
+        if not isinstance(node, Mapping):
+            return None
+        node = node[name] if name in node else node.get(_camel(name))
+    return node
+
+
+def text_of(node: Any, *names: str) -> str | None:
+    """Return the first of these fields that holds text."""
+    return next((value for name in names if isinstance(value := get(node, name), str) and value), None)
+
+
+def number_of(node: Any, *path: str) -> int | None:
+    value = get(node, *path)
+    if isinstance(value, str) and value.isdecimal() and len(value) < 12:
+        return int(value)
+    is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+    return int(value) if is_whole else None
+
+
+def list_of(node: Any, *path: str) -> list[Any]:
+    value = get(node, *path)
+    return value if isinstance(value, list) else []
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    """Return the objects in a list, or among an object's values."""
+    items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    return [item for item in items if isinstance(item, dict)]
+
+
+def joined_text(blocks: Any) -> str | None:
+    """Return the text of a string, a text block or a list of them."""
+    parts = blocks if isinstance(blocks, list) else [blocks]
+    return (
+        "\n".join(text for part in parts if (text := part if isinstance(part, str) else text_of(part, "text"))) or None
+    )

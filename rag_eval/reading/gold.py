@@ -1,22 +1,38 @@
-"""Reads a question's gold spans, and the documents that come inside a file of questions."""
+"""Reads a question's gold spans, proves each against its document, and finds where a wrong one was meant to be."""
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterable
 from contextlib import suppress
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.corpus import Documents
 from rag_eval.reading.decoding import tidy
-from rag_eval.reading.spans import NO_OFFSET, is_right, repair_span
-from rag_eval.records import Corpus, Span
+from rag_eval.reading.fields import show
+from rag_eval.reading.rows import read_rows
+from rag_eval.records import Context, Corpus, Question, Span
+from rag_eval.retrieval.folding import LETTERS, VISIBLE, find_all
+from rag_eval.retrieval.locate import find_places
 from rag_eval.retrieval.names import find_documents
+from rag_eval.retrieval.offsets import read_offset
 
 _QUOTE = ("quote", "span_text", "text", "content", "excerpt", "passage", "evidence_text")
 _END = ("end", "end_index", "answer_end", "end_char_idx", "end_char", "end_offset", "span_end")
 # RAGAS puts this before each context of a multi-hop question that it generates.
 _HOP = re.compile(r"^<\d+-hop>\s*")
+NO_OFFSET = -1
+_FEWEST_LETTERS, _LETTERS_OF_A_CHUNK = 20, 200
+_NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
+# Scripts from Thai onwards are mostly written without spaces, so a quote may start anywhere in them.
+_INSIDE_WORD = re.compile(
+    r"(?<=[^\W_\u0e00-\U0010ffff])(?=[^\W_\u0e00-\U0010ffff])|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)"
+)
+_USUAL = ("qrels/test.tsv", "qrels/dev.tsv", "qrels.tsv", "qrels/train.tsv")
 
 
 class GoldReader:
@@ -99,3 +115,117 @@ class GoldReader:
         start, end = (at - bisect_left(dropped, at) for at in (start, start + len(written) if end is None else end))
         moved = Span(document=document, start=start, end=end, text=text)
         return moved if is_right(moved, self.corpus) else span
+
+
+def is_right(span: Span, corpus: Corpus) -> bool:
+    text = corpus.get(span.document, "")
+    return (
+        bool(span.text.strip()) and 0 <= span.start < span.end <= len(text) and text[span.start : span.end] == span.text
+    )
+
+
+def repair_span(span: Span, corpus: Corpus) -> tuple[Span, str]:
+    """Return the span's one right reading and what was wrong, or raise a DataError if it has none or several."""
+    if not span.text.strip():
+        raise DataError("it has no text; give the words that it covers")
+    names = _documents(span, corpus)
+    if len(names) == 1 and span.start >= 0 and (found := _by_offsets(span, corpus[names[0]])):
+        return _span(corpus, names[0], *found[:2]), found[2]
+    places = _whole(corpus, ((n, at, at + len(span.text)) for n in names for at in find_all(corpus[n], span.text)))
+    cause = "no offsets" if span.start == NO_OFFSET else "wrong offsets"
+    if not places:
+        quote = span.text.translate(VISIBLE)
+        places = _whole(corpus, ((n, *place) for n in names for place in VISIBLE.document(corpus[n]).find(quote)))
+        places = [place for place in places if span.start >= 0 and abs(place[1] - span.start) <= 1] or places
+        cause = "other spacing, case or typography"
+    if not places:
+        places, cause = _as_a_chunk(span, {name: corpus[name] for name in names}), "placed by its letters and digits"
+    if len(places) == 1:
+        return _span(corpus, *places[0]), cause
+    if places:
+        where = ", ".join(f"{name} at {start}" for name, start, _ in places[:3])
+        raise DataError(f"{show(span.text)} occurs more than once ({where}); give the document and start of one")
+    raise DataError(f"{show(span.text)} is not in {span.document or 'any document'}; copy the words from the document")
+
+
+def _as_a_chunk(span: Span, corpus: Corpus) -> list[tuple[str, int, int]]:
+    """Place a passage that another reader extracted, or a splitter cut inside a word.
+
+    A short one must have every letter and number right, since a changed word there changes what it says.
+    """
+    letters = span.text.translate(LETTERS)
+    if len(letters) < _FEWEST_LETTERS:
+        return []
+    places = find_places(Context(id="", text=span.text, start=span.start), corpus)
+    return [
+        place
+        for place in places
+        if len(letters) >= _LETTERS_OF_A_CHUNK or _says_the_same(span.text, corpus[place.document], *place[1:])
+    ]
+
+
+def _says_the_same(quote: str, document: str, start: int, end: int) -> bool:
+    found = document[start:end]
+    cuts_a_number = any(document[edge - 1 : edge + 1].isdecimal() for edge in (start, end) if 0 < edge < len(document))
+    has_its_numbers = _NUMBER.findall(found) == _NUMBER.findall(quote) and not cuts_a_number
+    return has_its_numbers and found.translate(LETTERS) == quote.translate(LETTERS)
+
+
+def _documents(span: Span, corpus: Corpus) -> list[str]:
+    names = find_documents(span.document, corpus) if span.document else list(corpus)
+    if not names:
+        nearest = get_close_matches(span.document, list(islice(corpus, 200)), n=1)
+        mend = f"did you mean '{nearest[0]}'?" if nearest else "add it, or mend the name"
+        raise DataError(f"the corpus has no document '{span.document}'; {mend}")
+    return names
+
+
+def _by_offsets(span: Span, text: str) -> tuple[int, int, str] | None:
+    if text.startswith(span.text, span.start):
+        return span.start, span.start + len(span.text), "wrong end"
+    readings = [("off by one", span.start - 1), ("off by one", span.start + 1), *read_offset(text, span.start)]
+    causes = {at: cause for cause, at in reversed(readings) if at >= 0 and text.startswith(span.text, at)}
+    if len(causes) != 1:
+        return None
+    start, cause = causes.popitem()
+    return start, start + len(span.text), cause
+
+
+def _whole(corpus: Corpus, places: Iterable[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
+    """Leave out a match such as `30 days` in `130 days`."""
+    whole = (p for p in places if not any(_INSIDE_WORD.match(corpus[p[0]], edge) for edge in p[1:]))
+    return list(islice(whole, 1000))
+
+
+def _span(corpus: Corpus, name: str, start: int, end: int) -> Span:
+    return Span(document=name, start=start, end=end, text=corpus[name][start:end])
+
+
+def with_qrels(questions: list[Question], queries: Path, corpus: Corpus, notes: list[str]) -> list[Question]:
+    """Keep the queries that are judged, each with its relevant documents, whole, as its spans."""
+    file = next((queries.parent / name for name in _USUAL if (queries.parent / name).is_file()), None)
+    if file is None or not corpus:
+        lacking = "its corpus" if file else "qrels/test.tsv beside it, and `leadline dataset import`"
+        notes.append(f"BEIR's queries have no gold of their own; to score retrieval, it needs {lacking}")
+        return questions
+    spans: dict[str, list[Span]] = {}
+    absent = []
+    for row in read_rows(file):
+        query, name, score = (str(row.fields.get(key, "")).strip() for key in ("query_id", "corpus_id", "score"))
+        if not (query and name and score.lstrip("-").isdecimal()):
+            raise DataError(f"{row.place}: expected a query-id, a corpus-id and a whole score, under those names")
+        if int(score) > 0 and name not in corpus:
+            absent.append(name)
+        elif int(score) > 0 and corpus[name].strip():
+            spans.setdefault(query, []).append(Span(document=name, start=0, end=len(corpus[name]), text=corpus[name]))
+    judged = [
+        question.model_copy(update={"spans": spans[question.id]}) for question in questions if question.id in spans
+    ]
+    if len(absent) > sum(map(len, spans.values())):
+        raise DataError(f"{file}: the corpus lacks most of the documents that it judges, such as '{absent[0]}'")
+    if absent:
+        notes.append(f"{len(absent):,} judgements are left out, as the corpus has no document such as '{absent[0]}'")
+    if not judged:
+        raise DataError(f"{file}: it judges none of the queries in {queries.name}")
+    notes.append(f"the gold is from {file}, which judges {len(judged):,} of the {len(questions):,} queries")
+    return judged

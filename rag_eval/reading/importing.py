@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rag_eval.errors import DataError
 from rag_eval.reading.corpus import is_plain_text, read_corpus
+from rag_eval.reading.gold import NO_OFFSET, is_right, repair_span
 from rag_eval.reading.questions import QuestionSet, read_questions
-from rag_eval.reading.spans import NO_OFFSET, is_right, repair_span
 from rag_eval.records import Corpus, Question
 
 SPAN_DROPPED = "span-dropped"

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.columns import NAMES
 from rag_eval.reading.paths import CONTEXT_COLUMNS, COSTLY_PATH, compile_path, find, find_list, join_context_columns
 
-FIELDS = (*NAMES, *CONTEXT_COLUMNS, "messages", "latency_s", "trace_id", "rows")
+FIELDS = (*f.NAMES, *CONTEXT_COLUMNS, "messages", "latency_s", "rows")
 _NESTED = re.compile(r"(?:scores|vars)\.\w+")
-_LISTS = {"contexts", "citations", "spans", "tags", "history", "messages", *CONTEXT_COLUMNS}
+_LISTS = {"contexts", "citations", "spans", "facts", "steps", "tags", "history", "messages", *CONTEXT_COLUMNS}
 _FIRST_STEP = re.compile(r"""\$(?:\.([\w-]+)|\[["']([^"'\\]+)["']\])""")
 # Under these names no column of a flat table can be taken in a field's place.
 _COLUMN = {"answer": "response", "reference": "ground_truth"}
@@ -81,12 +80,12 @@ def apply_mapping(row: Mapping[str, Any], candidates: Candidates, dropped: Seque
                 found[field], origins[field] = value, path
                 break
     if not found.keys().isdisjoint(CONTEXT_COLUMNS):
-        contexts = found.get("contexts", f.pick(f.by_plain_name(row), NAMES["contexts"]))
+        contexts = found.get("contexts", f.pick(f.by_plain_name(row), f.NAMES["contexts"]))
         found = join_context_columns(
             found | ({} if contexts is None else {"contexts": f.as_list(contexts, "contexts")}), "fields"
         )
     used = {_first_step(path) for path in origins.values()} | set(dropped)
-    replaced = {name for field in found for name in NAMES.get(field, (field,))} - {"answer"}
+    replaced = {name for field in found for name in f.NAMES.get(field, (field,))} - {"answer"}
     flat = {
         key: value
         for key, value in row.items()

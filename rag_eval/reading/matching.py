@@ -1,22 +1,16 @@
-"""Pairs recorded answers with their questions."""
+"""Pairs recorded answers with their questions, and finds which questions are turns of one conversation."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from rag_eval.errors import DataError
 from rag_eval.reading.fields import show
 from rag_eval.records import Answer, Question
 
 EARLIER_TURN = re.compile(r".*#turn-\d+", re.DOTALL)
-
-
-class Matching(NamedTuple):
-    pairs: list[tuple[Question, Answer]]
-    """In the questions' order. Each answer carries its question's id and, if it had none, its text."""
-    unanswered: list[Question]
 
 
 def row_id(number: int) -> str:
@@ -28,17 +22,8 @@ def wording(question: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", question).casefold().replace("’", "'").split())
 
 
-def match_answers(questions: Sequence[Question], answers: Sequence[Answer]) -> Matching:
-    """Pair by id, or else by the question's text, and never by order."""
-    pairs = list(zip(questions, answers_in_order(questions, answers), strict=True))
-    return Matching(
-        [(question, answer) for question, answer in pairs if answer],
-        [question for question, answer in pairs if not answer],
-    )
-
-
 def answers_in_order(questions: Sequence[Question], answers: Sequence[Answer]) -> Iterator[Answer | None]:
-    """Yield the answer to each question in turn, or None where there is none."""
+    """Yield the answer to each question in turn, or None. They are paired by id or by text, and never by order."""
     places = _places(questions, answers)
     for question in questions:
         answer = answers[places[question.id]] if question.id in places else None
@@ -82,3 +67,43 @@ def _find(answer: Answer, same_id: Question | None, same_text: list[Question]) -
     asked = f"the text {show(answer.question)}" if answer.question else ""
     known_by = " or ".join(filter(None, ("this id" if has_id else "", asked)))
     raise DataError(f"no question has {known_by}; mend it, or remove the answer")
+
+
+def link_turns(questions: Sequence[Question]) -> None:
+    """Give each question of a conversation its `conversation_id` and `turn`, where the file left them out."""
+    _link_by_history([question for question in questions if question.conversation_id is None])
+    for positions in conversations(questions).values():
+        turns = [questions[position] for position in positions]
+        counts_from_0 = any(question.turn == 0 for question in turns)
+        has_history = any(map(asked_before, turns))
+        for place, question in enumerate(turns, 1):
+            if question.turn is None:
+                question.turn = len(asked_before(question)) + 1 if has_history else place
+            elif counts_from_0:
+                question.turn += 1
+
+
+def conversations(questions: Iterable[Question]) -> dict[str, list[int]]:
+    """Return the positions of each conversation's questions, by turn and then in the set's order."""
+    found = defaultdict(list)
+    for position, question in enumerate(questions):
+        if question.conversation_id is not None:
+            found[question.conversation_id].append((question.turn or 0, position))
+    return {name: [position for _, position in sorted(turns)] for name, turns in found.items()}
+
+
+def asked_before(question: Question) -> list[str]:
+    return [message.content for message in question.history if message.role == "user"]
+
+
+def _link_by_history(questions: list[Question]) -> None:
+    """Put a question with the longest one whose history holds it. Two that only open alike stay apart."""
+    if not any(question.history for question in questions):
+        return
+    owners: dict[int, str] = {}
+    for question in sorted(questions, key=lambda each: -len(asked_before(each))):
+        said = map(wording, (*asked_before(question), question.question))
+        _, *openings = accumulate(said, lambda so_far, text: hash((so_far, text)), initial=0)
+        question.conversation_id = owners.get(openings[-1], question.id if len(openings) > 1 else None)
+        for opening in openings if question.conversation_id else ():
+            owners.setdefault(opening, question.conversation_id or "")

@@ -11,15 +11,11 @@ from rapidfuzz.distance import OSA
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.columns import written_names
-from rag_eval.reading.conversations import conversation_fields
+from rag_eval.reading.conversations import CONVERSATION, conversation_fields
 from rag_eval.reading.decoding import storable_value
-from rag_eval.reading.envelopes import open_question, open_reply
-from rag_eval.reading.formats.qrels import with_qrels
-from rag_eval.reading.formats.retrieved import objects
-from rag_eval.reading.gold import GoldReader
+from rag_eval.reading.gold import NO_OFFSET, GoldReader, with_qrels
 from rag_eval.reading.matching import row_id
 from rag_eval.reading.rows import Row, convert_rows, drain
-from rag_eval.reading.spans import NO_OFFSET
 from rag_eval.reading.table import Layout, Source, Table, load_table
 from rag_eval.records import Corpus, Question, QuestionType, Span
 
@@ -28,7 +24,6 @@ _TYPES |= {"multihop": "multi_hop", "multi_context": "multi_hop", "no_answer": "
 _TYPES |= {"impossible": "unanswerable", "not_answerable": "unanswerable", "aggregate": "aggregation"}
 _SIGNS_OF_A_REPLY = (*f.CONTEXTS, "citations", "source_documents", "source_nodes", "latency_ms", "usage", "trace_id")
 _SQUAD = ("answers", "qas", "is_impossible", *f.START)
-_YES, _NO = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 
 
 @dataclass
@@ -95,7 +90,7 @@ def _flatten(row: Row, faults: list[str]) -> Iterator[Row]:
 
 def _nests_questions(key: str, value: Any) -> bool:
     name = f.plain_name(key)
-    return name in ("paragraphs", "qas") or (name == "questions" and isinstance(value, list) and bool(objects(value)))
+    return name in ("paragraphs", "qas") or (name == "questions" and isinstance(value, list) and bool(f.objects(value)))
 
 
 class _QuestionReader:
@@ -105,7 +100,7 @@ class _QuestionReader:
         self._noted: dict[str, list[str]] = {}
         self._places: dict[str, str] = {}
         # In a file of results, `answer` is what the system said. To score it against itself would give a perfect mark.
-        has_response = not columns.isdisjoint((*f.RESPONSE, *f.OTHER_RESPONSE))
+        has_response = not columns.isdisjoint(f.RESPONSE)
         self._answer_is_reply = not has_response and (
             not columns.isdisjoint((*f.REFERENCE, "answers"))
             or (not columns.isdisjoint(_SIGNS_OF_A_REPLY) and "spans" not in columns)
@@ -152,8 +147,8 @@ class _QuestionReader:
     def _question(self, name: str, fields: dict[str, Any], document: str | None) -> Question:
         answers = self._answers(fields)
         texts = list(dict.fromkeys(text.strip() for text, _ in answers))
-        kind, tags = _type(fields), f.as_tags(f.pick(fields, ("tags", "tag")))
-        if kind is None and (label := f.pick(fields, ("type", "question_type"))) and not f.is_blank(label):
+        kind, tags = _type(fields), f.as_tags(f.pick(fields, f.NAMES["tags"]))
+        if kind is None and (label := f.pick(fields, f.NAMES["type"])) and not f.is_blank(label):
             tags.append(f"type:{f.as_name(label, 'type')}")
         spans: list[Span]
         if document and fields.keys().isdisjoint(f.SPANS):
@@ -167,7 +162,9 @@ class _QuestionReader:
             spans = self.gold.read_spans(fields, texts[0] if texts else None, document)
         answer = texts[0] if texts else None
         own = {"answer": answer, "other_answers": texts[1:], "type": kind, "spans": spans, "tags": tags}
-        return Question.model_validate({"id": name, "question": _text(fields), **own, **conversation_fields(fields)})
+        own |= {"id": name, "question": _text(fields)}
+        plain = {name: read() for name, read in f.plain_fields(Question, fields, {*own, *CONVERSATION}).items()}
+        return Question.model_validate(own | plain | conversation_fields(fields))
 
     def _answers(self, fields: dict[str, Any]) -> list[tuple[str, int | None]]:
         """Return each right answer, with its offset if it has one."""
@@ -177,7 +174,7 @@ class _QuestionReader:
         if given is None:
             f.refuse_misspelling(fields, ("answer", "answers", "ground_truth", "ground_truths"))
         elif given is fields.get("expected_output") or (isinstance(given, dict) and "text" not in given):
-            given = open_reply(given)[0]
+            given = f.open_reply(given)[0]
         # "[1, 2]" may be the answer itself.
         parsed = f.try_structure(given)
         if isinstance(parsed, dict) and isinstance(parsed.get("text"), list):
@@ -208,9 +205,7 @@ def _answer(item: Any, row: dict[str, Any]) -> tuple[str | None, int | None]:
 
 
 def _text(fields: dict[str, Any]) -> str:
-    asked = fields.get("question")
-    text = f.as_name(asked if isinstance(asked, str) else open_question(f.pick(fields, f.QUESTION)), "question")
-    if text:
+    if text := f.asked(fields):
         return text
     if not fields.keys().isdisjoint(f.QUESTION):
         raise DataError("the question is empty; write it, or remove the row")
@@ -219,13 +214,12 @@ def _text(fields: dict[str, Any]) -> str:
 
 
 def _type(fields: dict[str, Any]) -> QuestionType | None:
-    for name, marks in (("is_impossible", _YES), ("unanswerable", _YES), ("answerable", _NO)):
-        flag = (f.as_name(fields.get(name), name) or "").casefold()
-        if flag in marks:
-            return "unanswerable"
-        if flag not in (*_YES, *_NO) and not f.is_blank(flag):
+    for name in (name for name in f.ANSWERABLE if not f.is_blank(fields.get(name))):
+        if (flag := f.as_label(fields[name])) is None:
             raise DataError(f"{name}: expected true or false, but found {f.show(fields[name])}")
-    label = f.plain_name(f.as_text(f.pick(fields, ("type", "question_type")), "type") or "")
+        if flag != f.ANSWERABLE[name]:
+            return "unanswerable"
+    label = f.plain_name(f.as_text(f.pick(fields, f.NAMES["type"]), "type") or "")
     if label not in _TYPES:
         for kind in get_args(QuestionType):
             if OSA.distance(label, kind) <= 2:

@@ -6,17 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from rag_eval.errors import DataError
+from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import columns
 from rag_eval.reading.conversations import split_turns
-from rag_eval.reading.formats.known import FORMATS, FileFormat, find_format
+from rag_eval.reading.formats import FORMATS, FileFormat, find_format
 from rag_eval.reading.mapping import Candidates, apply_mapping, check_fields
 from rag_eval.reading.matching import row_id
 from rag_eval.reading.rows import Row, convert_rows, drain, load_rows, rows_in_memory
-from rag_eval.reading.rows.row import NoRowsError
-from rag_eval.reading.suggesting import as_options, likeliest, offer_mapping
 from rag_eval.reading.traces.otlp import is_otlp
-from rag_eval.reading.wordings import with_usual_names
 
 Source = str | PathLike[str] | Iterable[Mapping[str, Any]]
 """A file, or rows in memory."""
@@ -38,6 +35,8 @@ class Layout:
     """Fields that were not found, each with an ignored path that looks like it."""
     mapped: list[str] = field(default_factory=list)
     """The fields that the user's mapping found."""
+    unread_gold: list[str] = field(default_factory=list)
+    """Ignored columns that are named like a gold answer, where no other column gave one."""
 
     def line(self) -> str:
         taken = ", ".join(f"{name} from {origin}" for name, origin in self.origins.items())
@@ -48,7 +47,7 @@ class Layout:
     def warnings(self, wanted: Sequence[str]) -> list[str]:
         """Return the notes, and the mend for each of the wanted fields that seems to have been missed."""
         return self.notes + [
-            f"no field gave the {name}; if {path} does, add {as_options({name: path})} (in a job, rag.fields)"
+            f"no field gave the {name}; if {path} does, add {columns.as_options({name: path})} (in a job, rag.fields)"
             for name, path in self.missed.items()
             if name in wanted
         ]
@@ -79,10 +78,18 @@ class Table:
         if faults:
             absent = [name for name in (needed, *_MAIN, *self.unmatched) if name not in origins] or [*self.unmatched]
             raise DataError(
-                f"{self.name}: {'; '.join(faults)}; {offer_mapping(self.written, absent, origins.values())}"
+                f"{self.name}: {'; '.join(faults)}; {columns.offer_mapping(self.written, absent, origins.values())}"
             )
         asked = ("question", "answer", "contexts") if needed == "answer" else ("question", "reference")
-        if doubts := list(columns.ambiguities(self.rows[:_SAMPLE], asked)):
+        doubts = list(columns.ambiguities(self.rows[:_SAMPLE], asked))
+        if needed == "question" and (gold := self.layout.unread_gold):
+            # To pass it over would leave correctness unchecked, and wrong answers could ship.
+            options = " or ".join(columns.as_options({"reference": column}) for column in gold)
+            doubts.append(
+                f"the column '{gold[0]}' is named like the right answer, and was not read; if it is one, add {options} "
+                "(in a job, rag.fields), and if not, rename or remove it"
+            )
+        if doubts:
             raise DataError(*(f"{self.name}: {doubt}" for doubt in doubts))
 
 
@@ -119,7 +126,7 @@ def load_table(source: Source, fields: Mapping[str, str] | None = None, elsewher
 
     def flatten(row: Row, number: int) -> list[Row]:
         cells = {key: value for key, value in row.fields.items() if key not in tallies} if tallies else row.fields
-        flat = with_usual_names(_mapped(cells, known, candidates, origins, fields), renamed)
+        flat = columns.with_usual_names(_mapped(cells, known, candidates, origins, fields), renamed)
         return [Row(row.place, turn) for turn in split_turns(flat, row_id(number))]
 
     flat = [turn for turns in convert_rows(written, [], flatten) for turn in turns]
@@ -137,7 +144,7 @@ def flatten_row(row: dict[str, Any], fields: Mapping[str, str] | None = None) ->
     if known.regroup:
         row = known.regroup([Row("", row)])[0].fields
     candidates = {**known.fields, **{name: [path] for name, path in (fields or {}).items()}}
-    return split_turns(with_usual_names(_mapped(row, known, candidates, {}, fields or {}), {}), None)[-1]
+    return split_turns(columns.with_usual_names(_mapped(row, known, candidates, {}, fields or {}), {}), None)[-1]
 
 
 def _mapped(
@@ -161,5 +168,6 @@ def _layout(name: str, written: list[Row], flat: list[Row], paths: dict[str, str
     layout = Layout(name, guessed | paths, [key for key in columns.ignored(flat[:_SAMPLE]) if key in keys])
     absent = [field for field in ("reference", "contexts") if field not in layout.origins]
     left = [Row(row.place, {key: row.fields.get(key) for key in layout.ignored}) for row in written[:8]]
-    layout.missed = likeliest(left, absent, strict=True) if absent else {}
+    layout.missed = columns.likeliest(left, absent, strict=True) if absent else {}
+    layout.unread_gold = columns.named_like_gold(flat[:_SAMPLE], layout.ignored) if "reference" in absent else []
     return layout

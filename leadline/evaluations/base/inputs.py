@@ -99,7 +99,9 @@ def identity(question: Question) -> str:
     golds = sorted({gold for gold in (question.answer, *question.other_answers) if gold})
     spans = sorted(span.text for span in question.spans)
     earlier = [[message.role, message.content] for message in question.history]
-    return blobs.digest([question.question, golds, question.type == "unanswerable", spans, earlier, question.vars])[:16]
+    parts = [question.question, golds, question.type == "unanswerable", spans, earlier, question.vars]
+    # A question with no facts keeps the hash that it had before questions could list them.
+    return blobs.digest([*parts, sorted(question.facts)] if question.facts else parts)[:16]
 
 
 def fingerprint(question: Question) -> str:

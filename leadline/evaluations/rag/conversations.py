@@ -24,7 +24,7 @@ from leadline.models.base import ModelError
 from leadline.models.function_system import find_function
 from leadline.store.database import Database
 from rag_eval.conversation import band
-from rag_eval.reading.turns import asked_before, conversations, link_turns
+from rag_eval.reading.matching import asked_before, conversations, link_turns
 from rag_eval.records import Answer, Message, Question
 
 MOST_TURNS = 500

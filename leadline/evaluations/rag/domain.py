@@ -17,8 +17,8 @@ from rag_eval.reading import (
     read_corpus,
     read_questions,
 )
+from rag_eval.reading.answers import PackedAnswers
 from rag_eval.reading.matching import answers_in_order
-from rag_eval.reading.packed import PackedAnswers
 from rag_eval.records import Answer, Corpus, Question
 
 
@@ -78,12 +78,13 @@ def _from_answers(path: Path, recorded: AnswerSet, corpus: Corpus | None, fields
         found = read_questions(path, corpus, fields)
     except DataError as error:
         # A log's `type` or `references` may mean something else. But gold that is dropped could turn fix into ship.
-        if "reference" in recorded.layout.origins or any(" span" in fault for fault in error.faults):
+        has_gold = not recorded.layout.origins.keys().isdisjoint(("reference", "facts")) or recorded.layout.unread_gold
+        if has_gold or any(" span" in fault for fault in error.faults):
             raise
         warnings.append(f"Only the questions' text was taken from rag.answers, since {error.faults[0]}")
     else:
         _drop_echoed_gold(found, recorded.layout, corpus)
-        if any(question.answer or question.spans or question.type for question in found.questions):
+        if any(question.answer or question.facts or question.spans or question.type for question in found.questions):
             return _verified(found)
         del found  # They would double the memory that the questions take.
     shared = {"id", "question", "tags", "history", "vars", "conversation_id", "turn"}

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from leadline.tracing.pull.source import TraceMapping
 from leadline.tracing.sinks.observations import LangfuseObservation
 from rag_eval.reading.traces.mapping import EPOCH, map_spans
-from rag_eval.reading.traces.span import SpanTree, TraceSpan
+from rag_eval.reading.traces.tree import SpanTree, TraceSpan
 from rag_eval.records import Answer
 
 

@@ -23,7 +23,7 @@ from leadline.tracing.sinks.faults import SinkError
 from leadline.tracing.sinks.langfuse import LangfuseClient, connect
 from leadline.tracing.sinks.observations import LangfuseObservation, any_of, list_roots, search, whole_trace
 from leadline.tracing.trace import ENVIRONMENT, make_id
-from rag_eval.reading.traces.faults import IncompleteError, UnmappedError
+from rag_eval.reading.traces.tree import IncompleteError, UnmappedError
 from rag_eval.records import Answer
 
 _STEPS_A_CALL = 6

@@ -5,9 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rag_eval.reading.traces.faults import FailedRequestError, IncompleteError, OtherTraceError, UnmappedError
 from rag_eval.reading.traces.mapping import Address, map_spans
-from rag_eval.reading.traces.span import SpanTree, TraceSpan, parsed
+from rag_eval.reading.traces.tree import (
+    FailedRequestError,
+    IncompleteError,
+    OtherTraceError,
+    SpanTree,
+    TraceSpan,
+    UnmappedError,
+    parsed,
+)
 from rag_eval.records import Answer
 
 _OF_THE_TRACE = ("name", "environment", "release", "conversation_id", "tags")

@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from rag_eval.reading import fields as f
-from rag_eval.reading.formats.retrieved import in_tool_result
-from rag_eval.reading.traces.faults import UnmappedError
-from rag_eval.reading.traces.span import SpanTree, TraceSpan, parsed
+from rag_eval.reading.passages import in_tool_result
+from rag_eval.reading.traces.tree import SpanTree, TraceSpan, UnmappedError, parsed
 
 _SOURCE_LABEL = re.compile(r"Source \d+:\n")
 _MOST_TRACED = 200

@@ -6,10 +6,10 @@ from typing import Any
 
 from rag_eval.reading import fields as f
 from rag_eval.reading.decoding import storable
-from rag_eval.reading.formats.retrieved import objects
+from rag_eval.reading.fields import objects
 from rag_eval.reading.traces.contexts import is_given_chunks
 from rag_eval.reading.traces.otlp import RawSpan
-from rag_eval.reading.traces.span import TraceSpan, parsed
+from rag_eval.reading.traces.tree import TraceSpan, parsed
 
 _KIND = ("openinference.span.kind", "langfuse.observation.type", "gen_ai.operation.name")
 _KINDS = {

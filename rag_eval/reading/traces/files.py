@@ -9,10 +9,9 @@ from rag_eval.reading.rows import Row, convert_rows
 from rag_eval.reading.traces.assembly import TracedRequest, find_requests
 from rag_eval.reading.traces.contexts import find_contexts
 from rag_eval.reading.traces.conventions import read_spans
-from rag_eval.reading.traces.faults import FailedRequestError, OtherTraceError, UnmappedError
 from rag_eval.reading.traces.mapping import document_of
 from rag_eval.reading.traces.otlp import RawSpan, from_json
-from rag_eval.reading.traces.span import parsed
+from rag_eval.reading.traces.tree import FailedRequestError, OtherTraceError, UnmappedError, parsed
 
 
 def trace_rows(rows: list[Row], file: str, notes: list[str], *, is_mapped: bool) -> list[Row]:

@@ -7,10 +7,9 @@ from typing import Any, Protocol
 
 from rag_eval.errors import DataError
 from rag_eval.reading.answers import parse_answer
+from rag_eval.reading.paths import find_in_time
 from rag_eval.reading.traces.contexts import find_contexts
-from rag_eval.reading.traces.faults import IncompleteError, UnmappedError
-from rag_eval.reading.traces.span import SpanTree, TraceSpan, parsed
-from rag_eval.reading.traces.timed_paths import find_in_time
+from rag_eval.reading.traces.tree import IncompleteError, SpanTree, TraceSpan, UnmappedError, parsed
 from rag_eval.records import Answer
 
 ENVIRONMENT_TAG = "environment:"

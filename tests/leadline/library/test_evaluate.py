@@ -238,7 +238,7 @@ def test_an_interrupt_stops_the_job_at_once(tmp_path):
         (job(answers=ROWS), {"system": bot}, "either `system` or rag.answers"),
         (job([]), {"system": bot}, "rag.dataset: it has no rows"),
         (job(ROWS[0]), {"system": bot}, "a path or a list of rows"),
-        (job([ROWS[0], {"answer": "1"}]), {"system": bot}, r"^rag.dataset: dataset.jsonl\D+2: "),
+        (job([ROWS[0], {"answer": "1"}]), {"system": bot}, r"^rag.dataset: row 2: "),
         (job(sampels=1), {"system": bot}, "unknown key 'sampels'"),
         (job(endpoint={"function": "no_such_module:f"}), {}, "cannot be imported"),
         (ROWS, {"system": bot}, "A job is a mapping"),

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from rag_eval.errors import DataError
-from rag_eval.reading import match_answers, parse_answer, read_answers
+from rag_eval.reading import parse_answer, read_answer_set, read_answers
+from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Answer, Citation, Context, Question, Usage
 
 
@@ -137,15 +138,14 @@ QUESTIONS = [
 
 
 def test_answers_without_ids_are_paired_by_text_not_order():
-    pairs, unanswered = match_answers(QUESTIONS, [Answer(id="row-1", question=" how? ", answer="So")])
-    assert [(question.id, answer.id) for question, answer in pairs] == [("row-2", "row-2")]
-    assert [question.id for question in unanswered] == ["row-1", "k"]
+    paired = answers_in_order(QUESTIONS, [Answer(id="row-1", question=" how? ", answer="So")])
+    assert [answer and answer.id for answer in paired] == [None, "row-2", None]
 
 
 def test_strangers_and_duplicates_are_all_named():
     given = [("k", None), ("k", None), ("x", None), ("row-1", None), ("k", "Why?")]
     with pytest.raises(DataError) as caught:
-        match_answers(QUESTIONS, [Answer(id=name, question=text, answer="") for name, text in given])
+        list(answers_in_order(QUESTIONS, [Answer(id=name, question=text, answer="") for name, text in given]))
     causes = ["answered twice", "no question has this id", "neither an id nor a question", "mend the id"]
     assert all(cause in fault for cause, fault in zip(causes, caught.value.faults, strict=True))
 
@@ -170,3 +170,9 @@ def test_a_reasoning_models_notes_are_not_its_answer(notes):
     answer = parse(answer=f"{notes}Yes.", citations=[citation])
     assert (answer.answer, answer.citations) == ("Yes.", [Citation(context="1", answer_start=0, answer_end=3)])
     assert parse(answer="Close it with </think>.").answer == "Close it with </think>."
+
+
+def test_a_bad_cell_in_an_optional_column_costs_only_that_cell():
+    loaded = read_answer_set([{"answer": "Yes", "latency_ms": cell, "refused": "no"} for cell in ("80", "timeout")])
+    assert [(answer.latency_ms, answer.refused) for answer in loaded.answers] == [(80, False), (None, False)]
+    assert "latency_ms is left out of 1 of its rows" in loaded.layout.notes[0] and "row 2" in loaded.layout.notes[0]

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from rag_eval.reading import check_set, match_answers, read_answers, read_corpus, read_questions
+from rag_eval.reading import check_set, read_answers, read_corpus, read_questions
 from rag_eval.reading.importing import read_set, repair_set, write_set
+from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Question, Span
 from tests.public_data import DATA, needs_public_data
 
@@ -15,7 +16,7 @@ def test_the_examples_are_sound():
     questions = read_questions(ROOT / "examples" / "questions.jsonl", corpus).questions
     report = check_set(questions, corpus)
     assert (report.faults, len(report.warnings)) == ([], 1)
-    assert match_answers(questions, read_answers(ROOT / "examples" / "answers.jsonl")).unanswered == []
+    assert all(answers_in_order(questions, read_answers(ROOT / "examples" / "answers.jsonl")))
 
 
 def test_a_flattering_set_is_warned_of():

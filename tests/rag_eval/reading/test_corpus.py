@@ -80,6 +80,6 @@ def test_no_corpus(tmp_path, name, message):
 
 def test_a_pdf_that_takes_too_long_is_named(tmp_path, monkeypatch):
     (tmp_path / "slow.pdf").write_bytes(pdf(b"BT /F 12 Tf 20 200 Td (Late.) Tj ET"))
-    monkeypatch.setattr("rag_eval.reading.pdfs.SECONDS", 0)
+    monkeypatch.setattr("rag_eval.reading.corpus.SECONDS", 0)
     with pytest.raises(DataError, match=r"slow.pdf: it was still being read after the 0 s"):
         read_corpus(tmp_path)

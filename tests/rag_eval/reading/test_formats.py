@@ -7,8 +7,9 @@ import pytest
 
 from rag_eval.citations import check_citations
 from rag_eval.errors import DataError
-from rag_eval.reading import match_answers, parse_answer, read_answer_set, read_answers, read_questions
+from rag_eval.reading import parse_answer, read_answer_set, read_answers, read_questions
 from rag_eval.reading.importing import read_set
+from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Message
 
 Q, A, GOLD = "When does it leave?", "At 07:40 [2].", "07:40"
@@ -186,9 +187,9 @@ def test_what_is_open_is_asked(tmp_path, content, fields, message):
 
 
 def test_contexts_and_gold_under_unknown_names_are_pointed_out():
-    rows = [{"question": Q, "response": A, "kb_hits": BOTH, "sme_gold_text": "It leaves at 07:40."}]
+    rows = [{"question": Q, "response": A, "kb_hits": BOTH, "sme": {"gold": "It leaves at 07:40."}}]
     assert "--field 'contexts=$.kb_hits[*]'" in read_answer_set(rows).layout.warnings(["contexts"])[0]
-    assert "--field 'reference=$.sme_gold_text'" in read_questions(rows).notes[0]
+    assert "--field 'reference=$.sme.gold'" in read_questions(rows).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -221,7 +222,12 @@ def test_scored_runs_listed_turns_and_a_question_in_json():
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"), [("• ¿Año? ® • é© •• ™", "utf-8"), ("Não há opções, à noite?", "cp1252")]
+    ("text", "encoding"),
+    [
+        ("• ¿Año? ® • é© •• ™", "utf-8"),
+        ("\ue200cite\ue202turn0\ue201 °±", "utf-8"),
+        ("Não há opções, à noite?", "cp1252"),
+    ],
 )
 def test_the_usual_encodings_win(tmp_path, text, encoding):
     (tmp_path / "a.csv").write_text(f'question\n"{text}"\n', encoding)
@@ -288,7 +294,7 @@ def test_each_turn_from_the_first_search_on_is_an_answer():
         (Q, None, 0),
         ("Sure?", "Yes", 2),
     ]
-    assert len(match_answers(questions[1:], answers).pairs) == 1
+    assert list(answers_in_order(questions[1:], answers)) == [last]
 
 
 @pytest.mark.parametrize(
@@ -301,3 +307,33 @@ def test_history_vars_labels_and_scores(history):
     assert (answer.vars, answer.turn, answer.faithful, answer.correct) == ({"tenant": "north"}, 2, False, None)
     assert answer.scores == {"thumbs": 1, "stars": 4}
     assert parse_answer(answer.model_dump()) == answer
+
+
+@pytest.mark.parametrize("name", ["Right answer", "desired_response", "Correct Answer"])
+def test_a_column_that_is_named_as_the_gold_answer_is_read(name):
+    assert read_questions([{"question": Q, "answer": A, name: GOLD}]).questions[0].answer == GOLD
+
+
+@pytest.mark.parametrize("name", ["Answer key", "SME answer", "Solution", "What it should say", "Gold (checked)"])
+def test_a_column_that_may_be_the_gold_answer_is_asked_about(name):
+    rows = [{"question": Q, "response": A, name: "At seven"}]
+    with pytest.raises(DataError, match=r"named like the right answer.*--field .?reference="):
+        read_questions(rows)
+    assert read_questions(rows, fields={"reference": name}).questions[0].answer == "At seven"
+
+
+def test_flags_and_sources_are_not_taken_for_the_gold_answer():
+    row = {"question": Q, "response": A, "Answer correct?": "yes", "expected_source": "a.md", "correct_score": "0.5"}
+    assert read_questions([row]).questions[0].answer is None
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": Q, "facts": ["It leaves at 07:40.", "It sails daily."]},
+        {"question": Q, "Expected facts": "- It leaves at 07:40.\n- It sails daily."},
+        {"inputs": {"query": Q}, "expectations": {"expected_facts": ["It leaves at 07:40.", "It sails daily."]}},
+    ],
+)
+def test_a_row_may_list_its_facts(row):
+    assert read_questions([row]).questions[0].facts == ["It leaves at 07:40.", "It sails daily."]

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from rag_eval.errors import DataError
-from rag_eval.reading import check_set, match_answers, read_answers, read_corpus, read_questions
+from rag_eval.reading import check_set, read_answers, read_corpus, read_questions
+from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Question, Span
 
 CORPUS = {"help/refunds.md": "# Refunds\nReturns are accepted within 30 days.", "other.md": "Nothing here."}
@@ -46,7 +47,8 @@ def test_a_clean_question_survives_whole(tmp_path):
 def test_a_ragas_file_is_both_the_set_and_the_answers(tmp_path, names):
     rows = [("Why?", "Said", ["Passage"], "Right"), ("Why?", "Said again", ["Passage"], None)]
     path = write(tmp_path, *(dict(zip(names, row, strict=True)) for row in rows))
-    pairs = match_answers(read_questions(path).questions, read_answers(path)).pairs
+    questions = read_questions(path).questions
+    pairs = zip(questions, answers_in_order(questions, read_answers(path)), strict=True)
     assert [(question.answer, answer.answer) for question, answer in pairs] == [("Right", "Said"), (None, "Said again")]
 
 

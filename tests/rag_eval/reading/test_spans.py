@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_eval.errors import DataError
-from rag_eval.reading.spans import is_right, repair_span
+from rag_eval.reading.gold import is_right, repair_span
 from rag_eval.records import Span
 
 COUNTS = [

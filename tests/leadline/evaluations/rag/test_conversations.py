@@ -12,7 +12,7 @@ from leadline.judges.llm import Llm
 from leadline.models import open_model
 from leadline.spec import ModelEndpoint
 from rag_eval.reading import read_answers, read_questions
-from rag_eval.reading.turns import link_turns
+from rag_eval.reading.matching import link_turns
 from rag_eval.records import Question
 from tests.driving import finish, run_job
 from tests.standins.serving import LoopbackServer, Response

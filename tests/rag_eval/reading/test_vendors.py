@@ -6,8 +6,8 @@ import json
 import pytest
 
 from rag_eval.citations import check_citations
-from rag_eval.citations.vendors import from_vendor
 from rag_eval.reading import parse_answer
+from rag_eval.reading.vendors import from_vendor
 from rag_eval.records import Answer
 
 RETURNS, SHIPPING = "Returns are accepted within 30 days.", "Shipping is free."

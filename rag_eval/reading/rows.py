@@ -1,25 +1,148 @@
-"""Rows from JSON and JSON Lines."""
+"""Reads any table, whatever its format, as rows that know their place in the file."""
 
 import json
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from rag_eval.errors import DataError
+from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import fields as f
+from rag_eval.reading.decoding import read_bytes, read_text, storable_value, tidy
+from rag_eval.reading.grids import delimited_rows, header_line, workbook_rows
+from rag_eval.reading.in_memory import as_rows
 from rag_eval.reading.paths import find, step_to
-from rag_eval.reading.rows.row import NoRowsError, Row
 
+PYTHON_ROWS = ".rows"
+"""The ending of an upload that holds a Python program's rows, one to a line. Nothing about it is guessed."""
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OTHER_MARKS = (b"%PDF-", b"\x1f\x8b", b"ARROW1")
+_OPENS_JSON = re.compile(r"""\s*(?:\{|\[\s*(?:[\[\]{"]|$))""")
+
+_T = TypeVar("_T")
 _WRAPPERS = ("data", "questions", "answers", "items", "rows", "records", "results", "examples", "samples", "traces")
 _ROW_KEYS = {*f.QUESTION, *f.RESPONSE, "answer", "text", "content", "choices", "candidates", "message"} - {
     "questions",
     "queries",
 }
 _GAP = re.compile(r"[\s\ufeff\x1a\x1e,]*")
+_ID = re.compile(r"(\S{1,100})\t([^\t]+)")
+_BULLET = re.compile(r"\s*(?:[-*•] |(?:Q ?)?\d{1,5}[.):] |Q: )")
 
 
-def json_rows(text: str, file: str, faults: list[str], path: str | None, usual_paths: Sequence[str]) -> list[Row]:
+class Row(NamedTuple):
+    place: str
+    """The file and line, as a message should name them."""
+    fields: dict[str, Any]
+
+
+def read_rows(path: str | PathLike[str]) -> list[Row]:
+    """Return the rows of a JSONL, JSON, CSV, Excel or Parquet file, keyed in snake case. CSV cells stay strings."""
+    return convert_rows(
+        *load_rows(Path(path)),
+        lambda row, _: Row(row.place, {f.plain_name(key): storable_value(value) for key, value in row.fields.items()}),
+    )
+
+
+def load_rows(
+    path: Path, place: str | None = None, usual_places: Sequence[str] = (), notes: list[str] | None = None
+) -> tuple[list[Row], list[str]]:
+    """Return the rows as they are written, and the faults of those that could not be read.
+
+    `place` is the JSONPath of the rows inside a document, or a sheet's name. With none, `usual_places` are tried.
+    """
+    data = read_bytes(path)
+    faults: list[str] = []
+    if path.suffix == PYTHON_ROWS:
+        try:
+            return _numbered(map(json.loads, data.splitlines()))
+        except (ValueError, RecursionError):
+            raise DataError(f"{path}: a name that ends in {PYTHON_ROWS} is for rows from Python; rename it") from None
+    if data.startswith(_WORKBOOK_MARKS):
+        rows = list(map(Row._make, workbook_rows(data, str(path), faults, place)))
+    elif data.startswith(b"PAR1"):
+        rows = _parquet_rows(data, str(path))
+    elif data.startswith(_OTHER_MARKS) or (decoded := read_text(data)) is None:
+        raise DataError(f"{path}: this kind of file is not read; save it as JSONL, JSON, CSV, TSV, xlsx or Parquet")
+    else:
+        text, suffix = _unfence(tidy(decoded.text)), path.suffix.lower()
+        if decoded.guess and notes is not None:
+            notes.append(f"it is not UTF-8, and its code page was guessed ({decoded.guess}); save it as UTF-8")
+        if _OPENS_JSON.match(text) or suffix in (".json", ".jsonl", ".ndjson"):
+            rows = _json_rows(text, str(path), faults, place, usual_places)
+        elif not header_line(text) and _is_list_of_questions(text, suffix):
+            rows = _line_rows(text, str(path))
+        else:
+            rows = list(map(Row._make, delimited_rows(text, str(path), faults)))
+    if not rows and not faults:
+        raise DataError(f"{path}: the file holds no rows")
+    return rows, faults
+
+
+def rows_in_memory(items: Iterable[Any]) -> tuple[list[Row], list[str]]:
+    """Take dicts, objects or a data frame as rows. A bare string is a question."""
+    return _numbered(as_rows(items))
+
+
+def _numbered(items: Iterable[Any]) -> tuple[list[Row], list[str]]:
+    rows, faults = [], []
+    for number, item in enumerate(items, 1):
+        if isinstance(item, dict | str):
+            rows.append(Row(f"row {number}", {"question": item} if isinstance(item, str) else storable_value(item)))
+        else:
+            faults.append(f"row {number}: expected a dict such as {{'question': ...}}, but found {type(item).__name__}")
+    if not rows and not faults:
+        raise DataError("there are no rows")
+    return rows, faults
+
+
+def _parquet_rows(data: bytes, file: str) -> list[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.read_table(pyarrow.BufferReader(data), use_threads=False)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise DataError(f"{file}: not a Parquet file that can be read ({error}); save it again") from None
+    return [Row(f"{file}, row {number}", fields) for number, fields in enumerate(table.to_pylist(), 1)]
+
+
+def _unfence(text: str) -> str:
+    """Drop the code fence that comes with a table copied from a chat, and keep the line numbers."""
+    opening = re.match(r"\s*```\w*(?=\n)", text)
+    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
+
+
+def convert_rows(rows: Iterable[Row], faults: list[str], convert: Callable[[Row, int], _T]) -> list[_T]:
+    """Convert each row with its number from 1, or raise every fault at once."""
+    converted, number = [], 0
+    places: dict[str, list[str]] = {}
+    for number, row in enumerate(rows, 1):
+        try:
+            converted.append(convert(row, number))
+        except (DataError, RecursionError) as error:
+            causes: Any = error.faults if isinstance(error, DataError) else ["its values are nested too deeply"]
+            for cause in causes:
+                places.setdefault(cause, []).append(row.place)
+    for cause, where in places.items():
+        # A wrong column is one fault, not one for each row.
+        shown = [f"{where[0]} and every later row"] if len(where) == number > 3 else where
+        faults = faults + [f"{place}: {cause}" for place in shown]
+    if faults:
+        raise DataError(*faults)
+    return converted
+
+
+def drain(rows: list[Row]) -> Iterator[Row]:
+    """Yield the rows and empty the list, so that each is freed once it has been converted."""
+    rows.reverse()
+    while rows:
+        yield rows.pop()
+
+
+def _json_rows(text: str, file: str, faults: list[str], path: str | None, usual_paths: Sequence[str]) -> list[Row]:
     before = len(faults)
     values = list(_values(text, file, faults))
     items = None
@@ -173,3 +296,29 @@ def _from_columns(value: dict[str, Any], file: str) -> list[Any] | None:
 
 def _all(items: Any, kind: type) -> bool:
     return isinstance(items, list) and bool(items) and all(isinstance(item, kind) for item in items)
+
+
+def _line_rows(text: str, file: str) -> list[Row]:
+    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1)}
+    lines = {number: line for number, line in lines.items() if line and not re.match(r"#+ |//|[-=]{3,}$", line)}
+    with_ids = {number: match for number, line in lines.items() if (match := _ID.fullmatch(line))}
+    if len(with_ids) == len(lines):
+        return [
+            Row(f"{file}, line {number}", {"id": match[1], "question": match[2]}) for number, match in with_ids.items()
+        ]
+    return [
+        Row(f"{file}, line {number}", {"question": line[bullet.end() :] if (bullet := _BULLET.match(line)) else line})
+        for number, line in lines.items()
+    ]
+
+
+def _is_list_of_questions(text: str, suffix: str) -> bool:
+    """Tell whether text with no header is one question a line: it is a text file, or its first lines ask."""
+    lines = [line.strip() for line in text[:20_000].split("\n") if line.strip()]
+    if not lines:
+        return False
+    if all(map(_ID.fullmatch, lines[:-1] or lines)):
+        return " " in lines[0] and any(map(str.isdigit, lines[0].partition("\t")[0]))
+    if "\t" in text or any(re.match(r"(?:A|Answer)\d*[:.] ", line) for line in lines):
+        return False
+    return suffix in (".txt", ".text", "") or all(line.endswith(("?", "？")) for line in lines[:3])

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from rag_eval.citations.vendors.documents import as_context
-from rag_eval.citations.vendors.fields import Node, text_of
+from rag_eval.reading.fields import Node, text_of
+from rag_eval.reading.passages import as_context
 
 Span = tuple[int, int]
 _GIVEN = (

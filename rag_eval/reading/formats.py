@@ -1,4 +1,4 @@
-"""The formats of other tools: for each, the keys that give it away and the paths of its fields."""
+"""The files of other tools: for each, the keys that give it away and the paths of its fields."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,9 +6,143 @@ from functools import lru_cache
 from typing import Any
 
 from rag_eval.reading import fields as f
-from rag_eval.reading.formats import reshaping, retrieved
-from rag_eval.reading.mapping import Candidates, Derived
+from rag_eval.reading import passages
+from rag_eval.reading.fields import objects
+from rag_eval.reading.mapping import Candidates, Derived, opened
+from rag_eval.reading.paths import find
 from rag_eval.reading.rows import Row
+
+
+def passages_by_query(rows: list[Row]) -> list[Row]:
+    """Join open-rag-eval's row for each passage into one for each run of a query."""
+    runs: dict[tuple[str, str], Row] = {}
+    for row in rows:
+        cells = dict(row.fields)
+        label, passage = str(cells.pop("passage_id", "")).strip("[] "), cells.pop("passage", None)
+        query, run = str(cells.get("query_id")), str(cells.pop("query_run", "") or "1")
+        first = cells | {"query_id": query if run == "1" else f"{query}#{run}", "passages": []}
+        joined = runs.setdefault((query, run), Row(row.place, first)).fields
+        joined |= {key: value for key, value in cells.items() if f.is_blank(joined.get(key))}
+        if not f.is_blank(passage):
+            joined["passages"].append({"id": label, "text": passage})
+    return list(runs.values())
+
+
+def scored_runs(rows: list[Row]) -> list[Row]:
+    """Make a row of each run in open-rag-eval's results, whose answer is a list of parts with their citations."""
+    flat = []
+    for row in rows:
+        query = row.fields.get("query_id")
+        for number, run in enumerate(objects(row.fields.get("runs")), 1):
+            parts = [
+                f"{part.get('text', '')} {''.join(map(str, f.as_list(part.get('citations'), 'citations')))}".strip()
+                for part in objects(run.get("generated_answer"))
+            ]
+            found = [{"id": key.strip("[]"), "text": text} for key, text in f.nested(run, "retrieved_passages").items()]
+            own = {"query_id": query if number == 1 else f"{query}#{number}", "query": row.fields.get("query")}
+            flat.append(Row(row.place, own | {"generated_answer": " ".join(parts), "passages": found}))
+    return flat or rows
+
+
+def spans_by_trace(rows: list[Row]) -> list[Row]:
+    """Join Phoenix's row for each span into one for each trace: its root, with what its retrievers found."""
+    traces: dict[str, list[tuple[Row, dict[str, Any]]]] = {}
+    for row in sorted(rows, key=lambda row: str(row.fields.get("start_time"))):
+        view = opened(row.fields)
+        view["attributes"] = opened(view["attributes"]) if isinstance(view.get("attributes"), dict) else {}
+        traces.setdefault(str(find("$.context.trace_id", view)), []).append((row, view))
+    joined = []
+    for spans in traces.values():
+        row, root = next((span for span in spans if f.is_blank(span[1].get("parent_id"))), spans[0])
+        # Only what a re-ranker kept reaches the model.
+        found = _documents(spans, "reranker.output_documents") or _documents(spans, "retrieval.documents")
+        own = {key: root.get(key) for key in ("context", "attributes", "start_time")}
+        joined.append(Row(row.place, own | ({"documents": found} if found else {})))
+    return joined
+
+
+def _documents(spans: list[tuple[Row, dict[str, Any]]], name: str) -> list[dict[str, Any]]:
+    found = [each for _, view in spans for listed in find(f"$.attributes.{name}", view) for each in objects(listed)]
+    return [inner if isinstance(inner := opened(each).get("document"), dict) else each for each in found]
+
+
+def bedrock_turns(rows: list[Row]) -> list[Row]:
+    """Make a row of the last turn of each conversation, which is the one that Bedrock evaluates."""
+    flat = []
+    for row in rows:
+        *earlier, last = objects(f.try_structure(row.fields.get("conversationTurns"))) or [{}]
+        last = _with_record(last)
+        history = [
+            {"role": role, "content": text}
+            for turn in map(_with_record, earlier)
+            for role, path in (("user", "$.prompt"), ("assistant", "$.referenceResponses[0]"))
+            for text in find(f"{path}.content[0].text", turn)
+        ]
+        flat.append(Row(row.place, last | {"history": history}))
+    return flat
+
+
+def _with_record(turn: dict[str, Any]) -> dict[str, Any]:
+    """Lift out the prompt and reference, which a job's output nests under `inputRecord`."""
+    record = turn.get("inputRecord")
+    return {key: value for key, value in turn.items() if key != "inputRecord"} | (
+        record if isinstance(record, dict) else {}
+    )
+
+
+def trec_sentences(rows: list[Row]) -> list[Row]:
+    """Join a TREC RAG answer's sentences. Each cites positions in `references`, from 0, or the segments' ids."""
+    flat = []
+    for row in rows:
+        references = row.fields.get("references")
+        ids = [str(each) for each in references] if isinstance(references, list) else None
+        text, citations = "", []
+        for sentence in objects(row.fields.get("answer") or row.fields.get("responses")):
+            start = len(text) + bool(text)
+            text = f"{text} {sentence.get('text', '')}".removeprefix(" ")
+            cited = sentence.get("citations")
+            citations += [
+                {"context": _reference(each, ids), "answer_start": start, "answer_end": len(text)}
+                for each in (cited if isinstance(cited, list | dict) else ())
+            ]
+        own = {key: value for key, value in row.fields.items() if key not in ("references", "responses")}
+        contexts = {} if ids is None else {"references": [{"id": each} for each in ids]}
+        flat.append(Row(row.place, own | contexts | {"answer": text, "citations": citations}))
+    return flat
+
+
+def _reference(cited: Any, ids: list[str] | None) -> str:
+    if not isinstance(cited, int):
+        return str(cited)
+    return ids[cited] if ids and 0 <= cited < len(ids) else f"index {cited}"
+
+
+def deepeval_context(rows: list[Row]) -> list[Row]:
+    """Tell the two uses of DeepEval's `context`: the ideal passages or, with no `retrieval_context`, all there are.
+
+    As both, it would give retrieval a perfect mark.
+    """
+    has_run = any(row.fields.get("actual_output") for row in rows)
+    if not has_run or any(row.fields.get("retrieval_context") for row in rows):
+        return rows
+    renamed = {"context": "judged_against"}
+    return [Row(row.place, {renamed.get(key, key): value for key, value in row.fields.items()}) for row in rows]
+
+
+def root_runs(rows: list[Row]) -> list[Row]:
+    """Keep LangSmith's run for each whole request, with what the retrievers among its steps found."""
+    found: dict[str, list[Any]] = {}
+    for row in sorted(rows, key=lambda row: str(row.fields.get("dotted_order"))):
+        if row.fields.get("run_type") == "retriever":
+            documents = find("$.outputs['documents','output'][*]", opened(row.fields))
+            found.setdefault(str(row.fields.get("trace_id")), []).extend(documents)
+    roots = [row for row in rows if f.is_blank(row.fields.get("parent_run_id"))] or rows
+    return [
+        Row(row.place, row.fields | {"contexts": found[key]})
+        if (key := str(row.fields.get("trace_id"))) in found
+        else row
+        for row in roots
+    ]
 
 
 @dataclass(frozen=True)
@@ -77,10 +211,10 @@ FORMATS = (
         "DeepEval",
         ("input actual_output", "input retrieval_context", "input expected_output context !output !response !answer"),
         {
-            "contexts": _derived(("$.retrieval_context", "$.judged_against"), retrieved.between_bars),
-            "spans": _derived(("$.context",), retrieved.between_bars),
+            "contexts": _derived(("$.retrieval_context", "$.judged_against"), passages.between_bars),
+            "spans": _derived(("$.context",), passages.between_bars),
         },
-        regroup=reshaping.deepeval_context,
+        regroup=deepeval_context,
     ),
     FileFormat(
         "Bedrock evaluations",
@@ -92,7 +226,7 @@ FORMATS = (
             "spans": ("$.referenceContexts[*].content[0].text",),
             "contexts": _under("output.retrievedPassages output.retrievedResults", ["retrievalResults"]),
         },
-        regroup=reshaping.bedrock_turns,
+        regroup=bedrock_turns,
     ),
     FileFormat(
         "Bedrock evaluations",
@@ -124,7 +258,7 @@ FORMATS = (
                     for at in ("choices[0].message.", "message.", "")
                     for path in _in_reply(f"{at}context.citations")
                 ],
-                retrieved.on_your_data,
+                passages.on_your_data,
             ),
         },
     ),
@@ -155,7 +289,7 @@ FORMATS = (
         {
             "answer": (*_in_reply("data.answer"), *_in_reply("answer")[1:], *_in_reply("data.content"), "$.content"),
             "contexts": _derived(
-                (*_in_reply("reference.chunks"), *_in_reply("data.reference.chunks")), retrieved.ragflow
+                (*_in_reply("reference.chunks"), *_in_reply("data.reference.chunks")), passages.ragflow
             ),
         },
         dropped=("reference", "prompt"),
@@ -169,7 +303,7 @@ FORMATS = (
     FileFormat(
         "GraphRAG",
         _reply_signs(*(f"context_data.{table}" for table in ("reports", "entities", "sources", "Sources"))),
-        {"answer": _in_reply("response")[1:], "contexts": _derived(_in_reply("context_data"), retrieved.graphrag)},
+        {"answer": _in_reply("response")[1:], "contexts": _derived(_in_reply("context_data"), passages.graphrag)},
     ),
     FileFormat(
         "Phoenix",
@@ -182,7 +316,7 @@ FORMATS = (
             "conversation_id": ("$.attributes.session.id",),
             "trace_id": ("$.context.trace_id",),
         },
-        regroup=reshaping.spans_by_trace,
+        regroup=spans_by_trace,
     ),
     # Phoenix calls the retrieved text `reference`.
     FileFormat(
@@ -200,12 +334,13 @@ FORMATS = (
             "reference": ("$.expected_response", "$.expectations.expected_response"),
             "contexts": (
                 *_under("outputs", ("retrieved_context", *_FOUND)),
-                Derived("$.spans", retrieved.mlflow_spans),
+                Derived("$.spans", passages.mlflow_spans),
             ),
             "spans": (
                 "$.expected_retrieved_context[*].content",
                 "$.expectations.expected_retrieved_context[*].content",
             ),
+            "facts": ("$.expected_facts", "$.expectations.expected_facts"),
             "history": ("$.request.history",),
         },
         dropped=("spans",),
@@ -225,7 +360,7 @@ FORMATS = (
             "history": _under("inputs", f.HISTORY),
             "latency_s": ("$.execution_time",),
         },
-        regroup=reshaping.root_runs,
+        regroup=root_runs,
     ),
     # A dataset's examples, whose `outputs` are the right ones.
     FileFormat(
@@ -241,8 +376,8 @@ FORMATS = (
         ("input_question output_answer", "input_input output_output", "input_question output_output"),
         {"question": ("$.input_question", "$.input_input"), "reference": ("$.output_answer", "$.output_output")},
     ),
-    FileFormat("open-rag-eval", ("query_id passage_id passage generated_answer",), regroup=reshaping.passages_by_query),
-    FileFormat("open-rag-eval", ("query_id query runs.generated_answer",), regroup=reshaping.scored_runs),
+    FileFormat("open-rag-eval", ("query_id passage_id passage generated_answer",), regroup=passages_by_query),
+    FileFormat("open-rag-eval", ("query_id query runs.generated_answer",), regroup=scored_runs),
     FileFormat(
         "MTRAG",
         ("task_id input.speaker",),
@@ -269,7 +404,7 @@ FORMATS = (
             "question": ("$.topic", "$.narrative", "$.metadata.narrative"),
             "contexts": ("$.references",),
         },
-        regroup=reshaping.trec_sentences,
+        regroup=trec_sentences,
     ),
     FileFormat(
         "TREC topics", ("id title !question !query !text !answer !input",), {"question": ("$.narrative", "$.title")}

@@ -1,4 +1,4 @@
-"""One step of a trace, whichever library recorded it."""
+"""The spans of a trace as one tree, whichever library recorded them, and the reasons why it may give no answer."""
 
 import json
 from collections import defaultdict
@@ -68,3 +68,27 @@ def parsed(raw: Any) -> Any:
         except (ValueError, RecursionError):
             return raw
     return raw
+
+
+class UnmappedError(Exception):
+    """The trace is not as the mapping says."""
+
+    kind = "unmapped"
+
+
+class IncompleteError(UnmappedError):
+    """A span is missing, and may yet arrive."""
+
+    kind = "incomplete_trace"
+
+
+class FailedRequestError(UnmappedError):
+    """The application raised an error, and gave no answer."""
+
+    kind = "failed_request"
+
+
+class OtherTraceError(UnmappedError):
+    """It is of something else, such as a health check or the building of an index."""
+
+    kind = "other_trace"

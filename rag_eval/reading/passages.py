@@ -1,19 +1,19 @@
-"""Reads an answer's contexts and citations."""
+"""Reads an answer's contexts and citations, however a product or a framework packed them."""
 
+import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from rag_eval.citations.names import FILE, FILE_ENDING, split_locator
 from rag_eval.citations.sources import LABEL
-from rag_eval.citations.vendors.fields import joined_text, text_of
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.formats.retrieved import is_grouped, open_webui
+from rag_eval.reading.fields import get, joined_text, number_of, text_of
 from rag_eval.records import Citation, Context
 
 _POINTER = ("context", "context_id", "chunk_id", "source_id", "id", *f.DOCUMENT)
-# An answer cites a file's name sooner than its id.
-_NAMED_BY = (*(name for name in f.DOCUMENT if name not in ("document_id", "doc_id")), "document_id", "doc_id", "name")
+_NAMED_BY = (*f.DOCUMENT, "name")
 _QUOTE = ("quote", "cited_text", "text", "snippet", "excerpt")
 # A quote under a name that is passed over would leave a pointer, which resolves whatever the words are.
 _OTHER_QUOTE = re.compile(r"(?:\w+_)?quot(?:e|ation)|quoted?_text|(?:source|supporting|evidence)_text|evidence|passage")
@@ -35,6 +35,25 @@ _PASSAGE_WORD = re.compile(r"text|content|passage|snippet|chunk|preview|excerpt|
 _LABEL_WORD = re.compile(r"title|name|section|heading|header|author|citation|source|label")
 _LINK = re.compile(r"\[([^\[\]\n]{1,300})\]\((https?://[^\s()]+)\)")
 _MARKERS = re.compile(r"(?:\[?\d{1,6}\]?(?:[,;\s]+|(?<=\])|$))+")
+_BAR = re.compile(r"(?<! )\||\|(?! )")
+_BAR_BESIDE_A_TABLE = re.compile(r"(?<![ \n|:-])\|(?![ \n|:-])")
+_LISTED = ("documents", "results", "chunks", "contexts", "passages", "sources", "hits", "matches", "nodes", "data")
+_TEXT = ("text", "page_content", "snippet", "content", "chunk", "chunk_text", "excerpt", "passage", "body")
+_NAMES = (
+    "document",
+    "source",
+    "filename",
+    "file_name",
+    "file_path",
+    "file",
+    "path",
+    "doc_id",
+    "document_id",
+    "document_name",
+    "url",
+    "uri",
+)
+_NOT_TEXT = ("id", "title", "type", *_NAMES)
 
 
 def read_contexts(value: Any) -> list[Context]:
@@ -212,3 +231,159 @@ def _other_quote(fields: dict[str, Any]) -> str | None:
     """Return a quote under a less usual name. A number there, as in `passage: 2`, quotes nothing."""
     named = (value for name, value in fields.items() if _OTHER_QUOTE.fullmatch(name) and isinstance(value, str))
     return next((value for value in named if value.strip() and not value.isdecimal()), None)
+
+
+def on_your_data(citations: Any) -> list[dict[str, Any]]:
+    """Keep only the order: `[doc2]` is the second, and `chunk_id` counts chunks inside each file."""
+    return [
+        {"text": each.get("content"), "document": each.get("filepath") or each.get("url"), "title": each.get("title")}
+        for each in f.objects(citations)
+    ]
+
+
+def open_webui(sources: Any) -> list[dict[str, Any]]:
+    """Open a group for each collection into its chunks. A marker counts distinct files, so their chunks share an id."""
+    numbers: dict[str, int] = {}
+    contexts = []
+    for group in f.objects(sources):
+        source = group["source"] if isinstance(group.get("source"), dict) else {}
+        details = f.objects(group.get("metadata"))
+        for at, text in enumerate(f.as_list(group.get("document"), "sources")):
+            own = details[at] if at < len(details) else {}
+            number = numbers.setdefault(str(own.get("source") or source.get("id")), len(numbers) + 1)
+            name = own.get("name") or own.get("source") or source.get("name")
+            contexts.append({"id": number, "text": text, "document": name, "start": own.get("start_index")})
+    return contexts
+
+
+def is_grouped(sources: Any) -> bool:
+    return isinstance(sources, list) and any(isinstance(each.get("document"), list) for each in f.objects(sources))
+
+
+def graphrag(tables: Any) -> list[dict[str, Any]]:
+    """Make a context of each row of each table, with an id such as `reports:7`."""
+    contexts = []
+    for table, rows in tables.items() if isinstance(tables, dict) else ():
+        if isinstance(rows, dict) and isinstance(rows.get("id"), dict):  # a DataFrame, by column
+            rows = [
+                {name: cells.get(at) for name, cells in rows.items() if isinstance(cells, dict)} for at in rows["id"]
+            ]
+        for row in f.objects(rows):
+            words = (value for name, value in row.items() if name != "id" and isinstance(value, str))
+            if row.get("in_context", True):
+                text = "\n".join(value for value in words if not value.replace(".", "").isdigit())
+                contexts.append({"id": f"{table.lower()}:{row.get('id', row.get('source_id'))}", "text": text})
+    return contexts
+
+
+def ragflow(chunks: Any) -> list[dict[str, Any]]:
+    """Keep the numbers that an agent's chunks are filed under, since its markers use them."""
+    if isinstance(chunks, dict) and all(map(str.isdecimal, chunks)):
+        return [chunk | {"id": key} for key, chunk in chunks.items() if isinstance(chunk, dict)]
+    return f.objects(chunks)
+
+
+def between_bars(cell: Any) -> Any:
+    """Split a list that DeepEval has joined with `|`, but not a Markdown table."""
+    if not isinstance(cell, str):
+        return cell
+    bar = _BAR_BESIDE_A_TABLE if re.search(r"\| ?:?---|^\| ", cell, re.MULTILINE) else _BAR
+    return [part for part in bar.split(cell) if part.strip()]
+
+
+def mlflow_spans(spans: Any) -> list[Any] | None:
+    retrievers = [
+        f.try_structure(span.get("outputs") or attributes.get("mlflow.spanOutputs"))
+        for span in f.objects(spans)
+        if isinstance(attributes := span.get("attributes") or {}, dict)
+        and str(span.get("span_type") or attributes.get("mlflow.spanType")).strip('"') == "RETRIEVER"
+    ]
+    return [each for found in retrievers if isinstance(found, list) for each in found] if retrievers else None
+
+
+def in_message(message: dict[str, Any]) -> Any:
+    """Return what an assistant's message records as retrieved, if anything."""
+    context, reference = message.get("context"), message.get("reference")
+    if isinstance(context, dict) and "citations" in context:
+        return on_your_data(context["citations"])
+    if isinstance(reference, dict | list):
+        return ragflow(reference.get("chunks") if isinstance(reference, dict) else reference)
+    return f.pick({f.plain_name(key): value for key, value in message.items()}, (*f.CONTEXTS, "sources", "context"))
+
+
+def in_tool_result(result: Any) -> Any:
+    """Return the passages in a tool's result: its list of them, or else the whole result as one."""
+    value = f.try_structure(result)
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and value[0].get("type") == "text":
+        value = f.try_structure(value[0].get("text"))
+    if isinstance(value, dict):
+        if "citations" in value:
+            return on_your_data(value["citations"])
+        lists = [items for items in value.values() if isinstance(items, list)]
+        listed = next((value[key] for key in _LISTED if isinstance(value.get(key), list)), None)
+        is_passage = f.pick(f.by_plain_name(value), f.PASSAGE) is not None
+        value = listed if listed is not None else lists[0] if len(lists) == 1 and not is_passage else [value]
+    if not isinstance(value, list):
+        return "" if value is None else str(value)
+    # A record such as an order has no one field for its text: the model read all of it.
+    return [
+        item if isinstance(item, str) or _is_passage(item) else json.dumps(item, ensure_ascii=False, default=str)
+        for item in value
+    ]
+
+
+def _is_passage(item: Any) -> bool:
+    return isinstance(item, dict) and f.pick(f.by_plain_name(item), (*f.PASSAGE, "node", "kwargs")) is not None
+
+
+def as_context(document: Any) -> dict[str, Any]:
+    """Make a context of only the fields that are known."""
+    if not isinstance(document, Mapping):
+        return {"text": document} if isinstance(document, str) else {}
+    # LangChain and Haystack serialise an object's fields under a key of their own.
+    fields = next(
+        (inner for key in ("kwargs", "init_parameters") if isinstance(inner := get(document, key), Mapping)), document
+    )
+    metadata = get(fields, "metadata") or get(fields, "meta")
+    key = next(
+        (
+            fields[name]
+            for name in ("id", "id_", "file_id", "context_id", "chunk_id")
+            if isinstance(fields.get(name), str | int)
+        ),
+        None,
+    )
+    starts = (number_of(fields, "start"), number_of(fields, "start_char_idx"), number_of(metadata, "start_index"))
+    context = {
+        "id": None if key is None else str(key),
+        "text": _text(fields),
+        "document": text_of(fields, *_NAMES) or text_of(metadata, *_NAMES),
+        "title": text_of(fields, "title") or text_of(get(fields, "data"), "title") or text_of(metadata, "title"),
+        "start": next((start for start in starts if start is not None and start >= 0), None),
+    }
+    return {name: value for name, value in context.items() if value is not None}
+
+
+def _text(fields: Mapping[str, Any]) -> str | None:
+    source = get(fields, "source")
+    return (
+        text_of(fields, *_TEXT, "data")
+        or joined_text(get(fields, "content"))
+        or text_of(get(fields, "data"), *_TEXT)
+        or text_of(get(fields, "text_resource"), "text")
+        # The data of a PDF or an image is base64, not text.
+        or (text_of(source, "data") if get(source, "type") == "text" else joined_text(get(source, "content")))
+        or ("" if fields.get("text") == "" else None)
+    )
+
+
+def as_free_form_context(document: Any) -> dict[str, Any]:
+    """Make a context of a free-form document.
+
+    A document whose fields are the user's own: with no usual field for the text, it is all of them.
+    """
+    context = as_context(document)
+    if "text" not in context and isinstance(document, Mapping):
+        values = [str(value) for name, value in document.items() if name not in _NOT_TEXT and value is not None]
+        context |= {"text": "\n".join(values)} if values else {}
+    return context

@@ -9,31 +9,20 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from rag_eval.citations.vendors import (
-    anthropic,
-    bedrock,
-    cohere,
-    gemini,
-    haystack,
-    langchain,
-    llamaindex,
-    messages,
-    mistral,
-    openai,
-)
-from rag_eval.citations.vendors.reply import VendorReply
+from rag_eval.reading.vendors import apis, frameworks
+from rag_eval.reading.vendors.reply import VendorReply
 
 _FORMATS = (
-    anthropic.read,
-    bedrock.read,
-    cohere.read,
-    gemini.read,
-    haystack.read,
-    langchain.read,
-    llamaindex.read,
-    mistral.read,
-    openai.read,
-    messages.read,
+    apis.read_anthropic,
+    apis.read_bedrock,
+    apis.read_cohere,
+    apis.read_gemini,
+    frameworks.read_haystack,
+    frameworks.read_langchain,
+    frameworks.read_llamaindex,
+    apis.read_mistral,
+    apis.read_openai,
+    apis.read_messages,
 )
 # Beside a `response`, an `answer` is the reference.
 _ANSWER_KEYS = ("response", "answer", "output")
@@ -52,7 +41,11 @@ def from_vendor(row: Mapping[str, Any]) -> dict[str, Any] | None:
     reply = VendorReply({**raw, **row} if isinstance(raw, Mapping) else row, _FORMATS)
     if isinstance(raw, str):
         chain = {**row, "answer": raw, "response": raw}
-        is_read = langchain.read(chain, reply) or llamaindex.read(chain, reply) or _read_beside(raw, row, reply)
+        is_read = (
+            frameworks.read_langchain(chain, reply)
+            or frameworks.read_llamaindex(chain, reply)
+            or _read_beside(raw, row, reply)
+        )
     else:
         is_read = reply.read(row) or reply.read(raw)
     return reply.as_row() if is_read and reply.has_text else None
@@ -82,5 +75,5 @@ def _decoded(value: Any) -> Any:
 
 def _read_beside(answer: str, row: Mapping[str, Any], reply: VendorReply) -> bool:
     reply.say(answer)
-    cohere.read_documents(row, reply)
+    apis.read_documents(row, reply)
     return sum(reply.read_citations(row.get(key)) for key in _BESIDE_ANSWER) > 0

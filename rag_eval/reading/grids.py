@@ -5,18 +5,16 @@ import io
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
 from datetime import date, time, timedelta
-from itertools import islice
 from typing import Any
 
-from rag_eval.errors import DataError
+from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import fields as f
-from rag_eval.reading.rows.row import NoRowsError, Row
 
 _KNOWN = {*f.ID, *f.QUESTION, *f.RESPONSE, *f.REFERENCE, *f.CONTEXTS, *f.DOCUMENT, *f.START}
 _KNOWN |= {"answer", "context", "references", "spans", "type", "text", "end", "tags", "label", "claim"}
-_TOP = 40
+_TOP, _SAMPLED_CHARACTERS = 40, 50_000
+_DELIMITERS = ",\t;|"
 _UNIT = re.compile(r"[(\[]?(?:|-+|ms|s|tokens|chars|characters|USD|\$)[)\]]?")
 _FOOTER = re.compile(
     r"(?:grand |sub)?totals?(?::|$)|(?:exported|generated|printed) (?:on|by|at|from)\b|\(?\d+ rows?\)?$", re.I
@@ -24,63 +22,55 @@ _FOOTER = re.compile(
 
 _Grid = list[tuple[int, list[Any]]]
 """The rows that are not blank, each with its number in the file."""
+_Rows = list[tuple[str, dict[str, Any]]]
+"""Each row's place in the file, and its cells by the names of their columns."""
 
 csv.field_size_limit(2**31 - 1)
 
 
-def delimited_rows(text: str, file: str, faults: list[str]) -> list[Row]:
+def delimited_rows(text: str, file: str, faults: list[str]) -> _Rows:
+    from clevercsv import Detector
+
     text = text.rstrip("\x1a").replace("\n\ufeff", "\n")
-    delimiters = ",\t;|"
-    if declared := re.match(r'"?sep=(.)"?.*', text, re.IGNORECASE):
-        delimiters, text = declared[1], text[declared.end() :]
-    tops = {mark: list(islice(_split(text, mark), _TOP)) for mark in delimiters}
-    delimiter = max(tops, key=lambda mark: _fit(tops[mark]))
-    if not (top := tops[delimiter]):
-        return []
-    padded = any(cell.startswith(" ") for cell in top[_find_header(top)][1][1:])
-    try:
-        grid = list(_split(text, delimiter, strict=True, skipinitialspace=padded))
-    except csv.Error as error:
-        grid = _split_loosely(text, delimiter, padded)
-        if not grid:
-            raise DataError(
-                f"{file}, line {error}: a cell opens with a quotation mark that is not closed at its end; "
-                'close it, and write a quotation mark inside a cell as ""'
-            ) from None
-    return _rows(grid, f"{file}, line", faults)
-
-
-def has_header(text: str) -> bool:
-    """Tell whether a line near the top holds the usual name of a column."""
-    return any(_count_known(re.split("[,\t;|]", line)) for line in text[:20_000].split("\n")[:_TOP] if "?" not in line)
-
-
-def _split(text: str, delimiter: str, **dialect: Any) -> Iterator[tuple[int, list[Any]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, **dialect)
-    line = 1
+    header = header_line(text) or ""
+    # The text of answers is full of commas, so only a mark that stands between the columns' names is on offer.
+    marks = [mark for mark in _DELIMITERS if mark in header or not header]
+    sample = text[text.index(header) :][:_SAMPLED_CHARACTERS]
+    dialect = Detector().detect(sample, delimiters=marks or [","])
+    # Only tab-separated files are written with no quoting at all.
+    is_unquoted = dialect and dialect.delimiter == "\t" and '"' in sample and not dialect.quotechar
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=(dialect and dialect.delimiter) or next(iter(marks), ","),
+        quoting=csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL,
+        skipinitialspace=", " in header or "; " in header,
+        strict=True,
+    )
+    grid, line = [], 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
+            grid += [(line, cells)] if _filled(cells) else []
             line = reader.line_num + 1
     except csv.Error:
-        raise csv.Error(line) from None
+        raise DataError(
+            f"{file}, line {line}: a cell opens with a quotation mark that is not closed at its end; "
+            'close it, and write a quotation mark inside a cell as ""'
+        ) from None
+    return _rows(grid, f"{file}, line", faults) if grid else []
 
 
-def _split_loosely(text: str, delimiter: str, padded: bool) -> _Grid:
-    """Allow spaces after a closing quotation mark, and TSV that quotes nothing. Every row must then be whole."""
-    try:
-        if delimiter == "\t":
-            grid = list(_split(text, delimiter, quoting=csv.QUOTE_NONE))
-        else:
-            trimmed = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
-            grid = list(_split(trimmed, delimiter, strict=True, skipinitialspace=padded))
-    except csv.Error:
-        return []
-    return grid if len({len(cells) for _, cells in grid[_find_header(grid) :]}) == 1 else []
+def header_line(text: str) -> str | None:
+    """Return the line near the top that holds the most of the usual names of columns, if any holds one."""
+    lines = [line for line in text[:20_000].split("\n")[:_TOP] if "?" not in line]
+    known = {line: min(_count_known(re.split(f"[{_DELIMITERS}]", line)), 2) for line in lines}
+    return (
+        max(known, key=lambda line: (known[line], any(mark in line for mark in _DELIMITERS)))
+        if any(known.values())
+        else None
+    )
 
 
-def workbook_rows(data: bytes, file: str, faults: list[str], sheet: str | None = None) -> list[Row]:
+def workbook_rows(data: bytes, file: str, faults: list[str], sheet: str | None = None) -> _Rows:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -89,7 +79,7 @@ def workbook_rows(data: bytes, file: str, faults: list[str], sheet: str | None =
         sheets = {name: _grid(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in shown}
     except CalamineError as error:
         raise DataError(f"{file}: not a workbook that can be read ({error}); save it again as xlsx or CSV") from None
-    known = {name: _fit(grid[:_TOP])[0] for name, grid in sheets.items() if len(grid) > 1}
+    known = {name: _count_known(grid[_find_header(grid)][1]) for name, grid in sheets.items() if len(grid) > 1}
     tables = [name for name in known if known[name] >= min(max(known.values()), 2)]
     if sheet is not None:
         if sheet not in known:
@@ -121,15 +111,6 @@ def _count_known(cells: list[Any]) -> int:
     return len({f.plain_name(cell) for cell in cells if isinstance(cell, str) and len(cell) < 40} & _KNOWN)
 
 
-def _fit(top: _Grid) -> tuple[int, int, int]:
-    """Score how much the cells look like a table: known names, rows as wide as the header, and its width."""
-    if not top:
-        return 0, 0, 0
-    at = _find_header(top)
-    width = len(top[at][1])
-    return _count_known(top[at][1]), sum(len(cells) == width > 1 for _, cells in top[at:]), width
-
-
 def _find_header(grid: _Grid) -> int:
     top = [cells for _, cells in grid[:_TOP]]
     usual = Counter(map(_filled, top)).most_common(1)[0][0]
@@ -144,7 +125,7 @@ def _find_header(grid: _Grid) -> int:
     )
 
 
-def _rows(grid: _Grid, place: str, faults: list[str]) -> list[Row]:
+def _rows(grid: _Grid, place: str, faults: list[str]) -> _Rows:
     at = _find_header(grid)
     line, header = grid[at]
     names = [str(cell).strip().lstrip("#").strip() for cell in header]
@@ -165,7 +146,7 @@ def _rows(grid: _Grid, place: str, faults: list[str]) -> list[Row]:
             )
         else:
             cells = cells + [""] * (len(names) - len(cells))
-            rows.append(Row(f"{place} {line}", {name: cell for name, cell in zip(names, cells, strict=False) if name}))
+            rows.append((f"{place} {line}", {name: cell for name, cell in zip(names, cells, strict=False) if name}))
     return rows
 
 
