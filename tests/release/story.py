@@ -1,4 +1,4 @@
-"""What a team did with the release: its files, its job and its traffic. The recording and the tests share them."""
+"""What a team did with a release: its files, its job and its traffic. The recordings and the tests share them."""
 
 import base64
 import gzip
@@ -8,6 +8,8 @@ import re
 from pathlib import Path
 
 RECORDED = Path(__file__).parent / "recorded"
+RELEASES = ("9f78fa3", "e97183a")
+"""The commits that were released. Each has a folder in `RECORDED`."""
 FOLDER, MODEL, RECEIVER = "/project", "model.invalid", "receiver.invalid"
 """What the recording holds in place of its own folder and servers."""
 ADMIN_KEY = "admin-key-for-tests"
@@ -16,9 +18,9 @@ VAULTS = 8
 _WORDS = ["river", "stone", "market", "winter", "garden", "letter", "engine", "harbour", "window", "forest", "bridge"]
 
 
-def load(name):
+def load(release, name):
     """Return a recorded file's text."""
-    data = (RECORDED / name).read_bytes()
+    data = (RECORDED / release / name).read_bytes()
     return (gzip.decompress(data) if name.endswith(".gz") else data).decode()
 
 

@@ -1,53 +1,6 @@
-"""Describes what programs depend on (Python names, flags, settings and routes) as data that can be compared."""
+"""Describes what programs depend on (flags, settings and routes) as data that can be compared."""
 
-import inspect
 from importlib import import_module
-
-from pydantic import BaseModel
-
-_PLAIN = (str, int, float, bool, type(None))
-_POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
-
-
-def describe(thing):
-    """Return a function's parameters, or a class's parameters, fields and methods."""
-    if not inspect.isclass(thing):
-        return {"parameters": _parameters(thing)} if inspect.isroutine(thing) else {}
-    ours = [base for base in thing.__mro__ if base.__module__.split(".")[0] in ("api", "leadline", "rag_eval", "ruler")]
-    names = sorted({name for base in ours for name in vars(base) if not name.startswith(("_", "model_"))})
-    members = {name: getattr(thing, name, None) for name in names}
-    methods = {name: _parameters(m) for name, m in members.items() if inspect.isroutine(m) and callable(m)}
-    is_model = issubclass(thing, BaseModel)
-    built = is_model or any("__init__" in vars(base) or "__new__" in vars(base) for base in ours)
-    attributes = sorted({*names, *(thing.model_fields if is_model else ())})
-    return {"parameters": _parameters(thing) if built else [], "methods": methods, "attributes": attributes}
-
-
-def _parameters(function):
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:
-        return []
-    return [
-        {"name": p.name, "kind": p.kind.name, "required": p.default is p.empty and "VAR" not in p.kind.name}
-        | ({"default": p.default} if isinstance(p.default, _PLAIN) else {})
-        for p in parameters
-    ]
-
-
-def broken_calls(before, now):
-    """Yield each way in which a call that fitted the parameters `before` does not fit those of `now`."""
-    by_name = {parameter["name"]: parameter for parameter in now}
-    for place, old in enumerate(before):
-        new = by_name.get(old["name"])
-        if new is None:
-            yield f"{old['name']} is gone"
-        elif old["kind"] in _POSITIONAL and (now.index(new) != place or new["kind"] not in _POSITIONAL):
-            yield f"{old['name']} has moved"
-        elif new["required"] > old["required"] or ("default" in old and new.get("default", ...) != old["default"]):
-            yield f"{old['name']} has lost its default"
-    known = {parameter["name"] for parameter in before}
-    yield from (f"{new['name']} is new and required" for new in now if new["required"] and new["name"] not in known)
 
 
 def commands():

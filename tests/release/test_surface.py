@@ -2,15 +2,20 @@
 
 import json
 
+import pytest
+
 from tests.release import story, surface
 
-RELEASED = json.loads(story.load("surface.json.gz"))
+
+def released(release, name):
+    return json.loads(story.load(release, f"{name}.json.gz"))
 
 
-def test_commands_keep_their_flags_and_arguments():
-    commands = surface.commands()
-    assert set(RELEASED["commands"]) <= set(commands)
-    for name, flags in RELEASED["commands"].items():
+@pytest.mark.parametrize("release", story.RELEASES)
+def test_commands_keep_their_flags_and_arguments(release):
+    commands, promised = surface.commands(), released(release, "surface")["commands"]
+    assert set(promised) <= set(commands)
+    for name, flags in promised.items():
         before, now = _by_spelling(flags), _by_spelling(commands[name])
         assert set(before) <= set(now), name
         for spelling, flag in now.items():
@@ -25,16 +30,17 @@ def _by_spelling(flags):
     return arguments | {spelling: flag for flag in flags for spelling in flag["spellings"]}
 
 
-def test_settings_keep_their_names():
-    assert set(RELEASED["settings"]) <= set(surface.settings())
+@pytest.mark.parametrize("release", story.RELEASES)
+def test_settings_keep_their_names(release):
+    assert set(released(release, "surface")["settings"]) <= set(surface.settings())
 
 
 def test_routes_take_and_give_all_that_they_did(http):
-    offered, required = surface.api_terms(json.loads(story.load("openapi.json.gz")))
     offered_now, required_now = surface.api_terms(http.get("/openapi.json").json())
-    widened = {
-        (place, term) for place, term in offered if term.startswith("may be") and (place, "string") in offered_now
-    }
-    assert not sorted(offered - offered_now - widened)
-    places = {place for place, _ in offered}
-    assert not sorted((place, term) for place, term in required_now - required if place in places)
+    for release in story.RELEASES:
+        offered, required = surface.api_terms(released(release, "openapi"))
+        choices = {(place, term) for place, term in offered if term.startswith("may be")}
+        widened = {(place, term) for place, term in choices if (place, "string") in offered_now}
+        assert not sorted(offered - offered_now - widened), release
+        places = {place for place, _ in offered}
+        assert not sorted((place, term) for place, term in required_now - required if place in places), release

@@ -1,20 +1,14 @@
-import os
+"""Restores a release's recorded database, and compares what it served then with what it serves today."""
+
 import sqlite3
 from contextlib import closing
 from importlib.resources import files
-from types import SimpleNamespace
 
-import httpx
 import psycopg
 import pytest
 from alembic import command as alembic
 from alembic.config import Config
 from sqlalchemy import create_engine
-
-from tests.driving import Processes
-from tests.release import story
-from tests.standins.model_server import ModelServer
-from tests.standins.receiver import Receiver
 
 # Whatever today's date, the service has been down for long: every lease has run out, and all that waited is due.
 _TIME_PASSES = """
@@ -23,32 +17,36 @@ UPDATE outbox SET due_at = '2020-01-01 00:00:00.000000' WHERE state = 'pending';
 UPDATE webhook_delivery SET sending_until = NULL;
 UPDATE schedule SET next_at = '2020-01-01 02:00:00.000000';
 """
+# These change by themselves once the service is up, or with the date.
+_MOVING = {"duties", "next_at", "next_runs", "unsent", "last_error", "total", "judged_today"}
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def upgraded(request, tmp_path_factory):
-    """Today's `leadline serve`, started on the released database."""
-    postgres = request.getfixturevalue("postgres") if request.param == "postgres" else None
-    folder = tmp_path_factory.mktemp("release")
-    model = ModelServer(reply=story.reply, blind=story.blind, caches=False)
-    with model, Receiver() as receiver, Processes(folder) as processes, pytest.MonkeyPatch.context() as patch:
+def differences(before, now, place=""):
+    """Yield where `now` lacks or changes something of `before`. Items with an id or a key may be in any order."""
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in before.keys() - _MOVING:
+            yield from differences(before[key], now.get(key, "<missing>"), f"{place}.{key}")
+    elif isinstance(before, list) and isinstance(now, list) and (label := _label(before)):
+        yield from differences(*({item[label]: item for item in items} for items in (before, now)), place)
+    elif isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
+        for index, pair in enumerate(zip(before, now, strict=True)):
+            yield from differences(*pair, f"{place}[{index}]")
+    elif now != (pytest.approx(before) if isinstance(before, float) else before):
+        yield f"{place}: {before!r:.200} became {now!r:.200}"
 
-        def here(text):
-            text = text.replace(story.MODEL, f"127.0.0.1:{model.port}")
-            return text.replace(story.RECEIVER, f"127.0.0.1:{receiver.port}")
 
-        environment = {"LEADLINE_HOME": str(folder), "LEADLINE_API_KEY": story.ADMIN_KEY}
-        environment["LEADLINE_OUTBOUND_HOSTS"] = "127.0.0.1"
-        with closing(sqlite3.connect(folder / "leadline.db")) as database:
-            database.executescript(f"{here(story.load('database.sql.gz'))}\n{_TIME_PASSES}")
-            if postgres:
-                environment["LEADLINE_DATABASE_URL"] = _copy(database, postgres.new_database())
-        for name in [name for name in os.environ if name.startswith(("LEADLINE_", "LANGFUSE_", "OTEL_"))]:
-            patch.delenv(name)
-        url = processes.serve(**environment).url
-        patch.undo()
-        with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {story.ADMIN_KEY}"}, timeout=120) as http:
-            yield SimpleNamespace(url=url, http=http, model=model, receiver=receiver, here=here, env=environment)
+def _label(items):
+    return next((label for label in ("id", "key") if items and isinstance(items[0], dict) and label in items[0]), None)
+
+
+def restore(dump, folder, postgres):
+    """Restore it in the folder, or on the PostgreSQL server if one is given. Return the settings that open it."""
+    environment = {"LEADLINE_HOME": str(folder), "LEADLINE_OUTBOUND_HOSTS": "127.0.0.1"}
+    with closing(sqlite3.connect(folder / "leadline.db")) as database:
+        database.executescript(f"{dump}\n{_TIME_PASSES}")
+        if postgres:
+            environment["LEADLINE_DATABASE_URL"] = _copy(database, postgres.new_database())
+    return environment
 
 
 def _copy(database, url):
@@ -57,7 +55,7 @@ def _copy(database, url):
     with engine.begin() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(files("leadline") / "store" / "migrations"))
-        alembic.upgrade(config, "0003")
+        alembic.upgrade(config, database.execute("SELECT version_num FROM alembic_version").fetchone()[0])
     engine.dispose()
     tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'alembic_version'")
     # As a replica it checks no foreign keys, so the tables may come in any order.

@@ -1,42 +1,50 @@
-"""What users stored with the release opens whole, and works on. Only the promised surface is used."""
+"""What users stored with the first release opens whole, and works on. Only the promised surface is used."""
 
 import json
+import os
 import re
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from standardwebhooks import Webhook
 
 from leadline.client import Client
-from tests.driving import command
+from tests.driving import Processes, command
 from tests.release import story
+from tests.release.stored import differences, restore
 from tests.servers import wait_for
+from tests.standins.model_server import ModelServer
+from tests.standins.receiver import Receiver
 
-IDS = json.loads(story.load("replies.json.gz"))["ids"]
-# These change by themselves once the service is up, or with the date.
-_MOVING = {"duties", "next_at", "next_runs", "unsent", "last_error", "total", "judged_today"}
-
-
-def differences(before, now, place=""):
-    """Yield where `now` lacks or changes something of `before`. Items with an id or a key may be in any order."""
-    if isinstance(before, dict) and isinstance(now, dict):
-        for key in before.keys() - _MOVING:
-            yield from differences(before[key], now.get(key, "<missing>"), f"{place}.{key}")
-    elif isinstance(before, list) and isinstance(now, list) and (label := _label(before)):
-        yield from differences(*({item[label]: item for item in items} for items in (before, now)), place)
-    elif isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
-        for index, pair in enumerate(zip(before, now, strict=True)):
-            yield from differences(*pair, f"{place}[{index}]")
-    elif now != (pytest.approx(before) if isinstance(before, float) else before):
-        yield f"{place}: {before!r:.200} became {now!r:.200}"
+RELEASE = "9f78fa3"
+IDS = json.loads(story.load(RELEASE, "replies.json.gz"))["ids"]
 
 
-def _label(items):
-    return next((label for label in ("id", "key") if items and isinstance(items[0], dict) and label in items[0]), None)
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def upgraded(request, tmp_path_factory):
+    """Today's `leadline serve`, started on the released database."""
+    postgres = request.getfixturevalue("postgres") if request.param == "postgres" else None
+    folder = tmp_path_factory.mktemp("release")
+    model = ModelServer(reply=story.reply, blind=story.blind, caches=False)
+    with model, Receiver() as receiver, Processes(folder) as processes, pytest.MonkeyPatch.context() as patch:
+
+        def here(text):
+            text = text.replace(story.MODEL, f"127.0.0.1:{model.port}")
+            return text.replace(story.RECEIVER, f"127.0.0.1:{receiver.port}")
+
+        environment = restore(here(story.load(RELEASE, "database.sql.gz")), folder, postgres)
+        environment["LEADLINE_API_KEY"] = story.ADMIN_KEY
+        for name in [name for name in os.environ if name.startswith(("LEADLINE_", "LANGFUSE_", "OTEL_"))]:
+            patch.delenv(name)
+        url = processes.serve(**environment).url
+        patch.undo()
+        with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {story.ADMIN_KEY}"}, timeout=120) as http:
+            yield SimpleNamespace(url=url, http=http, model=model, receiver=receiver, here=here, env=environment)
 
 
 def recorded(upgraded, pattern):
-    replies = json.loads(upgraded.here(story.load("replies.json.gz")))["replies"]
+    replies = json.loads(upgraded.here(story.load(RELEASE, "replies.json.gz")))["replies"]
     found = {path: reply for path, reply in replies.items() if re.search(pattern, path)}
     assert found
     return found
@@ -65,7 +73,7 @@ def test_finished_jobs_samples_baselines_and_keys_open_whole(upgraded):
     job = ended(upgraded, IDS["finished"])
     assert job.ruler and job.rag and job.rag.sweep and job.suites
     assert not list(
-        differences(json.loads(upgraded.here(story.load("result.json"))), get(upgraded, f"/v1/jobs/{job.id}"))
+        differences(json.loads(upgraded.here(story.load(RELEASE, "result.json"))), get(upgraded, f"/v1/jobs/{job.id}"))
     )
 
 
@@ -144,7 +152,9 @@ def test_the_pages_render(upgraded):
 
 def test_the_result_file_serves_as_a_baseline(model, tmp_path):
     model.reply, model.blind = story.reply, story.blind
-    ran = command("run", story.write_job(tmp_path, model.url), "--baseline", story.RECORDED / "result.json", "--json")
+    ran = command(
+        "run", story.write_job(tmp_path, model.url), "--baseline", story.RECORDED / RELEASE / "result.json", "--json"
+    )
     assert ran.code == 1, ran.err
     comparison = json.loads(ran.out)["comparison"]
     changes = [figure for row in comparison["ruler"] for figure in row["tasks"].values()]

@@ -1,12 +1,11 @@
-"""Records what a release stores and offers. Run it in a checkout of that release, with this checkout second:
+"""Records what commit 9f78fa3 stores and offers. Run it in a checkout of that commit, with this checkout second:
 
-    PYTHONPATH=.:THIS_CHECKOUT python -m tests.release.record
+    PYTHONPATH=.:THIS_CHECKOUT python -m tests.release.record_9f78fa3
 
-The files in recorded/ come from commit 9f78fa3. They stand for users' data, so never record them again from later code.
+The files in recorded/9f78fa3/ stand for users' data, so never record them again from later code.
 """
 
 import gzip
-import inspect
 import json
 import os
 import signal
@@ -16,7 +15,6 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing, contextmanager
-from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
@@ -28,45 +26,10 @@ from tests.servers import wait_for
 from tests.standins.model_server import ModelServer
 from tests.standins.receiver import Receiver
 
-_WHOLE_MODULES = ("leadline.client", "leadline.spec")
-_NAMED = {
-    "api.cli.main": ["app", "main"],
-    "leadline": ["__version__"],
-    "leadline.webhooks.formats": ["FORMATS"],
-    "leadline.webhooks.formats.base": ["Format", "Notice"],
-    "rag_eval.weights": ["loading_weights"],
-}
-
 
 def save(name, text):
     data = text.encode()
-    (story.RECORDED / name).write_bytes(gzip.compress(data, mtime=0) if name.endswith(".gz") else data)
-
-
-def offered_names():
-    wanted = dict(_NAMED)
-    for package in ("api", "workers", "leadline", "ruler", "rag_eval"):
-        for path in Path(package).rglob("*.py"):
-            if "\n__all__" in path.read_text():
-                module = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
-                wanted[module] = import_module(module).__all__
-    for module in _WHOLE_MODULES:
-        source = inspect.getsource(import_module(module))
-        wanted[module] = [
-            name
-            for name, thing in vars(import_module(module)).items()
-            if not name.startswith("_") and name != "Shape" and _belongs(name, thing, module, source)
-        ]
-    return {
-        module: {name: surface.describe(getattr(import_module(module), name)) for name in sorted(names)}
-        for module, names in sorted(wanted.items())
-    }
-
-
-def _belongs(name, thing, module, source):
-    """Say if the module defines it, or it is one of the project's classes that the module's own take or give."""
-    is_ours = inspect.isclass(thing) and thing.__module__.startswith(("leadline", "rag_eval"))
-    return is_ours or f"\n{name} = " in source or getattr(thing, "__module__", None) == module
+    (story.RECORDED / "9f78fa3" / name).write_bytes(gzip.compress(data, mtime=0) if name.endswith(".gz") else data)
 
 
 @contextmanager
@@ -193,7 +156,7 @@ def main():
     save("replies.json.gz", anywhere(json.dumps(seen)))
     save("result.json", anywhere(result) + "\n")
     save("openapi.json.gz", json.dumps(openapi))
-    offered = {"names": offered_names(), "commands": surface.commands(), "settings": surface.settings()}
+    offered = {"commands": surface.commands(), "settings": surface.settings()}
     save("surface.json.gz", json.dumps(offered))
 
 
