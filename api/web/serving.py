@@ -22,6 +22,8 @@ from leadline.store.keys import find_key, key_digest
 
 add_templates(Path(__file__).parent / "templates")
 COOKIE = "leadline_session"
+VISIT = "leadline_visit"
+"""The cookie that ties a form to this browser, whoever is signed in there."""
 PAGE_SIZE = 50
 _Query = TypeVar("_Query", bound=BaseModel)
 Once = Annotated[str, Form(pattern=r"^[\w-]{0,64}$")]
@@ -46,6 +48,7 @@ def page_router() -> APIRouter:
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     key = getattr(request.state, "key", None)
+    tokens = (form_token(request.cookies.get(cookie, "")) for cookie in (COOKIE, VISIT))
     html = render(
         template,
         served=True,
@@ -54,7 +57,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
         once=new_token(),
         visitor=key,
         may_submit=bool(key and allows(key, "submit")),
-        **{"form_token": form_token(request.cookies.get(COOKIE, "")), "page_size": PAGE_SIZE} | values,
+        **{"form_token": ".".join(tokens), "page_size": PAGE_SIZE} | values,
     )
     return HTMLResponse(html, status, _HEADERS)
 
@@ -106,9 +109,11 @@ def own_form(cookie: str = COOKIE) -> Any:
     return Depends(check)
 
 
-def check_form(request: Request, token: str, cookie: str = COOKIE) -> None:
-    secret = request.cookies.get(cookie)
-    if not secret or not hmac.compare_digest(token.encode(errors="replace"), form_token(secret).encode()):
+def check_form(request: Request, token: str, *cookies: str) -> None:
+    """Refuse a form unless a part of its token was made for one of these cookies."""
+    ours = [form_token(secret).encode() for cookie in cookies if (secret := request.cookies.get(cookie))]
+    given = token.encode(errors="replace").split(b".", 1)
+    if not any(hmac.compare_digest(part, own) for part in given for own in ours):
         raise HTTPException(403, _STALE)
 
 

@@ -7,12 +7,10 @@ from fastapi import Form, Query, Request, Response
 from api.access import TheService, allows
 from api.web import sessions
 from api.web.errors import OWN_PATH
-from api.web.serving import COOKIE, check_form, go_to, own_form, page, page_router
+from api.web.serving import COOKIE, VISIT, check_form, go_to, own_form, page, page_router
 from leadline.store.keys import find_key, key_digest
 
 router = page_router()
-# It ties the form to this browser, so that another site cannot sign a visitor in with a key of its own.
-_VISIT = "leadline_visit"
 _ENDED = {
     "page": "Your session has ended. Sign in to go on where you were.",
     "form": "Your session has ended, so nothing was changed. Sign in, and try it again.",
@@ -24,7 +22,8 @@ def sign_in_page(request: Request, target: Annotated[str, Query(alias="next")] =
     return _form(request, target, fault=_ENDED.get(ended))
 
 
-@router.post("/sign-in", dependencies=[own_form(_VISIT)])
+# Another site must not sign a visitor in with a key of its own.
+@router.post("/sign-in", dependencies=[own_form(VISIT)])
 def sign_in(
     request: Request, service: TheService, key: Annotated[str, Form()] = "", target: Annotated[str, Form()] = ""
 ) -> Response:
@@ -37,6 +36,7 @@ def sign_in(
     if not allows(found, "read"):
         return _form(request, target, 403, "That key lacks the scope 'read'. Make one with `leadline keys create`.")
     with service.db.write() as session:
+        sessions.end_session(session, request.cookies.get(COOKIE, ""))
         token = sessions.begin_session(session, found)
     return _with_cookie(request, go_to(target if OWN_PATH.fullmatch(target) else "/jobs"), COOKIE, token)
 
@@ -45,7 +45,8 @@ def sign_in(
 def sign_out(request: Request, service: TheService, token: Annotated[str, Form()] = "") -> Response:
     if COOKIE not in request.cookies:
         return go_to("/sign-in")
-    check_form(request, token)
+    # The page may be from before the visitor last signed in, in another tab.
+    check_form(request, token, COOKIE, VISIT)
     with service.db.write() as session:
         sessions.end_session(session, request.cookies[COOKIE])
     response = go_to("/sign-in")
@@ -54,9 +55,9 @@ def sign_out(request: Request, service: TheService, token: Annotated[str, Form()
 
 
 def _form(request: Request, target: str, status: int = 200, fault: str | None = None) -> Response:
-    visit = request.cookies.get(_VISIT) or sessions.new_token()
+    visit = request.cookies.get(VISIT) or sessions.new_token()
     response = page(request, "sign_in.html", status, target=target, fault=fault, form_token=sessions.form_token(visit))
-    return _with_cookie(request, response, _VISIT, visit)
+    return _with_cookie(request, response, VISIT, visit)
 
 
 def _with_cookie(request: Request, response: Response, name: str, value: str) -> Response:

@@ -52,6 +52,19 @@ def test_a_session_ends_on_signing_out_on_a_change_of_key_and_after_a_week(servi
     assert not is_signed_in(service, visitor.cookies["leadline_session"])
 
 
+def test_signing_in_again_ends_the_session_before_and_the_first_tab_can_still_sign_out(service):
+    visitor, stranger = Visitor(service), Visitor(service)
+    visitor.sign_in()
+    first, first_tab = visitor.cookies["leadline_session"], visitor.read("/jobs").select_one("[name=token]")["value"]
+    visitor.sign_in()
+    second = visitor.cookies["leadline_session"]
+    assert (is_signed_in(service, first), is_signed_in(service, second)) == (False, True)
+    forged = stranger.read("/sign-in").select_one("[name=token]")["value"]
+    assert [visitor.post("/sign-out", data=data).status_code for data in ({}, {"token": forged})] == [403, 403]
+    assert visitor.post("/sign-out", data={"token": first_tab}).url.path == "/sign-in"
+    assert not is_signed_in(service, second)
+
+
 def test_the_cookie_is_secure_over_https(service):
     reply = Visitor(service, base_url="https://testserver").sign_in()
     assert "Secure" in reply.history[0].headers["set-cookie"]
