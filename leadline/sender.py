@@ -1,9 +1,12 @@
 """Sends production answers to a monitor in the background."""
 
 import atexit
+import faulthandler
 import json
 import logging
+import multiprocessing.util
 import os
+import signal
 import threading
 import time
 import uuid
@@ -12,6 +15,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, Self
 
 import httpx
@@ -113,6 +117,8 @@ class Sender:
                     thread = threading.Thread(target=self._run, name="leadline-sender", daemon=True)
                     thread.start()
                     self._thread = thread
+                    if multiprocessing.parent_process():
+                        _close_all_when_child_ends(os.getpid())
                 self._lines.append(line)
                 self._bytes += len(line)
                 self._counts.waiting += 1
@@ -233,6 +239,32 @@ def _close_all() -> None:
     give_up = time.monotonic() + _EXIT_SECONDS
     for sender in list(_senders):
         sender.close(max(give_up - time.monotonic(), 0))
+
+
+@cache
+def _close_all_when_child_ends(process: int) -> None:
+    """Flush at the end of a `multiprocessing` child, which skips `atexit`, and which a pool ends with SIGTERM."""
+    multiprocessing.util.Finalize(None, _close_all, exitpriority=0)
+    if os.name != "posix" or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        return
+    # A handler in Python runs only once the main thread wakes, which a pool's idle worker may never do. This one
+    # writes to the pipe at once, whatever that thread is doing.
+    heard, told = os.pipe()
+    os.set_blocking(told, False)
+    faulthandler.register(signal.SIGTERM, told)
+
+    def unregister() -> None:
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            faulthandler.unregister(signal.SIGTERM)
+
+    def close_and_end() -> None:
+        os.read(heard, 1)
+        unregister()
+        _close_all()
+        os.kill(process, signal.SIGTERM)
+
+    os.register_at_fork(after_in_child=unregister)
+    threading.Thread(target=close_and_end, name="leadline-sender-end", daemon=True).start()
 
 
 def _forget_the_parents_answers() -> None:

@@ -134,16 +134,29 @@ def test_a_batch_that_is_refused_is_halved_and_a_wrong_key_is_not_retried():
     assert (sender.counts.dropped, sender.counts.last_error) == (1, "the service answered 401")
 
 
-def test_forked_workers_send_their_own_answers_and_all_is_flushed_at_exit():
+@pytest.mark.slow
+def test_forked_workers_send_their_own_answers_whether_they_exit_or_are_terminated():
     program = """
-import os, sys, leadline
+import multiprocessing, os, sys, leadline
+from concurrent.futures import ProcessPoolExecutor
 sender = leadline.Client(sys.argv[1], "key").sender("mon_1", every=600)
-sender.send("before")
+def send(text):
+    sender.send(text)
+send("before")
+fork = multiprocessing.get_context("fork")
+child = fork.Process(target=send, args=["process"])
+child.start()
+child.join()
+with fork.Pool(2) as pool:
+    pool.map(send, ["pool"] * 4)
+with ProcessPoolExecutor(2, fork) as pool:
+    list(pool.map(send, ["executor"] * 2))
 child = os.fork()
-sender.send("parent" if child else "child")
+send("parent" if child else "child")
 if child:
     os.wait()
 """
     with Intake() as intake:
         subprocess.run([sys.executable, "-c", program, intake.origin], check=True, timeout=120)
-    assert sorted(row["answer"] for row in intake.rows) == ["before", "child", "parent"]
+    sent = ["before", "child", *["executor"] * 2, "parent", *["pool"] * 4, "process"]
+    assert sorted(row["answer"] for row in intake.rows) == sent
