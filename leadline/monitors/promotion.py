@@ -1,4 +1,4 @@
-"""Turns a production answer into a question of the domain set, so that its fault is tested before each release."""
+"""Turns a production answer into one of your questions, so that its fault is tested before each release."""
 
 from typing import Any
 
@@ -31,10 +31,11 @@ class Promotion(Shape):
 
 
 def promote(session: Session, monitor_id: str, answer_id: str, promotion: Promotion) -> Question:
-    """Store the answer's question for the domain set, in place of any stored before."""
+    """Store the answer's question, in place of any stored before."""
     row = get_answer(session, get_monitor(session, monitor_id, lock=True), answer_id)
     text = session.get(AnswerText, (monitor_id, row.position))
-    recorded = text.answer if text else {}
+    earlier = session.get(PromotedQuestion, (monitor_id, row.position))
+    recorded = text.answer if text else earlier.question if earlier else {}
     asked = promotion.question or recorded.get("question")
     if not asked:
         cause = "This answer came with no question" if text else "Retention has removed this answer's text"
@@ -46,6 +47,9 @@ def promote(session: Session, monitor_id: str, answer_id: str, promotion: Promot
         **promotion.model_dump(include={"answer", "type", "spans"}),
         id=f"production-{row.id}",
         question=asked,
+        # A follow-up means nothing without them.
+        history=recorded.get("history", []),
+        vars=recorded.get("vars", {}),
         tags=list(dict.fromkeys([*recorded.get("tags", []), *promotion.tags, _TAG])),
     )
     stored = question.model_dump(mode="json", exclude_defaults=True)

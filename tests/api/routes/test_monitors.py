@@ -132,7 +132,9 @@ def test_each_scope_does_its_own_work(http):
 
 def test_a_promoted_answer_is_a_question_that_a_job_can_read(http, tmp_path):
     path, _ = make(http)
-    send(http, path, answers(1, "miss", id="t/1", tags=["returns"]) + answers(1, id="bare", question=None))
+    history = [{"role": "user", "content": "I bought a lamp."}, {"role": "assistant", "content": "How can I help?"}]
+    earlier = {"history": history, "vars": {"tenant": "acme"}}
+    send(http, path, answers(1, "miss", id="t/1", tags=["returns"], **earlier) + answers(1, id="bare", question=None))
     assert http.put(f"{path}/questions/t/1").json()["answer"] is None
     assert http.put(f"{path}/questions/t/1", json={"answer": "Within 30 days"}).status_code == 200
     assert http.put(f"{path}/questions/bare").status_code == 409
@@ -140,5 +142,6 @@ def test_a_promoted_answer_is_a_question_that_a_job_can_read(http, tmp_path):
     (question,) = read_questions(tmp_path / "questions.jsonl").questions
     assert (question.question, question.answer) == ("Can I send it back?", "Within 30 days")
     assert question.tags == ["returns", "from-production"]
+    assert question.model_dump(include={"history", "vars"}) == earlier
     assert http.delete(f"{path}/questions/t/1").status_code == 204
     assert not http.get(f"{path}/questions").text
