@@ -8,7 +8,8 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from leadline.checks.spec import move_thresholds, refuse_taken
 from leadline.config.endpoints import ModelEndpoint, RagEndpoint
-from leadline.config.userfiles import expand, read_yaml
+from leadline.config.userfiles import read_yaml
+from leadline.config.variables import WithVariables, expand
 from leadline.core.shapes import Length, Name, Named, parse, written_as
 from leadline.errors import InputError
 from leadline.evaluations import EVALUATIONS
@@ -53,7 +54,7 @@ __all__ = [
 ]
 
 
-class JobSpec(WithJudge):
+class JobSpec(WithJudge, WithVariables):
     name: Name = "job"
     model: ModelChoice | None = None
     context_length: Length | None = None
@@ -156,11 +157,13 @@ class JobSpec(WithJudge):
         return spec
 
     def public(self) -> dict[str, Any]:
-        """Return what was written, less the secrets."""
+        """Return what was written, less the secrets, and with each variable's name in place of its value."""
         data = self.model_dump(mode="json", exclude_unset=True, exclude={"webhooks"})
         if self.variants:
             data["variants"] = {name: variant.public() for name, variant in self.variants.items()}
-        return with_endpoints(data, {role: endpoint.public() for role, endpoint in self.inline_endpoints().items()})
+        endpoints = {role: endpoint.public() for role, endpoint in self.inline_endpoints().items()}
+        shown: dict[str, Any] = self.to_show(with_endpoints(data, endpoints))
+        return shown
 
 
 def with_endpoints(data: dict[str, Any], endpoints: dict[str, Any]) -> dict[str, Any]:

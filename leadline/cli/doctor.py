@@ -24,10 +24,10 @@ def doctor(
     ] = None,
 ) -> None:
     """Probe the models, RAG systems, database, broker, Langfuse and OTLP. Exits with 1 if any has a fault."""
-    from leadline.cli.job_settings import settings_for
+    from leadline.config.settings import load_settings
     from leadline.spec import load_job
 
-    settings = settings_for(job)
+    settings = load_settings(job)
     endpoints = _of_job(load_job(job), settings, question) if job else _of_file(settings, question)
     services = [("database", _database(settings)), ("broker", _broker(settings))]
     sinks = [

@@ -15,13 +15,13 @@ def to_inspect(
     out: Annotated[Path, typer.Option(help="FILE.jsonl. FILE_task.py and FILE_scorers.zip are written beside it.")],
 ) -> None:
     """Write the job's prompts as a data set for Inspect AI, with a task that scores them as Leadline does."""
-    from leadline.cli.job_settings import settings_for
+    from leadline.config.settings import load_settings
     from leadline.export.inspect_files import export_inspect
     from leadline.service import open_service
     from leadline.spec import load_job
 
     spec = load_job(job)
-    export = export_inspect(open_service(settings_for(job)), spec, out)
+    export = export_inspect(open_service(load_settings(job)), spec, out)
     for note in export.notes:
         typer.echo(f"note: {note}")
     typer.echo(f"Wrote {export.samples:,} samples to {out}. To run them, from {out.parent.resolve()}:")

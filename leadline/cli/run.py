@@ -86,6 +86,7 @@ def submit(
     if wait:
         said = watch(lambda: client.job(job_id), every=1)
         result = client.job(job_id, scores=as_json)
+        result.spec = spec.to_show(result.spec)  # the service cannot tell what came from a variable
         output.conclude(result, client.report, partial(_failing, client), said, client.page_of(job_id))
     elif as_json:
         output.show(client.job(job_id))

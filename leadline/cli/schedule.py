@@ -105,7 +105,8 @@ def _client(url: str | None) -> "Client":
 
 
 def _read_webhooks(path: Path) -> list[object]:
-    from leadline.config.userfiles import expand, read_yaml
+    from leadline.config.userfiles import read_yaml
+    from leadline.config.variables import expand
     from leadline.errors import InputError
 
     listed = expand(read_yaml(path), str(path))

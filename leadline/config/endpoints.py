@@ -1,16 +1,20 @@
 """Models, judges and RAG systems, as written inline in a job or named in endpoints.yaml."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
+from urllib.parse import unquote
 
+import httpx
 import jsonpath
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from leadline.config.placeholders import placeholders
-from leadline.config.userfiles import expand, read_yaml
+from leadline.config.userfiles import read_yaml
+from leadline.config.variables import WithVariables, expand
 from leadline.core.shapes import Length, Shape, parse, suggest
 from leadline.errors import InputError, NotFoundError
 from leadline.net.blanking import HIDDEN, blank, header_secrets, login_secrets
@@ -22,6 +26,9 @@ _CREDENTIAL_NAME = re.compile(
     re.IGNORECASE,
 )
 _PLAIN_VALUE = re.compile(r".{0,3}|[a-z_]{4,8}|\{\w+\}")
+# Many gateways put a token in the path, and a word of a route is seldom this long and has a digit.
+_PATH_TOKEN = re.compile(r"(?=[^/]*\d)[^/]{16,}")
+_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/]*@|[?#].*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _MODEL_URL = re.compile(r"(\w+://)?[^/]*/?|.*/(v\d\w*|openai|completions)/?")
 _OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection"}
@@ -45,7 +52,7 @@ class Price(Shape):
     cached: float | None = Field(None, ge=0)
 
 
-class Endpoint(Shape):
+class Endpoint(WithVariables):
     url: str | None = None
     headers: dict[str, str] = Field({}, repr=False)
     api_key: str | None = Field(None, repr=False)
@@ -90,15 +97,31 @@ class Endpoint(Shape):
         """Return the settings that may be shown or stored in a result."""
         shown = self.model_dump(mode="json", exclude_defaults=True, exclude={"api_key", "ca_file"})
         if self.url:
-            shown["url"] = str(parse_url(self.url).copy_with(userinfo=b"", query=None, fragment=None))
+            shown["url"] = self.shown_url()
         if self.headers:
             shown["headers"] = dict.fromkeys(self.headers, HIDDEN)
-        return shown | {field: _hide(shown[field]) for field in ("body", "extra_body") if field in shown}
+        return shown | {field: _hide(self.to_show(shown[field])) for field in ("body", "extra_body") if field in shown}
+
+    def shown_url(self, route: httpx.URL | None = None) -> str:
+        """Write its URL, or that of one of its routes, without what may be secret."""
+        own = parse_url(self.url or "")
+        route = route or own
+        if (written := self.to_show(self.url)) != self.url:
+            beyond = route.path.removeprefix(posixpath.commonpath([own.path, route.path]).rstrip("/"))
+            return _LOGIN_OR_QUERY.sub("", written) + (beyond if route.path != own.path else "")
+        path = _PATH_TOKEN.sub(HIDDEN, route.raw_path.decode().partition("?")[0])
+        return f"{route.scheme}://{route.netloc.decode()}{'' if path == '/' else path}"
 
     def redact(self, text: str) -> str:
         """Blank in a message all that may be a secret of this endpoint's."""
         headers = [part for value in self.headers.values() if len(value) >= 6 for part in header_secrets(value)]
-        return blank(text, [*self._secrets(_may_be_secret), *headers, parse_url(self.url).username if self.url else ""])
+        return blank(text, [*self._secrets(_may_be_secret), *headers, *self._hidden_parts_of_url()])
+
+    def _hidden_parts_of_url(self) -> list[str]:
+        if not self.url:
+            return []
+        url, shown = parse_url(self.url), unquote(self.shown_url())
+        return [url.username, *(part for part in url.path.split("/") if len(part) >= 4 and part not in shown)]
 
     def credentials(self) -> list[str]:
         """Return what is named as a secret. Only that is blanked in an answer, which may well repeat other settings."""
@@ -127,7 +150,7 @@ def _header_value(value: str) -> str:
 def _may_be_secret(name: str, value: object) -> bool:
     """Say if a value may be a secret.
 
-    Nothing marks a secret once `${VAR}` is filled in, so all but numbers and short plain words count as one.
+    Nothing marks a secret that was sent to the service, so all but numbers and short plain words count as one.
     """
     if _SECRET_NAME.search(name):
         return value is not None and not isinstance(value, bool)

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -103,9 +104,13 @@ def listed(setting: str) -> list[str]:
     return [entry.strip() for entry in setting.split(",") if entry.strip()]
 
 
-def load_settings() -> Settings:
+def load_settings(job_file: Path | None = None, **given: Any) -> Settings:
+    """Read from the environment all that is not given.
+
+    With no endpoints.yaml in this folder and none set, the one beside the job's file serves.
+    """
     try:
-        return Settings()
+        settings = Settings(**given)
     except ValidationError as error:
         prefix = "LANGFUSE_" if error.title == LangfuseSettings.__name__ else "LEADLINE_"
         faults = (
@@ -113,6 +118,9 @@ def load_settings() -> Settings:
             for fault in error.errors()
         )
         raise InputError("\n".join(faults)) from None
+    if job_file and "endpoints" not in settings.model_fields_set and not settings.endpoints.exists():
+        settings.endpoints = job_file.parent / settings.endpoints
+    return settings
 
 
 def _setting(prefix: str, place: tuple[int | str, ...]) -> str:

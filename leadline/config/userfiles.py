@@ -1,6 +1,5 @@
 """The YAML and JSON files that a user writes by hand."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from ruamel.yaml.reader import ReaderError
 from leadline.errors import InputError
 
 _MAX_VALUES = 1_000_000
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
 class _JsonValues(SafeConstructor):
@@ -87,30 +85,3 @@ def _check_size(data: object) -> None:
         if isinstance(value, dict | list):
             waiting.extend((item, depth + 1) for item in (value.values() if isinstance(value, dict) else value))
     raise InputError(f"it holds over {_MAX_VALUES:,} values")
-
-
-def expand(data: object, source: str = "") -> Any:
-    """Fill in `${VAR}` and `${VAR:-default}` in every string value. `$${VAR}` stands for the text `${VAR}`."""
-    unset: list[str] = []
-
-    def fill(match: re.Match[str]) -> str:
-        escaped, name, default = match.groups()
-        if escaped:
-            return match[0][1:]
-        # An empty variable is how CI shows a missing secret; a last newline comes from reading a file.
-        value = os.environ.get(name, "").rstrip("\r\n") or default
-        if value is None:
-            unset.append(f"the environment variable {name} is not set, or is empty; set it")
-        return value or ""
-
-    def walk(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: walk(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item) for item in value]
-        return _VARIABLE.sub(fill, value) if isinstance(value, str) else value
-
-    filled = walk(data)
-    if unset:
-        raise InputError("\n".join(f"{source}: {fault}" if source else fault for fault in dict.fromkeys(unset)))
-    return filled

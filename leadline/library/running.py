@@ -15,8 +15,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from leadline.cli.job_settings import settings_for
 from leadline.cli.progress import watch
+from leadline.config.settings import LangfuseSettings, load_settings
 from leadline.engine.delivery import flush
 from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.jobs.create import create_job
@@ -24,7 +24,7 @@ from leadline.engine.jobs.shapes import JobView
 from leadline.engine.jobs.views import view_job
 from leadline.errors import InputError
 from leadline.extras import naming_extras
-from leadline.library.calls import CallingThread
+from leadline.library.calls import MainThread
 from leadline.library.checks import GivenChecks, as_checks
 from leadline.library.result import Result, read_result
 from leadline.models.function_system import Function
@@ -46,7 +46,10 @@ def evaluate(
     checks: GivenChecks = (),
     baseline: Baseline | None = None,
     concurrency: int | None = None,
+    timeout: float | None = None,
     home: str | PathLike[str] | None = None,
+    database_url: str | None = None,
+    tracing: bool = False,
     progress: bool = False,
 ) -> Result:
     """Run a job and return its result. Bad input raises `InputError`.
@@ -60,11 +63,15 @@ def evaluate(
         checks: Functions of an answer's text, each a metric under its own name; or checks as `rag.checks` has them,
             whose `function` may be the function itself.
         baseline: An earlier `Result`, a result file, or a job's id or pinned name in `home`.
-        concurrency: How many calls of `system` run at once: by default 4 if it is async, and else 1, on this thread.
+        concurrency: How many calls of `system` run at once: by default 4 if it is async, and else 1, on this thread
+            if it is the main one.
+        timeout: The seconds after which a call costs its sample: by default 600 for `system`, and 120 for a check.
         home: A folder to keep the job in, for `leadline serve`. With none, and no LEADLINE_HOME, nothing is kept.
+        database_url: A database to keep the job in, in place of `home`. LEADLINE_DATABASE_URL is not read.
+        tracing: Whether to send the job's text to the Langfuse or OTLP endpoint that the environment names.
         progress: Whether to show progress on standard error.
     """
-    return _Run(job, system, checks, baseline, concurrency, home, progress).finish()
+    return _Run(job, system, checks, baseline, concurrency, timeout, home, database_url, tracing, progress).finish()
 
 
 async def aevaluate(
@@ -74,11 +81,26 @@ async def aevaluate(
     checks: GivenChecks = (),
     baseline: Baseline | None = None,
     concurrency: int | None = None,
+    timeout: float | None = None,
     home: str | PathLike[str] | None = None,
+    database_url: str | None = None,
+    tracing: bool = False,
     progress: bool = False,
 ) -> Result:
     """Do as `evaluate` does, but await `system` on the running loop, for a system whose clients are bound to it."""
-    run = _Run(job, system, checks, baseline, concurrency, home, progress, asyncio.get_running_loop())
+    run = _Run(
+        job,
+        system,
+        checks,
+        baseline,
+        concurrency,
+        timeout,
+        home,
+        database_url,
+        tracing,
+        progress,
+        asyncio.get_running_loop(),
+    )
     try:
         return await asyncio.to_thread(run.finish)
     finally:
@@ -92,14 +114,20 @@ class _Run:
     checks: GivenChecks
     baseline: Baseline | None
     concurrency: int | None
+    timeout: float | None
     home: str | PathLike[str] | None
+    database_url: str | None
+    tracing: bool
     progress: bool
     loop: asyncio.AbstractEventLoop | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    calls: CallingThread = field(default_factory=CallingThread)
+    calls: MainThread | None = None
     functions: dict[str, Function] = field(default_factory=dict)
 
     def finish(self) -> Result:
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise InputError("`timeout` is a number of seconds above 0")
+        self.calls = MainThread.if_current()
         with naming_extras(), self._open_service() as service:
             job_id = create_job(service, self._spec(service), trusted=True, foreground=True).id
             self._see_through(service, job_id)
@@ -109,10 +137,17 @@ class _Run:
 
     @contextmanager
     def _open_service(self) -> Iterator[Service]:
-        settings = settings_for(Path(self.job) if isinstance(self.job, str | PathLike) else None)
+        # The application may have set these variables for its own use, so they count only when it asks.
+        untraced = {} if self.tracing else {"langfuse": LangfuseSettings.model_construct(), "otlp_endpoint": None}
+        file = Path(self.job) if isinstance(self.job, str | PathLike) else None
+        settings = load_settings(file, database_url=self.database_url, **untraced)
+        if self.tracing and not (settings.langfuse.on or settings.otlp_endpoint):
+            raise InputError("`tracing` needs LANGFUSE_BASE_URL and its two keys, or LEADLINE_OTLP_ENDPOINT; set them")
+        if self.home is not None and self.database_url:
+            raise InputError("A job is kept in one place; give either `home` or `database_url`")
         with ExitStack() as stack:
             if self.home is not None:
-                settings.home, settings.database_url = Path(self.home).expanduser(), None
+                settings.home = Path(self.home).expanduser()
             elif "home" not in settings.model_fields_set:
                 scratch = tempfile.TemporaryDirectory(prefix="leadline-", ignore_cleanup_errors=True)
                 settings.home = Path(stack.enter_context(scratch))
@@ -125,7 +160,7 @@ class _Run:
         name = _name_of(target)
         if name in self.functions:
             name += f".<{len(self.functions) + 1}>"
-        self.functions[name] = Function(target, None if side_by_side else self.calls, self.loop)
+        self.functions[name] = Function(target, None if side_by_side else self.calls, self.loop, self.timeout)
         return name
 
     def _endpoint(self, system: System) -> dict[str, Any]:
@@ -157,7 +192,7 @@ class _Run:
 
     def _see_through(self, service: Service, job_id: str) -> None:
         def work_and_look() -> JobView:
-            self.calls.work(_POLL_SECONDS)
+            (self.calls.work if self.calls else self.cancelled.wait)(_POLL_SECONDS)
             if self.cancelled.is_set():
                 raise asyncio.CancelledError
             return service.db.look(lambda session: view_job(session, job_id))

@@ -93,12 +93,17 @@ class Connection:
         with suppress(ValueError, RecursionError):
             if isinstance(data := response.json(), dict):
                 return data
-        raise self.bad_reply(response, f"{show(response.url)} did not answer a JSON object: {response.text}")
+        raise self.bad_reply(response, f"{self.show(response.url)} did not answer a JSON object: {response.text}")
 
     def bad_reply(self, response: httpx.Response, message: str) -> ModelError:
         error = ModelError("bad_reply", self.quote(message))
         error.misrouted = is_web_page(response)
         return error
+
+    def show(self, url: httpx.URL) -> str:
+        """Write a URL without what may be secret. Azure's api-version stays, since the URL fails without it."""
+        version = url.params.get("api-version")
+        return self._endpoint.shown_url(url) + (f"?api-version={version}" if version else "")
 
     def quote(self, text: str) -> str:
         """Make a server's words fit for a message. Secrets go before the cut, which could halve one."""
@@ -129,7 +134,7 @@ class Connection:
                 pace.refused(ticket)
             if not httpx.codes.is_success(status):
                 has_key = bool(self._endpoint.api_key or self._endpoint.headers or self.url.userinfo)
-                raise read_refusal(response, status, show(url), self.quote, has_key)
+                raise read_refusal(response, status, self.show(url), self.quote, has_key)
             pace.served()
             return response, seconds
 
@@ -168,18 +173,13 @@ class Connection:
         if isinstance(error, BlockedError):
             return ModelError("refused", str(error))
         if isinstance(error, httpx.DecodingError):
-            return ModelError("bad_reply", f"{show(url)}: {cause}")
+            return ModelError("bad_reply", f"{self.show(url)}: {cause}")
         if "CERTIFICATE_VERIFY_FAILED" in cause:
-            return ModelError("refused", f"{show(url)} is not trusted ({cause}); for a private CA, set ca_file")
+            return ModelError("refused", f"{self.show(url)} is not trusted ({cause}); for a private CA, set ca_file")
         if "WRONG_VERSION_NUMBER" in cause or "record layer failure" in cause:
-            return ModelError("refused", f"{show(url)} does not speak TLS; write http:// in place of https://")
+            return ModelError("refused", f"{self.show(url)} does not speak TLS; write http:// in place of https://")
         if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
             fix = "raise timeout or lower concurrency"
-            return ModelError("unavailable", f"{show(url)} gave no whole reply in {timeout:g} s; {fix}")
-        return ModelError("unavailable", f"cannot reach {show(url)} ({cause}); check the url and that the server is up")
-
-
-def show(url: httpx.URL) -> str:
-    """Write a URL without what may be secret. Azure's api-version stays, since the URL fails without it."""
-    kept = {key: value for key, value in url.params.items() if key == "api-version"}
-    return str(url.copy_with(userinfo=b"", query=None, fragment=None).copy_merge_params(kept)).removesuffix("?")
+            return ModelError("unavailable", f"{self.show(url)} gave no whole reply in {timeout:g} s; {fix}")
+        fix = "check the url and that the server is up"
+        return ModelError("unavailable", f"cannot reach {self.show(url)} ({cause}); {fix}")

@@ -14,7 +14,7 @@ from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 
@@ -48,15 +48,39 @@ class FunctionError(ModelError):
         self.traceback = storable("".join(report.format())[-_LONGEST_TRACEBACK:])
 
 
+class Runner(Protocol):
+    """Runs the plain calls of a function."""
+
+    def submit(self, call: Callable[[], Any]) -> futures.Future[Any]: ...
+
+    def interrupt(self, future: futures.Future[Any]) -> None:
+        """End a call that is out of time, if that can be done."""
+
+
+class _OwnThread:
+    """Gives each call a thread. One that hangs is left behind, and does not keep the process from ending."""
+
+    def submit(self, call: Callable[[], Any]) -> futures.Future[Any]:
+        future: futures.Future[Any] = futures.Future()
+        future.set_running_or_notify_cancel()
+        threading.Thread(target=lambda: future.set_result(call()), name="leadline-call", daemon=True).start()
+        return future
+
+    def interrupt(self, future: futures.Future[Any]) -> None:
+        pass
+
+
 @dataclass(frozen=True)
 class Function:
     """A user's function, and where its calls run."""
 
     target: Callable[..., object]
-    executor: futures.Executor | None = None
-    """For plain calls. With None, each runs on the thread of its unit."""
+    runner: Runner | None = None
+    """For plain calls. With None, each runs on a thread of its own."""
     loop: asyncio.AbstractEventLoop | None = None
     """For what must be awaited. With None, one that this process keeps for the purpose."""
+    timeout: float | None = None
+    """The seconds that a call may take, if the user gave them with the function."""
     context: Context = field(default_factory=copy_context)
 
     def bind(self, question: Question) -> Callable[[], object]:
@@ -97,10 +121,10 @@ def find_function(given: Mapping[str, Function], name: str) -> Function:
 
 
 class FunctionSystem:
-    """Asks a function as `RagSystem` asks a server. Only an async call can be timed out or stopped midway."""
+    """Asks a function as `RagSystem` asks a server. A call that takes too long costs its own sample."""
 
     def __init__(self, function: Function, timeout: float, stop: threading.Event | None = None) -> None:
-        self._function, self._timeout, self._stop = function, timeout, stop or threading.Event()
+        self._function, self._timeout, self._stop = function, function.timeout or timeout, stop or threading.Event()
 
     def ask(self, question: Question, answer_id: str) -> Answer:
         """Call it once. The latency runs to the end of a streamed reply."""
@@ -117,16 +141,30 @@ class FunctionSystem:
 
     def call(self, call: Callable[[], object]) -> tuple[object, float]:
         """Return the reply, or the exception, and the seconds that it took."""
-        executor, in_context = self._function.executor, self._function.context.copy().run
-        if executor:
-            reply, seconds = self._wait(executor.submit(_timed, call, (Exception, SystemExit)))
+        runner, in_context = self._function.runner or _OwnThread(), self._function.context.copy().run
+        if self._function.runner:
+            future = runner.submit(partial(_timed, call, (Exception, SystemExit)))
         else:
-            reply, seconds = in_context(_timed, call, (BaseException,))
+            future = runner.submit(partial(in_context, _timed, call, (BaseException,)))
+        if not self._ends_in_time(future):
+            runner.interrupt(future)
+            return TimeoutError(f"no reply in {self._timeout:g} s"), self._timeout
+        reply, seconds = self._wait(future)
         if not _is_async(reply):
             return reply, seconds
         loop = self._function.loop or _shared_loop()
         reply, more = self._wait(in_context(asyncio.run_coroutine_threadsafe, _awaited(reply, self._timeout), loop))
         return reply, seconds + more
+
+    def _ends_in_time(self, future: futures.Future[Any]) -> bool:
+        """Wait until the call ends, the job stops or time is up. The wait for its turn does not count."""
+        began = time.monotonic()
+        while not futures.wait([future], _STOP_SECONDS).done and not self._stop.is_set():
+            if not future.running():
+                began = time.monotonic()
+            elif time.monotonic() - began > self._timeout:
+                return False
+        return True
 
     def _wait(self, future: futures.Future[tuple[object, float]]) -> tuple[object, float]:
         while not futures.wait([future], _STOP_SECONDS).done:

@@ -44,6 +44,11 @@ _PRAGMAS = (
     "secure_delete=ON",
     "journal_size_limit=16777216",
 )
+# Alembic keeps the migration that is under way in globals, so a process can run only one at a time.
+_opening = threading.Lock()
+_FILE = "leadline.db"
+# Not `*`, since the home may be a folder that holds the user's own files too.
+_GIT_IGNORE = f"# Leadline's database holds your questions and answers.\n/{_FILE}*\n/.gitignore\n"
 _BOUNDS = """
 SELECT set_config('idle_in_transaction_session_timeout', '{idle:.0f}', true),
     set_config('lock_timeout', '{wait:.0f}', true), set_config('application_name', 'leadline writing', true)
@@ -151,15 +156,15 @@ def _with_retries(begin: Callable[[], AbstractContextManager[Session]], use: Cal
 
 def open_database(settings: Settings) -> Database:
     """Connect, and bring the tables up to date."""
-    url = database_url(settings)
     try:
-        db = Database(url, settings.lease_seconds)
-        with db.read() as session:
-            behind = schema.is_behind(session.connection())
-        if behind:
-            with db.write(bounded=False) as session:
-                lock(session, "schema")
-                schema.upgrade(session.connection())
+        with _opening:
+            db = Database(url := database_url(settings), settings.lease_seconds)
+            with db.read() as session:
+                behind = schema.is_behind(session.connection())
+            if behind:
+                with db.write(bounded=False) as session:
+                    lock(session, "schema")
+                    schema.upgrade(session.connection())
     except DatabaseError as error:
         setting = "LEADLINE_DATABASE_URL" if settings.database_url else "LEADLINE_HOME"
         place = url.set(query={}).render_as_string()
@@ -180,7 +185,7 @@ def insert(session: Session, table: type[SQLModel]) -> postgresql.Insert | sqlit
 
 def database_url(settings: Settings) -> URL:
     if not settings.database_url:
-        return URL.create("sqlite", database=str(_private_folder(settings.home) / "leadline.db"))
+        return URL.create("sqlite", database=str(_private_file(settings.home)))
     fix = "write it as postgresql://USER:PASSWORD@HOST/NAME, or unset it for the embedded database"
     try:
         url = make_url(settings.database_url)
@@ -193,12 +198,21 @@ def database_url(settings: Settings) -> URL:
     return url
 
 
-def _private_folder(path: Path) -> Path:
+def _private_file(home: Path) -> Path:
+    """Return the database's file in the home, out of reach of git and of other users. SQLite's logs follow its mode."""
     try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (home / _FILE).exists():
+            (home / _FILE).touch(mode=0o600)
+        if not (home / ".gitignore").exists():
+            (home / ".gitignore").touch(mode=0o600)
+            (home / ".gitignore").write_text(_GIT_IGNORE)
     except OSError as error:
-        raise InputError(f"LEADLINE_HOME: cannot make {path} ({error.strerror}); name a writable folder") from None
-    return path.resolve()
+        raise InputError(f"LEADLINE_HOME: cannot make {home} ({error.strerror}); name a writable folder") from None
+    for file in home.glob(f"{_FILE}*"):
+        with suppress(OSError):  # it is another user's, or SQLite has just removed it
+            file.chmod(0o600)
+    return home.resolve() / _FILE
 
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)

@@ -28,7 +28,7 @@ class Job(SQLModel, table=True):
     spec: dict[str, Any] = Field(sa_type=JSON)
     """As it was asked for, less the secrets."""
     inline: dict[str, Any] = Field(sa_type=JSON, repr=False)
-    """The endpoints written in the job, secrets and all, by role; or its variants', by name. Never shown."""
+    """The endpoints written in the job, by role; or its variants', by name. They may hold secrets."""
     plan: dict[str, Any] = Field(sa_type=JSON)
     outages: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     """The endpoints that the job has stopped waiting for, by role."""

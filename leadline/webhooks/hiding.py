@@ -17,7 +17,13 @@ def has_secret_url(webhook: Webhook) -> bool:
     return any(FORMATS[name].secret_url for name in (webhook.format, format_of_host(webhook.url)) if name)
 
 
+def names_variable(webhook: Webhook) -> bool:
+    return webhook.trusted and "${" in webhook.url
+
+
 def shown_url(webhook: Webhook) -> str:
+    if names_variable(webhook):
+        return f"{HIDDEN} (from the environment)"
     url = parse_url(webhook.url)
     path = f"/{HIDDEN}" if has_secret_url(webhook) else _TOKEN.sub(HIDDEN, url.raw_path.decode().partition("?")[0])
     return f"{url.scheme}://{url.netloc.decode()}{path}"
@@ -25,6 +31,8 @@ def shown_url(webhook: Webhook) -> str:
 
 def redact(webhook: Webhook, text: str) -> str:
     """Blank a webhook's secrets in what a receiver says, which may repeat the request."""
+    if names_variable(webhook):  # it could not be read, so nothing was sent
+        return text
     url = parse_url(webhook.url)
     in_path = url.path.split("/") if has_secret_url(webhook) else _TOKEN.findall(url.path)
     values = [webhook.routing_key, webhook.secret, url.username, *url.params.values(), *in_path]

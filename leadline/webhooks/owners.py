@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlmodel import Session, col, select
 
+from leadline.config.variables import escape
 from leadline.errors import InputError
 from leadline.net.guard import parse_url
 from leadline.service import Service
 from leadline.webhooks import queue
 from leadline.webhooks.events import Event
 from leadline.webhooks.formats import FORMATS
-from leadline.webhooks.hiding import has_secret_url, shown_url
+from leadline.webhooks.hiding import has_secret_url, names_variable, shown_url
 from leadline.webhooks.spec import MOST_WEBHOOKS, WebhookSpec, new_secret
 from leadline.webhooks.tables import Delivery, Webhook
 
@@ -40,14 +41,17 @@ def check_webhooks(service: Service, specs: Sequence[WebhookSpec], trusted: bool
 
 
 def create_webhooks(
-    session: Session, owner_id: str, specs: Sequence[WebhookSpec], trusted: bool = False
+    session: Session, owner_id: str, specs: Sequence[WebhookSpec], trusted: bool = False, names_variables: bool = False
 ) -> list[MadeWebhook]:
     """Add to the owner's webhooks, after `check_webhooks`."""
     first = max((webhook.position + 1 for webhook in owned(session, owner_id)), default=0)
-    webhooks = [
-        Webhook(owner_id=owner_id, position=position, trusted=trusted, **_columns(spec))
-        for position, spec in enumerate(specs, first)
-    ]
+    webhooks = []
+    for position, spec in enumerate(specs, first):
+        columns = _columns(spec)
+        if trusted:
+            secrets = {name: columns[name] for name in ("url", "routing_key", "secret")}
+            columns |= spec.to_store(secrets) if names_variables else escape(secrets)
+        webhooks.append(Webhook(owner_id=owner_id, position=position, trusted=trusted, **columns))
     session.add_all(webhooks)
     session.flush()
     return [as_made(webhook) for webhook in webhooks]
@@ -105,6 +109,5 @@ def owned(session: Session, owner_id: str) -> Sequence[Webhook]:
 
 
 def as_made(webhook: Webhook) -> MadeWebhook:
-    url = parse_url(webhook.url)
-    hide = has_secret_url(webhook) or url.userinfo or url.query
+    hide = names_variable(webhook) or has_secret_url(webhook) or (url := parse_url(webhook.url)).userinfo or url.query
     return MadeWebhook(id=webhook.id, url=shown_url(webhook) if hide else webhook.url, secret=webhook.secret)

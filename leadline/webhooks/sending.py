@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import httpx
 from standardwebhooks import Webhook as Signer
@@ -31,7 +32,8 @@ def send(service: Service, webhook: Webhook, notice: Notice) -> tuple[Attempt, O
     """Post the notice once, and return how it went. It never raises."""
     at, began, status = now(), time.monotonic(), None
     try:
-        response = _post(service, webhook, notice)
+        webhook = webhook.with_values()
+        response = _post(service, webhook, replace(notice, routing_key=webhook.routing_key))
         status, outcome = response.status_code, _outcome(webhook, response)
     except httpx.TimeoutException:
         outcome = Outcome("The receiver did not answer in time")

@@ -6,7 +6,8 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from leadline.core.shapes import Shape, suggest
+from leadline.config.variables import WithVariables
+from leadline.core.shapes import suggest
 from leadline.net.guard import parse_url
 from leadline.webhooks.events import Severity
 from leadline.webhooks.formats import FORMATS
@@ -15,7 +16,7 @@ MOST_WEBHOOKS = 20
 _PREFIX = "whsec_"
 
 
-class WebhookSpec(Shape):
+class WebhookSpec(WithVariables):
     url: str = Field(max_length=2000, repr=False)
     format: str = Field("json", description=f"One of {', '.join(FORMATS)}.")
     min_severity: Severity | None = Field(None, description="Left out: critical for the formats that page, else info.")

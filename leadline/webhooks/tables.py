@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field, SQLModel
 
+from leadline.config.variables import expand
 from leadline.store.columns import Moment, Serial, new_id, now
 
 UNSENT = ("held", "pending")
@@ -22,11 +23,15 @@ class Webhook(SQLModel, table=True):
     routing_key: str | None = Field(default=None, repr=False)
     secret: str = Field(repr=False)
     trusted: bool = False
-    """From the operator's own command line, so it may name a private host."""
+    """From the operator's own command line, so it may name a private host and hold `${VAR}`."""
     removed: bool = False
     """It is kept only until its last deliveries end."""
     disabled_at: datetime | None = Field(default=None, sa_type=Moment)
     created_at: datetime = Field(default_factory=now, sa_type=Moment)
+
+    def with_values(self) -> "Webhook":
+        """Return it with its variables read from this process's environment, in a copy that is never stored."""
+        return Webhook(**expand(self.model_dump())) if self.trusted else self
 
 
 class Delivery(SQLModel, table=True):

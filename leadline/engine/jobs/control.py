@@ -10,6 +10,7 @@ from leadline.engine.jobs.views import get_job
 from leadline.engine.variants.rounds import allow_round
 from leadline.errors import ConflictError, NothingToDoError
 from leadline.evaluations import BY_STAGE, EVALUATIONS
+from leadline.evaluations.base.access import inline_endpoints
 from leadline.evaluations.base.budget import has_ended
 from leadline.results.verdict import BUDGET_ADVICE
 from leadline.store.leases import lock_job
@@ -43,6 +44,7 @@ def retry_job(session: Session, job_id: str, *, foreground: bool) -> Job:
     could_fix = failed.where(Sample.problem != OVER_BUDGET, col(Sample.detail)["answer"].as_string().is_not(None))
     if job.status == "finished" and has_ended(session, job.id) and not session.exec(could_fix.limit(1)).first():
         raise ConflictError(f"{job.id} has spent its budget, so a retry could ask nothing. {BUDGET_ADVICE}")
+    inline_endpoints(job)  # a variable that is not set is refused while the job still has its result
     for each in (job, *variants):
         _reopen(session, each, foreground)
     for variant in VariantsPlan.of(job.plan).variants if variants else ():
@@ -56,6 +58,7 @@ def resume_job(session: Session, job_id: str, *, foreground: bool) -> Job:
     if job.status == "cancelled":
         return retry_job(session, job_id, foreground=foreground)
     for each in (each for each in (job, *variants) if each.status in OPEN and each.foreground):
+        inline_endpoints(each)  # or a variable that is not set would fail every sample that is left
         each.foreground = foreground
         restart_clock(session, each)
     return job

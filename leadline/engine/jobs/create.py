@@ -36,14 +36,16 @@ def create_job(
     """Check, plan and store a job. The caller then has its driver dispatch the units.
 
     Only a `trusted` spec, from the operator's own command line, may name files, local models and private hosts.
+    A `foreground` job runs in this process, so a `${VAR}` in it is stored by name, and read again where it is used.
     """
     with service.db.read() as session:
         if earlier := _earlier_job(session, idempotency_key, spec):
             return earlier
         _check_room(session, service)
     draft = draft_job(service, spec, trusted=trusted, may_put_off=not trusted)
-    digest = _digest(spec) if idempotency_key else None
-    job = Job(**_columns(spec, draft), foreground=foreground, idempotency_key=idempotency_key, request_digest=digest)
+    draft.plan.names_variables = foreground
+    planned, digest = _planned(spec, draft), _digest(spec) if idempotency_key else None
+    job = Job(**planned.columns, foreground=foreground, idempotency_key=idempotency_key, request_digest=digest)
     with service.db.write() as session:
         lock(session, "create job")
         if earlier := _earlier_job(session, idempotency_key, spec):
@@ -52,25 +54,27 @@ def create_job(
         session.add(job)
         session.flush()
         add_units(session, job.id, draft.work)
-        add_variants(session, job, _planned(spec, draft).variants)
-        create_webhooks(session, job.id, spec.webhooks, trusted)
+        add_variants(session, job, planned.variants)
+        create_webhooks(session, job.id, spec.webhooks, trusted, names_variables=foreground)
     return job
 
 
-def _columns(spec: JobSpec, draft: Draft) -> dict[str, Any]:
-    inline = {name: _inline(variant) for name, variant in spec.variants.items()} if spec.variants else _inline(spec)
-    plan = draft.plan.model_dump(mode="json")
-    return {"id": draft.job_id, "name": spec.name, "spec": spec.public(), "inline": inline, "plan": plan}
-
-
-def _inline(spec: JobSpec) -> dict[str, Any]:
-    return {role: end.model_dump(mode="json", exclude_unset=True) for role, end in spec.inline_endpoints().items()}
-
-
 def _planned(spec: JobSpec, draft: Draft) -> Planned:
-    specs = spec.each_variant() if draft.variants else {}
-    variants = [_planned(specs[name], own) for name, own in draft.variants.items()]
-    return Planned(_columns(spec, draft), draft.work, variants)
+    specs, by_name = spec.each_variant(), draft.plan.names_variables
+    for own in draft.variants.values():
+        own.plan.names_variables = by_name
+    inline = {name: _inline(variant, by_name) for name, variant in specs.items()} or _inline(spec, by_name)
+    plan = draft.plan.model_dump(mode="json")
+    columns = {"id": draft.job_id, "name": spec.name, "spec": spec.public(), "inline": inline, "plan": plan}
+    return Planned(columns, draft.work, [_planned(specs[name], own) for name, own in draft.variants.items()])
+
+
+def _inline(spec: JobSpec, names_variables: bool) -> dict[str, Any]:
+    inline = {}
+    for role, endpoint in spec.inline_endpoints().items():
+        data = endpoint.model_dump(mode="json", exclude_unset=True)
+        inline[role] = endpoint.to_store(data) if names_variables else data
+    return inline
 
 
 def add_variants(session: Session, job: Job, variants: Sequence[Planned]) -> None:

@@ -1,8 +1,10 @@
 """Reaches the endpoints of a stored job."""
 
 import threading
+from typing import Any
 
 from leadline.config.endpoints import EndpointT, ModelEndpoint, find_endpoint
+from leadline.config.variables import expand
 from leadline.evaluations.base.plan import Binding, Role
 from leadline.models import open_model
 from leadline.models.base import Model
@@ -15,7 +17,12 @@ def job_endpoint(service: Service, job: Job, role: Role, kind: type[EndpointT]) 
     """A named endpoint comes from this machine's own file, so its secrets never pass through the database."""
     if name := _binding(job, role).name:
         return find_endpoint(service.settings.endpoints, name, kind), None
-    return kind.model_validate(job.inline[role]), None if job.plan["trusted"] else service.guard
+    return kind.model_validate(inline_endpoints(job)[role]), None if job.plan["trusted"] else service.guard
+
+
+def inline_endpoints(job: Job) -> dict[str, Any]:
+    """Return the endpoints that are written in the job, with its variables read from this process's environment."""
+    return dict(expand(job.inline, job.id) if job.plan.get("names_variables") else job.inline)
 
 
 def job_model(service: Service, job: Job, role: Role, stop: threading.Event | None = None) -> Model:

@@ -92,6 +92,8 @@ class Plan(BaseModel):
 
     trusted: bool
     """It came from the operator's own command line, not through the API."""
+    names_variables: bool = False
+    """The job's inline endpoints are stored with each `${VAR}` as it was written."""
     context_length: int | None
     gate: Gate
     gate_written: list[str] = []

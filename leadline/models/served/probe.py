@@ -14,7 +14,7 @@ from leadline.config.endpoints import ModelEndpoint
 from leadline.core.shapes import show_length
 from leadline.errors import InputError
 from leadline.models.base import ESTIMATE, SERVER, ModelError, ModelInfo, Request
-from leadline.models.connection import Connection, show
+from leadline.models.connection import Connection
 from leadline.models.dialects import DIALECTS, GENERIC, Lookup
 from leadline.models.refusals import StatusError
 from leadline.models.replies import DEFAULT_THINKING_TOKENS, thinking_note
@@ -111,7 +111,8 @@ class _Probe:
         url = self._connection.url
         base = url.path.rstrip("/")
         if (short := re.sub(r"/(chat/completions|completions|models)$", "", base)) != base:
-            raise InputError(f"url names one route; shorten it to {show(url.copy_with(path=short or '/'))}")
+            shorter = self._connection.show(url.copy_with(path=short or "/"))
+            raise InputError(f"url names one route, {base.removeprefix(short)}; shorten it to {shorter}")
         try:
             data = self._connection.fetch(route(self._connection, "models"), timeout=self._timeout(), tries=3)
         except ModelError as error:
@@ -121,7 +122,9 @@ class _Probe:
             if not tolerated and error.kind != "bad_reply":
                 raise
             if not base.endswith("/v1") and self._look("v1/models").get("data"):
-                raise InputError(f"url lacks /v1; write {show(url.copy_with(path=f'{base}/v1'))}") from None
+                raise InputError(
+                    f"url lacks /v1; write {self._connection.show(url.copy_with(path=f'{base}/v1'))}"
+                ) from None
             if not self._endpoint.name:
                 fix = "check that url ends in /v1, or give the model's name"
                 raise InputError(f"{error}; the server lists no models, so {fix}") from error
@@ -134,7 +137,7 @@ class _Probe:
         names = self._connection.quote(", ".join(served)) or "nothing"
         if name is None:
             if len(served) != 1:
-                raise InputError(f"give the model's name: {show(self._connection.url)} serves {names}")
+                raise InputError(f"give the model's name: {self._connection.show(self._connection.url)} serves {names}")
             name = self._info.name = next(iter(served))
         aliases = {alias: e for e in listed if isinstance(e.get("aliases"), list) for alias in map(str, e["aliases"])}
         known = aliases | served
@@ -144,7 +147,9 @@ class _Probe:
         if not served:
             return {}
         close = "".join(f"; did you mean '{other}'?" for other in get_close_matches(name, served, n=1))
-        unknown = InputError(f"{show(self._connection.url)} has no model '{name}'; it serves {names}{close}")
+        unknown = InputError(
+            f"{self._connection.show(self._connection.url)} has no model '{name}'; it serves {names}{close}"
+        )
         # A gateway may know aliases that it does not list. A server of one model may answer to any name at all.
         if len(served) == 1 or str(listed[0].get("owned_by")) in _OWNERS:
             raise unknown

@@ -31,7 +31,7 @@ def test_a_file_is_read_with_its_variables_and_paths(path, monkeypatch):
     assert (model.api_key, model.window, small.local) == ("k-123456", 32768, "owner/model")
     assert (model.ca_file, model.tokenizer) == (str(path.parent / "ca.pem"), str(path.parent / "words"))
     assert system.headers == {"Authorization": "Bearer t", "X-Tenant": "7"}
-    assert RagEndpoint.model_validate(system.model_dump(mode="json")) == system
+    assert RagEndpoint.model_validate(system.model_dump(mode="json")).model_dump() == system.model_dump()
 
 
 def test_an_unset_variable_breaks_its_own_endpoint_alone(path):

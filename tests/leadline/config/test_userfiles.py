@@ -1,6 +1,7 @@
 import pytest
 
-from leadline.config.userfiles import expand, read_yaml
+from leadline.config.userfiles import read_yaml
+from leadline.config.variables import escape, expand
 from leadline.errors import InputError
 
 
@@ -67,3 +68,8 @@ def test_every_unset_or_empty_variable_is_named(monkeypatch):
     monkeypatch.setenv("EMPTY", "")
     with pytest.raises(InputError, match=r"(?s)NOT_SET.*EMPTY"):
         expand(["${NOT_SET}", "${EMPTY}"])
+
+
+def test_escaped_text_is_never_taken_for_a_variable():
+    data = {"body": ["${HOME}", "$${HOME} and ${UNSET:-x}", "$5", 5]}
+    assert expand(escape(data)) == data

@@ -1,11 +1,13 @@
 """`leadline.evaluate`, as a user's own tests and notebooks call it."""
 
 import asyncio
+import contextlib
 import contextvars
 import itertools
 import json
 import pickle
 import re
+import signal
 import sqlite3
 import sys
 import tempfile
@@ -19,6 +21,7 @@ from bs4 import BeautifulSoup
 
 import leadline
 from tests.driving import RECORDED, command
+from tests.standins.langfuse_server import LangfuseServer
 
 FACTS = {f"vault{n}.txt": f"The code of vault {n} is {7001 + 37 * n}." for n in range(8)}
 ROWS = [{"id": f"q{n}", "question": f"What opens vault {n}?", "answer": str(7001 + 37 * n)} for n in range(8)]
@@ -228,12 +231,74 @@ def test_an_interrupt_stops_the_job_at_once(tmp_path):
     assert not list((tmp_path / "scratch").iterdir())
 
 
+def test_two_calls_at_once_both_finish():
+    async def both():
+        return await asyncio.gather(*(leadline.aevaluate(job(), system=bot) for _ in range(2)))
+
+    assert [result.verdict for result in asyncio.run(both())] == ["ship", "ship"]
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_system_or_a_check_that_hangs_costs_only_its_sample(concurrency):
+    over = threading.Event()
+
+    def hangs_on_one(question):
+        while "1" in question and not over.is_set():
+            with contextlib.suppress(Exception):
+                over.wait()
+        return bot(question)
+
+    def is_short(answer):
+        return over.wait() if "vault 2" in answer else True
+
+    result = leadline.evaluate(
+        job(ROWS[:4]), system=hangs_on_one, checks=[is_short], concurrency=concurrency, timeout=0.5
+    )
+    over.set()
+    assert [row["is_short"] for row in result.samples] == [1, None, None, 1]
+    assert all("no reply in 0.5 s" in row["message"] for row in result.samples[1:3])
+    assert result.verdict == "inconclusive"
+
+
+def test_the_first_interrupt_ends_a_job_whose_calls_hang_side_by_side():
+    over, both = threading.Event(), threading.Barrier(2, timeout=60)
+
+    def hangs(question):
+        if both.wait() == 0:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        over.wait()
+
+    with pytest.raises(KeyboardInterrupt):
+        leadline.evaluate(job(), system=hangs, concurrency=2)
+    units = [thread for thread in threading.enumerate() if thread.name.startswith("unit-")]
+    over.set()
+    assert not units
+
+
+def test_an_applications_own_variables_send_and_store_nothing_unless_asked(monkeypatch, tmp_path):
+    database = tmp_path / "shared.db"
+    monkeypatch.setenv("LEADLINE_DATABASE_URL", f"sqlite:///{database}")
+    with LangfuseServer() as langfuse:
+        for name, value in (langfuse.environment | {"LEADLINE_OTLP_ENDPOINT": langfuse.origin}).items():
+            monkeypatch.setenv(name, value)
+        assert leadline.evaluate(job(), system=bot)
+        assert not langfuse.calls and not database.exists()
+
+        monkeypatch.delenv("LEADLINE_OTLP_ENDPOINT")
+        kept = leadline.evaluate(job(), system=bot, tracing=True, database_url=f"sqlite:///{database}")
+        assert langfuse.calls
+        said = command("resume", kept.job.id).err
+    assert f"contexts to Langfuse at {langfuse.origin.removeprefix('http://')}" in said and str(database) in said
+
+
 @pytest.mark.parametrize(
     ("data", "options", "words"),
     [
         (job(), {"system": lambda question, index: ""}, "must take the question's text.*'index'"),
         (job(), {"system": "bot"}, "cannot be called"),
         (job(), {"system": bot, "concurrency": 0}, "concurrency"),
+        (job(), {"system": bot, "timeout": 0}, "`timeout` is"),
+        (job(), {"system": bot, "tracing": True}, "`tracing` needs"),
         (job(), {"system": bot, "baseline": ""}, "`baseline` is"),
         (job(answers=ROWS), {"system": bot}, "either `system` or rag.answers"),
         (job([]), {"system": bot}, "rag.dataset: it has no rows"),
