@@ -13,7 +13,8 @@ from benchmarks.judge.cache import CachedEncoder, arguments
 from benchmarks.judge.data import later_models
 from leadline.core import stats
 from rag_eval.judges.local.fitted import shipped
-from rag_eval.judges.local.judge import judge_answer
+from rag_eval.judges.local.judge import judge_claims
+from rag_eval.judges.local.roles import split_claims
 
 SHARE = 0.2
 TARGET_COVERAGE = 0.93
@@ -23,7 +24,10 @@ SIZES = (50, 100, 200, 500)
 def by_local_judge(cases, cache):
     """The score and the label of each answer. Refusals have no score, and are left out."""
     encoder = CachedEncoder(cache)
-    judged = (judge_answer(case.answer, ["faithfulness"], shipped(), encoder=encoder) for case in cases)
+    judged = (
+        judge_claims(case.answer, split_claims(case.answer), ["faithfulness"], shipped(), encoder=encoder)
+        for case in cases
+    )
     scores = (each.scores.get("faithfulness") for each in judged)
     return [(score, float(case.faithful)) for score, case in zip(scores, cases, strict=True) if score is not None]
 

@@ -7,16 +7,14 @@ import argparse
 import hashlib
 import sys
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 from benchmarks.zoo.items import rows
-from rag_eval.judges.local import DEFAULT_MODEL
-from rag_eval.judges.local.correctness import grade_locally
-from rag_eval.metrics import METRICS, Case, measure
+from rag_eval.judges.local import LocalJudge
+from rag_eval.metrics import METRICS, Case
 from rag_eval.records import Answer, Question
-from rag_eval.scoring.meaning import grade
+from rag_eval.score import score
 
 TARGET = 0.86
 SCORERS = ("correctness", "word_match")
@@ -30,8 +28,7 @@ def scores_of(row):
     case = Case(
         Question(id="q", question=row["question"], answer=row["reference"]), Answer(id="q", answer=row["response"])
     )
-    grade(case, ["correctness"], partial(grade_locally, DEFAULT_MODEL))
-    return measure([METRICS[name] for name in SCORERS], case).scores
+    return score([case], [METRICS[name] for name in SCORERS], LocalJudge())[0].scores
 
 
 def main():

@@ -8,6 +8,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from leadline.checks.spec import move_thresholds, refuse_taken
 from leadline.config.endpoints import ModelEndpoint, RagEndpoint
+from leadline.config.judge import JudgeChoice, LocalJudgeSpec, WithJudge
 from leadline.config.userfiles import read_yaml
 from leadline.config.variables import WithVariables, expand
 from leadline.core.shapes import Length, Name, Named, parse, written_as
@@ -19,7 +20,6 @@ from leadline.evaluations.ruler.spec import RulerSpec, TaskChoice
 from leadline.evaluations.suites.spec import SuiteList, SuiteSpec
 from leadline.evaluations.sweep.spec import SweepSpec
 from leadline.gate.thresholds import Gate
-from leadline.judges.spec import JudgeChoice, LocalJudgeSpec, WithJudge
 from leadline.store.blobs import is_upload
 from leadline.variants.spec import Recommend, check_comparable, expand_variants
 from leadline.webhooks.spec import WebhookSpec

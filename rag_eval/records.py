@@ -224,5 +224,5 @@ class Answer(Record):
     scores: Annotated[dict[str, float], Names(then="scores thumbs")] = Field(default_factory=dict)
     # How the system writes its citations, such as `<<{id}>>`, if in a way of its own. A job or monitor sets it.
     marker: str | None = None
-    # Whether it is a refusal, where a stock refusal or a model has settled that. With None, the rules decide.
+    # True if it is one of the system's stock refusals. With None, the judge decides.
     abstained: bool | None = None

@@ -23,8 +23,10 @@ from leadline.service import Service, open_service
 from leadline.spec import load_job
 from leadline.store.tables import Job, Sample, Unit
 from rag_eval.judges.base import Failure, Judgement
-from rag_eval.metrics import METRICS, Case, measure
+from rag_eval.judges.words import AbsentJudge, WordJudge
+from rag_eval.metrics import METRICS, Case
 from rag_eval.records import Answer, Context, Question, Span
+from rag_eval.score import score
 from tests.driving import finish
 from tests.release import story
 from tests.standins.model_server import ModelServer
@@ -45,19 +47,32 @@ each_metric = pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
 each_evaluation = pytest.mark.parametrize("evaluation", EVALUATIONS.values(), ids=EVALUATIONS)
 
 
+class HalfJudge(WordJudge):
+    """Gives every metric that it is asked for a half."""
+
+    def support(self, exchange, roles, metrics):
+        return Judgement(scores=dict.fromkeys(metrics, 0.5))
+
+
+def scored_by(metric, judge):
+    return score((Case(question, answer, {"d": TEXT}) for question, answer in CASES), [metric], judge)
+
+
 @each_metric
 def test_a_metric_gives_a_share_or_nothing_whatever_the_answer(metric):
-    for question, answer in CASES:
-        found = measure([metric], Case(question, answer, {"d": TEXT}))
-        assert all(0 <= score <= 1 for score in found.scores.values())
-        assert all(0 <= hits <= total for hits, total in found.ratios.values())
+    found = scored_by(metric, HalfJudge())
+    shares = [share for each in found for share in each.scores.values()]
+    shares += [hits / total for each in found for hits, total in each.ratios.values() if total]
+    assert shares
+    assert all(0 <= share <= 1 for share in shares)
+    assert not any(each.scores for each in found if each.abstained and metric.of_answers)
 
 
-@pytest.mark.parametrize("metric", [metric for metric in METRICS.values() if metric.judged], ids=lambda each: each.name)
+@pytest.mark.parametrize("metric", [each for each in METRICS.values() if each.judged or each.ask], ids=lambda m: m.name)
 def test_a_judges_failure_is_never_a_score(metric):
-    case = Case(QUESTIONS[1], CASES[-2][1], judgement=Judgement(failures={metric.name: LOST}))
-    found = measure([metric], case)
-    assert (found.scores, found.failures) == ({}, {metric.name: LOST})
+    found = [each for each in scored_by(metric, AbsentJudge(LOST)) if each.answer.answer and not each.abstained]
+    assert not any(each.scores for each in found)
+    assert {metric.name: LOST} in [each.failures for each in found]
 
 
 @each_metric

@@ -15,7 +15,8 @@ from benchmarks.judge.cache import CachedEncoder, arguments
 from benchmarks.judge.data import Case, Judged
 from benchmarks.judge.fit import Example, examples, fit
 from rag_eval.judges.calibration import auc, mean_of
-from rag_eval.judges.local.judge import Encoder, judge_answer
+from rag_eval.judges.local.judge import Encoder, judge_claims
+from rag_eval.judges.local.roles import split_claims
 
 FOLDS = list(itertools.product(range(3), range(2)))
 """A third of the sources, and half of the later models."""
@@ -38,7 +39,9 @@ def judge_fold(
     weights = fit([row for row in rows if data.source_fold(row.case) != source and data.model_fold(row.case) != model])
     return {
         name: [
-            Judged(case, judge_answer(case.answer, ["faithfulness"], weights, encoder=encoder))
+            Judged(
+                case, judge_claims(case.answer, split_claims(case.answer), ["faithfulness"], weights, encoder=encoder)
+            )
             for case in listed
             if (data.source_fold(case), data.model_fold(case) or 0) == fold
         ]

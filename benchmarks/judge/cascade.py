@@ -2,19 +2,19 @@
 
 import json
 import random
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from benchmarks.judge.data import Judged, has_fault
 from leadline.core import stats
-from leadline.judges.screening import screened_mean
+from leadline.core.stats import screened_mean
 from rag_eval.judges.base import Judgement
-from rag_eval.judges.claims import split_claims
-from rag_eval.judges.llm import RagasJudge
+from rag_eval.judges.exchange import Exchange
+from rag_eval.judges.llm import Asker, LlmJudge
+from rag_eval.judges.local import LocalJudge
+from rag_eval.judges.local.roles import split_claims
 from rag_eval.judges.screened import AUDIT_SHARE, ScreenedJudge
-from rag_eval.records import Answer
 
 _JOBS, _SIZES = 300, (100, 1000)
 _CHARACTERS_A_TOKEN = 4
@@ -40,27 +40,23 @@ class _Labels:
         return reply, False
 
 
-@dataclass
-class _Replay:
+class _Replay(LocalJudge):
     """The local judge, whose judgement is known already."""
 
-    judgement: Judgement
-    label = "replayed"
+    def __init__(self, judgement: Judgement) -> None:
+        super().__init__()
+        self._judgement = judgement
 
-    @property
-    def identity(self) -> dict[str, str]:
-        return {}
-
-    def judge(self, answers: Sequence[Answer], _: Sequence[str | None], __: Collection[str]) -> list[Judgement]:
-        return [self.judgement]
+    def support(self, *_: object) -> Judgement:
+        return self._judgement
 
 
 def _run(judged: Judged, audit: float | None) -> tuple[float, float]:
     """Return the faithfulness and the tokens: of plain RAGAS, or of a cascade that audits this share."""
-    labels = _Labels(judged)
-    llm = RagasJudge(labels, model="labels", embed=list, window=None)
-    judge = ScreenedJudge(_Replay(judged.judgement), llm, audit) if audit else llm
-    return judge.judge([judged.case.answer], [None], ["faithfulness"])[0].scores["faithfulness"], labels.tokens
+    labels, exchange = _Labels(judged), Exchange(judged.case.answer)
+    first, llm = _Replay(judged.judgement), LlmJudge(Asker(labels, "labels"), list)
+    judge = ScreenedJudge(first, llm, audit) if audit else llm
+    return judge.support(exchange, first.sentences(exchange), ["faithfulness"]).scores["faithfulness"], labels.tokens
 
 
 def report(name: str, results: Sequence[Judged]) -> None:

@@ -10,13 +10,12 @@ from torch.nn import functional
 from benchmarks.judge import sets
 from benchmarks.judge.cache import CachedEncoder, arguments
 from benchmarks.judge.data import Case, has_fault
-from rag_eval.citations import abstains
-from rag_eval.judges.claims import split_claims
 from rag_eval.judges.local import DEFAULT_MODEL
 from rag_eval.judges.local.evidence import SourceIndex
 from rag_eval.judges.local.fitted import Head, Weights
 from rag_eval.judges.local.judge import Encoder
 from rag_eval.judges.local.reading import read
+from rag_eval.judges.local.roles import split_claims
 from rag_eval.judges.local.signals import LAYERS, Features, features
 
 THRESHOLD = 0.7
@@ -36,7 +35,7 @@ class Example(NamedTuple):
 
 def examples(cases: Mapping[str, Sequence[Case]], encoder: Encoder) -> Iterator[Example]:
     for name, listed in cases.items():
-        found = (example(case, sets.WEIGHTS[name], encoder) for case in listed if not abstains(case.answer))
+        found = (example(case, sets.WEIGHTS[name], encoder) for case in listed if split_claims(case.answer))
         yield from (each for each in found if each.claims)
 
 

@@ -14,7 +14,9 @@ from typing import Any
 
 from benchmarks.judge.data import answer
 from rag_eval.judges.local import LocalJudge
+from rag_eval.metrics import METRICS, Case
 from rag_eval.records import Answer
+from rag_eval.score import score
 from rag_eval.text.sentences import split_sentences
 
 _OPENINGS = {"de": "Den Quellen zufolge gilt: ", "zh": "根据以上资料，"}
@@ -56,7 +58,10 @@ def main() -> None:
             "English sources": _across(articles, english),
         }
         for name, pairs in kinds.items():
-            judged = [judge.judge(pair, [None, None], ["faithfulness"]) for pair in list(pairs)[: options.pairs]]
+            judged = [
+                score(map(Case.unlabelled, pair), [METRICS["faithfulness"]], judge)
+                for pair in list(pairs)[: options.pairs]
+            ]
             right, wrong = ([pair[side].scores.get("faithfulness") for pair in judged] for side in (0, 1))
             caught = sum(each is not None and each < 1 for each in wrong)
             print(

@@ -9,7 +9,7 @@ from benchmarks.judge import data
 from benchmarks.judge.catalogue import catalogue
 from benchmarks.judge.data import Case
 from benchmarks.judge.planting import plant
-from rag_eval.judges.claims import split_claims
+from rag_eval.judges.local.roles import split_claims
 
 
 def is_drawn(case: Case, share: float) -> bool:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from benchmarks.judge.data import ragtruth
 from rag_eval.judges.local import LocalJudge
+from rag_eval.metrics import METRICS, Case
+from rag_eval.score import score
 
 
 def main() -> None:
@@ -21,10 +23,10 @@ def main() -> None:
     random.Random(0).shuffle(answers)
     judge, timed = LocalJudge(), answers[: options.answers]
     started = time.perf_counter()
-    judge.judge(answers[-2:], [None, None], ["faithfulness"])
+    score(map(Case.unlabelled, answers[-2:]), [METRICS["faithfulness"]], judge)
     print(f"Loading the model and warming up: {time.perf_counter() - started:.1f} s")
     wall, cpu = time.perf_counter(), time.process_time()
-    judgements = judge.judge(timed, [None] * len(timed), ["faithfulness"])
+    judgements = score(map(Case.unlabelled, timed), [METRICS["faithfulness"]], judge)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(f"{len(timed)} answers with {sum(len(judgement.claims) for judgement in judgements)} claims")
     print(f"{len(timed) / wall:.2f} answers a second; {cpu / len(timed):.2f} CPU-seconds an answer")

@@ -1,16 +1,15 @@
 """Makes a `Metric` of each check."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, partial
 
 from leadline.checks.spec import CheckSpec
 from leadline.errors import USER_FAULTS
 from rag_eval.checks.patterns import forbid, require
-from rag_eval.checks.rubrics import Rubric
 from rag_eval.checks.scores import given_score
-from rag_eval.judges.base import Failure
+from rag_eval.judges.base import Failure, Judge, Rubric
 from rag_eval.metrics import Alerting, Case, Count, Metric, own_metric
-from rag_eval.metrics.judged import judged
+from rag_eval.metrics.metric import from_judgement
 
 Measure = Callable[[Case], Count | Failure | None]
 
@@ -18,11 +17,17 @@ Measure = Callable[[Case], Count | Failure | None]
 def as_metric(check: CheckSpec, load: Callable[[CheckSpec], Measure]) -> Metric:
     """Make the metric. A function is loaded when it is first needed, so that showing figures runs no user's code."""
     alerting = Alerting(line=check.min or None, change=check.drop or None, fault=check.name)
-    return own_metric(check.name, measure=_measure(check, load), judged=bool(check.rubric), alerting=alerting)
+    if check.rubric:
+        return rubric_metric(check.name, Rubric(check.rubric, check.with_contexts), alerting)
+    return own_metric(check.name, measure=_measure(check, load), alerting=alerting)
 
 
-def rubrics_of(checks: Iterable[CheckSpec]) -> list[Rubric]:
-    return [Rubric(check.name, check.rubric, check.with_contexts) for check in checks if check.rubric]
+def rubric_metric(name: str, rubric: Rubric, alerting: Alerting | None = None) -> Metric:
+    def ask(judge: Judge, case: Case) -> bool:
+        is_kept, case.judgement.reasons[name] = judge.rubric(case.exchange, rubric)
+        return is_kept
+
+    return own_metric(name, measure=from_judgement(name), judged=True, ask=ask, alerting=alerting)
 
 
 def _measure(check: CheckSpec, load: Callable[[CheckSpec], Measure]) -> Measure:
@@ -32,8 +37,6 @@ def _measure(check: CheckSpec, load: Callable[[CheckSpec], Measure]) -> Measure:
         return partial(require, check.name, check.require)
     if check.score:
         return partial(given_score, check.score, check.scale)
-    if check.rubric:
-        return judged(check.name, check.name).measure
 
     @cache
     def loaded() -> Measure:

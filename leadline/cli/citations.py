@@ -33,13 +33,16 @@ def citations(
     Exits with 1 if any is a miss, and with 2 if the citations seem to have been misread.
     """
     from leadline.core.stats import Figure
-    from rag_eval.citations import check_citations, misreading
+    from rag_eval.citations import misreading
     from rag_eval.citations.plausibility import FROM_MARKERS
     from rag_eval.citations.style import Style
+    from rag_eval.metrics import Case
     from rag_eval.reading import read_answer_set
+    from rag_eval.score import score
 
     style, loaded = Style(checked_marker(marker), refusal or []), read_answer_set(answers, parse_fields(field))
-    checked = [(answer, check_citations(answer, quotes_are_citations)) for answer in map(style.apply, loaded.answers)]
+    cases = (Case.unlabelled(style.apply(answer), quotes_are_citations) for answer in loaded.answers)
+    checked = [(scored.answer, scored.citations) for scored in score(cases, [])]
     reports = [report for _, report in checked]
     doubt = misreading(reports)
     figures = {name: Figure() if doubt and name in FROM_MARKERS else each for name, each in _figures(reports).items()}

@@ -2,19 +2,19 @@
 
 import json
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from leadline.cli.judge_rubric import calibrate_rubric
-from leadline.cli.reading import Fields, Marker, Refusals, checked_marker, parse_fields
+from leadline.cli.judge_rubric import calibrate_rubric, score_all
+from leadline.cli.reading import Fields, Marker, Refusals, checked_marker, one_line, parse_fields
 
 if TYPE_CHECKING:
-    from rag_eval.judges.base import Judge, Judgement
+    from rag_eval.judges.base import Judge
     from rag_eval.judges.calibration import Calibration
     from rag_eval.records import Answer
+    from rag_eval.score import ScoredAnswer
 
 app = typer.Typer(help="Score answers for faithfulness, and check a judge against your labels.", no_args_is_help=True)
 
@@ -50,22 +50,22 @@ def score(
     refusal: Refusals = None,
 ) -> None:
     """Check each claim of each answer against its contexts. Exits 3 if some answer could not be scored."""
-    from leadline.judges.screening import screened_mean
+    from leadline.core.stats import screened_mean
     from rag_eval.citations.style import Style
     from rag_eval.reading import read_answers
 
     rows = list(map(Style(checked_marker(marker), refusal or []).apply, read_answers(answers, parse_fields(field))))
-    opened = _open(judge, entailment, threshold, screen)
-    judgements = _judge_all(opened, rows, answers, _concurrency(judge))
+    opened, concurrency = _open(judge, entailment, threshold, screen)
+    judgements = _judge_all(opened, rows, answers, concurrency)
     scored = [(at, each.scores["faithfulness"], each.unaudited) for at, each in enumerate(judgements) if each.scores]
     figure = screened_mean(scored)
     left_out = _left_out(judgements)
     if as_json:
-        listed = [_as_row(answer, judgement) for answer, judgement in zip(rows, judgements, strict=True)]
+        listed = list(map(_as_row, judgements))
         result = {"judge": opened.identity, "faithfulness": figure.model_dump(), **left_out, "answers": listed}
         typer.echo(json.dumps(result, indent=2))
     else:
-        _print_unsupported(rows, judgements)
+        _print_unsupported(judgements)
         typer.echo(f"Faithfulness {_show(figure)} over {figure.n} of {len(rows)} answers")
         _print_notes(opened, left_out)
     if left_out["problems"]:
@@ -90,8 +90,8 @@ def calibrate(
 
     rows = _read_labels(labels, langfuse, export)
     labelled = [(answer, label) for answer, label in rows if label is not None]
-    opened = _open(judge, entailment, threshold, screen)
-    judgements = _judge_all(opened, [answer for answer, _ in labelled], labels, _concurrency(judge))
+    opened, concurrency = _open(judge, entailment, threshold, screen)
+    judgements = _judge_all(opened, [answer for answer, _ in labelled], labels, concurrency)
     scored = [(*pair, judgement) for pair, judgement in zip(labelled, judgements, strict=True) if judgement.scores]
     left_out = {"unlabelled": len(rows) - len(labelled), **_left_out(judgements)}
     for problem in left_out["problems"]:
@@ -113,9 +113,10 @@ def calibrate(
         _print_notes(opened, left_out)
 
 
-def _open(judge: str | None, entailment: str | None, threshold: float | None, screen: bool) -> "Judge":
+def _open(judge: str | None, entailment: str | None, threshold: float | None, screen: bool) -> "tuple[Judge, int]":
+    from leadline.config.judge import LocalJudgeSpec
     from leadline.errors import InputError
-    from leadline.judges import open_judge
+    from leadline.judges import command_judge
 
     if judge and (entailment or threshold is not None):
         raise InputError("--entailment and --threshold are settings of the local judge; leave them or --judge out")
@@ -123,7 +124,7 @@ def _open(judge: str | None, entailment: str | None, threshold: float | None, sc
         raise InputError(f"--threshold: {threshold} is not a probability; give a number between 0 and 1")
     if screen and not judge:
         raise InputError("--screen saves an LLM judge's tokens; name one with --judge")
-    return open_judge(judge, entailment, threshold, screen)
+    return command_judge(judge, LocalJudgeSpec(entailment=entailment, threshold=threshold), screen)
 
 
 def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "list[tuple[Answer, bool | None]]":
@@ -142,66 +143,51 @@ def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "
     return label_from_scores(answers, scores, score_name)
 
 
-def _concurrency(judge: str | None) -> int:
-    from leadline.config.endpoints import ModelEndpoint, find_endpoint
-    from leadline.config.settings import load_settings
-
-    return find_endpoint(load_settings().endpoints, judge, ModelEndpoint).concurrency if judge else 1
-
-
-def _judge_all(judge: "Judge", answers: "list[Answer]", path: Path, concurrency: int) -> "list[Judgement]":
-    from rich.console import Console
-    from rich.progress import track
-
+def _judge_all(judge: "Judge", answers: "list[Answer]", path: Path, concurrency: int) -> "list[ScoredAnswer]":
     from leadline.errors import InputError
+    from rag_eval.metrics import METRICS, Case
 
     if answers and not any(context.text is not None for answer in answers for context in answer.contexts):
         raise InputError(f"{path}: no answer has a context with text; add the retrieved passages as `contexts`")
-    console = Console(stderr=True)
-    with ThreadPoolExecutor(concurrency) as pool:
-        done = pool.map(lambda answer: judge.judge([answer], [None], ["faithfulness"])[0], answers)
-        try:
-            return list(
-                track(done, "Judging", len(answers), console=console, transient=True, disable=not console.is_terminal)
-            )
-        finally:
-            pool.shutdown(cancel_futures=True)
+    return score_all(list(map(Case.unlabelled, answers)), METRICS["faithfulness"], judge, concurrency)
 
 
-def _as_row(answer: "Answer", judgement: "Judgement") -> dict[str, Any]:
+def _as_row(judgement: "ScoredAnswer") -> dict[str, Any]:
     failure = judgement.failures.get("faithfulness")
     return {
-        "id": answer.id,
+        "id": judgement.answer.id,
         "faithfulness": judgement.scores.get("faithfulness"),
         "risk": judgement.risk,
-        "abstained": not judgement.scores and failure is None,
+        "abstained": judgement.abstained,
         "failure": failure and failure.model_dump(),
         "claims": [claim.model_dump() for claim in judgement.claims],
+        "sentences": [sentence.model_dump() for sentence in judgement.sentences],
     }
 
 
-def _left_out(judgements: "list[Judgement]") -> dict[str, Any]:
+def _left_out(judgements: "list[ScoredAnswer]") -> dict[str, Any]:
     failures = [failure for each in judgements for failure in each.failures.values()]
     messages = {failure.kind: failure.message for failure in reversed(failures)}
     counts = Counter(failure.kind for failure in failures)
     return {
-        "abstained": sum(not each.scores and not each.failures for each in judgements),
+        "abstained": sum(each.abstained for each in judgements),
         "problems": [{"kind": kind, "count": count, "message": messages[kind]} for kind, count in counts.items()],
         "warnings": list(dict.fromkeys(warning for each in judgements for warning in each.warnings)),
     }
 
 
-def _print_unsupported(answers: "list[Answer]", judgements: "list[Judgement]") -> None:
-    flagged = [pair for pair in zip(answers, judgements, strict=True) if pair[1].scores.get("faithfulness", 1) < 1]
-    flagged.sort(key=lambda pair: (pair[1].scores["faithfulness"], -(pair[1].risk or 0)))
-    for answer, judgement in flagged[:_MOST_SHOWN]:
-        typer.echo(f"{_line(answer.id)}: faithfulness {judgement.scores['faithfulness']:.2f}")
+def _print_unsupported(judgements: "list[ScoredAnswer]") -> None:
+    flagged = [each for each in judgements if each.scores.get("faithfulness", 1) < 1]
+    flagged.sort(key=lambda each: (each.scores["faithfulness"], -(each.risk or 0)))
+    for judgement in flagged[:_MOST_SHOWN]:
+        answer = judgement.answer
+        typer.echo(f"{one_line(answer.id)}: faithfulness {judgement.scores['faithfulness']:.2f}")
         texts = {context.id: context.text or "" for context in answer.contexts}
         for claim in (claim for claim in judgement.claims if not claim.supported):
-            typer.echo(f"  unsupported: {_line(claim.text)}\n    {_line(claim.reason or '')}")
+            typer.echo(f"  unsupported: {one_line(claim.text)}\n    {one_line(claim.reason or '')}")
             if at := claim.evidence:
                 typer.echo(
-                    f"    closest, in context {_line(at.context)}: {_line(texts[at.context][at.start : at.end])}"
+                    f"    closest, in context {one_line(at.context)}: {one_line(texts[at.context][at.start : at.end])}"
                 )
         typer.echo()
     if len(flagged) > _MOST_SHOWN:
@@ -226,22 +212,15 @@ def _print_calibration(result: "Calibration") -> None:
 
 
 def _print_notes(judge: "Judge", left_out: dict[str, Any]) -> None:
-    kind = judge.identity["kind"].replace("ragas", "RAGAS")
-    typer.echo(f"Judge: {kind}, {judge.identity['model']}")
-    for name in ("unlabelled", "abstained"):
+    typer.echo(f"Judge: {judge.label}")
+    for name, words in (("unlabelled", "with no label"), ("abstained", "refused")):
         if left_out.get(name):
-            typer.echo(f"Left out: {left_out[name]} {name}")
+            typer.echo(f"Left out: {left_out[name]} {words}")
     for problem in left_out["problems"]:
-        typer.echo(f"Left out: {problem['count']} not scored. {_line(problem['message'])}")
+        typer.echo(f"Left out: {problem['count']} not scored. {one_line(problem['message'])}")
     for warning in left_out["warnings"]:
         typer.echo(f"Warning: {warning}")
 
 
 def _show(figure: Any) -> str:
     return "not measured" if figure.value is None else f"{figure.value:.2f} ({figure.low:.2f} to {figure.high:.2f})"
-
-
-def _line(text: str) -> str:
-    """Users' text on one line, with nothing that a terminal would act on."""
-    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
-    return line if len(line) <= 200 else f"{line[:197]}..."

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,8 +12,9 @@ import typer
 from leadline.cli.reading import one_line
 
 if TYPE_CHECKING:
-    from rag_eval.checks.rubrics import Rubric
-    from rag_eval.metrics import Case
+    from rag_eval.judges.base import Judge
+    from rag_eval.metrics import Case, Metric
+    from rag_eval.score import ScoredAnswer
 
 _MOST_SHOWN = 10
 _ROWS = {
@@ -33,34 +35,40 @@ def calibrate_rubric(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Report how far the judge agrees with your verdicts under a rubric, and its reasons where it does not."""
+    from leadline.checks.metrics import rubric_metric
+    from leadline.judges import command_judge
     from rag_eval.checks.calibration import compare_verdicts, read_verdicts
-    from rag_eval.checks.rubrics import Rubric
+    from rag_eval.judges.base import Rubric
 
-    labelled, check = read_verdicts(labels, label), Rubric("rubric", rubric, with_contexts)
-    _grade_all(check, [case for case, _ in labelled], judge)
-    failures = Counter(failure.message for case, _ in labelled for failure in case.judgement.failures.values())
+    cases, verdicts = zip(*read_verdicts(labels, label), strict=True)
+    check = rubric_metric("rubric", Rubric(rubric, with_contexts))
+    scored = score_all(cases, check, *command_judge(judge))
+    failures = Counter(failure.message for each in scored for failure in each.failures.values())
     for message, count in failures.most_common(_MOST_SHOWN):
         typer.echo(f"{count} not scored: {one_line(message)}", err=True)
-    report = compare_verdicts(check.name, labelled) | {"not_scored": failures.total()}
+    report = compare_verdicts(check.name, list(zip(scored, verdicts, strict=True))) | {"not_scored": failures.total()}
     if as_json:
         typer.echo(json.dumps(report, indent=2))
     else:
         _print(report)
 
 
-def _grade_all(rubric: "Rubric", cases: "list[Case]", judge: str) -> None:
-    from leadline.config.endpoints import ModelEndpoint, find_endpoint
-    from leadline.judges.llm import Llm, reply_cache
-    from leadline.models import open_model
-    from leadline.service import open_service
-    from rag_eval.checks.rubrics import grade
+def score_all(cases: "Sequence[Case]", metric: "Metric", judge: "Judge", concurrency: int) -> "list[ScoredAnswer]":
+    """Score several answers at once, and show the progress on a terminal."""
+    from rich.console import Console
+    from rich.progress import track
 
-    service = open_service()
-    endpoint = find_endpoint(service.settings.endpoints, judge, ModelEndpoint)
-    model = open_model(endpoint)
-    asker = Llm(model, reply_cache(service.db, endpoint, model)).asker()
-    with ThreadPoolExecutor(endpoint.concurrency) as pool:
-        list(pool.map(lambda case: grade([rubric], case, asker), cases))
+    from rag_eval.score import score
+
+    console = Console(stderr=True)
+    with ThreadPoolExecutor(concurrency) as pool:
+        done = pool.map(lambda case: score([case], [metric], judge)[0], cases)
+        try:
+            return list(
+                track(done, "Judging", len(cases), console=console, transient=True, disable=not console.is_terminal)
+            )
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _print(report: dict[str, Any]) -> None:

@@ -239,3 +239,23 @@ def _figure(value: float, low: float, high: float, n: int) -> Figure:
     # Rounding keeps float dust from putting a value on the wrong side of a threshold; adding 0.0 drops a minus zero.
     value, low, high = (round(number, 10) + 0.0 for number in (value, low, high))
     return Figure(value=value, low=min(low, value), high=max(high, value), n=n)
+
+
+Screened = tuple[Hashable, float, float | None]
+"""An answer's cluster, its faithfulness and, if it was drawn for the audit, its faithfulness without that."""
+
+
+def screened_mean(answers: Sequence[Screened]) -> Figure:
+    """Estimate the faithfulness that the LLM would give if it read every claim.
+
+    This is prediction-powered inference with the screened scores at full weight: their mean, less the mean of what the
+    audit took off. `corrected` fits that weight, which suits a judge of unknown worth. Here it would let a few
+    audited answers outvote the LLM's own verdicts on all the rest.
+    """
+    screen = [(key, score if unaudited is None else unaudited) for key, score, unaudited in answers]
+    missed = [(key, unaudited - score) for key, score, unaudited in answers if unaudited is not None]
+    if len(missed) in (0, len(answers)):
+        return stratified([clustered((key, score) for key, score, _ in answers)])
+    figure = difference(*(stratified([clustered(each)]) for each in (screen, missed)))
+    ends = {name: max(getattr(figure, name), 0) for name in ("value", "low", "high")}
+    return Figure(**ends, n=len(answers))

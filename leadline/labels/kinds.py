@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from leadline.store import blobs
+from rag_eval import causes
 from rag_eval.records import Answer, Question
-from rag_eval.scoring import causes
 
 Source = Literal["row", "api", "command", "langfuse", "review", "audit"]
 """`review` and `audit` are the review page's two queues."""

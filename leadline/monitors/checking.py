@@ -1,4 +1,4 @@
-"""What can be said of one production answer with no judge and no database."""
+"""Scores one production answer as it arrives, by the metrics that are cheap enough for every answer."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -14,10 +14,11 @@ from rag_eval.citations import CitationReport
 from rag_eval.conversation import band
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure
-from rag_eval.metrics import Case, Count, measure
+from rag_eval.metrics import Case, Count
+from rag_eval.metrics.strata import query_length_band
 from rag_eval.reading import parse_answer
 from rag_eval.records import Answer
-from rag_eval.scoring import query_length_band
+from rag_eval.score import score
 
 LONGEST_ID = 500
 _MOST_TAGS = 10
@@ -52,14 +53,21 @@ def check_answer(answer: Answer, settings: MonitorSettings) -> Checked:
         raise DataError(f"id: it is over {LONGEST_ID} characters long; send a shorter one, or a hash of it")
     answer = settings.style.apply(answer)
     case = Case.unlabelled(answer, settings.citation_style == "quotes")
-    found = measure((metric for metric in settings.metrics.values() if not metric.judged), case)
+    [found] = score([case], [metric for metric in settings.metrics.values() if not metric.judged])
     counts: dict[str, Count] = {name: ratio for name, ratio in found.ratios.items() if ratio[1]}
-    counts |= {name: (score, 1) for name, score in found.scores.items()}
-    # An abstention makes no claim, so judging it would spend the budget on nothing.
-    is_sampled = not case.abstained and _lot(answer.id) < settings.sample_rate
-    texts = answer.model_dump_json(exclude_unset=True), case.citations.model_dump_json(exclude_none=True)
+    counts |= {name: (value, 1) for name, value in found.scores.items()}
+    # A refusal makes no claim, so judging it would spend the budget on nothing.
+    is_sampled = not found.abstained and _lot(answer.id) < settings.sample_rate
+    texts = answer.model_dump_json(exclude_unset=True), found.citations.model_dump_json(exclude_none=True)
     return Checked(
-        answer, case.citations, counts, found.failures, _strata(answer), is_sampled, case.reasons, *map(JsonText, texts)
+        answer,
+        found.citations,
+        counts,
+        found.failures,
+        _strata(answer),
+        is_sampled,
+        found.reasons,
+        *map(JsonText, texts),
     )
 
 

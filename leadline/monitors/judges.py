@@ -6,7 +6,6 @@ from leadline import judges
 from leadline.config.endpoints import ModelEndpoint, find_endpoint
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import check_allowed, refuse_operators_keys
-from leadline.judges.llm import Llm
 from leadline.models import open_model
 from leadline.monitors.spec import MonitorSettings
 from leadline.net.guard import Guard
@@ -32,17 +31,13 @@ def check_judge(service: Service, settings: MonitorSettings) -> None:
 
 def open_judge(service: Service, settings: MonitorSettings, stop: threading.Event) -> Judge:
     if isinstance(settings.judge, str | ModelEndpoint):
-        return judges.make_judge(judges.Setup(llm=open_llm(service, settings, stop), screen=settings.screen))
+        endpoint, guard = _endpoint(service, settings.judge)
+        # With no cache: a judge's replies repeat the answer's words, which would outlive their retention there.
+        llm = judges.Llm(open_model(endpoint, guard=guard, stop=stop))
+        return judges.make_judge(judges.Setup(llm=llm, screen=settings.screen))
     choice = settings.judge or LocalJudgeSpec()
     _check_weights(service, choice)
     return judges.make_judge(judges.Setup(choice))
-
-
-def open_llm(service: Service, settings: MonitorSettings, stop: threading.Event) -> Llm:
-    assert isinstance(settings.judge, str | ModelEndpoint)
-    endpoint, guard = _endpoint(service, settings.judge)
-    # With no cache: a judge's replies repeat the answer's words, which would outlive their retention there.
-    return Llm(open_model(endpoint, guard=guard, stop=stop))
 
 
 def _endpoint(service: Service, choice: str | ModelEndpoint) -> tuple[ModelEndpoint, Guard | None]:

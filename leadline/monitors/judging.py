@@ -2,36 +2,32 @@
 
 import threading
 import time
-from functools import cache, partial
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
 
-from leadline.checks.metrics import rubrics_of
 from leadline.errors import USER_FAULTS
 from leadline.models.base import ModelError
 from leadline.monitors.audit.judging import Auditor, Opinion, note_judged
 from leadline.monitors.checking import scores_of
 from leadline.monitors.control import start_afresh
 from leadline.monitors.evaluate import evaluate
-from leadline.monitors.judges import open_judge, open_llm
+from leadline.monitors.judges import open_judge
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer
 from leadline.monitors.tasks import TaskLease, TaskResult
 from leadline.monitors.trend import add_to_trend
 from leadline.store.columns import now
 from leadline.tracing.production import report_answer
-from rag_eval.checks.rubrics import grade
 from rag_eval.judges import local
-from rag_eval.judges.base import Failure, Judge
-from rag_eval.metrics import Case, Measurements, measure
+from rag_eval.judges.base import Failure, Judge, Judgement
+from rag_eval.metrics import Case
 from rag_eval.records import Answer
-from rag_eval.scoring import meaning
+from rag_eval.score import MODEL_NOT_LOADED, ScoredAnswer, score
 
 _TURN_SECONDS = 20
-_NO_MODEL = "model_not_loaded"
 # These say nothing of the judge's health.
-_NOT_THE_JUDGES = ("no_claims", "no_context_text", "judge_window_too_small", _NO_MODEL, *local.UNREAD)
+_NOT_THE_JUDGES = ("no_claims", "no_context_text", "judge_window_too_small", MODEL_NOT_LOADED, *local.UNREAD)
 
 
 def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
@@ -40,10 +36,6 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
     judged = [metric for metric in settings.metrics.values() if metric.judged]
     # A headline metric is charted even with its rules off. The others are not paid for then.
     metrics = [metric for metric in judged if metric.headline or settings.rules.thresholds(metric)]
-    rubrics = [rubric for rubric in rubrics_of(settings.checks) if settings.metrics[rubric.name] in metrics]
-    by_meaning = [metric.name for metric in metrics if metric.by_words]
-    by_judge = [metric.name for metric in metrics if not metric.by_words]
-    llm = cache(partial(open_llm, lease.service, settings, stop))
     auditor = Auditor(lease, stop)
     unloaded: dict[str, Failure] = {}
     try:
@@ -53,24 +45,15 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
             judge = judge or open_judge(lease.service, settings, stop)
             _spend(lease)
             case = Case.unlabelled(Answer.model_validate(text.answer), settings.citation_style == "quotes")
-            (case.judgement,) = judge.judge([case.answer], [None], by_judge)
-            _grade_by_meaning(case, by_meaning, unloaded)
-            if rubrics:
-                grade(rubrics, case, llm().asker())
-            if error := _store(lease, judge, text.position, case, measure(metrics, case), auditor.opinion(case)):
+            [scored] = score([case], [metric for metric in metrics if metric.name not in unloaded], judge)
+            # A model that cannot be loaded is not tried again for each answer.
+            unloaded |= {name: why for name, why in scored.failures.items() if why.kind == MODEL_NOT_LOADED}
+            scored.failures |= unloaded
+            if error := _store(lease, judge, text.position, scored, auditor.opinion(scored)):
                 return TaskResult(error=error)
     except (*USER_FAULTS, ModelError) as error:
         return TaskResult(more=True) if stop.is_set() else TaskResult(error=str(error))
     return TaskResult()
-
-
-def _grade_by_meaning(case: Case, metrics: list[str], unloaded: dict[str, Failure]) -> None:
-    """Add these to the judgement. A model that cannot be loaded is noted in `unloaded`, and not tried again."""
-    meaning.grade(case, [name for name in metrics if name not in unloaded])
-    for name in metrics:
-        if failure := case.judgement.failures.get(name):
-            unloaded[name] = Failure(kind=_NO_MODEL, message=f"{name}: {failure.message}")
-    case.judgement.failures |= unloaded
 
 
 def _next_waiting(lease: TaskLease) -> AnswerText | None:
@@ -101,30 +84,28 @@ def _spend(lease: TaskLease) -> None:
         monitor.budget_used += 1
 
 
-def _store(
-    lease: TaskLease, judge: Judge, position: int, case: Case, found: Measurements, opinion: Opinion
-) -> str | None:
+def _store(lease: TaskLease, judge: Judge, position: int, scored: ScoredAnswer, opinion: Opinion) -> str | None:
     """Store an answer's judgement. Return the fault, if the judge was to blame for one."""
     with lease.writing() as (session, monitor, task):
         row, text = session.get(MonitorAnswer, (monitor.id, position)), session.get(AnswerText, (monitor.id, position))
         if row is None:  # It was erased meanwhile.
             return None
         if text:
-            case.judgement.reasons |= (text.judgement or {}).get("reasons", {})
-            text.judgement = case.judgement.model_dump(mode="json", exclude_defaults=True)
-        note_judged(session, monitor, lease.settings.audit, position, case, found, opinion)
-        for warning in case.judgement.warnings:
+            scored.reasons |= (text.judgement or {}).get("reasons", {})
+            text.judgement = scored.model_dump(mode="json", include=set(Judgement.model_fields), exclude_defaults=True)
+        note_judged(session, monitor, lease.settings.audit, position, scored, opinion)
+        for warning in scored.warnings:
             monitor.note_problem("judge_warning", warning)
-        failures = {failure.kind: failure.message for failure in found.failures.values()}
+        failures = {failure.kind: failure.message for failure in scored.failures.values()}
         for kind, message in failures.items():
             monitor.note_problem(kind, message)
         error = next((message for kind, message in failures.items() if kind not in _NOT_THE_JUDGES), None)
-        row.judging = "failed" if failures.keys() - {_NO_MODEL} else "not_applicable"
-        if scores := found.scores | scores_of({name: pair for name, pair in found.ratios.items() if pair[1]}):
+        row.judging = "failed" if failures.keys() - {MODEL_NOT_LOADED} else "not_applicable"
+        if scores := scored.scores | scores_of({name: pair for name, pair in scored.ratios.items() if pair[1]}):
             if not error:
                 task.failures, task.error = 0, None
             _note_judge(session, lease, monitor, judge)
-            _count_scores(session, lease, monitor, row, case, scores)
+            _count_scores(session, lease, monitor, row, scored, scores)
         return error
 
 
@@ -138,12 +119,17 @@ def _note_judge(session: Session, lease: TaskLease, monitor: Monitor, judge: Jud
 
 
 def _count_scores(
-    session: Session, lease: TaskLease, monitor: Monitor, row: MonitorAnswer, case: Case, scores: dict[str, float]
+    session: Session,
+    lease: TaskLease,
+    monitor: Monitor,
+    row: MonitorAnswer,
+    scored: ScoredAnswer,
+    scores: dict[str, float],
 ) -> None:
     monitor.judged += 1
     fault = lease.settings.fault(scores)
     row.judging, row.scores, row.judged_position, row.fault = "scored", scores, monitor.judged, row.fault or fault
-    counts = {name: (score, 1) for name, score in scores.items()}
+    counts = {name: (value, 1) for name, value in scores.items()}
     add_to_trend(session, monitor.id, [(row.position, row.at, counts)], new=False)
-    found = (case.answer, scores, case.citations, fault is not None)
+    found = (scored.answer, scores, scored.citations, fault is not None)
     report_answer(session, lease.service.settings, monitor.id, monitor.name, *found, stage="judged")

@@ -10,7 +10,8 @@ from leadline.core.stats import Figure
 from leadline.labels.audit import Audit
 from rag_eval.citations import CitationReport
 from rag_eval.judges.base import Judgement
-from rag_eval.records import Answer
+from rag_eval.records import Answer, Question
+from rag_eval.score import ScoredAnswer
 
 Status = Literal["critical", "warning", "warming_up", "unmeasured", "ok"]
 """With no alert open: `warming_up` has too few answers to warn on; `unmeasured` has enough, but too few cite now."""
@@ -108,6 +109,15 @@ class AnswerView(BaseModel):
     """None, like the next two, once retention has removed the text."""
     citations: CitationReport | None
     judgement: Judgement | None
+
+    @property
+    def scored(self) -> ScoredAnswer | None:
+        """The answer with all that was found about it, while its text is kept."""
+        if not (self.answer and self.citations):
+            return None
+        question = Question(id=self.id, question=self.answer.question or "")
+        found = vars(self.judgement or Judgement()) | {"abstained": self.citations.abstained, "scores": self.scores}
+        return ScoredAnswer(**found, question=question, answer=self.answer, citations=self.citations)
 
 
 class CurrentRates(BaseModel):

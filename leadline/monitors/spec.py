@@ -10,10 +10,10 @@ from leadline.checks.functions import load_listed
 from leadline.checks.metrics import as_metric
 from leadline.checks.spec import Checks, move_thresholds, refuse_taken
 from leadline.config.endpoints import ModelEndpoint
+from leadline.config.judge import WithJudge
 from leadline.core.cron import Cron
 from leadline.core.reading import ReadingSettings
 from leadline.core.shapes import Name
-from leadline.judges.spec import WithJudge
 from leadline.labels.spec import AuditSpec
 from leadline.monitors.rules import Rules, as_error, default_thresholds, watched_metrics
 from leadline.monitors.tables import Monitor

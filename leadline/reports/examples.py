@@ -14,7 +14,6 @@ from leadline.reports.conclusion import metric_of, worst_first
 from leadline.reports.csv import flat_row
 from leadline.reports.outline import leader
 from leadline.store.tables import Sample
-from rag_eval.citations import CitationReport
 from rag_eval.metrics import metric_named
 
 _CANDIDATES, _LONGEST_EXPECTED = 30, 40
@@ -69,11 +68,12 @@ def describe(sample: SampleView) -> tuple[str, str]:
 
 
 def _faults(sample: SampleView) -> Iterator[str]:
-    cause, detail = sample.facts.get("cause"), sample.detail
-    if sample.facts.get("scores", {}).get("right_abstention_rate") == 0:
-        yield f'It should have declined, and said "{detail["answer"]["answer"]}"'
+    if not (scored := sample.scored):
+        return
+    cause, reply, report = sample.facts.get("cause"), scored.answer.answer, scored.citations
+    if scored.scores.get("right_abstention_rate") == 0:
+        yield f'It should have refused, and said "{reply}"'
     elif cause == "cited_wrongly":
-        report = CitationReport.model_validate(detail["citations"])
         for each in report.citations:
             if each.is_miss and each.quote:
                 yield f'This quote is in no context: "{each.quote}"'
@@ -81,11 +81,11 @@ def _faults(sample: SampleView) -> Iterator[str]:
                 yield f"It cites {each.context}, which was not retrieved."
             elif each.outcome == "wrong_source":
                 yield f'This quote is not from {each.context}: "{each.quote}"'
-        yield from [f'It cites nothing: "{detail["answer"]["answer"]}"'] if report.uncited else ()
+        yield from [f'It cites nothing: "{reply}"'] if report.uncited else ()
     elif cause == "unsupported":
-        yield from (f'No context says: "{each["text"]}"' for each in detail.get("claims", ()) if not each["supported"])
+        yield from (f'No context says: "{claim}"' for claim in scored.unsupported)
     elif not cause:
-        yield from filter(None, map(detail.get("reasons", {}).get, sample.facts.get("failed_checks", ())))
+        yield from filter(None, map(scored.reasons.get, sample.facts.get("failed_checks", ())))
 
 
 def _kind(sample: SampleView) -> tuple[str | None, str | None]:

@@ -1,13 +1,14 @@
 """The spans of one RAG answer, from a job or from production."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from leadline.tracing.trace import Step
 from rag_eval.citations.report import CheckedCitation, CitationReport
 from rag_eval.records import Answer
+from rag_eval.retrieval.gold import GoldSpan
 
 _DAY_MS = 86_400_000
 
@@ -21,7 +22,7 @@ def answer_steps(
     citations: CitationReport | None,
     start: datetime,
     model: str | None = None,
-    gold: Sequence[Mapping[str, Any]] = (),
+    gold: Sequence[GoldSpan] = (),
 ) -> list[Step]:
     """Return the spans of an answer. Only the answer as a whole was timed, so the other spans have no length."""
     end = start + latency(answer)
@@ -50,7 +51,7 @@ def _describe_miss(miss: CheckedCitation) -> str:
     return f'"{miss.quote[:200]}" is in no context' if miss.quote else f"[{miss.context}] was not retrieved"
 
 
-def _chunks(answer: Answer, citations: CitationReport | None, gold: Sequence[Mapping[str, Any]]) -> list[Any]:
+def _chunks(answer: Answer, citations: CitationReport | None, gold: Sequence[GoldSpan]) -> list[Any]:
     """Return each context, with the stretches of it that were cited and those that are gold."""
     marks: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for citation in citations.citations if citations else ():
@@ -58,6 +59,6 @@ def _chunks(answer: Answer, citations: CitationReport | None, gold: Sequence[Map
             marks[found.context]["cited"].append(found.model_dump(exclude={"context"}, exclude_defaults=True))
     texts = {context.id: context.text or "" for context in answer.contexts}
     for span in gold:
-        start, end = span["start"], span["end"]
-        marks[span["context"]]["gold"].append({"start": start, "end": end, "text": texts[span["context"]][start:end]})
+        text = texts[span.context][span.start : span.end]
+        marks[span.context]["gold"].append({"start": span.start, "end": span.end, "text": text})
     return [context.model_dump(exclude_defaults=True) | marks[context.id] for context in answer.contexts]

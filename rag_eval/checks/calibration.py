@@ -13,16 +13,16 @@ from rag_eval.reading import parse_answer, read_rows
 from rag_eval.reading.fields import by_plain_name, plain_name, show
 from rag_eval.reading.matching import row_id, wording
 from rag_eval.reading.rows import Row, convert_rows
+from rag_eval.score import ScoredAnswer
 
-Labelled = tuple[Case, bool]
 _VERDICTS = dict.fromkeys(("pass", "passed", "true", "yes", "y", "ok", "1", "1.0"), True)
 _VERDICTS |= dict.fromkeys(("fail", "failed", "false", "no", "n", "0", "0.0"), False)
 
 
-def read_verdicts(path: Path, field: str) -> list[Labelled]:
+def read_verdicts(path: Path, field: str) -> list[tuple[Case, bool]]:
     """Return each answer that has a verdict, with whether it passes."""
 
-    def read(row: Row, number: int) -> Labelled | None:
+    def read(row: Row, number: int) -> tuple[Case, bool] | None:
         given = by_plain_name(row.fields).get(plain_name(field))
         if not (word := "" if given is None else wording(str(given)).strip(".*")):
             return None
@@ -35,18 +35,18 @@ def read_verdicts(path: Path, field: str) -> list[Labelled]:
     return labelled
 
 
-def compare_verdicts(name: str, labelled: Sequence[Labelled]) -> dict[str, Any]:
+def compare_verdicts(name: str, labelled: Sequence[tuple[ScoredAnswer, bool]]) -> dict[str, Any]:
     """Return the agreement over the answers that the judge scored, and those on which it differs."""
-    scored = [(case, passes) for case, passes in labelled if name in case.judgement.scores]
+    scored = [(case, passes) for case, passes in labelled if name in case.scores]
     _require_both([passes for _, passes in scored], "were scored")
-    scores = np.array([case.judgement.scores[name] for case, _ in scored])
+    scores = np.array([case.scores[name] for case, _ in scored])
     clusters = [case.answer.conversation_id or case.answer.question or id(case) for case, _ in scored]
     figures = agreement(np.array([not passes for _, passes in scored]), scores < 1, scores, clusters).model_dump()
     figures["passing_mean"] = figures.pop("faithful_mean")
     figures["disagreements"] = [
-        {"id": case.answer.id, "label": "pass" if passes else "fail", "reason": case.judgement.reasons[name]}
+        {"id": case.answer.id, "label": "pass" if passes else "fail", "reason": case.reasons[name]}
         for case, passes in scored
-        if case.judgement.scores[name] != passes
+        if case.scores[name] != passes
     ]
     return figures
 

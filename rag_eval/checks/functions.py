@@ -60,7 +60,7 @@ class FunctionCheck:
             fix = "Return True or False, a number from 0 to 1, or None where it does not apply."
             return Failure(kind="check_unusable", message=f"The check {self.name} returned {found}. {fix}")
         if reason:
-            case.reasons[self.name] = storable(str(reason)[:_LONGEST_REASON])
+            case.judgement.reasons[self.name] = storable(str(reason)[:_LONGEST_REASON])
         return float(score), 1
 
 

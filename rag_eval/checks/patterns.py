@@ -51,7 +51,7 @@ def forbid(name: str, patterns: Sequence[str], case: Case) -> Count | Failure:
     if isinstance(found, Failure):
         return found
     if matches := [match for match in found if match]:
-        case.reasons[name] = f"It holds “{matches[0][0][:_SHOWN]}”."
+        case.judgement.reasons[name] = f"It holds “{matches[0][0][:_SHOWN]}”."
     return not matches, 1
 
 
@@ -61,7 +61,7 @@ def require(name: str, patterns: Sequence[str], case: Case) -> Count | Failure:
     if isinstance(found, Failure):
         return found
     if missing := [pattern for pattern, match in zip(patterns, found, strict=True) if not match]:
-        case.reasons[name] = f"Nothing in it matches {missing[0][:_SHOWN]}"
+        case.judgement.reasons[name] = f"Nothing in it matches {missing[0][:_SHOWN]}"
     return not missing, 1
 
 

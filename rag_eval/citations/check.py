@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import filterfalse
 from typing import TypeVar
 
-from rag_eval.citations.markers import answer_prose, strip_markers
+from rag_eval.citations.markers import strip_markers
 from rag_eval.citations.markers.marker import MOST_CITATIONS, UNLINKED
 from rag_eval.citations.matching import Quote
 from rag_eval.citations.plausibility import find_signs
@@ -14,7 +14,6 @@ from rag_eval.citations.reading import Claimed, ParsedAnswer, Quoted
 from rag_eval.citations.report import CheckedCitation, CitationReport, Outcome, Passage, build_report
 from rag_eval.citations.sources import Sources
 from rag_eval.records import Answer, Citation
-from rag_eval.text.abstention import is_abstention
 from rag_eval.text.normalise import normalise
 
 # Each search for a nearest passage reads all the contexts, and nobody reads more misses than this in one answer.
@@ -45,16 +44,9 @@ def check_citations(answer: Answer, quotes_are_citations: bool = False) -> Citat
     apart = [] if quotes_are_citations else [claimed for claimed, _ in quoted]
     prose_quotes = [checker.check_prose(claimed) for claimed in checker.within_limits(apart)]
     prose = reading.prose()
-    report = build_report(
-        citations, prose_quotes, is_abstention(prose) if answer.abstained is None else answer.abstained
-    )
+    report = build_report(citations, prose_quotes)
     report.unchecked, report.signs = checker.unchecked, find_signs(answer.answer, prose, citations, checker.sources)
     return report
-
-
-def abstains(answer: Answer) -> bool:
-    """Tell whether the answer declines: as a stock refusal or a model has settled, or else by the rules."""
-    return is_abstention(answer_prose(answer)) if answer.abstained is None else answer.abstained
 
 
 def _written(reading: ParsedAnswer, quoted: list[tuple[Claimed, Quoted]]) -> list[Claimed]:

@@ -1,6 +1,6 @@
 """What a citation check returns. Offsets count code points, end exclusive."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -61,6 +61,12 @@ class CitationReport(BaseModel):
     """Citations and quoted strings past the limits on one answer. They are in none of the counts."""
     signs: list[Sign] = Field(default_factory=list)
 
+    def as_refusal(self, refused: bool) -> Self:
+        """Return the report of an answer that the judge has found to be a refusal, or not. A refusal need not cite."""
+        if refused == self.abstained:
+            return self
+        return self.model_copy(update={"abstained": refused, "uncited": not refused and not self.citations})
+
     def ratios(self) -> dict[str, tuple[int, int]]:
         """Return the hits and total for each rate, by the metric's name."""
         prose = [quote.is_miss for quote in self.prose_quotes if quote.outcome != "uncheckable"]
@@ -74,15 +80,15 @@ class CitationReport(BaseModel):
 
 
 def build_report(
-    citations: list[CheckedCitation], prose_quotes: list[CheckedCitation], abstained: bool
+    citations: list[CheckedCitation], prose_quotes: list[CheckedCitation], *, must_cite: bool = True
 ) -> CitationReport:
     quotes = [c.is_miss for c in citations if c.kind == "quote" and c.outcome != "uncheckable"]
     pointers = [c.is_miss for c in citations if c.kind == "pointer" and c.outcome != "uncheckable"]
     return CitationReport(
         citations=citations,
         prose_quotes=prose_quotes,
-        abstained=abstained,
-        uncited=not citations and not abstained,
+        abstained=False,
+        uncited=must_cite and not citations,
         checkable=len(quotes) + len(pointers),
         misses=sum(quotes) + sum(pointers),
         checkable_quotes=len(quotes),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rag_eval.conversation import topic
-from rag_eval.judges.exchange import Exchange
+from rag_eval.judges.exchange import asks_nothing
 from rag_eval.records import Answer, Message
 from rag_eval.retrieval.keywords import split_terms
 
@@ -42,7 +42,7 @@ def distinct_questions(logged: Iterable[Answer], skipped: Counter[str]) -> list[
             said[answer.conversation_id] = [*history, Message(role="user", content=text), *reply]
         if len(text) > _LONGEST:
             skipped[f"over {_LONGEST:,} characters"] += 1
-        elif not any(map(str.isalpha, text)) or Exchange(text, "").asks_nothing:
+        elif not any(map(str.isalpha, text)) or asks_nothing(text):
             skipped["a greeting, or no words"] += 1
         elif (key := tuple(split_terms(about := topic(text, history)))) in found:
             found[key].times += 1

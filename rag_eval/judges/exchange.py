@@ -1,4 +1,4 @@
-"""A question and its reply, with what both ways of scoring relevance ask of them."""
+"""What a judge reads: a question and its reply, with the passages and the gold answers."""
 
 import re
 from collections.abc import Sequence
@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from rag_eval.records import Message
+from rag_eval.citations import answer_prose
+from rag_eval.judges.base import Role, Sentence
+from rag_eval.judges.claims import Statement, split_answer, word_claims
+from rag_eval.records import Answer, Message
 from rag_eval.text.copying import shares_a_stretch
 from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
 from rag_eval.text.sentences import split_sentences
-from rag_eval.text.word_match import terms
+from rag_eval.text.word_match import compare_with_gold, terms
 
 _CHOICE = re.compile(r"\b(?:or|oder|ou|o|among|between|which of|vs|versus)\b|还是", re.IGNORECASE)
 _PLEASANTRY = re.compile(
@@ -30,18 +33,72 @@ _TAKEN_FROM = 0.75
 _LONGEST_EXTRACT = 500
 
 
-class Sentence(NamedTuple):
+class SourceSentence(NamedTuple):
+    """A sentence of a passage."""
+
     text: str
     terms: set[str]
 
 
-@dataclass(frozen=True)
+class Roles(NamedTuple):
+    """An answer's sentences as a judge sees them."""
+
+    sentences: list[Sentence]
+    claims: list[Statement]
+    """The sentences that are claims, each worded so that it can be checked alone."""
+    refused: bool
+
+
+def asks_nothing(question: str) -> bool:
+    """Tell whether a user's message is empty, or only a greeting or thanks."""
+    return not question.strip() or _PLEASANTRY.fullmatch(question) is not None
+
+
+# Compared by identity, so that a judge can remember what it has worked out about one.
+@dataclass(frozen=True, eq=False)
 class Exchange:
-    question: str
-    reply: str
-    """Without its citation markers."""
-    passages: Sequence[str] = ()
-    history: Sequence[Message] = ()
+    answer: Answer
+    """It carries its question and the conversation before it."""
+    golds: Sequence[str] = ()
+    """The gold answers, of which any one is right."""
+
+    @property
+    def question(self) -> str:
+        return self.answer.question or ""
+
+    @property
+    def history(self) -> Sequence[Message]:
+        return self.answer.history
+
+    @cached_property
+    def reply(self) -> str:
+        """The answer's text without its citation markers."""
+        return answer_prose(self.answer)
+
+    @cached_property
+    def passages(self) -> list[str]:
+        return [context.text for context in self.answer.contexts if context.text]
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """The reply's sentences, list items and table cells, to each of which a judge gives a role."""
+        return split_answer(self.answer)
+
+    def with_roles(self, roles: Sequence[Role], *, refused: bool) -> Roles:
+        """Apply a role to each of `statements`. A claim that only frames others, as a heading does, is an aside."""
+        pairs = list(zip(self.statements, roles, strict=False))
+        claims = word_claims([each for each, role in pairs if role == "claim"], self.question)
+        checked = {claim.start for claim in claims}
+        sentences = [
+            Sentence(start=each.start, end=each.end, role=role if role != "claim" or each.start in checked else "aside")
+            for each, role in pairs
+        ]
+        return Roles(sentences, [] if refused else claims, refused)
+
+    @cached_property
+    def word_match(self) -> dict[str, float]:
+        """The reply's words against the gold answers': `correctness`, `exact_match` and `answer_f1`."""
+        return compare_with_gold(self.reply, self.golds, self.question) if self.golds else {}
 
     @property
     def earlier(self) -> str:
@@ -62,10 +119,6 @@ class Exchange:
         return terms(self.substance)
 
     @property
-    def asks_nothing(self) -> bool:
-        return not self.question.strip() or _PLEASANTRY.fullmatch(self.question) is not None
-
-    @property
     def evident(self) -> bool | None:
         """The verdict on a reply that is empty, a bare yes or no, or the question said back."""
         if len(self.reply.split()) == 1 and stated_polarity(self.reply) is not None:
@@ -83,20 +136,20 @@ class Exchange:
         return len(self.substance) <= _LONGEST_EXTRACT and shares_a_stretch(self.substance, self.passages)
 
     @cached_property
-    def sentences(self) -> list[Sentence]:
+    def source_sentences(self) -> list[SourceSentence]:
         """Those of the passage that the reply quotes, if it quotes one; else those of all."""
         quoted = [passage for passage in self.passages if shares_a_stretch(self.substance, [passage], least=3)]
         return [sentence for passage in quoted or self.passages for sentence in _sentences(passage)]
 
     @cached_property
-    def sources(self) -> list[Sentence]:
+    def sources(self) -> list[SourceSentence]:
         """The sentences that the reply could have been taken from, those nearest to the question first."""
         own = self.said - self.asked
-        found = [each for each in self.sentences if own and len(own & each.terms) >= _TAKEN_FROM * len(own)]
+        found = [each for each in self.source_sentences if own and len(own & each.terms) >= _TAKEN_FROM * len(own)]
         return sorted(found, key=lambda each: -len(self.asked & each.terms))
 
 
 # Passages come back in many answers.
 @lru_cache(maxsize=256)
-def _sentences(passage: str) -> list[Sentence]:
-    return [Sentence(passage[start:end], terms(passage[start:end])) for start, end in split_sentences(passage)]
+def _sentences(passage: str) -> list[SourceSentence]:
+    return [SourceSentence(passage[start:end], terms(passage[start:end])) for start, end in split_sentences(passage)]

@@ -1,15 +1,15 @@
-"""A cascade: the local judge goes first, and an LLM reads only what it doubts, cannot read, or is audited on."""
+"""Two judges in turn: the local one goes first, and an LLM reads only what it doubts, cannot read or is audited on."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from statistics import fmean
 
 from rag_eval.errors import DataError
 from rag_eval.judges import local
-from rag_eval.judges.base import Claim, Failure, Judge, Judgement
-from rag_eval.judges.claims import split_claims
+from rag_eval.judges.base import Claim, Judge, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.contexts import readable
-from rag_eval.judges.llm import RagasJudge
+from rag_eval.judges.exchange import Exchange, Roles
+from rag_eval.judges.llm import LlmJudge
 from rag_eval.records import Answer
 
 AUDIT_SHARE = 0.1
@@ -23,7 +23,7 @@ _VERSION = 2
 class ScreenedJudge:
     """`audit` is the share of answers of which the LLM reads every claim, to measure what the screen lets by."""
 
-    def __init__(self, first: Judge, llm: RagasJudge, audit: float = AUDIT_SHARE) -> None:
+    def __init__(self, first: Judge, llm: LlmJudge, audit: float = AUDIT_SHARE) -> None:
         if not 0 < audit <= 1:
             raise DataError(f"audit: {audit} is not a share; give a number above 0, and at most 1")
         self._first, self._llm, self._audit = first, llm, audit
@@ -38,39 +38,50 @@ class ScreenedJudge:
     def label(self) -> str:
         return f"screened (local, then {self._llm.identity['model']})"
 
-    def judge(
-        self, answers: Sequence[Answer], references: Sequence[str | None], metrics: Collection[str]
-    ) -> list[Judgement]:
-        screened = self._first.judge(answers, references, metrics)
-        return [self._settle(*each, metrics) for each in zip(answers, references, screened, strict=True)]
+    def sentences(self, exchange: Exchange) -> Roles:
+        return self._first.sentences(exchange)
 
-    def _settle(self, answer: Answer, reference: str | None, first: Judgement, metrics: Collection[str]) -> Judgement:
-        is_audited = _draw(answer) < self._audit
+    def correct(self, exchange: Exchange) -> float:
+        return self._llm.correct(exchange)
+
+    def relevant(self, exchange: Exchange) -> bool | None:
+        return self._first.relevant(exchange)
+
+    def rubric(self, exchange: Exchange, rubric: Rubric) -> tuple[bool, str]:
+        return self._llm.rubric(exchange, rubric)
+
+    def error(self, judgement: Judgement) -> dict[str, JudgeError]:
+        """The audit measures the screen's error in each job, and corrects the figure for it."""
+        return {}
+
+    def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
+        first, is_audited = self._first.support(exchange, roles, metrics), _draw(exchange.answer) < self._audit
         if any(failure.kind in local.UNREAD for failure in first.failures.values()):
-            whole = self._llm.judge([answer], [reference], metrics)[0]
+            whole = self._llm.support(exchange, roles, metrics)
             whole.claims = [_by(claim, "llm") for claim in whole.claims]
             whole.unaudited = whole.scores.get("faithfulness") if is_audited else None
             return whole
-        rest = self._llm.judge([answer], [reference], set(metrics) - set(local.METRICS))[0]
+        rest = self._llm.support(exchange, roles, set(metrics) - set(local.METRICS))
         judgement = Judgement(
             scores=first.scores | rest.scores,
             failures=first.failures | rest.failures,
             warnings=list(dict.fromkeys(first.warnings + rest.warnings)),
         )
-        if first.claims:
-            self._review(answer, first.claims, judgement, is_audited)
+        try:
+            if first.claims:
+                self._review(exchange.answer, roles, first.claims, judgement, is_audited)
+        except Unscorable as error:
+            del judgement.scores["faithfulness"]
+            judgement.failures["faithfulness"] = error.failure
         return judgement
 
-    def _review(self, answer: Answer, claims: list[Claim], judgement: Judgement, is_audited: bool) -> None:
+    def _review(
+        self, answer: Answer, roles: Roles, claims: list[Claim], judgement: Judgement, is_audited: bool
+    ) -> None:
         """Put the LLM's verdicts on doubtful and audited claims in the place of the local judge's."""
         sure = [claim.supported and (claim.probability or 0) >= SURE for claim in claims]
         sent = [at for at, passed in enumerate(sure) if is_audited or not passed]
-        statements = split_claims(answer)
-        verdicts = self._llm.verdicts([statements[at].alone for at in sent], readable(answer)) if sent else []
-        if isinstance(verdicts, Failure):
-            del judgement.scores["faithfulness"]
-            judgement.failures["faithfulness"] = verdicts
-            return
+        verdicts = self._llm.verdicts([roles.claims[at].alone for at in sent], readable(answer)) if sent else []
         judgement.claims = [_by(claim, "local") for claim in claims]
         for at, verdict in zip(sent, verdicts, strict=True):
             decided = {"supported": verdict.supported, "reason": verdict.reason, "probability": None}

@@ -1,10 +1,64 @@
-"""Relevance by shared words, for a job that loads no model. It catches the gross cases and gives the rest the doubt."""
+"""The judge of a job that loads no model. It goes by words alone, so its figures cannot fail a release."""
 
-from rag_eval.judges.exchange import Exchange
+from collections.abc import Collection
+
+from rag_eval.judges.base import Failure, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.exchange import Exchange, Roles
+from rag_eval.text.abstention import is_abstention
 from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
 from rag_eval.text.word_match import terms
 
 _FEW_TERMS = 4
+NEEDS_AN_LLM = Failure(kind="judge_setup", message="A rubric is read by a language model; give one as `judge`.")
+
+
+class WordJudge:
+    label = "word match"
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"kind": "words", "model": "none", "version": "1"}
+
+    def sentences(self, exchange: Exchange) -> Roles:
+        """It checks no claims, so it has no need to divide the answer."""
+        return Roles([], [], is_abstention(exchange.reply))
+
+    def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
+        return Judgement()
+
+    def correct(self, exchange: Exchange) -> float | None:
+        return exchange.word_match.get("correctness")
+
+    def relevant(self, exchange: Exchange) -> bool | None:
+        return answers_by_words(exchange)
+
+    def rubric(self, exchange: Exchange, rubric: Rubric) -> tuple[bool, str]:
+        raise Unscorable(**vars(NEEDS_AN_LLM))
+
+    def error(self, judgement: Judgement) -> dict[str, JudgeError]:
+        return {}
+
+
+WORDS = WordJudge()
+
+
+class AbsentJudge(WordJudge):
+    """Takes the place of a judge that failed. Each judged metric gets the failure, and the others are still scored."""
+
+    def __init__(self, failure: Failure) -> None:
+        self._failure = failure
+
+    def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
+        return Judgement(failures=dict.fromkeys(metrics, self._failure))
+
+    def correct(self, exchange: Exchange) -> float:
+        raise Unscorable(**vars(self._failure))
+
+    def relevant(self, exchange: Exchange) -> bool | None:
+        raise Unscorable(**vars(self._failure))
+
+    def rubric(self, exchange: Exchange, rubric: Rubric) -> tuple[bool, str]:
+        raise Unscorable(**vars(self._failure))
 
 
 def answers_by_words(exchange: Exchange) -> bool | None:
@@ -41,7 +95,7 @@ def _passes_over_a_better_sentence(exchange: Exchange) -> bool:
         return False
     taken = len(exchange.asked & (exchange.sources[0].terms | exchange.said))
     return _could_do_better(exchange, taken) and any(
-        len(exchange.asked & each.terms) >= _clearly_more(taken) for each in exchange.sentences
+        len(exchange.asked & each.terms) >= _clearly_more(taken) for each in exchange.source_sentences
     )
 
 

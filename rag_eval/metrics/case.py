@@ -4,15 +4,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
-from rag_eval.citations import CitationReport, answer_prose, check_citations, strip_markers
+from rag_eval.citations import CitationReport, check_citations, strip_markers
 from rag_eval.judges.base import Judgement
+from rag_eval.judges.exchange import Exchange
 from rag_eval.records import Answer, Corpus, Question
-from rag_eval.relevance import Exchange, answers_by_words
 from rag_eval.retrieval.gold import GoldSpan, find_gold
 from rag_eval.retrieval.metrics import score_retrieval
 from rag_eval.text.abstention import is_abstention
 from rag_eval.text.copying import is_pasted
-from rag_eval.text.word_match import compare_with_gold
+from rag_eval.text.word_match import holds_gold
+
+_RETRIEVED = 0.5
 
 
 @dataclass
@@ -22,8 +24,7 @@ class Case:
     corpus: Corpus | None = None
     quotes_are_citations: bool = False
     judgement: Judgement = field(default_factory=Judgement)
-    reasons: dict[str, str] = field(default_factory=dict)
-    """What the user's own patterns and functions said of it, by check."""
+    """`score` sets it before any metric is measured."""
 
     @classmethod
     def unlabelled(cls, answer: Answer, quotes_are_citations: bool = False) -> Self:
@@ -32,16 +33,15 @@ class Case:
 
     @cached_property
     def citations(self) -> CitationReport:
-        answer, question = self.answer, self.question.question
-        asked = answer.model_copy(update={"question": question}) if question and not answer.question else answer
+        asked = answer = self.exchange.answer
         if self.has_contexts and not answer.contexts and answer.earlier_contexts:
             # A follow-up that made no search of its own can only be citing the earlier ones.
             asked = asked.model_copy(update={"contexts": answer.earlier_contexts})
-        return check_citations(asked, self.quotes_are_citations)
+        return check_citations(asked, self.quotes_are_citations).as_refusal(self.abstained)
 
     @property
     def abstained(self) -> bool:
-        return self.citations.abstained
+        return self.judgement.abstained
 
     @property
     def has_contexts(self) -> bool:
@@ -73,36 +73,28 @@ class Case:
         return [plain for gold in golds if gold and any(map(str.isalnum, plain := strip_markers(gold)))]
 
     @cached_property
-    def passages(self) -> list[str]:
-        return [context.text for context in self.answer.contexts if context.text]
-
-    @cached_property
     def exchange(self) -> Exchange:
-        """The question, and the answer without its markers."""
-        history = self.question.history or self.answer.history
-        return Exchange(self.question.question, answer_prose(self.answer), self.passages, history)
-
-    @property
-    def says_something(self) -> bool:
-        return not self.abstained and any(map(str.isalnum, self.exchange.reply))
+        """The case as a judge reads it."""
+        answer, question = self.answer, self.question
+        known = {"question": question.question, "history": question.history}
+        lacking = {name: value for name, value in known.items() if value and not getattr(answer, name)}
+        return Exchange(answer.model_copy(update=lacking) if lacking else answer, self.golds)
 
     @cached_property
-    def word_match(self) -> dict[str, float]:
-        """The answer's words against the gold answers'."""
-        if not self.golds:
-            return {}
-        # A refusal that repeats the question may hold the gold words.
-        return compare_with_gold("" if self.abstained else self.exchange.reply, self.golds, self.question.question)
-
-    @cached_property
-    def relevant_by_words(self) -> bool | None:
-        return self.word_match.get("correctness") == 1 or answers_by_words(self.exchange)
+    def answer_in_contexts(self) -> bool | None:
+        """Whether the contexts hold the gold spans or, where that is not known, the gold answer's words."""
+        if "span_recall" in self.retrieval:
+            return self.retrieval["span_recall"] >= _RETRIEVED
+        texts = [context.text for context in self.answer.contexts]
+        if not self.golds or None in texts or not self.has_contexts:
+            return None
+        return holds_gold(" ".join(filter(None, texts)), self.golds)
 
     @cached_property
     def is_pasted(self) -> bool:
         """Whether it hands back a passage. Where the gold answer is about as long, the passage is the answer."""
         reply = self.exchange.reply
-        return all(2 * len(gold) < len(reply) for gold in self.golds) and is_pasted(reply, self.passages)
+        return all(2 * len(gold) < len(reply) for gold in self.golds) and is_pasted(reply, self.exchange.passages)
 
 
 def is_answerable(question: Question) -> bool | None:

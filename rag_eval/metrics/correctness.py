@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rag_eval.judges.base import Failure
+from rag_eval.judges.base import Failure, Judge
 from rag_eval.metrics.case import Case
 from rag_eval.metrics.metric import GOLD, Count, Metric, one
 
@@ -10,10 +10,21 @@ from rag_eval.metrics.metric import GOLD, Count, Metric, one
 _PASTED_CREDIT = 0.5
 
 
+def _ask_whether_correct(judge: Judge, case: Case) -> float | None:
+    if not case.golds:
+        return None
+    # A refusal that repeats the question may hold the gold words.
+    says_something = not case.abstained and any(map(str.isalnum, case.exchange.reply))
+    return judge.correct(case.exchange) if says_something else 0
+
+
 def _correctness(case: Case) -> Count | Failure | None:
-    judgement = case.judgement
-    score = judgement.scores.get("correctness", case.word_match.get("correctness"))
-    return judgement.failures.get("correctness") or _credit(case, score)
+    return case.judgement.failures.get("correctness") or _credit(case, case.judgement.scores.get("correctness"))
+
+
+def _word_match(case: Case, name: str) -> float | None:
+    score = case.exchange.word_match.get(name)
+    return 0 if score and case.abstained else score
 
 
 def _credit(case: Case, score: float | None) -> Count | None:
@@ -21,7 +32,7 @@ def _credit(case: Case, score: float | None) -> Count | None:
 
 
 def _by_words(name: str, title: str, **rest: Any) -> Metric:
-    return Metric(name=name, title=title, measure=lambda case: one(case.word_match.get(name)), needs=(GOLD,), **rest)
+    return Metric(name=name, title=title, measure=lambda case: one(_word_match(case, name)), needs=(GOLD,), **rest)
 
 
 METRICS = (
@@ -29,6 +40,7 @@ METRICS = (
         name="correctness",
         title="Correctness",
         measure=_correctness,
+        ask=_ask_whether_correct,
         needs=(GOLD,),
         by_words=True,
         target=0.7,
@@ -40,7 +52,7 @@ METRICS = (
     Metric(
         name="word_match",
         title="The word match with the gold answer",
-        measure=lambda case: _credit(case, case.word_match.get("correctness")),
+        measure=lambda case: _credit(case, _word_match(case, "correctness")),
         needs=(GOLD,),
     ),
     _by_words("exact_match", "Exact match"),

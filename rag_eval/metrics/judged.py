@@ -2,25 +2,26 @@
 
 from typing import Any
 
-from rag_eval.metrics.metric import GOLD, Alerting, Metric, one
+from rag_eval.metrics.metric import GOLD, Alerting, Metric, from_judgement
 
 
-def judged(name: str, title: str, **rest: Any) -> Metric:
+def _judged(name: str, title: str, **rest: Any) -> Metric:
     """Declare a metric whose value is the judge's score of that name."""
     defaults: dict[str, Any] = {"group": name, "alarm": 0.5}
     return Metric(
         name=name,
         title=title,
-        measure=lambda case: case.judgement.failures.get(name) or one(case.judgement.scores.get(name)),
+        measure=from_judgement(name),
         judged=True,
         **(defaults | rest),
     )
 
 
 METRICS = (
-    judged(
+    _judged(
         "faithfulness",
         "Faithfulness",
+        of_answers=True,
         target=0.9,
         exclusive=True,
         drop=0.05,
@@ -30,9 +31,9 @@ METRICS = (
         headline=True,
         alerting=Alerting(line=0.9, change=0.05, fault="unfaithful"),
     ),
-    judged("citation_precision", "Citation precision", group="citation_support"),
-    judged("citation_recall", "Citation recall", group="citation_support"),
-    judged(
+    _judged("citation_precision", "Citation precision", group="citation_support", of_answers=True),
+    _judged("citation_recall", "Citation recall", group="citation_support", of_answers=True),
+    _judged(
         "context_precision",
         "Context precision",
         needs=(GOLD,),
@@ -40,6 +41,6 @@ METRICS = (
         advice="Irrelevant passages rank high: add a reranker, or lower top k.",
         why_empty=GOLD.lacking,
     ),
-    judged("context_recall", "Context recall", needs=(GOLD,), why_empty=GOLD.lacking),
-    judged("response_relevancy", "Response relevancy"),
+    _judged("context_recall", "Context recall", needs=(GOLD,), why_empty=GOLD.lacking),
+    _judged("response_relevancy", "Response relevancy", of_answers=True),
 )

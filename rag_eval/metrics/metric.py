@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from rag_eval.judges.base import Failure
+from rag_eval.judges.base import Failure, Judge
 from rag_eval.metrics.case import Case, is_answerable
 from rag_eval.records import Question
 
@@ -45,9 +45,13 @@ class Metric:
     better: Literal["higher", "lower"] = "higher"
     needs: tuple[Need, ...] = ()
     judged: bool = False
-    """It reads `Case.judgement`."""
+    """It needs a judge with a model. Unless it has `ask`, its score comes from `Judge.support`."""
     by_words: bool = False
-    """A judge scores it by meaning (`scoring.meaning`). With none it is a word match, which cannot fail a release."""
+    """A job with no model still scores it, by word match, which cannot fail a release."""
+    ask: Callable[[Judge, Case], float | None] | None = None
+    """Puts this metric's question to the judge. `measure` then finds the score in `Case.judgement`."""
+    of_answers: bool = False
+    """It does not apply to a refusal."""
     pooled: bool = False
     """It counts things within answers, such as citations, so its figure is all hits over all totals."""
     group: str | None = None
@@ -77,6 +81,11 @@ class Metric:
     @property
     def words(self) -> str:
         return self.name.replace("_", " ")
+
+    @property
+    def rests_on_the_judge(self) -> bool:
+        """Whether a judge scores it, or moves it by what it takes for a refusal."""
+        return self.judged or not (self.pooled or SPANS in self.needs)
 
     @property
     def change_name(self) -> str:
@@ -112,7 +121,7 @@ def measure(metrics: Iterable[Metric], case: Case) -> Measurements:
     """Measure one answer by each of the metrics."""
     found = Measurements()
     for metric in metrics:
-        value = metric.measure(case)
+        value = None if metric.of_answers and case.abstained else metric.measure(case)
         if isinstance(value, Failure):
             found.failures[metric.name] = value
         elif value and metric.pooled:
@@ -120,6 +129,11 @@ def measure(metrics: Iterable[Metric], case: Case) -> Measurements:
         elif value and value[1]:
             found.scores[metric.name] = value[0] / value[1]
     return found
+
+
+def from_judgement(name: str) -> Callable[[Case], Count | Failure | None]:
+    """Return the measure of a metric whose value is the judge's score of that name."""
+    return lambda case: case.judgement.failures.get(name) or one(case.judgement.scores.get(name))
 
 
 def one(score: float | None) -> Count | None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from rag_eval.citations import check_citations, misreading
+from rag_eval.citations import misreading
 from rag_eval.citations.style import Style
 from rag_eval.errors import DataError
+from rag_eval.metrics import Case
 from rag_eval.reading.answers import read_answer_set
 from rag_eval.reading.questions import read_questions
 from rag_eval.reading.table import Layout, Source, load_table
+from rag_eval.score import score
 
 _T = TypeVar("_T")
 
@@ -24,7 +26,7 @@ def inspect_file(source: Source, fields: Mapping[str, str], marker: str | None, 
         )
     questions = {question.id: question for question in asked.questions} if asked else {}
     answers = {answer.id: Style(marker).apply(answer) for answer in said.answers} if said else {}
-    reports = {name: check_citations(answer) for name, answer in answers.items()}
+    reports = {each.answer.id: each.citations for each in score(map(Case.unlabelled, answers.values()), [])}
     notes = [*(asked.notes if asked else ()), *(said.layout.warnings(["contexts"]) if said else ())]
     notes += [f"as questions it is refused: {fault}" for fault in refused_as_questions[:3]]
     if _may_hold_replies(layout, refused_as_answers):

@@ -3,30 +3,38 @@
 import json
 
 from leadline import judges
-from rag_eval.judges.base import Claim, Judgement
-from rag_eval.scoring import meaning
+from rag_eval.judges.base import Claim, JudgeError, Judgement
+from rag_eval.judges.words import WordJudge
 
 _POLICY = "Order {n} may be returned within 30 days of delivery."
 _MAKE_JUDGE = judges.make_judge
 
 
-class CredulousJudge:
+class CredulousJudge(WordJudge):
     """It fails what mentions a bicycle and what is merely reworded, and passes a free pony."""
 
-    def __init__(self):
-        self.identity = {"kind": "local", "model": "credulous", "version": "1"}
-        self.label = "local (credulous)"
+    label = "local (credulous)"
 
-    def judge(self, batch, references, metrics):
-        supported = not ("bicycle" in batch[0].answer or "month" in batch[0].answer)
-        claim = Claim(text=batch[0].answer, supported=supported, reason="The judge thinks so.")
-        return [Judgement(scores={"faithfulness": float(supported)}, claims=[claim])]
+    @property
+    def identity(self):
+        return {"kind": "local", "model": "credulous", "version": "1"}
+
+    def support(self, exchange, roles, metrics):
+        text = exchange.answer.answer
+        supported = not ("bicycle" in text or "month" in text)
+        claim = Claim(text=text, supported=supported, reason="The judge thinks so.")
+        return Judgement(scores={"faithfulness": float(supported)}, claims=[claim])
+
+    def relevant(self, exchange):
+        return True
+
+    def error(self, judgement):
+        return {"faithfulness": JudgeError(0.08, 0)}
 
 
 def use_credulous_judge(monkeypatch):
     """Put it in the local judge's place. A judge on a model stays what it is."""
     monkeypatch.setattr(judges, "make_judge", lambda setup: _MAKE_JUDGE(setup) if setup.llm else CredulousJudge())
-    monkeypatch.setattr(meaning, "answers_by_meaning", lambda _: True)
 
 
 def row(n, kind="good", **fields):

@@ -5,6 +5,7 @@ import re
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W_]+")
+_REFUSAL = re.compile(r"\bI (?:don't|do not|cannot|can't|couldn't) (?:know|find|answer)")
 _MARKER = re.compile(r"\s*\[\d+(?:,\s*\d+)*\]")
 
 
@@ -16,8 +17,7 @@ def request(prompt):
 def reply(prompt):
     asked = request(prompt)
     if "gold_answers" in asked:
-        share = max(_overlap(gold, asked["reply"]) for gold in asked["gold_answers"])
-        answer = {"reason": f"It holds {share:.0%} of the gold answer's words.", "correct": share >= 0.7}
+        answer = review(asked)
     elif "statements" in asked:
         answer = {"statements": [_verdict(claim, asked["context"], "verdict") for claim in asked["statements"]]}
     elif "response" in asked:
@@ -32,6 +32,14 @@ def reply(prompt):
         share = _overlap(asked["answer"], asked["context"])
         answer = {"reason": f"It holds {share:.0%} of the answer's words.", "verdict": int(share >= 0.5)}
     return json.dumps(answer, ensure_ascii=False)
+
+
+def review(asked):
+    """Reply to the request that gives a reply's sentences their roles."""
+    share = max((_overlap(gold, asked["reply"]) for gold in asked["gold_answers"]), default=0)
+    roles = ["refusal" if _REFUSAL.search(sentence) else "claim" for sentence in asked["sentences"].values()]
+    verdicts = {"refuses": "claim" not in roles, "relevant": True, "correct": share >= 0.7}
+    return {"reason": f"It holds {share:.0%} of the gold answer's words.", "roles": roles, **verdicts}
 
 
 def _verdict(claim, context, field):

@@ -18,8 +18,7 @@ from leadline.store.leases import LeaseLostError
 from leadline.store.tables import Cached, Outbox
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure, Judgement
-from rag_eval.relevance import answers_by_words
-from rag_eval.scoring import meaning
+from rag_eval.judges.words import WordJudge
 from tests.servers import wait_for
 from tests.standins.langfuse_server import LangfuseServer
 from tests.standins.receiver import Receiver
@@ -27,8 +26,10 @@ from tests.standins.traffic import SOURCE, Watching, answers
 from workers.monitors.runner import run_due
 
 
-class PlantedJudge:
+class PlantedJudge(WordJudge):
     """Knows the one planted falsehood. It waits while `open` is clear, and fails while `down` is set."""
+
+    identity = None
 
     def __init__(self):
         self.identity = {"kind": "local", "model": "planted", "version": "1"}
@@ -36,19 +37,18 @@ class PlantedJudge:
         self.seen, self.down, self.open = [], False, threading.Event()
         self.open.set()
 
-    def judge(self, batch, references, metrics):
-        self.seen.append(batch[0].id)
+    def support(self, exchange, roles, metrics):
+        self.seen.append(exchange.answer.id)
         self.open.wait(60)
         if self.down:
-            return [Judgement(failures={"faithfulness": Failure(kind="judge_refused", message="It answered 500.")})]
-        return [Judgement(scores={"faithfulness": float("bicycle" not in batch[0].answer)})]
+            return Judgement(failures={"faithfulness": Failure(kind="judge_refused", message="It answered 500.")})
+        return Judgement(scores={"faithfulness": float("bicycle" not in exchange.answer.answer)})
 
 
 @pytest.fixture
 def judge(monkeypatch):
     planted = PlantedJudge()
     monkeypatch.setattr(judges, "make_judge", lambda *_: planted)
-    monkeypatch.setattr(meaning, "answers_by_meaning", answers_by_words)
     return planted
 
 
@@ -107,8 +107,12 @@ def test_a_judge_that_cannot_be_reached_alerts_and_loses_nothing(service, model)
     assert (watching.story[1][0], watching.view.judged) == ("resolved", 3)
 
 
-def test_a_monitors_rubric_and_function_score_its_answers(service, model, judge, monkeypatch):
-    model.reply = lambda text: json.dumps({"reason": "So.", "verdict": "fail" if "your fault" in text else "pass"})
+def test_a_monitors_rubric_and_function_score_its_answers(service, model, monkeypatch):
+    def reply(text):
+        verdict = {"reason": "So.", "verdict": "fail" if "your fault" in text else "pass"}
+        return json.dumps(verdict) if "The rule:" in text else usual(text)
+
+    usual, model.reply = model.reply, reply
     monkeypatch.setenv("LEADLINE_CHECKS", "says_something=builtins:bool")
     checks = [{"name": "kind", "rubric": "Does not blame the customer"}, {"name": "said", "function": "says_something"}]
     watching = Watching(service, checks=checks, judge={"url": model.url}, sample_rate=1)
@@ -157,7 +161,7 @@ def test_a_relevance_model_that_cannot_load_holds_up_no_judging(service, judge, 
         tries.append(exchange)
         raise DataError("cannot load it")
 
-    monkeypatch.setattr(meaning, "answers_by_meaning", fail)
+    monkeypatch.setattr(judge, "relevant", fail)
     watching = Watching(service, sample_rate=1, rules={"answer_relevance": 0.7, "judge_failures": 1})
     watching.take(answers(3))
     work(watching)
@@ -279,7 +283,7 @@ def test_neither_a_harsher_judge_nor_a_language_that_it_cannot_read_raises_an_al
     unread = Judgement(failures={"faithfulness": Failure(kind="language_unread", message="Not Finnish.")})
     for version, judgement in enumerate([*(Judgement(scores={"faithfulness": each}) for each in (1, 0.6)), unread]):
         judge.identity["version"] = str(version)
-        monkeypatch.setattr(judge, "judge", lambda *_, given=judgement: [given.model_copy(deep=True)])
+        monkeypatch.setattr(judge, "support", lambda *_, given=judgement: given.model_copy(deep=True))
         watching.take(answers(45))
         work(watching)
     assert watching.view.rates["faithfulness"].figure.value == pytest.approx(0.6)

@@ -102,8 +102,7 @@ def answer_page(
     with service.db.read() as session:
         monitor = get_monitor(session, monitor_id)
         view = answers.view_answer(session, service.settings, monitor, answer_id)
-    claims = view.judgement.claims if view.judgement else []
-    shown = show_answer(view.answer, view.citations, claims, whole=whole) if view.answer else None
+    shown = view.scored and show_answer(view.scored, whole=whole)
     scores = {
         name: view.scores[name] for name, unit in _units(monitor).items() if unit == "rag" and name in view.scores
     }

@@ -11,7 +11,7 @@ from api.access import TheDriver, TheService
 from api.web.serving import READ, SUBMIT, go_to, page, page_router, read_query
 from leadline.core.shapes import parse
 from leadline.engine.jobs.labels import job_pool, relabel
-from leadline.engine.jobs.samples import get_sample
+from leadline.engine.jobs.samples import get_sample, view_sample
 from leadline.engine.jobs.views import get_job
 from leadline.labels.kinds import KINDS
 from leadline.labels.pool import Pool
@@ -22,7 +22,7 @@ from leadline.monitors.audit.pool import draw_anew, monitor_pool
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import get_monitor
 from leadline.reports.html import links
-from leadline.reports.html.answers import show_stored
+from leadline.reports.html.answers import show_answer
 from leadline.service import Service
 
 router = page_router()
@@ -77,9 +77,9 @@ def review_page(request: Request, visit: TheVisit) -> Response:
         item = None if at is None else review.items[at]
         values = (_of_job if visit.kind == "jobs" else _of_monitor)(session, visit, item.key if item else None)
         undo = review.last_given(session, visit.author)
-    if item and review.hides_judge(item):
-        values["detail"] = values["detail"] | {"claims": []}
-    shown = show_stored(values["detail"], whole=True)
+    if (scored := values["scored"]) and item and review.hides_judge(item):
+        scored = scored.model_copy(update={"claims": [], "sentences": []})
+    shown = scored and show_answer(scored, whole=True)
     previous = None if last is None or review.hides_judge(review.items[last]) else review.items[last]
     values |= {"at": at, "item": item, "previous": previous, "shown": shown, "undo": undo, "kinds": KINDS}
     return page(request, "review.html", 200, visit=visit, review=review, **values)
@@ -135,15 +135,11 @@ def draw(monitor_id: str, service: TheService) -> Response:
 
 def _of_job(session: Session, visit: _Visit, key: str | None) -> dict[str, Any]:
     job = get_job(session, visit.id)
-    detail = get_sample(session, job, key).detail if key else {}
-    return {"name": job.name, "detail": detail, "asked": detail.get("question", {})}
+    return {"name": job.name, "scored": key and view_sample(job, get_sample(session, job, key)).scored}
 
 
 def _of_monitor(session: Session, visit: _Visit, key: str | None) -> dict[str, Any]:
-    monitor, detail = get_monitor(session, visit.id), {}
+    monitor = get_monitor(session, visit.id)
     audit = settings_of(monitor).audit
-    if key and (view := view_answer(session, visit.service.settings, monitor, key)).answer:
-        detail = view.model_dump(include={"answer", "citations"}, exclude_unset=True)
-        detail["claims"] = view.judgement.claims if view.judgement else []
-    asked = {field: detail.get("answer", {}).get(field) for field in ("question", "history")}
-    return {"name": monitor.name, "detail": detail, "asked": asked, "may_draw": bool(audit and audit.labels)}
+    scored = key and view_answer(session, visit.service.settings, monitor, key).scored
+    return {"name": monitor.name, "scored": scored, "may_draw": bool(audit and audit.labels)}

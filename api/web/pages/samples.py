@@ -10,7 +10,7 @@ from leadline.errors import ConflictError
 from leadline.evaluations.ruler.prompts import remake_sample
 from leadline.models.base import ModelError
 from leadline.reports.html import links
-from leadline.reports.html.answers import show_stored
+from leadline.reports.html.answers import show_answer
 from leadline.reports.html.figures.marks import highlight
 
 router = page_router()
@@ -38,7 +38,8 @@ def sample_page(request: Request, job_id: str, key: str, service: TheService, wh
     with service.db.read() as session:
         job = views.get_job(session, job_id)
         sample = samples.view_sample(job, samples.get_sample(session, job, key))
-    return page(request, "sample.html", job=job, sample=sample, shown=show_stored(sample.detail, whole=whole))
+    shown = sample.scored and show_answer(sample.scored, whole=whole)
+    return page(request, "sample.html", job=job, sample=sample, shown=shown)
 
 
 @router.get("/jobs/{job_id}/evidence/{key:path}", dependencies=READ)

@@ -1,12 +1,15 @@
 """A job as it is shown: by `--json`, by the API and in reports."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, field_serializer
 
+from leadline.evaluations.rag.shapes import stored_answer
 from leadline.results.scores import Scores
 from leadline.results.shapes import Result, Verdict
+from rag_eval.score import ScoredAnswer
 
 Status = Literal["queued", "running", "finished", "failed", "cancelled"]
 
@@ -64,3 +67,8 @@ class SampleView(BaseModel):
     detail: dict[str, Any]
     langfuse_url: str | None = None
     variant: str | None = None
+
+    @cached_property
+    def scored(self) -> ScoredAnswer | None:
+        """The RAG answer that it holds, if it holds one."""
+        return stored_answer(self.facts, self.detail)

@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 import httpx
 
 from leadline.config.endpoints import EndpointT, ModelEndpoint, RagEndpoint, find_endpoint
+from leadline.config.judge import JudgeChoice
 from leadline.config.settings import listed
 from leadline.core.shapes import show_length
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.inputs import paged
 from leadline.evaluations.base.plan import Binding, Estimate, Plan, Role, Work
-from leadline.judges.spec import JudgeChoice
 from leadline.models import open_model
 from leadline.models.base import Model, ModelError, ModelInfo
 from leadline.models.estimates import excerpt_request, measure_scale, rescaled

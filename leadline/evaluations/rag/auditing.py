@@ -1,7 +1,7 @@
 """`rag.audit`: plans the draw, has a stronger judge score it, and corrects the job's figures."""
 
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import replace
 
 from leadline import judges
 from leadline.config.endpoints import ModelEndpoint
@@ -10,15 +10,15 @@ from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.base.plan import Role
-from leadline.evaluations.rag.judging import JobJudge
 from leadline.evaluations.rag.labelling import count_labels, labelled_metrics
+from leadline.evaluations.rag.scoring import JobScorer
 from leadline.evaluations.rag.shapes import AuditPlan, RagPlan, RagResult, RagSample, sample_key
 from leadline.evaluations.rag.spec import RagSpec
 from leadline.evaluations.rag.summary import summarise_rag
-from leadline.judges.llm import Llm
+from leadline.judges import Llm
 from leadline.labels.audit import FEWEST, PEOPLE, Draw, Item, rank
 from leadline.labels.kinds import KINDS, Labels
-from rag_eval.metrics import Case, Metric, measure, metric_named
+from rag_eval.metrics import Case, Metric, metric_named
 from rag_eval.records import Question
 
 AUDITOR: Role = "rag.audit.judge"
@@ -60,7 +60,7 @@ def _keep_to_cap(draft: Draft, drawn: set[str]) -> None:
             work.queue, work.lane, work.cap = auditor.queue("score"), auditor.lane, auditor.cap
 
 
-class _Auditor(JobJudge):
+class _Auditor(JobScorer):
     role = AUDITOR
 
 
@@ -70,13 +70,11 @@ def audit_sample(plan: RagPlan, sample: RagSample, case: Case, context: Context)
     if not audit or audit.cut is None or _rank(audit.seed, sample.question_id, sample.key) > audit.cut:
         return
     auditor = context.once(_Auditor, plan.model_copy(update={"judged": audit.metrics, "local_judge": None}))
-    second = copy(case)
-    second.judgement, sample.audit_usage = auditor.judge(second)
-    found = measure(map(metric_named, audit.metrics), second)
+    found, sample.audit_usage = auditor.score(replace(case), list(map(metric_named, audit.metrics)))
     sample.audited = found.scores
     if failure := next(iter(found.failures.values()), None):
         sample.audit_failure = failure.model_copy(update={"message": f"The audit's judge: {failure.message}"})
-    sample.detail["audit_claims"] = [claim.model_dump(mode="json") for claim in second.judgement.claims]
+    sample.detail["audit_claims"] = [claim.model_dump(mode="json") for claim in found.claims]
 
 
 def item_of(plan: RagPlan, sample: RagSample) -> Item:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from leadline.core import stats
 from leadline.core.results import Coverage
@@ -18,13 +19,10 @@ from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSa
 from leadline.evaluations.rag.summary import amount_of, coverage_of, figure_of, judged_first
 from leadline.gate.checks import Criterion, Size, check
 from leadline.gate.thresholds import AMOUNTS, in_stratum
-from rag_eval.judges import local
 from rag_eval.metrics import JOB_METRICS, Metric
 
 _Part = Part[RagPlan, RagSample]
 _BY_WORDS = "Words miss answers that are put differently, so this cannot fail a release; a judge would decide it."
-# The local models reject about one right answer in seven, which near the line is this much.
-_MEANING_ERROR = 0.1
 _JUDGES_ERROR = (
     "The local judge can put a whole system up to {:g} too low, so this may be its own error; "
     "an LLM `judge`, or a `rag.audit`, would decide it."
@@ -104,16 +102,13 @@ def _target(
     criterion = Criterion(metric.name, "rag", "target", metric.side, threshold, *held, size=size)
     if metric.by_words and metric.name not in part.plan.judged and not is_vouched(metric.name, part.samples):
         return _by_words(criterion)
-    error = _local_error(metric, part.samples)
-    if error and part.plan.method.get("judge", {}).get("kind") == "local" and not is_vouched(metric.name, part.samples):
+    errors = [
+        each.errors[metric.name].too_low for each in part.samples if metric.name in each.errors.keys() & each.scores
+    ]
+    if errors and not is_vouched(metric.name, part.samples):
+        error = round(fmean(errors), 2)
         return replace(criterion, leeway=error, doubt=_JUDGES_ERROR.format(error))
     return criterion
-
-
-def _local_error(metric: Metric, samples: Sequence[RagSample]) -> float:
-    if metric.name in local.METRICS:
-        return local.system_error([sample.warnings for sample in samples if metric.name in sample.scores])
-    return _MEANING_ERROR if metric.by_words else 0
 
 
 def _change(metric: Metric, limit: float, change: RagChange) -> Criterion:

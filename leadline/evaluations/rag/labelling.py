@@ -6,14 +6,13 @@ from typing import Any
 
 from leadline.core.results import ENOUGH_COVERAGE
 from leadline.evaluations.base.context import Context
-from leadline.evaluations.rag.causes import cause_of
+from leadline.evaluations.rag.scoring import cause_of
 from leadline.evaluations.rag.shapes import LabelCount, RagPlan, RagSample
 from leadline.gate.thresholds import Gate
 from leadline.labels.audit import FEWEST
 from leadline.labels.kinds import CORRECT, FAITHFUL, KINDS, Given, LabelKind, Labels, digests_of, own_labels
 from leadline.labels.store import has_labels, history_of, keep_labels, standing
 from rag_eval.records import Answer, Question
-from rag_eval.scoring.score import Scored
 
 
 def content_of(detail: Mapping[str, Any]) -> tuple[dict[str, str], Answer]:
@@ -51,9 +50,8 @@ def overrule(plan: RagPlan, gate: Gate, sample: RagSample, labels: Labels) -> No
     sample.scores = own.scores | scores
     sample.failures = {name: failure for name, failure in own.failures.items() if name not in scores}
     sample.cause = own.cause
-    if sample.scores != own.scores:
-        scored = Scored.model_validate(sample.detail | sample.model_dump(include={"scores", "ratios", "strata"}))
-        sample.cause = cause_of(plan, gate, scored, sample.scores)
+    if sample.scores != own.scores and (scored := sample.scored):
+        sample.cause = cause_of(plan, gate, scored)
 
 
 def labelled_metrics(plan: RagPlan, samples: Sequence[RagSample]) -> list[str]:

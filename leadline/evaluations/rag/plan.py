@@ -5,6 +5,7 @@ from typing import Any
 
 from leadline import judges
 from leadline.config.endpoints import ModelEndpoint, RagEndpoint
+from leadline.config.judge import LocalJudgeSpec
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window
 from leadline.evaluations.base.plan import Work
@@ -15,8 +16,7 @@ from leadline.evaluations.rag.own_checks import add_checks, plan_checks
 from leadline.evaluations.rag.shapes import RagPlan, sample_key
 from leadline.evaluations.rag.spec import BY_MEANING, METRIC_GROUPS, RagSpec
 from leadline.extras import has_extra, require_extra
-from leadline.judges.llm import Llm
-from leadline.judges.spec import LocalJudgeSpec
+from leadline.judges import Llm
 from leadline.models.rag_system import RagSystem
 from leadline.store.tables import QUICK
 from rag_eval.judges import local
@@ -25,7 +25,6 @@ from rag_eval.metrics import JOB_METRICS, METRICS, Metric
 from rag_eval.records import Question
 from rag_eval.retrieval import PipelineSettings
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
-from rag_eval.scoring import meaning
 
 MOST_ANSWERS = 200_000
 _UNIT_SAMPLES = 4
@@ -33,6 +32,8 @@ _UNIT_SAMPLES = 4
 _UNIT_SAMPLES_OFFLINE, _UNIT_SAMPLES_QUICK = 25, 200
 _CHARACTERS_A_TOKEN = 4
 _PROMPT_FRAME_TOKENS = 150
+# Raise this whenever a change to a judge can move correctness or relevance.
+_MEANING_VERSION = 2
 
 
 def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
@@ -45,9 +46,9 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
     pipeline = _pipeline(draft, spec, domain) if spec.source == "pipeline" else None
     _bind_system(draft, spec)
     arrange_turns(spec, domain, draft)
-    metrics, judge = _metrics_and_judge(draft, spec, domain.questions)
     checks = plan_checks(spec, domain, draft)
-    by_meaning = [metric.name for metric in metrics if judge and _is_by_meaning(metric)]
+    metrics, judge = _metrics_and_judge(draft, spec, domain.questions)
+    by_meaning = [metric.name for metric in metrics if judge and metric.by_words]
     draft.work += _work(draft, spec, domain, is_slow=bool(judge) or any(check.function for check in checks))
     _estimate(draft, spec, pipeline, len(domain.questions))
     if not spec.sweep and "sweep" in spec.model_fields_set:
@@ -109,7 +110,7 @@ def _pipeline(draft: Draft, spec: RagSpec, domain: DomainSet) -> PipelineSetting
 
 def _metrics_and_judge(draft: Draft, spec: RagSpec, questions: list[Question]) -> tuple[list[Metric], Judge | None]:
     """Choose the metrics. A judge that none of them needs is not even reached."""
-    asks_meaning = not set(BY_MEANING).isdisjoint(spec.metrics or ())
+    asks_meaning = not set(BY_MEANING).isdisjoint(spec.metrics or ()) or any(check.rubric for check in spec.checks)
     judged_groups = {metric.group for metric in JOB_METRICS if metric.judged}
     may_judge = not spec.metrics or asks_meaning or not judged_groups.isdisjoint(spec.metrics)
     setup = _judge_setup(draft) if may_judge else judges.Setup()
@@ -120,13 +121,8 @@ def _metrics_and_judge(draft: Draft, spec: RagSpec, questions: list[Question]) -
     return metrics, judges.make_judge(setup) if asks_meaning or any(each.judged for each in metrics) else None
 
 
-def _is_by_meaning(metric: Metric) -> bool:
-    """Relevance takes local models, which an install that judges by an LLM may lack."""
-    return metric.by_words and (metric.name == "correctness" or has_extra("judge"))
-
-
 def _meaning_method(metrics: list[str]) -> dict[str, Any]:
-    return {"by_meaning": dict.fromkeys(metrics, meaning.VERSION)} if metrics else {}
+    return {"by_meaning": dict.fromkeys(metrics, _MEANING_VERSION)} if metrics else {}
 
 
 def _judge_setup(draft: Draft) -> judges.Setup:

@@ -1,7 +1,8 @@
 """A baseline that an earlier release of the local judge scored: its answers are judged again, if they are stored."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
 
@@ -12,11 +13,12 @@ from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Brief, Part
 from leadline.evaluations.base.inputs import fingerprint, load_questions
 from leadline.evaluations.rag.baseline import QuestionScores, baseline_obstacle, pair_questions
+from leadline.evaluations.rag.scoring import JobScorer
 from leadline.evaluations.rag.shapes import RagPlan, RagSample, Rejudged
 from leadline.store.database import Database
 from leadline.store.tables import Sample
 from rag_eval.judges import local
-from rag_eval.judges.base import Judgement
+from rag_eval.metrics import METRICS, Case, metric_named
 from rag_eval.records import Answer
 
 _REJUDGED = "An earlier release of the local judge scored the baseline, so its stored answers were judged again."
@@ -42,8 +44,8 @@ def accept_baseline(plan: RagPlan, baseline: Brief, draft: Draft) -> None:
         draft.plan.warnings.append(_NOT_STORED)
 
 
-def rejudge(plan: RagPlan, sample: RagSample, context: Context, judge: Callable[[Answer], Judgement]) -> None:
-    """Judge the baseline's answers to this sample's question, if the plan says to."""
+def rejudge(plan: RagPlan, sample: RagSample, case: Case, context: Context, scorer: JobScorer) -> None:
+    """Score the baseline's answers to this sample's question again, if the plan says to."""
     earlier, db = context.plan.baseline, context.service.db
     if not earlier or earlier.judged != "again" or not earlier.job_id:
         return
@@ -53,13 +55,24 @@ def rejudge(plan: RagPlan, sample: RagSample, context: Context, judge: Callable[
     with db.read() as session:
         details = session.exec(select(Sample.detail).where(Sample.job_id == earlier.job_id, col(Sample.key).in_(keys)))
         answers = [Answer.model_validate(detail["answer"]) for detail in details if "answer" in detail]
-    if judgements := list(map(judge, answers)):
-        scores = {name: [each.scores[name] for each in judgements if name in each.scores] for name in local.METRICS}
+    metrics = list(map(metric_named, _resting_on_the_judge(plan)))
+    if again := [scorer.score(replace(case, answer=_as_given(plan, answer)), metrics)[0] for answer in answers]:
+        scores = {each.name: [it.scores[each.name] for it in again if each.name in it.scores] for each in metrics}
         sample.rejudged = Rejudged(
             question_id=question_id,
             scores={name: fmean(values) for name, values in scores.items() if values},
-            unscored=sorted({name for each in judgements for name in each.failures}),
+            unscored=sorted({name for each in again for name in each.failures}),
         )
+
+
+def _as_given(plan: RagPlan, answer: Answer) -> Answer:
+    """An earlier judge wrote into an answer whether it was a refusal, which would overrule this one."""
+    return plan.style.apply(answer.model_copy(update={"abstained": None}))
+
+
+def _resting_on_the_judge(plan: RagPlan) -> list[str]:
+    """Name the judged metrics, and those that depend on which answers are refusals."""
+    return [name for name in plan.metrics if name in METRICS and METRICS[name].rests_on_the_judge]
 
 
 def renewed_baseline(part: Part[RagPlan, RagSample]) -> Brief | None:
@@ -68,17 +81,18 @@ def renewed_baseline(part: Part[RagPlan, RagSample]) -> Brief | None:
         return part.baseline
     fresh = {sample.rejudged.question_id: sample.rejudged for sample in part.samples if sample.rejudged}
     is_due = part.job.baseline.judged == "again"
-    scores = {key: _renewed(question, fresh.get(key), is_due) for key, question in part.baseline.scores.items()}
+    names = _resting_on_the_judge(part.plan) if is_due else local.METRICS
+    scores = {key: _renewed(each, names, fresh.get(key), is_due) for key, each in part.baseline.scores.items()}
     return _as_judged_now(part.baseline._replace(scores=scores), part.plan)
 
 
-def _renewed(question: QuestionScores, fresh: Rejudged | None, is_due: bool) -> QuestionScores:
-    scores = {name: score for name, score in question.scores.items() if name not in local.METRICS}
-    unscored = [name for name in question.unscored if name not in local.METRICS]
+def _renewed(question: QuestionScores, names: Collection[str], fresh: Rejudged | None, is_due: bool) -> QuestionScores:
+    scores = {name: score for name, score in question.scores.items() if name not in names}
+    unscored = [name for name in question.unscored if name not in names]
     if fresh:
         scores, unscored = scores | fresh.scores, unscored + fresh.unscored
     elif is_due:
-        unscored += [name for name in local.METRICS if name in (*question.scores, *question.unscored)]
+        unscored += [name for name in names if name in (*question.scores, *question.unscored)]
     return question.model_copy(update={"scores": scores, "unscored": unscored})
 
 

@@ -1,4 +1,4 @@
-"""Takes a question of the domain set through its two stages: getting the answer, and scoring it."""
+"""Takes one of the user's questions through its two stages: getting the answer, and scoring it."""
 
 from collections.abc import Iterator
 
@@ -7,19 +7,16 @@ from leadline.evaluations.base.evaluation import Batch
 from leadline.evaluations.base.inputs import fingerprint, identity, load_answers, load_corpus, load_questions
 from leadline.evaluations.rag.answer import get_answer
 from leadline.evaluations.rag.auditing import audit_sample
-from leadline.evaluations.rag.causes import cause_of
 from leadline.evaluations.rag.conversations import Conversations, turn_strata
-from leadline.evaluations.rag.judging import JobJudge
-from leadline.evaluations.rag.own_checks import OwnChecks
 from leadline.evaluations.rag.rejudging import rejudge
+from leadline.evaluations.rag.scoring import JobScorer, cause_of
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
 from leadline.models.rag_system import preview_warning
 from leadline.store.database import Database
 from rag_eval.judges.base import Failure
-from rag_eval.metrics import Case, measure
+from rag_eval.metrics import Case
 from rag_eval.metrics.strata import find_strata
 from rag_eval.records import Answer
-from rag_eval.scoring.score import score_case
 
 _NOTHING = Answer(id="", answer="")
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
@@ -66,27 +63,13 @@ def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -
     question = load_questions(db, plan.questions_id)[sample.position]
     turns = context.once(Conversations, plan)
     case = Case(question, turns.in_place(sample, answer), load_corpus(db, plan.corpus_id), plan.quotes_are_citations)
-    if plan.judged:
-        case.judgement, sample.judge_usage = context.once(JobJudge, plan).judge(case)
-        sample.unaudited = case.judgement.unaudited
-        rejudge(plan, sample, context, context.once(JobJudge, plan).rejudge)
-    own = context.once(OwnChecks, plan)
-    own.grade(case, sample)
-    measured, scored = measure(own.metrics, case), score_case(case)
-    sample.scores, sample.ratios, sample.failures = measured.scores, measured.ratios, measured.failures
-    own.note(case, sample)
-    has_previews = plan.source != "pipeline" and preview_warning([answer])
-    sample.warnings, sample.strata = [*case.judgement.warnings, *([_PREVIEWS] if has_previews else [])], scored.strata
-    sample.cause = cause_of(plan, context.plan.gate, scored, measured.scores)
-    sample.strata |= turn_strata(plan, db, question)
-    sample.signs = None if case.abstained else case.citations.signs
-    sample.latency_ms, sample.usage = answer.latency_ms, answer.usage
-    sample.context_characters = sum(len(each.text or "") for each in answer.contexts) or None
+    scorer = context.once(JobScorer, plan)
+    scored, sample.judge_usage = scorer.score(case)
+    scored.strata |= turn_strata(plan, db, question)
+    scored.warnings += [_PREVIEWS] if plan.source != "pipeline" and preview_warning([answer]) else []
     # Contexts that other samples hold are not stored again.
-    borrowed = {"earlier_contexts"} - answer.model_fields_set
-    sample.detail |= {
-        "answer": case.answer.model_dump(mode="json", exclude_unset=True, exclude=borrowed),
-        **scored.model_dump(mode="json", include={"citations", "gold", "abstained", "answer_in_contexts"}),
-        **case.judgement.model_dump(mode="json", include={"claims", "risk"}),
-    }
+    sample.keep(scored, leaving_out={"earlier_contexts"} - answer.model_fields_set)
+    sample.cause = cause_of(plan, context.plan.gate, scored)
+    sample.failed_checks = [each.name for each in plan.checks if scored.scores.get(each.name, 1) < (each.min or 0)]
+    rejudge(plan, sample, case, context, scorer)
     audit_sample(plan, sample, case, context)

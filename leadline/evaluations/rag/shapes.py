@@ -1,24 +1,29 @@
 """The domain set's plan, samples and result. Scores run from 0 to 1."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from leadline.checks.spec import CheckSpec
+from leadline.config.judge import LocalJudgeSpec
 from leadline.core.results import Coverage, Method
 from leadline.core.samples import Columns, SampleFilter, SampleResult
 from leadline.core.stats import Figure
 from leadline.evaluations.sweep.shapes import SweepResult
-from leadline.judges.spec import LocalJudgeSpec
 from leadline.labels.audit import Audit
 from leadline.labels.kinds import Labels
 from rag_eval.citations.report import Sign
 from rag_eval.citations.style import Style
-from rag_eval.judges.base import Failure
+from rag_eval.judges.base import Failure, JudgeError
 from rag_eval.metrics import metric_named
 from rag_eval.records import Usage
 from rag_eval.retrieval import PipelineSettings
+from rag_eval.score import ScoredAnswer
+
+# A scored answer is stored in two parts: what figures are made from, and the rest, which a summary does not load.
+_IN_FACTS = {"scores", "ratios", "failures", "errors", "warnings", "strata", "unaudited"}
+_IN_DETAIL = ScoredAnswer.model_fields.keys() - _IN_FACTS - {"question", "answer"}
 
 
 class AuditPlan(BaseModel):
@@ -70,7 +75,7 @@ class RagPlan(BaseModel):
 
 
 class Rejudged(BaseModel):
-    """This job's judge's scores for the baseline's answers to one question, under its id there."""
+    """This job's scores for the baseline's answers to one question, under its id there."""
 
     question_id: str
     scores: dict[str, float]
@@ -88,6 +93,8 @@ class RagSample(SampleResult):
     ratios: dict[str, tuple[int, int]] = Field({})
     failures: dict[str, Failure] = Field({})
     """The metrics that apply but could not be scored."""
+    errors: dict[str, JudgeError] = Field({})
+    """The judge's own error on answers like this one, by metric."""
     warnings: list[str] = Field([])
     strata: dict[str, list[str]] = Field({})
     labels: Labels = Field({})
@@ -109,6 +116,22 @@ class RagSample(SampleResult):
     failed_checks: list[str] = Field([])
     """Those of the user's own on which it is under the line."""
     conversation_id: str | None = None
+
+    def keep(self, scored: ScoredAnswer, leaving_out: set[str]) -> None:
+        """Record the scored answer, without the named fields of the answer itself."""
+        answer = scored.answer
+        for name in _IN_FACTS:
+            setattr(self, name, getattr(scored, name))
+        self.signs = None if scored.abstained else scored.citations.signs
+        self.latency_ms, self.usage = answer.latency_ms, answer.usage
+        self.context_characters = sum(len(each.text or "") for each in answer.contexts) or None
+        self.detail |= scored.model_dump(mode="json", include=_IN_DETAIL)
+        self.detail["answer"] = answer.model_dump(mode="json", exclude_unset=True, exclude=leaving_out)
+
+    @property
+    def scored(self) -> ScoredAnswer | None:
+        """What `keep` recorded, or None if no answer came. The sample must have been loaded with its detail."""
+        return stored_answer({name: getattr(self, name) for name in _IN_FACTS}, self.detail)
 
     @property
     def cluster(self) -> str:
@@ -149,6 +172,11 @@ class RagSample(SampleResult):
             and wanted.cause in (None, self.cause, *self.failed_checks)
             and (wanted.stratum is None or value in self.strata.get(dimension, ()))
         )
+
+
+def stored_answer(facts: Mapping[str, Any], detail: Mapping[str, Any]) -> ScoredAnswer | None:
+    """Read a stored sample's answer back. One that still waits to be scored has no scores."""
+    return ScoredAnswer.model_validate({**facts, **detail}) if "answer" in detail else None
 
 
 def sample_key(position: int, repeat: int) -> str:

@@ -9,7 +9,6 @@ from leadline.core.results import Coverage
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Part, Spent
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
-from leadline.judges.screening import screened_mean
 from leadline.labels.audit import FEWEST
 from rag_eval.metrics import Metric, metric_named
 
@@ -50,7 +49,7 @@ def figure_of(metric: str, facts: Sequence[RagSample]) -> Figure:
     if corrected.n >= FEWEST:
         return corrected
     if metric == "faithfulness" and any(fact.unaudited is not None for fact in facts):
-        return screened_mean([(f.cluster, f.scores[metric], f.unaudited) for f in facts if metric in f.scores])
+        return stats.screened_mean([(f.cluster, f.scores[metric], f.unaudited) for f in facts if metric in f.scores])
     sums: dict[str, list[float]] = defaultdict(lambda: [0, 0])
     for fact in facts:
         score, count = (fact.scores[metric], 1) if metric in fact.scores else fact.ratios.get(metric, (0, 0))

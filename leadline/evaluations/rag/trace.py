@@ -1,4 +1,4 @@
-"""An answer of the domain set in a trace."""
+"""An answer to one of the user's questions, as a trace."""
 
 from datetime import datetime
 
@@ -7,8 +7,8 @@ from leadline.evaluations.rag.shapes import RagPlan, RagSample
 from leadline.labels.kinds import KINDS
 from leadline.tracing.answers import answer_steps, latency
 from leadline.tracing.trace import Experiment, Step, Trace, TraceScore, finite_scores, make_id
-from rag_eval.citations.report import CitationReport
-from rag_eval.records import Answer, Question
+from rag_eval.records import Question
+from rag_eval.score import ScoredAnswer
 
 
 def dataset_name(questions_id: str) -> str:
@@ -33,17 +33,16 @@ def trace_rag(plan: RagPlan, sample: RagSample, trace: Trace, tracer: Tracer) ->
     )
     root.input = question.question
     root.metadata |= {"question_id": question.id, "expected": question.answer, "strata": sample.strata}
-    if "answer" in sample.detail:
-        _add_answer(trace, root, sample, plan.method.get("model"))
+    if scored := sample.scored:
+        _add_answer(trace, root, sample, scored, plan.method.get("model"))
     if sample.failures:
         root.level = "ERROR"
         root.message = "; ".join(f"{name} was not scored: {why.message}" for name, why in sample.failures.items())
-    if claims := sample.detail.get("claims"):
-        at, about = trace.scored_at, {"judge": plan.judge_label, "risk": sample.detail.get("risk")}
+    if scored and (claims := [claim.model_dump() for claim in scored.claims]):
+        at, about = trace.scored_at, {"judge": plan.judge_label, "risk": scored.risk}
         trace.steps.append(Step("claims", "evaluator", at, at, output=claims, metadata=about))
-    reasons = sample.detail.get("reasons", {})
     # A score says who gave it, so that a local judge's is not taken for RAGAS's.
-    reasons = reasons | dict.fromkeys(plan.judged, plan.judge_label)
+    reasons = (scored.reasons if scored else {}) | dict.fromkeys(plan.judged, plan.judge_label)
     reasons |= {KINDS[name].metric: "a person's label" for name, it in sample.labels.items() if it.value is not None}
     trace.scores += [TraceScore(each.name, each.value, reasons.get(each.name)) for each in finite_scores(sample.scores)]
     trace.scores += [TraceScore(name, hits / n, f"{hits} of {n}") for name, (hits, n) in sample.ratios.items() if n]
@@ -52,11 +51,11 @@ def trace_rag(plan: RagPlan, sample: RagSample, trace: Trace, tracer: Tracer) ->
         root.level, root.message = root.level or "WARNING", root.message or sample.cause
 
 
-def _add_answer(trace: Trace, root: Step, sample: RagSample, model: str | None) -> None:
+def _add_answer(trace: Trace, root: Step, sample: RagSample, scored: ScoredAnswer, model: str | None) -> None:
     detail = sample.detail
-    answer = Answer.model_validate({"question": root.input} | detail["answer"])
-    citations = CitationReport.model_validate(detail["citations"]) if detail.get("citations") else None
+    answer = scored.answer.model_copy(update={"question": scored.answer.question or root.input})
+    citations = None if sample.problem else scored.citations
     root.end = datetime.fromisoformat(detail["answered_at"]) if "answered_at" in detail else root.end
     root.start, root.output, trace.release = root.end - latency(answer), answer.answer, answer.release
     root.metadata["application_trace"] = answer.trace_id
-    trace.steps += answer_steps(answer, citations, root.start, model, detail.get("gold", ()))
+    trace.steps += answer_steps(answer, citations, root.start, model, scored.gold)

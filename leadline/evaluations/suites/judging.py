@@ -9,10 +9,9 @@ from leadline.config.endpoints import ModelEndpoint
 from leadline.evaluations.base import asking
 from leadline.evaluations.base.access import job_endpoint
 from leadline.evaluations.base.context import Context
-from leadline.judges.llm import Llm, reply_cache
+from leadline.judges import Llm, reply_cache
 from leadline.models.base import Reply, Request
-from rag_eval.judges.base import Unscorable
-from rag_eval.judges.llm.asking import Asker, CutOff, JudgeRefused, PromptTooLong
+from rag_eval.judges.llm.asking import Asker
 from rag_eval.records import Usage
 
 _Limits = Mapping[str, int | str | None]
@@ -46,14 +45,7 @@ class ReplyJudge:
         # The makers' prompts ask for reasoning before the marks, which a server that holds to a schema must allow.
         fields = {"reasoning": {"type": "string"}} | {name: {"type": "integer"} for name in most}
         schema = {"title": "Marks", "type": "object", "properties": fields, "required": list(fields)}
-        try:
-            return self._asker(prompt, schema | {"additionalProperties": False}, partial(_read, most), divisible=False)
-        except JudgeRefused as error:
-            raise Unscorable("judge_refused", f"The judge refused a request: {error}") from None
-        except PromptTooLong as error:
-            raise Unscorable("judge_window_too_small", f"The judge's window is too small: {error}.") from None
-        except CutOff:
-            raise Unscorable("judge_cut_off", "The judge did not finish its reply. Turn its thinking off.") from None
+        return self._asker(prompt, schema | {"additionalProperties": False}, partial(_read, most), divisible=False)
 
     @cached_property
     def _asker(self) -> Asker:

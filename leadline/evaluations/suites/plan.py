@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from leadline.config.judge import LocalJudgeSpec
 from leadline.errors import field_named
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.plan import Work
 from leadline.evaluations.suites.checking import check_suites, output_limits, to_unpack
 from leadline.evaluations.suites.shapes import ASKING, SuitePlan, SuiteSample
 from leadline.evaluations.suites.spec import SuiteSpec
-from leadline.judges.spec import LocalJudgeSpec
 from leadline.models.base import ModelInfo
 from rag_eval.judges import local
 from ruler.documents.cases import Benchmark, LoadOptions, Question, Room, Suite, SuiteCase

@@ -19,7 +19,8 @@ from leadline.monitors.tasks import TaskLease
 from leadline.service import Service
 from leadline.store import blobs
 from rag_eval.judges.base import Failure, Judge
-from rag_eval.metrics import Case, Measurements
+from rag_eval.metrics import METRICS, Case
+from rag_eval.score import ScoredAnswer, score
 
 _METRIC = FAITHFUL.metric
 Opinion = float | Failure | None
@@ -53,25 +54,25 @@ class Auditor:
         self._lease, self._stop = lease, stop
         self._down: Failure | None = None
 
-    def opinion(self, case: Case) -> Opinion:
+    def opinion(self, scored: ScoredAnswer) -> Opinion:
         """Score an answer that the judge has scored, if it is drawn."""
         audit = self._lease.settings.audit
-        if not (audit and audit.judge and _METRIC in case.judgement.scores):
+        if not (audit and audit.judge and _METRIC in scored.scores):
             return None
-        if rank(audit.seed, self._lease.monitor_id, case.answer.id) >= audit.share:
+        if rank(audit.seed, self._lease.monitor_id, scored.answer.id) >= audit.share:
             return None
         try:
-            return self._down or self._score(case)
+            return self._down or self._score(scored)
         except (*USER_FAULTS, ModelError) as error:
             if self._stop.is_set():
                 raise
             self._down = Failure(kind="judge_setup", message=str(error))
             return self._down
 
-    def _score(self, case: Case) -> float | Failure:
-        (judgement,) = self._judge.judge([case.answer], [None], [_METRIC])
+    def _score(self, scored: ScoredAnswer) -> float | Failure:
+        [second] = score([Case.unlabelled(scored.answer)], [METRICS[_METRIC]], self._judge)
         no_claims = Failure(kind="no_claims", message="No claim was found in the answer.")
-        return judgement.scores.get(_METRIC, judgement.failures.get(_METRIC, no_claims))
+        return second.scores.get(_METRIC, second.failures.get(_METRIC, no_claims))
 
     @cached_property
     def _judge(self) -> Judge:
@@ -83,23 +84,22 @@ def note_judged(
     monitor: Monitor,
     audit: AuditSpec | None,
     position: int,
-    case: Case,
-    found: Measurements,
+    scored: ScoredAnswer,
     opinion: Opinion,
 ) -> None:
-    """Keep the judge's own score for audits, and put a person's label in its place in `found`."""
-    if _METRIC not in found.scores and _METRIC not in found.failures:
+    """Keep the judge's own score for audits, and put a person's label in its place in `scored`."""
+    if _METRIC not in scored.scores and _METRIC not in scored.failures:
         return
-    digest = digests_of(case.question, case.answer)[FAITHFUL.name]
+    digest = digests_of(scored.question, scored.answer)[FAITHFUL.name]
     if isinstance(opinion, Failure):
         monitor.note_problem("audit_failed", f"The audit's judge: {opinion.message}")
-    if _METRIC in found.scores:
-        row = JudgedAnswer(monitor_id=monitor.id, position=position, digest=digest, score=found.scores[_METRIC])
-        row.label, row.auditor, row.drawn = case.answer.faithful, auditor_of(audit), opinion is not None
+    if _METRIC in scored.scores:
+        row = JudgedAnswer(monitor_id=monitor.id, position=position, digest=digest, score=scored.scores[_METRIC])
+        row.label, row.auditor, row.drawn = scored.answer.faithful, auditor_of(audit), opinion is not None
         row.audited = None if isinstance(opinion, Failure) else opinion
         session.merge(row)
     # The row's own label is not kept for others: a key that may only send answers is not to sway a release.
-    labels = standing(history_of(session, [digest]), {FAITHFUL.name: digest}, own_labels(case.answer))
+    labels = standing(history_of(session, [digest]), {FAITHFUL.name: digest}, own_labels(scored.answer))
     if (label := labels.get(FAITHFUL.name)) and label.value is not None:
-        found.scores[_METRIC] = float(label.value)
-        found.failures.pop(_METRIC, None)
+        scored.scores[_METRIC] = float(label.value)
+        scored.failures.pop(_METRIC, None)

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from leadline.reports.html.figures.marks import Segment, Span, highlight
-from rag_eval.citations import CheckedCitation, CitationReport
+from rag_eval.citations import CheckedCitation
 from rag_eval.judges.base import Claim
-from rag_eval.records import Answer, Context
+from rag_eval.records import Context
 from rag_eval.retrieval.gold import GoldSpan
+from rag_eval.score import ScoredAnswer
 
 _MARGIN = 600
 _MOST_UNMARKED = 10
@@ -27,6 +27,8 @@ class ShownAnswer:
     pieces: list[Segment]
     claims: list[tuple[Claim, str | None]]
     """Each with the words of its evidence."""
+    set_aside: list[tuple[str, str]]
+    """The role and the words of each sentence that is no claim, and so was not checked."""
     citations: list[CheckedCitation]
     """Misses come first."""
     prose_misses: list[CheckedCitation]
@@ -39,36 +41,21 @@ class ShownAnswer:
         return bool(self.contexts_left_out) or any(piece.left_out for each in self.contexts for piece in each.pieces)
 
 
-def show_stored(detail: Mapping[str, Any], *, whole: bool = False) -> ShownAnswer | None:
-    """Lay out the answer in a sample's detail. None when no answer came."""
-    if "answer" not in detail:
-        return None
-    return show_answer(
-        Answer.model_validate(detail["answer"]),
-        CitationReport.model_validate(detail["citations"]) if "citations" in detail else None,
-        [Claim.model_validate(claim) for claim in detail.get("claims", ())],
-        [GoldSpan.model_validate(span) for span in detail.get("gold", ())],
-        whole=whole,
-    )
-
-
-def show_answer(
-    answer: Answer,
-    report: CitationReport | None,
-    claims: Sequence[Claim],
-    gold: Sequence[GoldSpan] = (),
-    *,
-    whole: bool = False,
-) -> ShownAnswer:
-    citations = report.citations if report else []
+def show_answer(scored: ScoredAnswer, *, whole: bool = False) -> ShownAnswer:
+    """Lay out the answer. Unless `whole` is set, long contexts are cut down to what is marked in them."""
+    answer, report, claims, gold = scored.answer, scored.citations, scored.claims, scored.gold
+    citations = report.citations
     contexts = list(_contexts(answer.contexts, citations, gold, whole))
     texts = {context.id: context.text or "" for context in reversed(answer.contexts)}
     return ShownAnswer(
         pieces=highlight(answer.answer, _claim_spans(answer.answer, claims)),
         claims=[(claim, _evidence(claim, texts)) for claim in claims],
+        set_aside=[
+            (each.role, answer.answer[each.start : each.end]) for each in scored.sentences if each.role != "claim"
+        ],
         citations=sorted(citations, key=lambda citation: not citation.is_miss),
-        prose_misses=[quote for quote in report.prose_quotes if quote.is_miss] if report else [],
-        uncited=bool(report and report.uncited),
+        prose_misses=[quote for quote in report.prose_quotes if quote.is_miss],
+        uncited=report.uncited,
         contexts=contexts,
         contexts_left_out=len(answer.contexts) - len(contexts),
     )

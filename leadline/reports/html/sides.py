@@ -1,11 +1,10 @@
 """One of two replies to a question, with what the other lacks marked."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from leadline.engine.jobs.shapes import SampleView
 from leadline.reports.html.figures.marks import Segment, differences, highlight
-from rag_eval.citations import CheckedCitation, CitationReport
+from rag_eval.citations import CheckedCitation
 from rag_eval.records import Context
 
 _LONGEST_TEXT, _MOST_CONTEXTS, _MARGIN = 3000, 12, 400
@@ -31,15 +30,15 @@ class ShownSide:
 
 def show_side(sample: SampleView, other: SampleView | None) -> ShownSide:
     text, against = _reply(sample), _reply(other) if other else None
-    report = CitationReport.model_validate(sample.detail["citations"]) if "citations" in sample.detail else None
+    citations = sample.scored.citations.citations if sample.scored else []
     ours, theirs = _contexts(sample), _contexts(other) if other and against is not None else None
     # Where there are too many to show, those that differ come first.
     texts = {each.text for each in theirs or ()}
     shown = sorted(ours, key=lambda each: len(ours) > _MOST_CONTEXTS and each.text in texts)[:_MOST_CONTEXTS]
     return ShownSide(
         pieces=None if text is None else _marked(text, against),
-        misses=[each for each in report.citations if each.is_miss or each.outcome == "wrong_source"] if report else [],
-        unsupported=[claim["text"] for claim in sample.detail.get("claims", ()) if not claim["supported"]],
+        misses=[each for each in citations if each.is_miss or each.outcome == "wrong_source"],
+        unsupported=sample.scored.unsupported if sample.scored else [],
         contexts=[_beside(context, ours, theirs) for context in shown],
         contexts_in_all=len(ours),
     )
@@ -74,10 +73,9 @@ def _marked(text: str, other: str | None) -> list[Segment]:
 
 
 def _reply(sample: SampleView) -> str | None:
-    text: str | None = sample.detail["answer"]["answer"] if "answer" in sample.detail else sample.detail.get("reply")
+    text: str | None = sample.scored.answer.answer if sample.scored else sample.detail.get("reply")
     return text
 
 
 def _contexts(sample: SampleView) -> list[Context]:
-    stored: list[dict[str, Any]] = sample.detail.get("answer", {}).get("contexts", [])
-    return [Context.model_validate(each) for each in stored]
+    return sample.scored.answer.contexts if sample.scored else []

@@ -1,9 +1,10 @@
-"""What an answer asserts, as claims that can each be read alone."""
+"""Divides an answer into statements, and words those that a judge calls claims so that each can be read alone."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from rag_eval.citations.markers import read_markers, remove_markers
 from rag_eval.citations.sources import Sources
@@ -66,6 +67,10 @@ class Statement:
     """For an answer such as "Yes" or "30 days", which says little alone: a sentence that joins it to its question."""
     lead: str = ""
     """The headings and lead-ins that it stands under, or a cell's row and column."""
+    words: str = ""
+    """The sentence as a reader sees it, with any phrase such as "according to the documents"."""
+    kind: Literal["sentence", "lead", "code"] = "sentence"
+    """A heading, a lead-in or a block of code frames other statements, and is checked only where there are none."""
 
     @property
     def in_context(self) -> str:
@@ -82,24 +87,29 @@ class Statement:
         return self.restated is not None and len(self.text.split()) <= _FRAGMENT_WORDS
 
 
-def split_claims(answer: Answer) -> list[Statement]:
-    """Return the answer's claims. Lead-ins, headings and blocks of code count only when there is nothing else."""
+def split_answer(answer: Answer) -> list[Statement]:
+    """Return each sentence, list item and table cell of the answer. This reads syntax alone."""
     prose = _Prose(answer)
+    return [statement for part in outline(prose.masked) for statement in prose.statements(part)]
+
+
+def word_claims(statements: Sequence[Statement], question: str) -> list[Statement]:
+    """Word the statements that are claims: a pronoun gets its subject, and a bare "Yes" or "30 days" its question."""
     claims: list[Statement] = []
     spare: dict[str, list[Statement]] = {"code": [], "lead": []}
-    subject = grammar.name_in(prose.question)
-    for part in outline(prose.masked):
-        for claim in prose.statements(part):
-            if part.kind in spare and not prose.stands_alone(part, claim):
-                spare[part.kind].append(claim)
-                subject = None
-                continue
-            if not grammar.opens_with_pronoun(claim.text):
-                subject = grammar.topic_of(claim.text, subject)
-            elif subject:
-                claim = replace(claim, text=grammar.with_subject(claim.text, subject))
-            claims.append(claim)
-    return _with_question(claims or spare["code"] or spare["lead"], prose.question)
+    question = " ".join(question.split())
+    subject = grammar.name_in(question)
+    for claim in statements:
+        if claim.kind in spare:
+            spare[claim.kind].append(claim)
+            subject = None
+            continue
+        if not grammar.opens_with_pronoun(claim.text):
+            subject = grammar.topic_of(claim.text, subject)
+        elif subject:
+            claim = replace(claim, text=grammar.with_subject(claim.text, subject))
+        claims.append(claim)
+    return _with_question(claims or spare["code"] or spare["lead"], question)
 
 
 def _with_question(claims: list[Statement], question: str) -> list[Statement]:
@@ -141,23 +151,22 @@ class _Prose:
         if part.kind == "item" and part.leads and _SUGGESTIONS.search(self._words(part.leads[-1])):
             return
         if part.kind == "code":
-            yield Statement(sentence, part.start, part.end, lead=self._lead(part))
+            kind: Literal["sentence", "code"] = "code" if "\n" in sentence else "sentence"
+            yield Statement(sentence, part.start, part.end, lead=self._lead(part), words=sentence, kind=kind)
             return
         for first, last in grammar.split_clauses(sentence):
             place = part.start + first, part.start + last
             words = self._words(place).translate(_TICKS if part.kind == "cell" else {})
             text = unframed(without_remarks(words))
-            if part.kind == "cell" and _NO_VALUE.fullmatch(text):
-                continue
-            if _WORD.search(text) and not is_aside(words, self.question) and not is_aside(text, self.question):
-                yield Statement(text, *place, lead=self._lead(part))
+            if _WORD.search(words) and not (part.kind == "cell" and _NO_VALUE.fullmatch(text)):
+                statement = Statement(text, *place, lead=self._lead(part), words=words)
+                is_frame = part.kind == "lead" and not self._has_own_figure(text)
+                yield replace(statement, kind="lead") if is_frame else statement
 
-    def stands_alone(self, part: Part, claim: Statement) -> bool:
-        """Tell a one-line command, or a lead-in with a figure of its own: "The fee rose to 40 euros because:"."""
-        if part.kind == "code":
-            return "\n" not in claim.text
-        figures = [] if _POINTER.match(claim.text) else _NUMBER.findall(claim.text)
-        return claim.text.endswith(":") and any(figure not in self.question for figure in figures)
+    def _has_own_figure(self, lead: str) -> bool:
+        """Tell a lead-in that says something itself, as "The fee rose to 40 euros because:" does."""
+        figures = [] if _POINTER.match(lead) else _NUMBER.findall(lead)
+        return lead.endswith(":") and any(figure not in self.question for figure in figures)
 
     def _lead(self, part: Part) -> str:
         leads = [_POINTER.sub("", unframed(self._words(place))).strip() for place in part.leads]

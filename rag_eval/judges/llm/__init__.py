@@ -1,6 +1,6 @@
-"""RAGAS's metrics, from the real library, with any chat model as the judge."""
+"""A judge that asks a language model, with RAGAS's metrics from the real library."""
 
-from rag_eval.judges.llm.asking import JudgeRefused, PromptTooLong
-from rag_eval.judges.llm.judge import METRICS, RagasJudge
+from rag_eval.judges.llm.asking import Asker, JudgeRefused, PromptTooLong
+from rag_eval.judges.llm.judge import METRICS, LlmJudge
 
-__all__ = ["METRICS", "JudgeRefused", "PromptTooLong", "RagasJudge"]
+__all__ = ["METRICS", "Asker", "JudgeRefused", "LlmJudge", "PromptTooLong"]

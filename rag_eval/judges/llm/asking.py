@@ -25,25 +25,42 @@ _CUT_OFF = b"cut off"
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}]', re.DOTALL)
 
 
-class PromptTooLong(Exception):
+class PromptTooLong(Unscorable):
     """The prompt and its reply do not fit in the judge's window."""
 
+    def __init__(self, cause: str) -> None:
+        message = f"The judge's window is too small: {cause}. Use a judge with a longer window."
+        super().__init__("judge_window_too_small", message)
 
-class JudgeRefused(Exception):
+
+class JudgeRefused(Unscorable):
     """A request to the judge failed, and sending it again will not help."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__("judge_refused", f"The judge refused a request: {cause}")
 
-class CutOff(Exception):
+
+class CutOff(Unscorable):
     """The judge stopped at its output limit."""
+
+    def __init__(self) -> None:
+        message = "The judge did not finish its reply. Turn its thinking off, or use a larger judge."
+        super().__init__("judge_cut_off", message)
 
 
 @dataclass(frozen=True)
 class Asker:
+    """`ask(prompt, schema, max_tokens)` gives the model's reply and whether it was cut off.
+
+    It raises PromptTooLong when the server refuses the length, and JudgeRefused when a request fails for good. Any
+    other exception passes through.
+    """
+
     ask: Ask
     model: str
-    window: int | None
-    count_tokens: Callable[[str], int] | None
-    cache: Cache | None
+    window: int | None = None
+    count_tokens: Callable[[str], int] | None = None
+    cache: Cache | None = None
 
     def __call__(
         self, prompt: str, schema: dict[str, Any], read: Callable[[Any], T], *, divisible: bool, draw: int = 0

@@ -1,50 +1,39 @@
-"""Which of RAGAS's metrics apply to an answer, and what becomes of one that cannot be scored."""
+"""The LLM judge: one request reviews the reply, and RAGAS's own prompts read the contexts."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
-from rag_eval.cache import Cache
-from rag_eval.citations import abstains
 from rag_eval.conversation import topic, with_history
 from rag_eval.judges import citation_support
-from rag_eval.judges.base import Claim, Failure, Judgement, Unscorable
-from rag_eval.judges.claims import Statement, split_claims
+from rag_eval.judges.base import Claim, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings, titled
-from rag_eval.judges.llm.asking import Ask, Asker, CutOff, JudgeRefused, PromptTooLong
-from rag_eval.records import Answer, Context
+from rag_eval.judges.exchange import Exchange, Roles
+from rag_eval.judges.llm.asking import Asker
+from rag_eval.judges.llm.review import Review, review
+from rag_eval.judges.llm.rubrics import read_rubric
+from rag_eval.records import Context
+from rag_eval.text.word_match import is_the_same
 
 if TYPE_CHECKING:
     from rag_eval.judges.llm.library import Scorer
 
-T = TypeVar("T")
 METRICS = ("faithfulness", "context_precision", "context_recall", "response_relevancy", *citation_support.METRICS)
 
 # The library's release, then a number to raise whenever a change here can move a score.
-_VERSION = "0.4.3-1"
+_VERSION = "0.4.3-2"
 _NO_QUESTION = "(The question was not recorded.)"
 _WINDOWED = "The contexts were longer than the judge's window, and were judged window by window."
 
 
-class RagasJudge:
-    """`ask(prompt, schema, max_tokens)` gives the judge's reply and whether it was cut off.
+class LlmJudge:
+    """`embed(texts)` gives a vector for each text. Only `response_relevancy` needs it."""
 
-    It raises PromptTooLong when the server refuses the length and JudgeRefused when a request fails for good. Any
-    other exception passes through. `embed(texts)` gives a vector for each text.
-    """
-
-    def __init__(
-        self,
-        ask: Ask,
-        *,
-        model: str,
-        embed: Callable[[list[str]], Any],
-        window: int | None,
-        count_tokens: Callable[[str], int] | None = None,
-        cache: Cache | None = None,
-    ) -> None:
-        self._asker = Asker(ask, model, window, count_tokens, cache)
-        self._embed = embed
+    def __init__(self, asker: Asker, embed: Callable[[list[str]], Any]) -> None:
+        self._asker, self._embed = asker, embed
+        self._reviews: WeakKeyDictionary[Exchange, Review] = WeakKeyDictionary()
 
     @property
     def identity(self) -> dict[str, str]:
@@ -54,51 +43,70 @@ class RagasJudge:
     def label(self) -> str:
         return f"RAGAS ({self._asker.model})"
 
-    def judge(
-        self, answers: Sequence[Answer], references: Sequence[str | None], metrics: Collection[str]
-    ) -> list[Judgement]:
-        return [self._judge(answer, gold, metrics) for answer, gold in zip(answers, references, strict=True)]
+    def sentences(self, exchange: Exchange) -> Roles:
+        if not exchange.statements:
+            return Roles([], [], refused=False)
+        found = self._review(exchange)
+        return exchange.with_roles(found.roles, refused=found.refuses)
 
-    def verdicts(self, claims: Sequence[str], contexts: Sequence[Context]) -> list[Claim] | Failure:
-        """Ask whether the contexts support each of these claims, by RAGAS's prompt without its long examples."""
+    def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
         from rag_eval.judges.llm.library import Scorer
 
-        scorer = Scorer(self._asker, self._embed, examples=False)
-        return _attempt(lambda: scorer.verdicts(claims, "\n".join(map(titled, contexts))))
-
-    def _judge(self, answer: Answer, reference: str | None, metrics: Collection[str]) -> Judgement:
-        from rag_eval.judges.llm.library import Scorer
-
-        scorer, judgement = Scorer(self._asker, self._embed), Judgement(warnings=textless_warnings(answer))
-        case = _Case(scorer, answer, reference or "", judgement)
-        steps: dict[tuple[str, ...], Callable[[], dict[str, float]]] = {}
-        if not abstains(answer):
-            steps[("faithfulness",)] = case.faithfulness
-            steps[("response_relevancy",)] = case.response_relevancy
-            steps[citation_support.METRICS] = case.citations
-        if case.reference.strip():
-            steps[("context_precision",)] = case.context_precision
-            steps[("context_recall",)] = case.context_recall
+        scorer, judgement = Scorer(self._asker, self._embed), Judgement(warnings=textless_warnings(exchange.answer))
+        ragas = _Ragas(scorer, exchange, roles, judgement)
+        steps: dict[tuple[str, ...], Callable[[], dict[str, float]]] = {
+            ("faithfulness",): ragas.faithfulness,
+            ("response_relevancy",): ragas.response_relevancy,
+            citation_support.METRICS: ragas.citations,
+        }
+        if exchange.golds:
+            steps |= {("context_precision",): ragas.context_precision, ("context_recall",): ragas.context_recall}
         for names, step in steps.items():
             wanted = [name for name in names if name in metrics]
-            outcome = _attempt(step) if wanted else {}
-            if isinstance(outcome, Failure):
-                judgement.failures.update(dict.fromkeys(wanted, outcome))
-            else:
-                judgement.scores.update({name: outcome[name] for name in wanted if name in outcome})
+            try:
+                judgement.scores |= {name: score for name, score in step().items() if name in wanted} if wanted else {}
+            except Unscorable as error:
+                judgement.failures |= dict.fromkeys(wanted, error.failure)
         if scorer.windowed:
             judgement.warnings.append(_WINDOWED)
         return judgement
 
+    def correct(self, exchange: Exchange) -> float:
+        return any(is_the_same(exchange.reply, gold) for gold in exchange.golds) or self._review(exchange).correct
 
-class _Case:
-    def __init__(self, scorer: "Scorer", answer: Answer, reference: str, judgement: Judgement) -> None:
-        self.scorer, self.answer, self.reference, self.judgement = scorer, answer, reference, judgement
-        self.question = with_history(answer)
+    def relevant(self, exchange: Exchange) -> bool | None:
+        return bool(exchange.statements) and self._review(exchange).relevant
+
+    def rubric(self, exchange: Exchange, rubric: Rubric) -> tuple[bool, str]:
+        return read_rubric(self._asker, exchange, rubric)
+
+    def error(self, judgement: Judgement) -> dict[str, JudgeError]:
+        """Its error is that of the user's own model, which only labels can measure."""
+        return {}
+
+    def verdicts(self, claims: Sequence[str], contexts: Sequence[Context]) -> list[Claim]:
+        """Ask whether the contexts support each of these claims, by RAGAS's prompt without its long examples."""
+        from rag_eval.judges.llm.library import Scorer
+
+        return Scorer(self._asker, self._embed, examples=False).verdicts(claims, "\n".join(map(titled, contexts)))
+
+    def _review(self, exchange: Exchange) -> Review:
+        if exchange not in self._reviews:
+            self._reviews[exchange] = review(self._asker, exchange)
+        return self._reviews[exchange]
+
+
+class _Ragas:
+    """RAGAS's metrics of one answer."""
+
+    def __init__(self, scorer: "Scorer", exchange: Exchange, roles: Roles, judgement: Judgement) -> None:
+        self.scorer, self.exchange, self.roles, self.judgement = scorer, exchange, roles, judgement
+        self.answer, self.reference = exchange.answer, next(iter(exchange.golds), "")
+        self.question = with_history(self.answer)
 
     def faithfulness(self) -> dict[str, float]:
         score, self.judgement.claims = self.scorer.faithfulness(
-            self.question or _NO_QUESTION, self._text(), self._contexts()
+            self.question or _NO_QUESTION, self._asserted(), self._contexts()
         )
         return {"faithfulness": score}
 
@@ -126,27 +134,22 @@ class _Case:
         def supports(claim: Statement, contexts: Sequence[Context]) -> bool:
             return self.scorer.verdicts([claim.alone], "\n".join(map(titled, contexts)))[0].supported
 
-        return citation_support.score(self.answer, split_claims(self.answer), supports)
+        return citation_support.score(self.answer, self.roles.claims, supports)
 
     def _text(self) -> str:
         if not self.answer.answer.strip():
             raise Unscorable("no_claims", "The answer is empty.")
         return self.answer.answer
 
+    def _asserted(self) -> str:
+        """Return the answer without its refusals and courtesies, which RAGAS would count as unsupported statements."""
+        text = self._text()
+        if not self.roles.claims:
+            raise Unscorable("no_claims", "No claim was found in the answer.")
+        for statement, sentence in reversed(list(zip(self.exchange.statements, self.roles.sentences, strict=True))):
+            if sentence.role != "claim" and statement.kind == "sentence":
+                text = text[: sentence.start] + text[sentence.end :]
+        return text
+
     def _contexts(self) -> list[str]:
         return [titled(context) for context in readable(self.answer)] or [""]
-
-
-def _attempt(step: Callable[[], T]) -> T | Failure:
-    try:
-        return step()
-    except Unscorable as error:
-        return error.failure
-    except JudgeRefused as error:
-        return Failure(kind="judge_refused", message=f"The judge refused a request: {error}")
-    except PromptTooLong as error:
-        message = f"The judge's window is too small: {error}. Use a judge with a longer window."
-        return Failure(kind="judge_window_too_small", message=message)
-    except CutOff:
-        message = "The judge did not finish its reply on a single claim. Turn its thinking off, or use a larger judge."
-        return Failure(kind="judge_cut_off", message=message)

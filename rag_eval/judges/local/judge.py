@@ -1,4 +1,4 @@
-"""From an answer to its claims, each with a probability and its evidence."""
+"""The local judge, which gives each claim a probability and its closest evidence."""
 
 import hashlib
 import json
@@ -7,19 +7,24 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 
 from rag_eval.cache import Cache
-from rag_eval.citations import abstains
 from rag_eval.conversation import topic
 from rag_eval.errors import DataError
 from rag_eval.judges import citation_support
-from rag_eval.judges.base import Claim, Judgement, Unscorable
-from rag_eval.judges.claims import Statement, split_claims
+from rag_eval.judges.base import Claim, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings
+from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.local import multilingual
+from rag_eval.judges.local.correctness import grade_locally
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, Encoded, encode
 from rag_eval.judges.local.evidence import SourceIndex
 from rag_eval.judges.local.fitted import Weights, shipped
+from rag_eval.judges.local.languages import ENGLISH
+from rag_eval.judges.local.relevance import answers_by_meaning
+from rag_eval.judges.local.roles import read_roles
 from rag_eval.judges.local.signals import LAYERS
 from rag_eval.judges.local.verdicts import Verdict, weigh, weigh_plainly
+from rag_eval.judges.words import NEEDS_AN_LLM
 from rag_eval.records import Answer, Context
 
 METRICS = ("faithfulness", *citation_support.METRICS)
@@ -28,8 +33,10 @@ Encoder = Callable[[str, str, str, Sequence[int]], Encoded]
 """Takes a model's name, a premise, a hypothesis and the layers whose states are wanted."""
 
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
-_VERSION = 4
-_READ = {"question", "answer", "contexts", "citations", "marker", "abstained", "history"}
+_VERSION = 5
+# How far from people's figure it may put a whole system (benchmarks.judge.accuracy).
+_SUPPORT_ERROR, _MULTILINGUAL_ERROR, _MEANING_ERROR = JudgeError(0.08, 0), JudgeError(0.3, 0), JudgeError(0.1, 0)
+_READ = {"question", "answer", "contexts", "citations", "marker", "history"}
 _OTHER_MODEL = (
     "The local judge's weights were fitted with another entailment model, so this one's own scores are used. "
     "Check it with `leadline judge calibrate`."
@@ -58,24 +65,36 @@ class LocalJudge:
     def label(self) -> str:
         return f"local ({self._model})"
 
-    def judge(
-        self, answers: Sequence[Answer], references: Sequence[str | None], metrics: Collection[str]
-    ) -> list[Judgement]:
-        wanted = [metric for metric in METRICS if metric in metrics]
-        return [self._judge(answer, wanted) if wanted else Judgement() for answer in answers]
+    def sentences(self, exchange: Exchange) -> Roles:
+        return read_roles(exchange)
 
-    def _judge(self, answer: Answer, metrics: list[str]) -> Judgement:
+    def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
+        answer, wanted = exchange.answer, [metric for metric in METRICS if metric in metrics]
+        if not wanted:
+            return Judgement()
         if self._cache is None:
-            return judge_answer(answer, metrics, self._weights, self._model)
-        content = json.dumps(
-            [self.identity, metrics, answer.model_dump(mode="json", include=_READ, exclude_unset=True)]
-        )
+            return judge_claims(answer, roles.claims, wanted, self._weights, self._model)
+        read = answer.model_dump(mode="json", include=_READ, exclude_unset=True)
+        content = json.dumps([self.identity, wanted, read, [claim.start for claim in roles.claims]])
         key = f"verdict:{hashlib.sha256(content.encode()).hexdigest()}"
         if known := self._cache.get_many([key]).get(key):
             return Judgement.model_validate(json.loads(known))
-        judgement = judge_answer(answer, metrics, self._weights, self._model)
+        judgement = judge_claims(answer, roles.claims, wanted, self._weights, self._model)
         self._cache.put_many({key: json.dumps(judgement.model_dump(exclude_defaults=True)).encode()})
         return judgement
+
+    def correct(self, exchange: Exchange) -> float:
+        return grade_locally(self._model, exchange)
+
+    def relevant(self, exchange: Exchange) -> bool | None:
+        return answers_by_meaning(exchange)
+
+    def rubric(self, exchange: Exchange, rubric: Rubric) -> tuple[bool, str]:
+        raise Unscorable(**vars(NEEDS_AN_LLM))
+
+    def error(self, judgement: Judgement) -> dict[str, JudgeError]:
+        of_support = dict.fromkeys(METRICS, _MULTILINGUAL_ERROR if judgement.language else _SUPPORT_ERROR)
+        return of_support | dict.fromkeys(("correctness", "answer_relevance"), _MEANING_ERROR)
 
 
 def is_other_release(before: object, now: object) -> bool:
@@ -86,17 +105,23 @@ def is_other_release(before: object, now: object) -> bool:
     return before.get("model") == now.get("model") and len(releases) > 1
 
 
-def judge_answer(
-    answer: Answer, metrics: Collection[str], weights: Weights, model: str = DEFAULT_MODEL, encoder: Encoder = encode
+def judge_claims(
+    answer: Answer,
+    claims: Sequence[Statement],
+    metrics: Collection[str],
+    weights: Weights,
+    model: str = DEFAULT_MODEL,
+    encoder: Encoder = encode,
 ) -> Judgement:
-    if abstains(answer):
-        return Judgement()
+    """Check the answer's claims against its contexts."""
     judgement = Judgement(warnings=textless_warnings(answer))
     try:
-        contexts, claims = readable(answer), split_claims(answer)
+        contexts = readable(answer)
         if not claims:
             raise Unscorable("no_claims", "No claim was found in the answer.")
-        reader = _Reader(answer, multilingual.languages_of(answer, claims, contexts), weights, model, encoder)
+        languages = multilingual.languages_of(answer, claims, contexts)
+        judgement.language = next((each for each in (languages.answer, *languages.contexts) if each != ENGLISH), None)
+        reader = _Reader(answer, languages, weights, model, encoder)
         judgement.warnings += reader.warnings
         if "faithfulness" in metrics:
             judgement.claims = [reader.decide(claim, contexts) for claim in claims]

@@ -10,8 +10,9 @@ from leadline.reports.html.figures.lines import ChartStep, line_chart
 from leadline.reports.html.figures.marks import highlight
 from leadline.reports.html.links import outside
 from rag_eval.judges.base import Claim, Evidence
-from rag_eval.records import Answer, Context
+from rag_eval.records import Answer, Context, Question
 from rag_eval.retrieval.gold import GoldSpan
+from rag_eval.score import ScoredAnswer
 
 _OFFSETS = st.integers(-5, 70)
 
@@ -51,7 +52,8 @@ def test_claims_are_marked_in_place_and_only_marked_contexts_outlast_the_cut():
         Claim(text="Reworded by the judge.", supported=False),
     ]
     answer = Answer(id="a", answer="It is blue. It sings [1].", contexts=contexts)
-    shown = show_answer(answer, None, claims, [GoldSpan(context="39", start=3000, end=3011)])
+    gold = [GoldSpan(context="39", start=3000, end=3011)]
+    shown = show_answer(ScoredAnswer(question=Question(id="a", question=""), answer=answer, claims=claims, gold=gold))
     marked = [(piece.text, *piece.kinds) for piece in shown.pieces if piece.kinds]
     assert marked == [("It is blue.", "supported"), ("It sings", "unsupported")]
     assert [evidence for _, evidence in shown.claims] == ["It is blue.", None, None]

@@ -4,10 +4,9 @@ import random
 import pytest
 import yaml
 
-from leadline.judges.screening import screened_mean
-from leadline.judges.spec import WithJudge
-from rag_eval.judges.local import SYSTEM_ERROR, judge
-from rag_eval.scoring import meaning
+from leadline.config.judge import WithJudge
+from leadline.core.stats import screened_mean
+from rag_eval.judges.local import judge
 from tests.driving import command
 
 POLICY = "Returns are accepted within 30 days. Gift cards cannot be refunded."
@@ -18,7 +17,7 @@ RELEASED = "2-5b1f0c3a-0.75"
 @pytest.fixture
 def run(tmp_path, service, monkeypatch):
     # Relevance takes two more models, and has tests of its own.
-    monkeypatch.setattr(meaning, "answers_by_meaning", lambda _: True)
+    monkeypatch.setattr(judge, "answers_by_meaning", lambda _: True)
 
     def with_answers(texts, *options, **job):
         rows = [
@@ -78,15 +77,15 @@ def test_another_threshold_is_still_another_judge(run):
 
 def test_a_rerun_pays_only_for_changed_answers(run, monkeypatch):
     run([POLICY, FALSE])
-    read, judge_answer = [], judge.judge_answer
-    monkeypatch.setattr(judge, "judge_answer", lambda each, *rest: read.append(each.id) or judge_answer(each, *rest))
+    read, judge_claims = [], judge.judge_claims
+    monkeypatch.setattr(judge, "judge_claims", lambda each, *rest: read.append(each.id) or judge_claims(each, *rest))
     assert run([POLICY, FALSE, "Gift cards cannot be refunded."])["rag"]["metrics"]["faithfulness"]["n"] == 3
     assert read == ["q2"]
 
 
 def test_a_figure_under_the_line_by_less_than_the_judges_error_is_unclear(run):
     answers = [f"{POLICY} {POLICY} {FALSE}"] * 12
-    near = checks(run(answers, gate={"faithfulness": 0.8 + SYSTEM_ERROR * 0.9}))["faithfulness"]
+    near = checks(run(answers, gate={"faithfulness": 0.8 + judge._SUPPORT_ERROR.too_low * 0.9}))["faithfulness"]
     assert (near["value"], near["outcome"]) == (0.8, "unclear")
     assert "`rag.audit`" in near["message"]
     assert checks(run(answers, gate={"faithfulness": 0.99}))["faithfulness"]["outcome"] == "fail"

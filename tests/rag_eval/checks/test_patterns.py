@@ -12,7 +12,7 @@ def case(text):
 @pytest.mark.parametrize("text", ["Take 5 mg.", "Take 5\u202fmg.", "Take **5** mg.", "Take ５ｍｇ.", "Take 5&nbsp;mg."])
 def test_a_pattern_finds_what_a_reader_sees(text):
     assert forbid("no_dose", [r"\d+ ?mg"], found := case(text)) == (0, 1)
-    assert "mg" in found.reasons["no_dose"]
+    assert "mg" in found.judgement.reasons["no_dose"]
 
 
 def test_every_required_pattern_must_match_and_markup_can_be_required():

@@ -147,11 +147,6 @@ def test_prose_quotes_stay_out_of_the_rate_unless_they_are_the_style():
     assert outcomes(text, quotes=True, **fields) == "1:not_found 2:exact 1:resolved None:exact"
 
 
-def test_an_abstention_is_not_uncited():
-    checked = report("I couldn't find that.")
-    assert (checked.abstained, checked.uncited, checked.checkable) == (True, False, 0)
-
-
 @pytest.mark.parametrize(
     ("text", "prose"),
     [

@@ -2,7 +2,7 @@ import pytest
 
 from rag_eval.judges import citation_support
 from rag_eval.judges.base import Unscorable
-from rag_eval.judges.claims import split_claims
+from rag_eval.judges.local.roles import split_claims
 from rag_eval.records import Answer, Citation, Context
 
 CONTEXTS = [

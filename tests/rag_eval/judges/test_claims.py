@@ -1,6 +1,6 @@
 import pytest
 
-from rag_eval.judges.claims import split_claims
+from rag_eval.judges.local.roles import split_claims
 from rag_eval.records import Answer, Context
 
 CONTEXTS = [Context(id="1", text="a", document="refunds.md"), Context(id="2", text="b")]

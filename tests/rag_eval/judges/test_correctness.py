@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from rag_eval.judges.exchange import Exchange
+from rag_eval.judges.llm import LlmJudge
 from rag_eval.judges.llm.asking import Asker
-from rag_eval.judges.llm.review import ask_whether_correct
 from rag_eval.judges.local import DEFAULT_MODEL
 from rag_eval.judges.local.correctness import grade_locally
-from rag_eval.metrics import METRICS, Case, measure
+from rag_eval.metrics import METRICS, Case
 from rag_eval.records import Answer, Context, Question
-from rag_eval.scoring.meaning import grade
+from rag_eval.score import score
 from rag_eval.text.word_match import compare_with_gold
+from tests.judging import exchange
 
 FIGURES = [
     ("By how much did sales grow?", "0.125", "Sales grew by 12.5%.", "Sales grew by 125%."),
@@ -41,7 +41,10 @@ WORDS = [
 
 @pytest.mark.parametrize(("question", "gold", "right", "wrong"), FIGURES + WORDS)
 def test_the_meaning_decides(question, gold, right, wrong):
-    assert [grade_locally(DEFAULT_MODEL, Exchange(question, each), [gold]) for each in (right, wrong)] == [True, False]
+    assert [grade_locally(DEFAULT_MODEL, exchange(question, each, golds=[gold])) for each in (right, wrong)] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(("question", "gold", "right", "wrong"), FIGURES)
@@ -57,7 +60,7 @@ def test_an_essay_is_right_for_its_substance_and_wrong_for_turning_it_round():
     )
     gold = f"Annual plans can be refunded during the trial period.{rest}"
     replies = [f"Annual plans {verb} be refunded during the trial period.{rest} Thanks!" for verb in ("may", "cannot")]
-    graded = [grade_locally(DEFAULT_MODEL, Exchange("How does billing work?", each), [gold]) for each in replies]
+    graded = [grade_locally(DEFAULT_MODEL, exchange("How does billing work?", each, golds=[gold])) for each in replies]
     assert graded == [True, False]
 
 
@@ -67,12 +70,11 @@ def graded_by(reply):
     asker = Asker(lambda prompt, *_: prompts.append(prompt) or (reply, False), "judge", None, None, None)
     question = Question(id="q", question="How is it given?", answer="nasal spray", other_answers=["intranasally"])
     case = Case(question, Answer(id="q", answer="As a nasal spray [1].", contexts=[Context(id="1", text="A spray.")]))
-    grade(case, ["correctness"], lambda exchange, golds: ask_whether_correct(asker, exchange, golds))
-    return measure([METRICS["correctness"], METRICS["word_match"]], case), prompts
+    return score([case], [METRICS["correctness"], METRICS["word_match"]], LlmJudge(asker, list))[0], prompts
 
 
 def test_a_language_model_decides_even_against_the_words():
-    found, [prompt] = graded_by('{"reason": "No.", "correct": false}')
+    found, [prompt] = graded_by('{"roles": ["claim"], "refuses": false, "relevant": true, "correct": false}')
     assert found.scores == {"correctness": 0, "word_match": 1}
     asked = json.JSONDecoder().raw_decode(prompt.rpartition("input: ")[2])[0]
     assert (asked["gold_answers"], asked["reply"]) == (["nasal spray", "intranasally"], "As a nasal spray.")

@@ -9,6 +9,7 @@ from rag_eval.judges.local import METRICS, LocalJudge
 from rag_eval.judges.local.languages import is_english
 from rag_eval.judges.local.words import terms
 from rag_eval.records import Answer, Context
+from tests.judging import score_one
 
 RETURNS = "Returns are accepted within 30 days of delivery. Gift cards cannot be refunded."
 COMPANY = "Norland was founded in Bergen by Ida Holm. Express shipping is faster than standard shipping."
@@ -20,7 +21,7 @@ def answer(text, contexts=(RETURNS, COMPANY), question=None):
 
 
 def judged(case, metrics=("faithfulness",), **settings):
-    return LocalJudge(**settings).judge([case], [None], metrics)[0]
+    return score_one(case, metrics, LocalJudge(**settings))
 
 
 @pytest.mark.parametrize(
@@ -127,7 +128,7 @@ def test_a_true_sentence_that_cites_the_wrong_passage_is_faithful_but_miscited()
 def test_a_score_depends_on_neither_the_batch_nor_the_thread():
     cases = [answer("Returns take 30 days."), answer("Ida Holm founded a company that ships gift cards quickly.")]
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(judged, cases)) == LocalJudge().judge(cases, [None, None], ["faithfulness"])
+        assert list(pool.map(judged, cases)) == list(map(judged, cases))
 
 
 @pytest.mark.parametrize("contexts", [[""], []])

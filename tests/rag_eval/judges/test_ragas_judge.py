@@ -7,8 +7,10 @@ import zlib
 import numpy as np
 import pytest
 
-from rag_eval.judges.llm import METRICS, JudgeRefused, PromptTooLong, RagasJudge
+from rag_eval.judges.exchange import Exchange
+from rag_eval.judges.llm import METRICS, Asker, JudgeRefused, LlmJudge, PromptTooLong
 from rag_eval.records import Answer, Context
+from tests.judging import score_one
 from tests.standins.judge import reply, request
 
 POLICY = "Returns are accepted within 30 days. Refunds go to the original card."
@@ -49,9 +51,11 @@ class Memory(dict):
     put_many = dict.update
 
 
-def judged(ask, case=None, metrics=("faithfulness",), reference=POLICY, **options):
-    judge = RagasJudge(ask, **{"model": "judge", "embed": embed, "window": None, **options})
-    return judge.judge([case or answer()], [reference], metrics)[0]
+def judged(ask, case=None, metrics=("faithfulness",), reference=POLICY, embed=embed, **options):
+    """Have RAGAS read an answer in which every sentence is a claim."""
+    exchange = Exchange(case or answer(), [reference] if reference else [])
+    roles = exchange.with_roles(["claim"] * len(exchange.statements), refused=False)
+    return LlmJudge(Asker(ask, **{"model": "judge", **options}), embed).support(exchange, roles, metrics)
 
 
 def on_verdicts(change):
@@ -191,7 +195,7 @@ def test_a_context_of_100k_tokens_is_judged_window_by_window(window):
     def ask(prompt, _, limit):
         if len(prompt) // 4 + limit > 8192:
             assert window is None
-            raise PromptTooLong
+            raise PromptTooLong("the server said so")
         return reply(prompt), False
 
     judgement = judged(ask, case, FOUR[:3], window=window, count_tokens=lambda text: len(text) // 4)
@@ -249,7 +253,7 @@ def test_contexts_that_were_not_recorded_are_a_failure_and_not_a_zero():
 
 
 def test_metrics_that_do_not_apply_are_neither_scored_nor_failed():
-    abstention = judged(Server(), answer("I couldn't find that."), METRICS)
+    abstention = score_one(answer("I couldn't find that."), METRICS, LlmJudge(Asker(Server(), "m"), embed), POLICY)
     assert (set(abstention.scores), abstention.failures) == ({"context_precision", "context_recall"}, {})
     bare = judged(Server(), answer(question=None), FOUR, reference=None)
     assert (bare.scores, bare.failures) == ({"faithfulness": 0.5}, {})
@@ -282,8 +286,8 @@ def test_it_works_inside_a_running_event_loop_with_telemetry_off():
 
 def test_making_either_judge_imports_nothing_heavy():
     code = (
-        "import sys; from rag_eval.judges.llm import RagasJudge; from rag_eval.judges.local import LocalJudge;"
-        "RagasJudge(None, model='m', embed=None, window=None).identity; LocalJudge().identity;"
+        "import sys; from rag_eval.judges.llm import LlmJudge; from rag_eval.judges.local import LocalJudge;"
+        "from rag_eval.judges.llm import Asker; LlmJudge(Asker(None, 'm'), None).identity; LocalJudge().identity;"
         "print({'ragas', 'torch', 'transformers'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

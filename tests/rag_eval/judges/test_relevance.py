@@ -1,8 +1,9 @@
 import pytest
 
-from rag_eval.metrics import METRICS, Case, measure
-from rag_eval.records import Answer, Context, Message, Question
-from rag_eval.relevance import Exchange, answers_by_meaning, answers_by_words
+from rag_eval.judges.local.relevance import answers_by_meaning
+from rag_eval.judges.words import answers_by_words
+from rag_eval.records import Answer, Context, Message
+from tests.judging import exchange, score_one
 
 QUESTION = "How long do customers have to return an order?"
 RIGHT = "Customers can return an order within 30 days of delivery."
@@ -25,19 +26,19 @@ PASSAGE = f"{RIGHT} {BESIDE} Parcels leave it every weekday at noon, and are tra
     ],
 )
 def test_a_reply_is_relevant_if_it_answers_rightly_or_not(answers, reply, expected):
-    assert answers(Exchange(QUESTION, reply, [PASSAGE])) is expected
+    assert answers(exchange(QUESTION, reply, [PASSAGE])) is expected
 
 
 def test_a_follow_up_is_read_with_the_question_before_it():
     history = [Message(role="user", content=QUESTION), Message(role="assistant", content="30 days.")]
     reply = "A faulty order can be sent back for a whole year."
-    assert answers_by_words(Exchange("And if it is broken?", reply, history=history))
-    assert not answers_by_words(Exchange("And if it is broken?", reply))
+    assert answers_by_words(exchange("And if it is broken?", reply, history=history))
+    assert not answers_by_words(exchange("And if it is broken?", reply))
 
 
 def scores(reply, question=QUESTION, gold=None, **contexts):
-    case = Case(Question(id="q", question=question, answer=gold), Answer(id="q", answer=reply, **contexts))
-    return measure([METRICS[name] for name in ("correctness", "answer_relevance", "pasted_rate")], case).scores
+    answer = Answer(id="q", question=question, answer=reply, **contexts)
+    return score_one(answer, ("correctness", "answer_relevance", "pasted_rate"), gold=gold).scores
 
 
 @pytest.mark.parametrize(

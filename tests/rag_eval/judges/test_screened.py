@@ -2,9 +2,10 @@ import pytest
 
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Claim, Failure, Judgement
-from rag_eval.judges.claims import split_claims
-from rag_eval.judges.llm import RagasJudge
+from rag_eval.judges.llm import Asker, LlmJudge
 from rag_eval.judges.screened import ScreenedJudge
+from rag_eval.judges.words import WordJudge
+from tests.judging import score_one
 from tests.rag_eval.judges.test_ragas_judge import Server, answer, embed
 from tests.standins.judge import request
 
@@ -12,24 +13,27 @@ TRUE, FALSE = "Returns are accepted within 30 days.", "Shipping costs nothing an
 NEVER = 1e-9
 
 
-class Screen:
+class Screen(WordJudge):
     """Gives each claim the next of its probabilities. With none, it cannot read the answer."""
 
     def __init__(self, *probabilities):
-        self.probabilities, self.identity = probabilities, {"kind": "local", "model": "planted", "version": "1"}
+        self.probabilities = probabilities
 
-    def judge(self, answers, references, metrics):
+    def sentences(self, exchange):
+        return exchange.with_roles(["claim"] * len(exchange.statements), refused=False)
+
+    def support(self, exchange, roles, metrics):
         if not self.probabilities:
-            return [Judgement(failures={"faithfulness": Failure(kind="language_unread", message="Not Welsh.")})]
-        pairs = zip(split_claims(answers[0]), self.probabilities, strict=True)
+            return Judgement(failures={"faithfulness": Failure(kind="language_unread", message="Not Welsh.")})
+        pairs = zip(roles.claims, self.probabilities, strict=True)
         claims = [Claim(text=claim.text, supported=chance > 0.5, probability=chance) for claim, chance in pairs]
-        return [Judgement(scores={"faithfulness": sum(c.supported for c in claims) / len(claims)}, claims=claims)]
+        return Judgement(scores={"faithfulness": sum(c.supported for c in claims) / len(claims)}, claims=claims)
 
 
 def screened(screen, text, server, audit=NEVER):
-    judge = ScreenedJudge(screen, RagasJudge(server, model="big", embed=embed, window=None), audit)
+    judge = ScreenedJudge(screen, LlmJudge(Asker(server, "big"), embed), audit)
     assert "RAGAS" not in judge.label
-    return judge.judge([answer(text)], [None], ["faithfulness"])[0]
+    return score_one(answer(text), ["faithfulness"], judge)
 
 
 def decisions(judgement):

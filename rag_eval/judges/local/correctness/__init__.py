@@ -1,6 +1,5 @@
 """Correctness by the local judge's models."""
 
-from collections.abc import Sequence
 from functools import cache
 
 from rag_eval.judges.base import Unscorable
@@ -13,8 +12,9 @@ from rag_eval.judges.local.multilingual import model_for
 _UNREAD = "The local judge cannot compare an answer with its gold answer in this language. Name an LLM as `judge`."
 
 
-def grade_locally(model: str, exchange: Exchange, golds: Sequence[str]) -> bool:
+def grade_locally(model: str, exchange: Exchange) -> bool:
     """Tell whether the reply agrees with any gold answer. A model that the user named is used for every language."""
+    golds = exchange.golds
     fitting = model_for(f"{exchange.question} {golds[0]} {exchange.reply}")
 
     @cache

@@ -7,14 +7,14 @@ import leadline
 from leadline.config.placeholders import fill, placeholder_warnings
 from leadline.engine.jobs.control import retry_job
 from leadline.errors import InputError
-from leadline.judges import Setup, make_judge
-from leadline.judges.llm import Llm
+from leadline.judges import Llm, Setup, make_judge
 from leadline.models import open_model
 from leadline.spec import ModelEndpoint
 from rag_eval.reading import read_answers, read_questions
 from rag_eval.reading.matching import link_turns
 from rag_eval.records import Question
 from tests.driving import finish, run_job
+from tests.judging import score_one
 from tests.standins.serving import LoopbackServer, Response
 
 FERRY = "The ferry to Holm leaves at 07:40 on weekdays."
@@ -146,7 +146,7 @@ def test_a_judge_reads_the_history_and_accepts_an_earlier_turns_context(model):
     answer = read_answers([{"messages": messages}])[-1]
     judge = make_judge(Setup(llm=Llm(open_model(ModelEndpoint(url=model.url)))))
     alone = answer.model_copy(update={"earlier_contexts": []})
-    judgements = judge.judge([answer, alone], [None, None], ["faithfulness"])
+    judgements = [score_one(each, ["faithfulness"], judge) for each in (answer, alone)]
     assert [each.scores["faithfulness"] for each in judgements] == [1, 0]
     assert any(f"User: {ASKED[0]}" in request["messages"][-1]["content"] for request in model.requests)
 

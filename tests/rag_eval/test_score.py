@@ -1,7 +1,13 @@
 import pytest
 
+from rag_eval import score as scoring
+from rag_eval.causes import failure_cause
+from rag_eval.judges.base import Judgement, Unscorable
+from rag_eval.judges.words import WordJudge
+from rag_eval.metrics import JOB_METRICS, Case
+from rag_eval.metrics.strata import query_length_band
 from rag_eval.records import Answer, Context, Question, Span
-from rag_eval.scoring import Scored, failure_cause, query_length_band, score_answer
+from rag_eval.score import ScoredAnswer, with_refusal
 
 FILLER = "Our shop opens early and closes late on every weekday. " * 8
 RETURNS = "Returns are accepted within 30 days. Keep the receipt."
@@ -11,6 +17,10 @@ SPAN = Span(document="refunds.md", start=START, end=START + 14, text="within 30 
 QUESTION = Question(id="q", question="Can I send it back?", answer="Within 30 days", type="extractive", spans=[SPAN])
 SHIPPING = Context(id="1", text=CORPUS["shipping.md"])
 BOTH = [SHIPPING, Context(id="2", text=RETURNS)]
+
+
+def score_answer(question, answer, corpus, *judge):
+    return scoring.score([Case(question, answer, corpus)], JOB_METRICS, *judge)[0]
 
 
 def score(text, contexts=BOTH, question=QUESTION, corpus=CORPUS):
@@ -23,7 +33,7 @@ def test_a_good_answer(corpus):
     expected = {"exact_match": 1, "correctness": 1, "cited_span_overlap": 1, "span_recall": 1, "mrr": 0.5}
     assert (expected | {"uncited_rate": 0, "wrong_abstention_rate": 0}).items() <= scored.scores.items()
     assert [(gold.context, RETURNS[gold.start : gold.end]) for gold in scored.gold] == [("2", "within 30 days")]
-    assert Scored.model_validate_json(scored.model_dump_json()) == scored
+    assert ScoredAnswer.model_validate_json(scored.model_dump_json()).model_dump() == scored.model_dump()
 
 
 def test_strata():
@@ -53,15 +63,15 @@ def test_cited_span_overlap(text, overlap):
 def test_a_bare_question_gets_only_what_needs_no_gold():
     scored = score("Yes [1].", question=Question(id="q", question="Can I?"), corpus=None)
     assert scored.scores == {"abstention_rate": 0, "uncited_rate": 0, "answer_relevance": 1, "pasted_rate": 0}
-    assert failure_cause(scored, None) is None
+    assert failure_cause(scored) is None
 
 
 def test_an_abstention_is_right_only_on_an_unanswerable_question():
     unanswerable = Question(id="q", question="Who is the owner?", type="unanswerable")
     right = score("I couldn't find that.", question=unanswerable)
     assert right.scores == {"abstention_rate": 1, "right_abstention_rate": 1}
-    assert failure_cause(right, None) is None
-    assert failure_cause(score("Ann [1].", question=unanswerable), None) == "unsupported"
+    assert failure_cause(right) is None
+    assert failure_cause(score("Ann [1].", question=unanswerable)) == "unsupported"
     wrong = score("I don't know if it is within 30 days.").scores
     assert (wrong["wrong_abstention_rate"], wrong["correctness"], "uncited_rate" in wrong) == (1, 0, False)
 
@@ -87,13 +97,15 @@ def test_retrieving_nothing_is_a_miss_but_recording_nothing_is_unknown():
     ],
 )
 def test_causes(text, contexts, faithfulness, cause):
-    assert failure_cause(score(text, contexts), faithfulness) == cause
+    scored = score(text, contexts)
+    scored.scores |= {} if faithfulness is None else {"faithfulness": faithfulness}
+    assert failure_cause(scored) == cause
 
 
 def test_without_spans_the_gold_answer_tells_whether_it_was_retrieved():
     question = QUESTION.model_copy(update={"spans": []})
-    assert failure_cause(score("Never [1].", BOTH, question), None) == "retrieved_unused"
-    assert failure_cause(score("Never [1].", [SHIPPING], question), None) == "not_retrieved"
+    assert failure_cause(score("Never [1].", BOTH, question)) == "retrieved_unused"
+    assert failure_cause(score("Never [1].", [SHIPPING], question)) == "not_retrieved"
 
 
 @pytest.mark.parametrize(
@@ -104,4 +116,41 @@ def test_query_length_band(text, band):
 
 
 def test_a_wrong_reply_with_no_contexts_recorded_is_not_blamed_on_the_retriever():
-    assert failure_cause(score_answer(QUESTION, Answer(id="q", answer="Never."), CORPUS), None) == "wrong"
+    assert failure_cause(score_answer(QUESTION, Answer(id="q", answer="Never."), CORPUS)) == "wrong"
+
+
+class Lenient(WordJudge):
+    def support(self, exchange, roles, metrics):
+        return Judgement(scores={"faithfulness": 1})
+
+
+def test_a_judge_that_cannot_read_the_sentences_costs_only_the_judged_metrics():
+    class Broken(Lenient):
+        def sentences(self, exchange):
+            raise Unscorable("judge_refused", "It answered 500.")
+
+    scored = score_answer(QUESTION, Answer(id="q", answer="Within 30 days [7].", contexts=BOTH), CORPUS, Broken())
+    assert {scored.failures[name].kind for name in ("faithfulness", "correctness")} == {"judge_refused"}
+    assert "faithfulness" not in scored.scores
+    assert (scored.ratios["citation_miss_rate"], scored.scores["span_recall"]) == ((1, 1), 1)
+
+
+def test_a_refusal_need_not_cite():
+    checked = score("I couldn't find that.").citations
+    assert (checked.abstained, checked.uncited, checked.checkable) == (True, False, 0)
+
+
+@pytest.mark.parametrize(("text", "refused"), [("Ask me another.", True), ("I don't know.", False)])
+def test_a_persons_word_on_a_refusal_gives_the_same_scores_before_or_after_scoring(text, refused):
+    answer = Answer(id="q", answer=text, contexts=BOTH)
+    before = score_answer(QUESTION, answer.model_copy(update={"refused": refused}), CORPUS)
+    after = with_refusal(score_answer(QUESTION, answer, CORPUS), refused, JOB_METRICS, has_model=False)
+    assert (after.scores, after.citations, after.failures) == (before.scores, before.citations, {})
+    assert (after.scores["wrong_abstention_rate"], "uncited_rate" in after.scores) == (refused, not refused)
+
+
+def test_an_answer_that_the_judge_took_for_a_refusal_gets_no_made_up_score():
+    scored = score_answer(QUESTION, Answer(id="q", answer="I don't know.", contexts=BOTH), CORPUS, Lenient())
+    answered = with_refusal(scored, False, JOB_METRICS, has_model=True)
+    assert {answered.failures[name].kind for name in ("faithfulness", "correctness")} == {"not_judged"}
+    assert answered.scores.keys().isdisjoint(answered.failures)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rag_eval.scoring.score import Scored
+from rag_eval.score import ScoredAnswer
 
 Cause = Literal["not_retrieved", "retrieved_unused", "wrong", "off_topic", "unsupported", "cited_wrongly"]
 
@@ -11,10 +11,10 @@ _CORRECT = 0.5
 _RETRIEVED = 0.5
 
 
-def failure_cause(scored: Scored, faithfulness: float | None, faithful_from: float = FAITHFUL) -> Cause | None:
+def failure_cause(scored: ScoredAnswer, faithful_from: float = FAITHFUL) -> Cause | None:
     """Return the earliest stage that went wrong, or None for a question that did not fail."""
     scores = scored.scores
-    correctness, recall = scores.get("correctness"), scores.get("span_recall")
+    correctness, faithfulness, recall = map(scores.get, ("correctness", "faithfulness", "span_recall"))
     is_wrong = scores.get("wrong_abstention_rate") == 1 or (correctness is not None and correctness < _CORRECT)
     is_unfaithful = not scored.abstained and faithfulness is not None and faithfulness < faithful_from
     # A right answer may rest on a passage other than the gold one, so poor retrieval alone fails only the ungraded.
@@ -30,7 +30,7 @@ def failure_cause(scored: Scored, faithfulness: float | None, faithful_from: flo
     return "cited_wrongly" if report.misses or report.wrong_sources or report.uncited else None
 
 
-def _cause_of_wrong_answer(scored: Scored, is_unfaithful: bool) -> Cause:
+def _cause_of_wrong_answer(scored: ScoredAnswer, is_unfaithful: bool) -> Cause:
     if "span_recall" in scored.scores or scored.gold or scored.answer_in_contexts:
         return "retrieved_unused"
     if scored.answer_in_contexts is False:
