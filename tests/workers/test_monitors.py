@@ -110,9 +110,9 @@ def test_a_judge_that_cannot_be_reached_alerts_and_loses_nothing(service, model)
 def test_a_monitors_rubric_and_function_score_its_answers(service, model, monkeypatch):
     def reply(text):
         verdict = {"reason": "So.", "verdict": "fail" if "your fault" in text else "pass"}
-        return json.dumps(verdict) if "The rule:" in text else usual(text)
+        return json.dumps(verdict) if "The rule:" in text else None
 
-    usual, model.reply = model.reply, reply
+    model.reply = reply
     monkeypatch.setenv("LEADLINE_CHECKS", "says_something=builtins:bool")
     checks = [{"name": "kind", "rubric": "Does not blame the customer"}, {"name": "said", "function": "says_something"}]
     watching = Watching(service, checks=checks, judge={"url": model.url}, sample_rate=1)
