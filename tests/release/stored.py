@@ -1,5 +1,6 @@
 """Restores a release's recorded database, and compares what it served then with what it serves today."""
 
+import re
 import sqlite3
 from contextlib import closing
 from importlib.resources import files
@@ -19,12 +20,14 @@ UPDATE schedule SET next_at = '2020-01-01 02:00:00.000000';
 """
 # These change by themselves once the service is up, or with the date.
 _MOVING = {"duties", "next_at", "next_runs", "unsent", "last_error", "total", "judged_today"}
+# A result may be committed as a baseline, so it no longer repeats the questions.
+_HOLDS_NO_QUESTION = re.compile(r"\.(scores|comparison)\.rag\.")
 
 
 def differences(before, now, place=""):
     """Yield where `now` lacks or changes something of `before`. Items with an id or a key may be in any order."""
     if isinstance(before, dict) and isinstance(now, dict):
-        for key in before.keys() - _MOVING:
+        for key in before.keys() - _MOVING - ({"question"} if _HOLDS_NO_QUESTION.search(place) else set()):
             yield from differences(before[key], now.get(key, "<missing>"), f"{place}.{key}")
     elif isinstance(before, list) and isinstance(now, list) and (label := _label(before)):
         yield from differences(*({item[label]: item for item in items} for items in (before, now)), place)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, field_serializer
 
 from leadline.evaluations.rag.shapes import stored_answer
 from leadline.results.scores import Scores
-from leadline.results.shapes import Result, Verdict
+from leadline.results.shapes import Comparison, Result, Verdict
 from rag_eval.score import ScoredAnswer
 
 Status = Literal["queued", "running", "finished", "failed", "cancelled"]
@@ -50,8 +50,21 @@ class JobView(Result, JobBrief):
     """Each sample's scores, which let this result serve as a baseline."""
 
     @field_serializer("scores")
-    def _keep_short(self, scores: Scores | None) -> dict[str, Any] | None:
-        return scores.model_dump(mode="json", exclude_defaults=True) if scores else None
+    def _scores_without_questions(self, scores: Scores | None) -> dict[str, Any] | None:
+        """A baseline gets committed, and users' questions may hold anything. It pairs by their hashes."""
+        texts = {"rag": {"__all__": {"question"}}}
+        return scores.model_dump(mode="json", exclude_defaults=True, exclude=texts) if scores else None
+
+    @field_serializer("comparison")
+    def _comparison_without_questions(self, comparison: Comparison | None) -> Comparison | None:
+        """With its scores, a result that was compared with a baseline may become the next one."""
+        if not (self.scores and comparison and comparison.rag):
+            return comparison
+        change = comparison.rag.model_copy(deep=True)
+        change.lost = dict.fromkeys(change.lost, "")
+        for move in (*change.worse, *change.better):
+            move.question = ""
+        return comparison.model_copy(update={"rag": change})
 
 
 class SampleView(BaseModel):

@@ -20,7 +20,8 @@ EVERY_METRIC = "*"
 class QuestionScores(BaseModel):
     """Repeats of a question are averaged."""
 
-    question: str
+    question: str = ""
+    """A result file leaves it out."""
     fingerprint: str
     identity: str | None = None
     conversation: str | None = None

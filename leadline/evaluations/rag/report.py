@@ -55,7 +55,7 @@ def change_sections(title: str, change: RagChange) -> Iterator[Section]:
     for word, moves in (("Worse", change.worse), ("Better", change.better)):
         for key, own in list(by_question(moves).items())[:_MOST_LISTED]:
             figures = ", ".join(f"{move.metric} {move.before:.2f} to {move.after:.2f}" for move in own)
-            notes.append(f"{word}: {key}, {figures}: {own[0].question[:120]}")
+            notes.append(f"{word}: {key}, {figures}: {own[0].question[:120]}".removesuffix(": "))
     yield Section(f"{title}: domain set", _table("change", change.metrics), notes)
 
 
