@@ -4,12 +4,14 @@ import io
 import os
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+import zlib
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
 import httpx
+from sqlmodel import SQLModel, text
 
 from leadline.cli.main import main
 from leadline.core.shapes import parse
@@ -56,6 +58,22 @@ def finish(service, job_id, seconds=120):
 
 def run_job(service, data, seconds=120):
     return finish(service, make_job(service, data).id, seconds)
+
+
+def everything(service):
+    """All that the database holds as one text, with what is compressed unpacked, and SQLite's files as they are."""
+
+    def readable(value):
+        with suppress(zlib.error, TypeError):
+            return zlib.decompress(value)
+        return value
+
+    with service.db.read() as session:
+        tables = [session.exec(text(f'SELECT * FROM "{name}"')).all() for name in SQLModel.metadata.tables]
+    # Closing a file that SQLite has open would drop this process's locks on it.
+    files = list(service.settings.home.glob("*.db*"))
+    on_disk = subprocess.check_output(["cat", *files]) if files else b""
+    return str([readable(value) for rows in tables for row in rows for value in row]) + on_disk.decode("latin-1")
 
 
 @dataclass

@@ -69,6 +69,7 @@ def delete_monitor(monitor_id: str, service: TheService) -> None:
     """Delete a monitor with its answers and alerts. Those that are open are resolved at their receivers."""
     with service.db.write() as session:
         control.delete_monitor(session, monitor_id)
+    service.db.empty_log()
 
 
 @router.post("/{monitor_id}/answers", status_code=202, dependencies=[needs("ingest")])

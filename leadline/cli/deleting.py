@@ -14,10 +14,12 @@ def delete(ids: Annotated[list[str], typer.Argument(help="The ids of jobs or upl
     from leadline.service import open_service
     from leadline.store.blobs import is_upload
 
-    db = open_service().db
+    db, left = open_service().db, list[str]()
     for each in ids:
-        (delete_upload if is_upload(each) else delete_job)(db, each)
+        left += (delete_upload if is_upload(each) else delete_job)(db, each) or []
         typer.echo(f"{each} is deleted.")
+    if left := [upload for upload in dict.fromkeys(left) if upload not in ids]:
+        typer.echo(f"Uploaded files are kept for other jobs. To delete them too: leadline delete {' '.join(left)}")
 
 
 def erase(monitor_id: str, answer_id: str) -> None:

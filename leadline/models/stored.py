@@ -27,8 +27,8 @@ def reply_key(endpoint: ModelEndpoint, info: ModelInfo, request: Request) -> str
     return f"reply:{blobs.digest([model_key(endpoint, info), asdict(replace(request, session=None))])}"
 
 
-def keep_reply(db: Database, key: str, reply: Reply) -> None:
-    blobs.Cache(db).put_many({key: _REPLY.dump_json(reply)})
+def keep_reply(db: Database, key: str, reply: Reply, job_id: str) -> None:
+    blobs.Cache(db, job_id=job_id).put_many({key: _REPLY.dump_json(reply)})
 
 
 def find_reply(db: Database, key: str) -> Reply | None:

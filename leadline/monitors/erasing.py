@@ -1,19 +1,21 @@
 """Erases one production answer on request. The sums that it went into stay, as they hold nothing of its own."""
 
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
 
 from sqlalchemy import String, cast
-from sqlmodel import Session, col, delete, select
+from sqlmodel import Session, col, delete, select, update
 
 from leadline import outbox
 from leadline.alerts.tables import Alert
-from leadline.monitors.answers import get_answer
+from leadline.monitors.answers import find_answers, get_answer
+from leadline.monitors.health import failing_message
 from leadline.monitors.ingest import digest_of
 from leadline.monitors.tables import (
     AnswerText,
     ErasedAnswer,
+    Monitor,
     MonitorAnswer,
+    MonitorTask,
     PromotedQuestion,
     WaitingSpans,
     get_monitor,
@@ -23,36 +25,76 @@ from leadline.store.columns import now
 from leadline.store.tables import Outbox
 from leadline.tracing.trace import make_id
 from leadline.webhooks.queue import lock_owned
-from leadline.webhooks.tables import Delivery
+from leadline.webhooks.tables import Attempt, Delivery
 
 # A copy that is being sent just now must have arrived, or it would bring the trace back.
 _LAST_COPY_ARRIVES = timedelta(minutes=2)
+_REMOVED = "The message was removed, as it may have quoted an answer that has since been erased or has expired."
+_NEVER_QUOTING = ("uncheckable", "rejected_span", "over_budget", "expired", "model_not_loaded")
 
 
 def erase_answer(service: Service, monitor_id: str, answer_id: str) -> None:
-    """Erasing it a second time is no fault. Its id will not be taken again."""
+    """Erase an answer, or a trace that waits to become one. Its id is never taken again. A repeat is no fault."""
     with service.db.write() as session:
         monitor = get_monitor(session, monitor_id, lock=True)
         if session.get(ErasedAnswer, (monitor.id, digest_of(answer_id))):
             return
-        row = get_answer(session, monitor, answer_id)
+        # A trace's further requests have the ids TRACE:SPAN.
+        if not (answer_id.isprintable() and _drop_spans(session, monitor, answer_id.partition(":")[0])):
+            get_answer(session, monitor, answer_id)
         session.add(ErasedAnswer(monitor_id=monitor.id, digest=digest_of(answer_id)))
-        for table in (AnswerText, PromotedQuestion):
-            session.exec(delete(table).where(col(table.monitor_id) == monitor.id, col(table.position) == row.position))
-        _drop_unsent_copies(session, row)
-        _drop_from_alerts(session, row)
-        # The latest message of each kind may quote this answer.
-        monitor.problems = {kind: _without_message(problem) for kind, problem in monitor.problems.items()}
-        if service.settings.langfuse.on and not row.trace_id:
-            message = outbox.add(session, "erasure", "erasures", {"trace": make_id(monitor.id, row.id)})
-            message.due_at = now() + _LAST_COPY_ARRIVES
-        session.delete(row)
+        for row in find_answers(session, monitor, [answer_id]):
+            _drop_answer(session, service, monitor, row)
+        forget_errors(session, monitor, before=now())
     service.db.empty_log()
 
 
-def _without_message(problem: dict[str, Any]) -> dict[str, Any]:
-    is_quoting = any(mark in problem["message"] for mark in "'\"")
-    return problem | {"message": "The message was removed when an answer was erased."} if is_quoting else problem
+def forget_errors(session: Session, monitor: Monitor, before: datetime) -> None:
+    """Remove the words of the errors from before this time, since a judge or a check may have quoted an answer."""
+    old = {
+        kind: problem | {"message": _REMOVED}
+        for kind, problem in monitor.problems.items()
+        if kind not in _NEVER_QUOTING and problem.get("at", "") <= before.isoformat()
+    }
+    monitor.problems = monitor.problems | old
+    for task in session.exec(select(MonitorTask).where(MonitorTask.monitor_id == monitor.id)).all():
+        if task.error and (task.ran_at or before) <= before:
+            task.error = _REMOVED
+        of_task = (Alert.owner_id == monitor.id, Alert.rule == f"{task.kind}_failures", Alert.fired_at <= before)
+        for alert in session.exec(select(Alert).where(*of_task)).all():
+            _reword(session, alert, failing_message(task.kind, alert.finding["figure"]["value"]))
+
+
+def _reword(session: Session, alert: Alert, message: str) -> None:
+    if alert.finding["message"] == message:
+        return
+    alert.finding = alert.finding | {"message": message}
+    lock_owned(session, alert.owner_id)
+    firing = select(Delivery).where(Delivery.alert_id == alert.id, Delivery.type == "alert.firing")
+    for delivery in session.exec(firing).all():
+        delivery.event = delivery.event | {"data": delivery.event["data"] | {"message": message}}
+        # A receiver that refuses a request often repeats it.
+        delivery.error = delivery.error and _REMOVED
+        refused = (col(Attempt.delivery_id) == delivery.id, col(Attempt.error).is_not(None))
+        session.exec(update(Attempt).where(*refused).values(error=_REMOVED))
+
+
+def _drop_answer(session: Session, service: Service, monitor: Monitor, row: MonitorAnswer) -> None:
+    for table in (AnswerText, PromotedQuestion):
+        session.exec(delete(table).where(col(table.monitor_id) == monitor.id, col(table.position) == row.position))
+    _drop_unsent_copies(session, row)
+    _drop_from_alerts(session, row)
+    if row.trace_id:
+        _drop_spans(session, monitor, row.trace_id)
+    elif service.settings.langfuse.on:
+        message = outbox.add(session, "erasure", "erasures", {"trace": make_id(monitor.id, row.id)})
+        message.due_at = now() + _LAST_COPY_ARRIVES
+    session.delete(row)
+
+
+def _drop_spans(session: Session, monitor: Monitor, trace_id: str) -> int:
+    its_spans = (col(WaitingSpans.monitor_id) == monitor.id, col(WaitingSpans.trace_id) == trace_id)
+    return session.exec(delete(WaitingSpans).where(*its_spans)).rowcount
 
 
 def _drop_unsent_copies(session: Session, row: MonitorAnswer) -> None:
@@ -60,8 +102,6 @@ def _drop_unsent_copies(session: Session, row: MonitorAnswer) -> None:
     session.exec(delete(Outbox).where(col(Outbox.subject) == row.monitor_id, about_it))
     review = f"trace_{make_id(row.trace_id or make_id(row.monitor_id, row.id))}"
     session.exec(delete(Outbox).where(col(Outbox.subject) == review))
-    its_spans = (col(WaitingSpans.monitor_id) == row.monitor_id, col(WaitingSpans.trace_id) == row.trace_id)
-    session.exec(delete(WaitingSpans).where(*its_spans))
 
 
 def _drop_from_alerts(session: Session, row: MonitorAnswer) -> None:

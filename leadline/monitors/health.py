@@ -28,6 +28,10 @@ def resolve_open(session: Session, monitor: Monitor, rule: str, severity: Severi
             alerts.resolve(session, alert, finding)
 
 
+def failing_message(kind: str, failures: float) -> str:
+    return f"{_FAILING[kind]}: it has failed {failures:,.0f} times in a row."
+
+
 def _check_silence(session: Session, monitor: Monitor, limit: float | None) -> None:
     if limit is None:
         return
@@ -63,7 +67,7 @@ def _check_task(session: Session, monitor: Monitor, task: MonitorTask, limit: in
     rule, message = f"{task.kind}_failures", f"The {task.kind} works again."
     finding = Finding(metric=rule, message=message, figure=Figure(value=task.failures), threshold=limit)
     if limit and task.failures >= limit:
-        finding.message = f"{_FAILING[task.kind]}: it has failed {task.failures:,} times in a row. {task.error}"
+        finding.message = f"{failing_message(task.kind, task.failures)} {task.error}"
         alerts.fire(session, monitor, rule, "warning", finding)
     elif not task.failures:
         resolve_open(session, monitor, rule, "warning", finding)

@@ -7,6 +7,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlmodel import Session, col, delete, select
 
 from leadline.errors import InputError
+from leadline.monitors.erasing import forget_errors
 from leadline.monitors.tables import AnswerText, Monitor
 from leadline.service import Service
 from leadline.store.columns import now
@@ -37,10 +38,14 @@ def expire_text(service: Service, default_days: float) -> bool:
         with service.db.write() as session:
             age = timedelta(days=settings.get("retention_days") or default_days)
             removed = max(removed, _expire(session, monitor_id, now() - age))
+    if removed:
+        service.db.empty_log()
     return removed >= _ROWS_A_STEP
 
 
 def _expire(session: Session, monitor_id: str, before: datetime) -> int:
+    if monitor := session.get(Monitor, monitor_id, with_for_update={"key_share": True}):
+        forget_errors(session, monitor, before)
     its = col(AnswerText.monitor_id) == monitor_id
     old = select(AnswerText.position).where(its, AnswerText.received_at < before).limit(_ROWS_A_STEP)
     texts = session.exec(delete(AnswerText).where(its, col(AnswerText.position).in_(old)))

@@ -51,7 +51,8 @@ class Monitor(SQLModel, table=True):
 
     def note_problem(self, kind: str, message: str, count: int = 1) -> None:
         before = self.problems.get(kind, {}).get("count", 0)
-        self.problems = self.problems | {kind: {"count": before + count, "message": message[:500]}}
+        latest = {"count": before + count, "message": message[:500], "at": now().isoformat()}
+        self.problems = self.problems | {kind: latest}
 
 
 class DriftState(SQLModel, table=True):

@@ -99,7 +99,9 @@ def _step(service: Service, monitor_id: str, ids: Sequence[str], *, is_early: bo
     checked, rejected = check_rows(service, monitor_id, settings, answers)
     with service.db.write() as session:
         monitor = get_monitor(session, monitor_id, lock=True)
-        store_answers(session, service, monitor, checked)
+        # A trace that was erased while it was being read takes its further requests with it.
+        erased = known_ids(session, monitor_id, (trace.id for trace in done))
+        store_answers(session, service, monitor, [each for each in checked if each.answer.trace_id not in erased])
         _drop(session, monitor, done, {(row.id or "").partition(":")[0]: UnmappedError(row.error) for row in rejected})
         if not is_early:
             unread = {trace.id for trace in ready[len(read) :]} | {trace.id for trace in done}

@@ -1,14 +1,15 @@
-"""Deletes a job, with its samples, its variants and the inputs that no other job has."""
+"""Deletes a job, with its samples, its variants, and the inputs and cached replies that no other job has."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from sqlmodel import Session, col, delete, exists, or_, select, update
 
 from leadline.engine.jobs.views import get_job
-from leadline.errors import ConflictError
-from leadline.pruning.uploads import IS_UNPLANNED
+from leadline.errors import ConflictError, NotFoundError
+from leadline.pruning.uploads import IS_UNPLANNED, delete_upload, uploads_of
 from leadline.schedules.tables import UNDER_WAY, Run, Schedule
 from leadline.store import blobs
 from leadline.store.database import Database
@@ -19,9 +20,16 @@ from leadline.webhooks import remove_webhooks
 _ROWS_A_STEP = 500
 
 
-def delete_job(db: Database, job_id: str) -> None:
+def delete_job(db: Database, job_id: str) -> list[str]:
+    """Return the ids of the uploads that the job named and that are still there."""
     with db.write() as session:
-        ids = _mark(session, job_id)
+        ids, job = _mark(session, job_id), get_job(session, job_id)
+    uploads = db.look(lambda session: uploads_of(session, job.id))
+    # `evaluate` makes uploads of its rows, so the user knows of none to delete.
+    for upload_id in [each for each, is_shared in uploads.items() if job.plan["trusted"] and not is_shared]:
+        with suppress(ConflictError, NotFoundError):
+            delete_upload(db, upload_id)
+            del uploads[upload_id]
     for each in ids:
         for step in (_delete_messages, _delete_samples, _delete_units, blobs.release):
             _repeat(db, step, each)
@@ -34,6 +42,8 @@ def delete_job(db: Database, job_id: str) -> None:
         session.exec(delete(Cached).where(col(Cached.key).in_(keys)))
         session.exec(update(Run).where(col(Run.job_id) == job_id).values(job_id=None))
         session.exec(delete(Job).where(col(Job.id).in_(ids)))
+    db.empty_log()
+    return list(uploads)
 
 
 def old_jobs(session: Session, before: datetime) -> list[str]:

@@ -37,7 +37,7 @@ class _Things:
     """Those that are deleted one at a time, each as a user would."""
 
     old: Callable[[Session, datetime], Sequence[str]]
-    delete: Callable[[Database, str], None]
+    delete: Callable[[Database, str], object]
 
     def count(self, session: Session, before: datetime) -> int:
         return len(self.old(session, before))
@@ -149,6 +149,8 @@ def prune(
             counts[kind] += deleted
             if is_stopped():
                 return counts
+    if any(counts.values()):
+        db.empty_log()
     return counts
 
 

@@ -48,6 +48,18 @@ def delete_upload(db: Database, upload_id: str) -> None:
             raise ConflictError(f"{upload_id} is needed by {user}")
         if not session.exec(delete(Blob).where(col(Blob.id) == upload_id, _IS_UPLOAD)).rowcount:
             raise NotFoundError(f"There is no upload with the id {upload_id[:80]!r}; GET /v1/uploads lists them")
+    db.empty_log()
+
+
+def uploads_of(session: Session, job_id: str) -> dict[str, bool]:
+    """Return the stored uploads that a job names, and for each whether another job names it too."""
+    spec = cast(Job.spec, String)
+    named = _UPLOAD_ID.findall(session.exec(select(spec).where(Job.id == job_id)).one())
+    others = select(Job.id).where(Job.id != job_id, col(Job.parent_id).is_(None)).limit(1)
+    return {
+        upload_id: session.exec(others.where(spec.contains(upload_id, autoescape=True))).first() is not None
+        for upload_id in session.exec(select(Blob.id).where(col(Blob.id).in_(named))).all()
+    }
 
 
 def old_uploads(session: Session, before: datetime) -> list[str]:

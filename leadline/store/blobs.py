@@ -85,11 +85,12 @@ def json_pieces(session: Session, blob_id: str) -> Iterator[bytes]:
 
 
 def release(session: Session, job_id: str) -> int:
-    """Let go of some of a job's blobs, and delete those that no other job needs. Return how many were let go."""
+    """Let go of some of a job's blobs and cached values, and return how many. Those that no other job has go."""
     lock(session, "blobs")
     ids = session.exec(select(BlobUse.blob_id).where(BlobUse.job_id == job_id).limit(_RELEASED_AT_ONCE)).all()
     session.exec(delete(BlobUse).where(col(BlobUse.job_id) == job_id, col(BlobUse.blob_id).in_(ids)))
     session.exec(delete(Blob).where(col(Blob.id).in_(ids), ~exists().where(col(BlobUse.blob_id) == Blob.id)))
+    session.exec(delete(Cached).where(col(Cached.key).in_(ids), ~exists().where(col(BlobUse.blob_id) == Cached.key)))
     return len(ids)
 
 
@@ -104,8 +105,9 @@ def _cached(keys: list[str], session: Session) -> dict[str, bytes]:
 class Cache:
     """Embeddings and judges' replies, shared by all workers. One `scope` sees nothing of another's."""
 
-    def __init__(self, db: Database, scope: str = "") -> None:
-        self._db, self._scope = db, scope
+    def __init__(self, db: Database, scope: str = "", job_id: str | None = None) -> None:
+        """What is stored for a job is deleted with that job, since a reply repeats the text that it is about."""
+        self._db, self._scope, self._job_id = db, scope, job_id
 
     def get_many(self, keys: Iterable[str]) -> dict[str, bytes]:
         wanted = [self._scope + key for key in keys]
@@ -117,5 +119,12 @@ class Cache:
     def put_many(self, values: Mapping[str, bytes]) -> None:
         # In one order, so that two workers that store the same keys cannot deadlock.
         rows = [{"key": self._scope + key, "value": values[key], "created_at": now()} for key in sorted(values)]
+        uses = [{"job_id": self._job_id, "blob_id": row["key"], "created_at": now()} for row in rows if self._job_id]
+
+        def store(session: Session) -> None:
+            for table, some in ((Cached, rows), (BlobUse, uses)):
+                if some:
+                    session.connection().execute(insert(session, table).on_conflict_do_nothing(), some)
+
         if rows:
-            self._db.persist(lambda s: s.connection().execute(insert(s, Cached).on_conflict_do_nothing(), rows))
+            self._db.persist(store)

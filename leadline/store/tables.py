@@ -115,7 +115,7 @@ class Blob(SQLModel, table=True):
 
 
 class BlobUse(SQLModel, table=True):
-    """That a job needs a blob. It is noted while the job is planned, before the job has a row."""
+    """That a job has a blob or a cached value. A blob is noted while the job is planned, before the job has a row."""
 
     __tablename__ = "blob_use"
 

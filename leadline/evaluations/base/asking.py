@@ -58,7 +58,7 @@ def ask_once(context: Context, role: Role, request: Request) -> Reply:
     # A judge has a cache of its own.
     reply = share(context, partial(_identity, context, request), _REPLY, paid) if role == "model" else paid()
     if key:
-        replies.keep_reply(context.service.db, key, reply)
+        replies.keep_reply(context.service.db, key, reply, context.job.id)
     return reply
 
 

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from leadline.monitors import spans, traces
 from leadline.store.columns import now
 from tests.api.web.visiting import Visitor
-from tests.driving import AUTH, finish
+from tests.driving import AUTH, everything, finish
 from tests.servers import wait_for
 from tests.standins.spans import PASSAGES, QUESTION, REPLY, App, as_json, as_protobuf
 
@@ -61,6 +61,15 @@ def test_spans_in_any_order_and_form_and_more_than_once_count_once(each_service,
     answer = monitor.http.get(f"{monitor.path}/answers/{root.context.trace_id:032x}").json()["answer"]
     assert (answer["question"], answer["answer"], answer["usage"]["prompt_tokens"]) == (QUESTION, REPLY, 90)
     assert [context["text"] for context in answer["contexts"]] == PASSAGES
+
+
+def test_a_trace_can_be_erased_while_its_spans_wait(service, monkeypatch):
+    monitor, trace = Monitor(service, monkeypatch), App().ask(question="I am Quillon").take()
+    monitor.send(trace[1:])
+    assert "Quillon" in everything(service)
+    assert monitor.http.delete(f"{monitor.path}/answers/{trace[0].context.trace_id:032x}").status_code == 204
+    monitor.send(trace)
+    assert monitor.after(700) == (0, 0) and "Quillon" not in everything(service)
 
 
 def test_a_trace_with_no_answer_is_counted_once_with_its_cause_and_dropped(each_service, monkeypatch):

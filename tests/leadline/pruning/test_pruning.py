@@ -1,11 +1,11 @@
 """Deleting takes all of a thing, and nothing that is still needed."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
 from fastapi.testclient import TestClient
-from sqlalchemy import text
 from sqlmodel import SQLModel, func, select, update
 
 from api.app import create_app
@@ -13,16 +13,21 @@ from leadline.engine.background import run_background_task
 from leadline.engine.delivery import deliver
 from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.units.runner import run_unit
+from leadline.models.base import ModelError
+from leadline.monitors.control import hasten_tasks
 from leadline.monitors.retention import expire_text
+from leadline.monitors.tables import get_monitor
 from leadline.pruning import jobs
 from leadline.pruning.old import apply_retention, prune
 from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.tables import BlobUse, Job
-from tests.driving import AUTH, EXAMPLES, command
+from tests.driving import AUTH, EXAMPLES, command, everything
 from tests.standins.langfuse_server import LangfuseServer
 from tests.standins.receiver import Receiver, send_due
+from tests.standins.serving import Response
 from tests.standins.traffic import Watching, answers
+from workers.monitors.runner import run_due
 
 
 class Inline(EmbeddedDriver):
@@ -57,11 +62,6 @@ def rows(service):
             name: session.scalar(select(func.count()).select_from(t)) for name, t in SQLModel.metadata.tables.items()
         }
     return {name: count for name, count in counts.items() if count}
-
-
-def everything(service):
-    with service.db.read() as session:
-        return str([session.exec(text(f'SELECT * FROM "{name}"')).all() for name in SQLModel.metadata.tables])
 
 
 def test_a_deleted_job_leaves_nothing_and_one_with_the_same_inputs_stays_whole(each_service, api):
@@ -177,8 +177,7 @@ def test_an_erased_answer_is_nowhere_and_does_not_come_back(langfuse, each_servi
     assert api.post(f"/v1/monitors/{monitor.id}/answers", json=[sent, unsent]).json()["accepted"] == 0
     for kind in ("answer", "erasure"):
         deliver(each_service, kind)
-    files = b"".join(file.read_bytes() for file in each_service.settings.home.glob("*"))
-    found = everything(each_service) + json.dumps(langfuse.observations, default=str) + str(files)
+    found = everything(each_service) + json.dumps(langfuse.observations, default=str)
     assert ("Quillon" in found, "Zarbeck" in found) == (False, False)
     assert api.get(f"/v1/monitors/{monitor.id}/answers").json()["total"] == 30
 
@@ -189,4 +188,32 @@ def test_an_erased_answer_is_no_longer_an_alerts_example(service):
     link, *others = monitor.events[0]["data"]["examples"]
     assert command("erase", monitor.id, link.rpartition("/")[2]).code == 0
     assert monitor.events[0]["data"]["examples"] == others
-    assert f'{link}"' not in everything(service)
+    assert not re.search(rf"{link}\b", everything(service))
+
+
+@pytest.mark.parametrize("how", ["erased", "expired"])
+def test_what_a_judges_error_quoted_goes_with_the_answer(each_service, how, monkeypatch):
+    def refuses(*_):
+        raise ModelError("refused", "The server answered 400: cannot read Quillon owes 30 dollars")
+
+    monkeypatch.setattr("leadline.monitors.judging.open_judge", refuses)
+    with Receiver(Response({"detail": "Quillon is not welcome"}, 400)) as receiver:
+        rules, hooks = {"judge_failures": 1}, [{"url": receiver.url}]
+        monitor = Watching(each_service, sample_rate=1, rules=rules, webhooks=hooks)
+        monitor.take(answers(1, id="a", answer="Quillon owes 30 dollars."))
+        with each_service.db.write() as session:
+            hasten_tasks(session, monitor.id)
+            get_monitor(session, monitor.id).note_problem("judge_refused", "cannot read Quillon owes")
+        run_due(EmbeddedDriver(each_service), "judge")
+        monitor.take()
+        send_due(each_service)
+    expire_text(each_service, 30)
+    assert "Quillon" in monitor.events[0]["data"]["message"] and "Quillon" in monitor.view.problems[0].message
+
+    if how == "erased":
+        assert command("erase", monitor.id, "a").code == 0
+    else:
+        expire_text(each_service, 1e-9)
+    assert "Quillon" not in everything(each_service)
+    assert monitor.events[0]["data"]["message"] == "Answers are not being judged: it has failed 1 times in a row."
+    assert monitor.problems == {"judge_refused": 1}
