@@ -8,32 +8,15 @@ from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
 from api import problems, web
-from api.admission import Admission
+from api.access import SharedReads
 from api.admission.limits import load_limits
-from api.routes import (
-    alerts,
-    baselines,
-    health,
-    jobs,
-    keys,
-    labels,
-    monitors,
-    otlp,
-    pruning,
-    schedules,
-    tracing,
-    uploads,
-    webhooks,
-)
-from api.sharing import SharedReads
+from api.admission.middleware import Admission
+from api.routes import alerts, inputs, jobs, labels, monitors, operations, otlp, schedules, webhooks
 from leadline import __version__
 from leadline.engine.driver import Driver
 from leadline.engine.loops import start_planning
 
-_RESOURCES = (
-    *(health, jobs, uploads, baselines, schedules, monitors, otlp),
-    *(labels, tracing, alerts, webhooks, pruning, keys),
-)
+_RESOURCES = (jobs, inputs, schedules, monitors, otlp, labels, alerts, webhooks, operations)
 _QUICK_THREADS = 40
 
 

@@ -9,9 +9,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlmodel import Session, col, func, select
 
+from leadline.engine.delivery import HANDLERS
 from leadline.engine.jobs.finish import UNFINISHED
 from leadline.engine.jobs.shapes import Status
-from leadline.engine.traces.handlers import HANDLERS
 from leadline.monitors.views import current_rates
 from leadline.store.columns import now
 from leadline.store.presence import without_worker

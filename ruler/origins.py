@@ -6,9 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from cachetools.func import lru_cache
+
 from ruler.options import Options
 from ruler.sources import v1, v2
-from ruler.sources.caching import load_once
 from ruler.tasks import Task
 
 GENERATOR_VERSION = 1
@@ -59,7 +60,7 @@ def _files(tasks: Iterable[Task]) -> list[str]:
     return list(dict.fromkeys(name for task in tasks for name in (wording[task.version], *task.generator.files)))
 
 
-@load_once
+@lru_cache(maxsize=32)
 def _checksum(name: str) -> str:
     with v1.data_file(name).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

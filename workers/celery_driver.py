@@ -11,8 +11,8 @@ from leadline.engine.units.runner import run_unit
 from leadline.service import Service
 from leadline.store.tables import Unit
 from workers.broker import check_broker, make_app
-from workers.monitors.runner import start_tasks
-from workers.ops import start_ops
+from workers.drivers import start_ops
+from workers.monitors import start_tasks
 
 log = logging.getLogger(__name__)
 _TASK = "leadline.run_unit"

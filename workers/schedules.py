@@ -6,8 +6,7 @@ from datetime import datetime
 
 from leadline.engine.agenda import AT_LEAST_EVERY
 from leadline.engine.driver import Driver
-from leadline.schedules.runs import MAY_NEED_WORK, advance, needing_work
-from leadline.schedules.starting import claim_runs, start_run
+from leadline.schedules.runs import MAY_NEED_WORK, advance, claim_runs, needing_work, start_run
 from leadline.schedules.tables import Run
 from leadline.store.columns import now
 from leadline.store.database import UNREACHABLE

@@ -1,5 +1,1 @@
 """What a request must pass before any route sees it: the key, the rate, the size of its body, and its turn."""
-
-from api.admission.middleware import Admission
-
-__all__ = ["Admission"]

@@ -20,8 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from api import problems
 from api.access import identify, require
 from api.admission import bodies
-from api.admission.limits import MB, Limits, RateLimiter
-from api.admission.turns import Turns, in_turn
+from api.admission.limits import MB, Limits, RateLimiter, Turns, in_turn
 from leadline.store.database import UNREACHABLE
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from typing import Protocol
 import typer
 from sqlmodel import Session
 
+from leadline.cli.jobs import stored_failing, stored_reports
 from leadline.cli.output import Output
 from leadline.cli.progress import watch
-from leadline.cli.report import stored_failing, stored_reports
 from leadline.cli.service_parts import import_service_part
 from leadline.config.logs import set_up_logs
 from leadline.config.settings import load_settings

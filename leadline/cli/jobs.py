@@ -1,11 +1,16 @@
-"""Commands on the jobs in the store."""
+"""Commands on the jobs in the store: they list, show and cancel them, write reports, and pin baselines."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from leadline.cli.output import AsJson, Full, JobId, Output
-from leadline.cli.report import stored_failing
+from leadline.cli.output import AsJson, Failing, Full, JobId, Output, Reports, check_report, write_report
+
+if TYPE_CHECKING:
+    from leadline.service import Service
+_Out = Annotated[Path, typer.Option(help="The file to write. Its ending chooses: .html, .md, .json or .csv.")]
+baseline_app = typer.Typer(help="Pin a finished job under a name, for --baseline and schedules.", no_args_is_help=True)
 
 
 def jobs(limit: Annotated[int, typer.Option(min=1)] = 20) -> None:
@@ -40,3 +45,60 @@ def cancel(job_id: JobId) -> None:
     with open_service().db.write() as session:
         cancel_job(session, job_id)
     typer.echo(f"{job_id} is cancelled.")
+
+
+def report(job_id: JobId, out: _Out) -> None:
+    """Write a job's report: one HTML file with its charts and failing samples, or Markdown, JSON or CSV."""
+    from leadline.service import open_service
+
+    check_report("--out", out)
+    write_report(out, job_id, stored_reports(open_service()))
+
+
+def stored_reports(service: "Service") -> Reports:
+    def make(job_id: str, form: str) -> bytes:
+        # Most runs write no report, and need not load the templates.
+        from leadline.reports.files import make_report
+
+        return make_report(service, job_id, form)
+
+    return make
+
+
+def stored_failing(service: "Service") -> Failing:
+    from leadline.reports.examples import stored_candidates
+
+    return lambda job: service.db.look(lambda session: stored_candidates(session, job))
+
+
+@baseline_app.command("set")
+def set_baseline(name: str, job_id: JobId) -> None:
+    """Pin a job under this name, in place of any other."""
+    from leadline.engine.jobs.baselines import pin
+    from leadline.service import open_service
+
+    with open_service().db.write() as session:
+        pin(session, name, job_id)
+    typer.echo(f"'{name}' is now {job_id}.")
+
+
+@baseline_app.command("remove")
+def remove_baseline(name: str) -> None:
+    """Take the name off its job, which can then be deleted."""
+    from leadline.engine.jobs.baselines import unpin
+    from leadline.service import open_service
+
+    with open_service().db.write() as session:
+        unpin(session, name)
+    typer.echo(f"'{name}' is removed.")
+
+
+@baseline_app.command("list")
+def list_baselines() -> None:
+    """List the pinned names."""
+    from leadline.engine.jobs.baselines import pinned
+    from leadline.service import open_service
+
+    with open_service().db.read() as session:
+        for baseline in pinned(session):
+            typer.echo(f"{baseline.name}\t{baseline.job_id}")

@@ -8,7 +8,6 @@ import typer
 
 from leadline import __version__
 from leadline.cli import (
-    baseline,
     citations,
     compare,
     dataset,
@@ -17,10 +16,7 @@ from leadline.cli import (
     export,
     jobs,
     judge,
-    keys,
     labels,
-    ping,
-    report,
     ruler,
     run,
     schedule,
@@ -39,7 +35,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     run.retry,
     serve.serve,
     serve.worker,
-    ping.ping,
+    serve.ping,
     jobs.jobs,
     jobs.status,
     jobs.cancel,
@@ -47,16 +43,16 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     deleting.delete,
     deleting.erase,
     deleting.prune,
-    report.report,
+    jobs.report,
     doctor.doctor,
     citations.citations,
 )
 _GROUPS = {
-    "baseline": baseline.app,
+    "baseline": jobs.baseline_app,
     "dataset": dataset.app,
     "export": export.app,
     "judge": judge.app,
-    "keys": keys.app,
+    "keys": serve.keys_app,
     "labels": labels.app,
     "ruler": ruler.app,
     "schedule": schedule.app,

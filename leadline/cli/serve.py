@@ -1,4 +1,4 @@
-"""`leadline serve` and `leadline worker`."""
+"""Commands that run a service and look after it: its processes, their health and its API keys."""
 
 import re
 from typing import Annotated
@@ -10,6 +10,7 @@ from leadline.errors import InputError
 
 _QUEUE = re.compile(r"(gpu|score)(\.[a-z0-9_-]+)?|ops")
 _THREADS = {"gpu": 16, "score": 8, "ops": 1}
+keys_app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
 
 def serve(
@@ -39,3 +40,49 @@ def worker(
     driver = import_service_part("workers.celery_driver").CeleryDriver(open_service(settings))
     driver.check()
     driver.work(queues, concurrency or sum(_THREADS[name.partition(".")[0]] for name in queues))
+
+
+def ping(queues: Annotated[list[str], typer.Argument(help="Such as gpu, score or ops.")]) -> None:
+    """Exit with 0 if each of these queues has a live worker, and with 1 if not."""
+    from leadline.service import open_service
+    from leadline.store.presence import without_worker
+
+    with open_service().db.read() as session:
+        idle = without_worker(session, queues)
+    typer.echo(f"No worker is taking {', '.join(idle)}." if idle else "Every queue has a worker.")
+    raise typer.Exit(bool(idle))
+
+
+@keys_app.command("create")
+def add_key(
+    name: str, scope: Annotated[list[str], typer.Option(help="admin, submit, ingest or read. Repeat it for several.")]
+) -> None:
+    """Print a new key. It is stored only as a hash, so it cannot be shown again."""
+    from leadline.service import open_service
+    from leadline.store.keys import create_key
+
+    with open_service().db.write() as session:
+        _, secret = create_key(session, name, scope)
+    typer.echo(secret)
+
+
+@keys_app.command("list")
+def show_keys() -> None:
+    """List the keys."""
+    from leadline.service import open_service
+    from leadline.store.keys import list_keys
+
+    with open_service().db.read() as session:
+        for key in list_keys(session):
+            typer.echo(f"{key.id}\t{key.name}\t{','.join(key.scopes)}\t{'revoked' if key.revoked_at else 'live'}")
+
+
+@keys_app.command("revoke")
+def remove_key(key_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """Revoke a key, at once and for good."""
+    from leadline.service import open_service
+    from leadline.store.keys import revoke_key
+
+    with open_service().db.write() as session:
+        revoke_key(session, key_id)
+    typer.echo(f"{key_id} is revoked.")

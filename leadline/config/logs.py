@@ -1,6 +1,5 @@
 """Logs on standard error: a JSON object a line for a collector, or plain lines on a terminal."""
 
-import json
 import logging
 import re
 import sys
@@ -8,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
 
 # At INFO these write whole URLs, which may hold secrets, or a line for every message.
 _QUIET = (
@@ -20,7 +22,8 @@ _QUIET = (
     "sentence_transformers",
 )
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]{1,1000}(?=@)")
-_FIELDS = ("job", "unit", "key")
+_SUBJECTS = ("job", "unit", "key")
+_FIELDS = ("time", "level", "logger", *_SUBJECTS, "message", "traceback")
 _subject: ContextVar[dict[str, object]] = ContextVar("subject")
 
 
@@ -34,30 +37,27 @@ def about(**fields: object) -> Iterator[None]:
         _subject.reset(token)
 
 
-class _Lines(logging.Formatter):
-    def __init__(self, as_json: bool) -> None:
-        super().__init__()
-        self._as_json = as_json
+def _add_fields(record: logging.LogRecord) -> bool:
+    fields = vars(record)
+    fields |= _subject.get({}) | fields
+    fields["time"] = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+    fields["level"], fields["logger"] = record.levelname.lower(), record.name
+    fields["about"] = "".join(f"{fields[name]} " for name in _SUBJECTS if fields.get(name))
+    return True
 
-    def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            **{field: getattr(record, field, _subject.get({}).get(field)) for field in _FIELDS},
-            "message": record.getMessage(),
-            "traceback": self.formatException(record.exc_info) if record.exc_info else None,
-        }
-        known = {key: _CREDENTIALS.sub("***", str(value)) for key, value in entry.items() if value}
-        return json.dumps(known) if self._as_json else " ".join(known.values())
+
+class _JsonLines(JsonFormatter):
+    def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
+        """Keep the documented fields alone, since libraries attach a request's or a task's contents to their lines."""
+        return {name: str(log_data[name]) for name in _FIELDS if log_data.get(name)}
 
 
 class _ToStandardError(logging.Handler):
-    """Looks the stream up each time, since a progress bar redirects it."""
+    """Writes lines without the passwords in URLs. It looks the stream up each time, as a progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            sys.stderr.write(self.format(record) + "\n")
+            sys.stderr.write(_CREDENTIALS.sub("***", self.format(record)) + "\n")
         except Exception:  # a closed pipe or a full disk must not cost a unit its work
             self.handleError(record)
 
@@ -78,7 +78,11 @@ class _Once(logging.Filter):
 def set_up_logs(*, service: bool) -> None:
     """Set up logging. A service logs what it does. A command logs only what goes wrong, once."""
     handler = _ToStandardError()
-    handler.setFormatter(_Lines(as_json=service and not sys.stderr.isatty()))
+    handler.addFilter(_add_fields)
+    if service and not sys.stderr.isatty():
+        handler.setFormatter(_JsonLines(rename_fields={"exc_info": "traceback"}))
+    else:
+        handler.setFormatter(logging.Formatter("{time} {level} {logger} {about}{message}", style="{"))
     if not service:
         handler.addFilter(_Once())
     logging.basicConfig(level=logging.INFO if service else logging.WARNING, handlers=[handler], force=True)

@@ -1,27 +1,53 @@
-"""Delivers the outbox and, before a process ends, its webhooks. Any number of processes may do it side by side."""
+"""Delivers the outbox and, before a process ends, its webhooks. Any number of processes may do it side by side.
+
+Each kind of message has a handler and a thread of its own, so that none holds up another.
+"""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
+from importlib import import_module
 from weakref import WeakKeyDictionary
 
 from sqlmodel import col, select
 
 from leadline import outbox
-from leadline.engine.traces.handlers import HANDLERS
+from leadline.engine.traces.langfuse import from_langfuse, to_dataset, to_job_scores, to_review_queue
 from leadline.outbox import Handler, Outcome
 from leadline.service import Service
 from leadline.store.database import Database
 from leadline.store.tables import Outbox
+from leadline.tracing.links import find_project
+from leadline.tracing.recording import ANY_UNTOLD, RECORD_KEPT, record_verdicts
 from leadline.webhooks.delivering import send_due
 from leadline.webhooks.views import delivery_errors
 
+# Production makes far more rows than jobs do.
+_ANSWERS_KEPT = timedelta(hours=1)
 log = logging.getLogger(__name__)
 _FLUSH_SECONDS = 30
 _KEPT = "They are kept, and the next run or `leadline serve` sends them."
+
+
+def _lazily(name: str) -> Callable[[Service, Sequence[Outbox]], Sequence[Outcome]]:
+    """Import the sender of traces at its first call, so that a process with none to send never loads OpenTelemetry."""
+    return lambda service, messages: getattr(import_module("leadline.engine.traces.traces"), name)(service, messages)
+
+
+HANDLERS: dict[str, Handler] = {
+    "trace": Handler(_lazily("to_langfuse"), 50, RECORD_KEPT, prepare=find_project),
+    "verdict": Handler(to_job_scores, 1, RECORD_KEPT, prepare=record_verdicts, to_prepare=ANY_UNTOLD),
+    "dataset": Handler(to_dataset, 1, RECORD_KEPT),
+    "review": Handler(to_review_queue, 25, RECORD_KEPT),
+    "answer": Handler(_lazily("to_langfuse"), 200, _ANSWERS_KEPT),
+    "erasure": Handler(from_langfuse, 25, RECORD_KEPT),
+    "otlp_trace": Handler(_lazily("to_otlp"), 50, RECORD_KEPT),
+    "otlp_answer": Handler(_lazily("to_otlp"), 200, _ANSWERS_KEPT),
+}
 
 
 @dataclass(frozen=True)

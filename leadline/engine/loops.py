@@ -8,12 +8,11 @@ from sqlmodel import col, exists, select
 from leadline import outbox
 from leadline.engine.agenda import AT_LEAST_EVERY
 from leadline.engine.background import run_background_task, waiting_tasks
-from leadline.engine.delivery import deliver
+from leadline.engine.delivery import HANDLERS, deliver
 from leadline.engine.driver import Driver
 from leadline.engine.jobs.drafting import PLAN
 from leadline.engine.jobs.finish import SUMMARY
 from leadline.engine.tick import HAS_OPEN_JOBS, QueueWatcher, Ticker
-from leadline.engine.traces.handlers import HANDLERS
 from leadline.engine.units.runner import run_unit
 from leadline.store.presence import Presence
 from leadline.store.tables import QUICK, Unit

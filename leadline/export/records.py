@@ -12,7 +12,7 @@ from leadline.evaluations.ruler.samples import sample_key
 from leadline.evaluations.suites import SUITES
 from leadline.evaluations.suites.run import planned_cases
 from leadline.evaluations.sweep import SWEEP
-from leadline.evaluations.sweep.cases import Cases
+from leadline.evaluations.sweep.run import Cases
 from leadline.evaluations.sweep.shapes import Trial
 from rag_eval.sweep import TooFewPassagesError
 from rag_eval.sweep.haystack import golds

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 from sqlmodel import Session, col, delete, select
 
-from leadline.webhooks.events import RANK, AlertData, Event
+from leadline.store.tables import Job
+from leadline.webhooks.events import RANK, AlertData, Event, JobData, Severity
 from leadline.webhooks.tables import UNSENT, Attempt, Delivery, Webhook
+
+_SEVERITIES: dict[str, Severity] = {"ship": "info", "inconclusive": "warning", "cancelled": "warning"}
 
 
 def announce(session: Session, owner_id: str, event: Event) -> None:
@@ -51,10 +54,26 @@ def purge_if_done(session: Session, webhook: Webhook) -> None:
 
 
 def _wants(session: Session, webhook: Webhook, event: Event) -> bool:
-    """Tell whether to send it. A receiver that was told of an alert hears the rest of it, and no other its end."""
+    """Tell whether to send the event. An alert's updates and its end go to exactly those who heard it fire."""
     if isinstance(event.data, AlertData):
         told = of_alert(session, webhook.id, event.data.alert_id)
         if told and told[-1].type == "alert.firing":
             last = told[-1].event["data"]
             return event.type != "alert.firing" or last != event.data.model_dump(mode="json")
     return event.type != "alert.resolved" and RANK[event.data.severity] >= RANK[webhook.min_severity]
+
+
+def announce_job_end(session: Session, job: Job) -> None:
+    """Queue the event `job.finished` for the job's webhooks."""
+    result = job.result or {}
+    data = JobData(
+        job_id=job.id,
+        name=job.name,
+        status=job.status,
+        verdict=job.verdict,
+        severity=_SEVERITIES.get(job.verdict or job.status, "critical"),
+        message=result.get("summary") or job.error or f"The job is {job.status}.",
+        failed_checks=[check["name"] for check in result.get("checks", ()) if check["outcome"] == "fail"],
+        link=f"/jobs/{job.id}",
+    )
+    announce(session, job.id, Event("job.finished", data))

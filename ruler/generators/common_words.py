@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal, Self
 
 import numpy as np
+from cachetools.func import lru_cache
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from ruler.generators.base import Composition, Generator, PromptFrame, Recipe, frame
 from ruler.generators.draw import Draw
 from ruler.sources import v1
-from ruler.sources.caching import load_once
 
 _COMMON = 10
 _SHORT_BELOW = 4096
@@ -82,12 +82,12 @@ def _lister(
     return listed, [word.removeprefix(" ") for word in chosen[:_COMMON]]
 
 
-@load_once
+@lru_cache(maxsize=32)
 def _pool(large: bool) -> NDArray[np.object_]:
     words = v1.dictionary_words() if large else v1.words("noun", "adjective", "verb")
     return np.array([f" {word}" for word in words], dtype=object)
 
 
-@load_once
+@lru_cache(maxsize=32)
 def _numbers(bits: int) -> list[str]:
     return ["1.", *(f" {number}." for number in range(2, 2**bits))]

@@ -8,13 +8,13 @@ from typing import ClassVar, Literal, Self
 from uuid import UUID
 
 import numpy as np
+from cachetools.func import lru_cache
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from ruler.generators.base import LARGEST_GROUP, V2_OUTPUT_TOKENS, Composition, Generator, PromptFrame, Recipe, frame
 from ruler.generators.draw import Draw, among_lines, insert, places
 from ruler.sources import v1, v2
-from ruler.sources.caching import load_once
 from ruler.sources.prose import prose
 
 _Kind = Literal["words", "numbers", "uuids"]
@@ -119,7 +119,7 @@ class _Decoys:
     keys: frozenset[str]
 
 
-@load_once
+@lru_cache(maxsize=32)
 def _decoys(task: Needles, pattern: str, seed: int, length: int) -> _Decoys:
     """Return a stock that samples draw from.
 

@@ -5,8 +5,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from cachetools.func import lru_cache
+
 from ruler.sources import v1
-from ruler.sources.caching import load_once
 
 _END = re.compile(r"""[.?!]["')\]}]*(?= )|[。！？][」』”）]*""")
 # Stops that end no sentence: an ellipsis, an initial, a title or a dotted abbreviation.
@@ -32,7 +33,7 @@ class Prose:
         return self._sentences * rounds + self._sentences[:whole] + ([begun] if begun.strip() else [])
 
 
-@load_once
+@lru_cache(maxsize=32)
 def prose(documents: str | None) -> Prose:
     return Prose(v1.essays() if documents is None else documents)
 

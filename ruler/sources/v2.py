@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cachetools.func import lru_cache
 
 from ruler.errors import RulerError
-from ruler.sources.caching import load_once
 
 MANIFEST = "manifest.json"
 WORDING = "wording.jsonl"
@@ -72,7 +72,7 @@ def wording(chosen: Path | None, task: str) -> dict[str, str]:
     return dict(rows(chosen, WORDING)[0][task])
 
 
-@load_once
+@lru_cache(maxsize=32)
 def _open(path: Path, sha256: str) -> Rows:
     try:
         with path.open("rb") as file:

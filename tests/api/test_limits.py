@@ -198,7 +198,7 @@ def test_strings_are_told_from_structure_wherever_a_body_is_cut(monkeypatch):
 
 def test_large_bodies_are_read_in_turns_and_one_that_stalls_loses_its_turn(service, monkeypatch):
     monkeypatch.setenv("LEADLINE_LARGE_BODIES", "1")
-    monkeypatch.setattr("api.admission.turns.LONGEST_SILENCE", 0.3)
+    monkeypatch.setattr("api.admission.limits.LONGEST_SILENCE", 0.3)
     path, story = f"/v1/monitors/{Watching(service).id}/answers", []
 
     async def body(name, has_turn, stalls):

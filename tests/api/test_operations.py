@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
+from api.access import SharedReads
 from api.app import create_app
-from api.sharing import SharedReads
 from leadline import outbox
 from leadline.config.logs import set_up_logs
 from leadline.store import leases

@@ -33,7 +33,7 @@ def settings():
         return [found for kind in base.__subclasses__() for found in (kind, *below(kind))]
 
     import_module("api.app")
-    import_module("workers.ops")
+    import_module("workers.drivers")
     return sorted(
         {
             (kind.model_config["env_prefix"] + name).upper()

@@ -15,9 +15,8 @@ from leadline.engine.jobs.baselines import pin
 from leadline.engine.jobs.control import cancel_job, retry_job
 from leadline.errors import ConflictError
 from leadline.schedules import control
-from leadline.schedules.runs import advance
+from leadline.schedules.runs import advance, claim_runs, start_run
 from leadline.schedules.shapes import ScheduleSpec
-from leadline.schedules.starting import claim_runs, start_run
 from leadline.schedules.tables import Run
 from leadline.schedules.views import view_schedule
 from leadline.store.tables import Job

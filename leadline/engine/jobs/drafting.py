@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from leadline.config.endpoints import ModelEndpoint
 from leadline.engine.forecast import plan_spending
-from leadline.engine.jobs.comparing import check_comparable, find_baseline
+from leadline.engine.jobs.baselines import find_scores_and_job
 from leadline.engine.uploads import as_files, has_large_files
 from leadline.engine.variants.planning import plan_variants
-from leadline.errors import field_named
-from leadline.evaluations import EVALUATIONS
+from leadline.errors import InputError, field_named
+from leadline.evaluations import EVALUATIONS, planned
 from leadline.evaluations.base.draft import Draft, refuse_operators_keys
-from leadline.evaluations.base.plan import Plan, Work
+from leadline.evaluations.base.plan import BaselinePlan, Plan, Work
 from leadline.extras import require_extra
 from leadline.service import Service
 from leadline.spec import JobSpec
@@ -64,7 +64,7 @@ def _plan(draft: Draft, spec: JobSpec) -> Draft:
     plan = draft.plan
     _bind_model(draft, spec)
     if spec.baseline:
-        find_baseline(draft, spec.baseline)
+        _find_baseline(draft, spec.baseline)
     for evaluation in sorted(EVALUATIONS.values(), key=lambda each: not each.plans_early):
         if part := evaluation.part_of(spec):
             evaluation.keep_plan(plan, evaluation.plan(part, draft))
@@ -112,3 +112,23 @@ def _check_quickly(draft: Draft, spec: JobSpec) -> None:
 def _bind_model(draft: Draft, spec: JobSpec) -> None:
     if spec.asks_model and spec.model:
         draft.bind("model", spec.model, ModelEndpoint)
+
+
+def _find_baseline(draft: Draft, reference: str) -> None:
+    """Read the baseline's scores. This comes before planning, since a fast job asks the baseline's own prompts."""
+    with field_named("baseline"), draft.service.db.read() as session:
+        label, scores, job_id = find_scores_and_job(session, reference, files=draft.plan.trusted)
+    draft.baseline = scores.briefs()
+    scores_id = draft.store_text(scores.model_dump_json(exclude_defaults=True))
+    draft.plan.baseline = BaselinePlan(label=label, scores_id=scores_id, job_id=job_id)
+
+
+def check_comparable(draft: Draft) -> None:
+    """Refuse a baseline unless some evaluation can be held against it."""
+    briefs = draft.baseline
+    shared = [(evaluation, plan) for evaluation, plan in planned(draft.plan) if evaluation.name in briefs]
+    if not shared:
+        raise InputError("it has no part in common with this job, such as RULER or a domain set; choose another")
+    obstacles = [evaluation.baselines.obstacle(plan, briefs[evaluation.name], draft) for evaluation, plan in shared]
+    if all(obstacles):
+        raise InputError(obstacles[0])

@@ -24,7 +24,7 @@ from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.database import Database
 from leadline.store.tables import BACKGROUND, OPEN, Job, Sample, Unit
-from leadline.webhooks.jobs import announce_job_end
+from leadline.webhooks.queue import announce_job_end
 
 log = logging.getLogger(__name__)
 UNFINISHED = ("blocked", "waiting", "sent", "running")

@@ -9,7 +9,6 @@ from sqlmodel import Session, col, func, select
 from leadline.core.results import Problem
 from leadline.engine.jobs.clock import seconds_worked
 from leadline.engine.jobs.shapes import JobBrief, JobView, Progress
-from leadline.engine.jobs.waiting import describe_holdup
 from leadline.evaluations import EVALUATIONS
 from leadline.evaluations.base.rate_limits import describe_wait
 from leadline.results.scores import Scores
@@ -17,7 +16,7 @@ from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.leases import no_such_job
 from leadline.store.presence import WORKER_SILENCE, without_worker
-from leadline.store.tables import BACKGROUND, Job, Sample, Unit, with_variants
+from leadline.store.tables import BACKGROUND, QUICK, Job, Sample, Unit, with_variants
 from leadline.variants.shapes import VariantsPlan, VariantView
 
 _LEAST_OF_AN_ID = 6
@@ -36,6 +35,11 @@ _STORED = (
     .where(col(Sample.job_id).in_(_JOBS))
     .group_by(col(Sample.axis), col(Sample.done))
 )
+_ITS = col(Unit.job_id).in_(with_variants(bindparam("job")))
+_FIRST = select(Unit.kind, Unit.queue, Unit.lane, Unit.cap).where(_ITS, Unit.state == bindparam("state")).limit(1)
+_TASKS = {"plan": "its files to be read and its samples planned", "summary": "its samples to be summed up"}
+_LANES = {"local": "the local judge", QUICK: "the thread for answers that need no judge"}
+_ENDPOINTS = {"model": "the model", "judge": "the judge", "rag.endpoint": "the RAG system"}
 
 
 def get_job(session: Session, job_id: str) -> Job:
@@ -55,7 +59,7 @@ def view_job(session: Session, job_id: str, *, scores: bool = False) -> JobView:
         view.variants = _variants_so_far(session, job)
     if view.is_open:
         view.seconds_left = _seconds_left(job, view.progress)
-        view.waiting = describe_wait(session, job) or describe_holdup(session, job)
+        view.waiting = describe_wait(session, job) or _describe_holdup(session, job)
         view.warnings += _idle_queues(session, job)
     if scores and job.scores_id:
         view.scores = Scores.model_validate(blobs.get_json(session, job.scores_id))
@@ -136,3 +140,34 @@ def _idle_queues(session: Session, job: Job) -> list[str]:
         return []
     needed = session.connection().scalars(_READY_IN_JOB, {"job": job.id}).all()
     return [no_worker_warning(queue) for queue in without_worker(session, needed)]
+
+
+def _describe_holdup(session: Session, job: Job) -> str | None:
+    """Say what an open job waits for, while none of its samples is being worked on."""
+    awaited = _awaited(session, job)
+    return awaited and f"Waiting for {awaited}."
+
+
+def _awaited(session: Session, job: Job) -> str | None:
+    for state in ("running", "sent", "waiting"):
+        if first := session.connection().execute(_FIRST, {"job": job.id, "state": state}).first():
+            break
+    else:
+        return None
+    kind, queue, lane, cap = first
+    if queue == BACKGROUND:
+        return _TASKS[kind]
+    if state == "running":
+        return None
+    if not job.foreground and without_worker(session, [queue]):
+        return f"a worker of the queue '{queue}' to be started"
+    if state == "sent":
+        return f"a free worker of the queue '{queue}'{_busy_with(session, Unit.queue == queue)}"
+    roles = (role for role, binding in job.plan["bindings"].items() if binding["lane"] == lane)
+    name = _LANES.get(lane) or _ENDPOINTS.get(next(roles, ""), "its endpoint")
+    return f"{name}{f' (concurrency {cap})' if cap else ''}{_busy_with(session, Unit.lane == lane)}"
+
+
+def _busy_with(session: Session, same: bool) -> str:
+    count = session.exec(select(func.count(col(Unit.job_id).distinct())).where(Unit.state == "running", same)).one()
+    return f", which is busy with {count:,} other job{'s' * (count > 1)}" if count else ""

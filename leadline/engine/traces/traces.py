@@ -1,34 +1,64 @@
-"""Sends traces and their scores."""
+"""Makes traces of jobs' samples and of production answers, and sends them with their scores."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.sdk.trace import ReadableSpan
 
-from leadline.engine.traces.outcomes import SendingTime, outcome_of, put_off
-from leadline.engine.traces.samples import JobTraces
+from leadline.core.shapes import show_length
+from leadline.engine.jobs.samples import result_of
+from leadline.evaluations import planned
+from leadline.evaluations.base.plan import Plan
+from leadline.evaluations.base.tracing import Tracer
 from leadline.net.transport import http_client
 from leadline.outbox import Outcome
 from leadline.service import Service
-from leadline.store.tables import Job, Outbox
+from leadline.store.tables import Job, Outbox, Sample
 from leadline.tracing.links import link_job, project_url
 from leadline.tracing.production import answer_trace
-from leadline.tracing.recording import recorded_sample
+from leadline.tracing.recording import recorded_sample, sample_trace_id
 from leadline.tracing.sinks import otlp
-from leadline.tracing.sinks.faults import SinkError
+from leadline.tracing.sinks.faults import SendingTime, SinkError, outcome_of, put_off
 from leadline.tracing.sinks.langfuse import connect
 from leadline.tracing.sinks.observations import stored_spans
-from leadline.tracing.trace import Trace
+from leadline.tracing.trace import ENVIRONMENT, Step, Trace, TraceScore
 
 _REQUEST_BYTES = 1_000_000
+
+
+class JobTraces:
+    """Makes the traces of one batch of one job's samples."""
+
+    def __init__(self, service: Service, job: Job) -> None:
+        plan = Plan.model_validate(job.plan)
+        model = plan.bindings.get("model")
+        self._job, self._tracer = job, Tracer(service, job, model.info if model else None)
+        self._planned = {evaluation.name: (evaluation, own) for evaluation, own in planned(plan)}
+
+    def make(self, sample: Sample) -> Trace:
+        job, done = self._job, sample.created_at
+        about = {"job": job.id, "job_name": job.name, "sample": sample.key, "length": sample.length}
+        root = Step(sample.axis, "chain", done, done, metadata=about)
+        trace = Trace(sample_trace_id(sample), sample.axis, done, root, session=job.id)
+        trace.tags = [ENVIRONMENT, job.name, sample.axis, *([show_length(sample.length)] if sample.length else [])]
+        evaluation, plan = self._planned[sample.axis]
+        evaluation.trace(plan, result_of(sample), trace, self._tracer)
+        if sample.passed is not None:
+            trace.scores.append(TraceScore("passed", sample.passed))
+        if problem := sample.facts.get("problem"):
+            root.level, root.message = "ERROR", f"{problem['kind']}: {problem['message']}"
+        elif sample.passed is False and not root.level:
+            root.level, root.message = "WARNING", "wrong answer"
+        root.name = trace.name
+        return trace
 
 
 @dataclass
 class _PackedTrace:
     message: Outbox
     trace: Trace
-    spans: list[Span]
+    spans: list[ReadableSpan]
 
 
 @dataclass
@@ -40,7 +70,7 @@ class _Batch:
     def outcomes(self, otherwise: Outcome) -> list[Outcome]:
         return [self.settled.get(message.id, otherwise) for message in self.messages]
 
-    def pack(self, service: Service, encode: Callable[[Trace], list[Span]]) -> list[_PackedTrace]:
+    def pack(self, service: Service, encode: Callable[[Trace], list[ReadableSpan]]) -> list[_PackedTrace]:
         """Make traces of the messages. One that cannot be made into a trace fails alone."""
         jobs: dict[str, JobTraces] = {}
         parcels = []
@@ -54,8 +84,10 @@ class _Batch:
                 self.settled[message.id] = Outcome(f"Its trace could not be made ({type(error).__name__})", final=True)
         return parcels
 
-    def send_spans(self, parcels: list[_PackedTrace], post: Callable[[list[Span]], None]) -> Iterator[_PackedTrace]:
-        """Gives each parcel once its spans are through."""
+    def send_spans(
+        self, parcels: list[_PackedTrace], post: Callable[[list[ReadableSpan]], None]
+    ) -> Iterator[_PackedTrace]:
+        """Send the spans, a megabyte to a request, and yield each trace once all of its spans are delivered."""
         yield from (parcel for parcel in parcels if not parcel.spans)
         for load in _loads([parcel for parcel in parcels if parcel.spans]):
             for parcel, refusal in self.send(load, lambda some: post([span for each in some for span in each.spans])):
@@ -67,9 +99,9 @@ class _Batch:
     def send(
         self, parcels: list[_PackedTrace], post: Callable[[list[_PackedTrace]], None]
     ) -> Iterator[tuple[_PackedTrace, Outcome | None]]:
-        """Send the parcels.
+        """Post the traces, and yield each with its refusal, or with None if it was taken.
 
-        Each parcel with its refusal, if any. A refused request is halved until only those at fault are left.
+        A refused request is halved until only the traces at fault are left.
         """
         self.turn.check()
         refusal = None
@@ -97,7 +129,7 @@ def to_langfuse(service: Service, messages: Sequence[Outbox]) -> list[Outcome]:
             # Langfuse keeps every copy of a span, so what an earlier try may have sent is looked for first.
             stored = stored_spans(client, [p.trace for p in parcels if p.spans and p.message.attempts > 1])
             for parcel in parcels:
-                parcel.spans = [span for span in parcel.spans if span.span_id.hex() not in stored]
+                parcel.spans = [span for span in parcel.spans if f"{span.context.span_id:016x}" not in stored]
             # Scores go first. They are safe to repeat, so a fault between the two leaves nothing in doubt.
             scored = batch.send(parcels, lambda some: client.send_scores([parcel.trace for parcel in some]))
             refusals = {parcel.message.id: refusal for parcel, refusal in scored}
@@ -139,10 +171,11 @@ def _link_jobs(service: Service, messages: Sequence[Outbox]) -> None:
 
 
 def _loads(parcels: list[_PackedTrace]) -> Iterator[list[_PackedTrace]]:
+    """Group the traces into requests of about `_REQUEST_BYTES`."""
     load: list[_PackedTrace] = []
     total = 0
     for parcel in parcels:
-        size = sum(span.ByteSize() for span in parcel.spans)
+        size = sum(len(str(span.attributes).encode()) for span in parcel.spans)
         if load and total + size > _REQUEST_BYTES:
             yield load
             load, total = [], 0

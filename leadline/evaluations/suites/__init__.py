@@ -3,13 +3,11 @@
 from leadline.evaluations.base.evaluation import Evaluation
 from leadline.evaluations.base.series import by_series
 from leadline.evaluations.suites.checking import check_suites
-from leadline.evaluations.suites.checks import suite_criteria
 from leadline.evaluations.suites.plan import plan_suites
-from leadline.evaluations.suites.report import suite_sections
-from leadline.evaluations.suites.run import blank_samples, run_suite
+from leadline.evaluations.suites.report import suite_criteria, suite_sections
+from leadline.evaluations.suites.run import blank_samples, run_suite, trace_suite
 from leadline.evaluations.suites.shapes import ASKED, ASKING, SuitePlan, SuiteResult, SuiteSample
 from leadline.evaluations.suites.summary import spent_on_suites, suite_series, summarise_suites
-from leadline.evaluations.suites.trace import trace_suite
 
 SUITES: Evaluation[list[SuitePlan], SuiteSample, list[SuiteResult]] = Evaluation(
     name="suite",

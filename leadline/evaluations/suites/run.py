@@ -1,4 +1,4 @@
-"""Asks the model a case of a benchmark on real documents, and scores its reply."""
+"""Asks the model one case of a suite, scores its reply, and describes the sample in a trace."""
 
 from collections.abc import Iterator
 
@@ -6,11 +6,13 @@ from leadline.errors import USER_FAULTS
 from leadline.evaluations.base import asking
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.evaluation import Batch
+from leadline.evaluations.base.tracing import Tracer, root_of, trace_reply
 from leadline.evaluations.suites.judging import ReplyJudge
 from leadline.evaluations.suites.shapes import ASKED, ASKING, SuitePlan, SuiteSample
 from leadline.models.base import Request
 from leadline.store import blobs
 from leadline.store.database import Database
+from leadline.tracing.trace import Trace
 from rag_eval.judges.base import Failure, Unscorable
 from ruler.documents import scoring
 from ruler.documents.cases import SuiteCase
@@ -66,3 +68,11 @@ def _score(plan: SuitePlan, case: SuiteCase, sample: SuiteSample, context: Conte
 
 def _cases(_: list[SuitePlan], context: Context) -> dict[str, SuiteCase]:
     return planned_cases(context.service.db, context.unit)
+
+
+def trace_suite(plans: list[SuitePlan], sample: SuiteSample, trace: Trace, tracer: Tracer) -> None:
+    root = root_of(trace)
+    root.input = sample.question
+    root.metadata |= {"question_id": sample.question_id, "expected": sample.detail.get("references"), **sample.groups}
+    trace_reply(plans, sample, trace, tracer)
+    trace.name = f"suite {sample.suite}"

@@ -3,13 +3,11 @@
 from leadline.core.results import Coverage
 from leadline.evaluations.base.evaluation import Evaluation
 from leadline.evaluations.base.series import by_series
-from leadline.evaluations.sweep.checks import sweep_criteria
 from leadline.evaluations.sweep.plan import plan_sweep
-from leadline.evaluations.sweep.report import sweep_notes, sweep_sections
-from leadline.evaluations.sweep.run import blank_samples, run_sweep
+from leadline.evaluations.sweep.report import sweep_criteria, sweep_notes, sweep_sections
+from leadline.evaluations.sweep.run import blank_samples, run_sweep, trace_sweep
 from leadline.evaluations.sweep.shapes import SweepPlan, SweepResult, SweepSample
 from leadline.evaluations.sweep.summary import summarise_sweep, sweep_series
-from leadline.evaluations.sweep.trace import trace_sweep
 
 SWEEP: Evaluation[SweepPlan, SweepSample, SweepResult] = Evaluation(
     name="sweep",

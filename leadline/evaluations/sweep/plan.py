@@ -1,17 +1,20 @@
-"""Plans a sweep."""
+"""Plans a sweep: its questions, its lengths and its units."""
 
+import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 from leadline.core.shapes import show_length
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.inputs import identity, load_corpus, load_questions
 from leadline.evaluations.base.plan import Work
-from leadline.evaluations.sweep.cases import domain_of
-from leadline.evaluations.sweep.memory import cache_bytes_a_token
+from leadline.evaluations.sweep.run import domain_of
 from leadline.evaluations.sweep.shapes import SweepPlan, Trial
 from leadline.evaluations.sweep.spec import SweepSpec
 from leadline.models.base import ModelInfo
+from leadline.models.served.counting import SERVER
 from rag_eval.records import Corpus, Question
 from rag_eval.retrieval import PipelineSettings
 from rag_eval.sweep import can_sweep
@@ -21,6 +24,7 @@ from ruler.prompt import Tokenizer
 MOST_SAMPLES = 200_000
 _SHORTEST = 4096
 _SAMPLED_CHARACTERS = 200_000
+_BYTES_A_NUMBER = 2
 
 
 def plan_sweep(spec: SweepSpec, draft: Draft) -> SweepPlan:
@@ -135,3 +139,34 @@ def _add_work(draft: Draft, plan: SweepPlan, questions: dict[int, str]) -> None:
         draft.work.append(Work.asking(model, "sweep", keys, payload))
         read = sum(trial.length - reply if trial.length else plan.chunk_tokens for trial in trials)
         estimate.add(len(trials), read, len(trials) * reply)
+
+
+def cache_bytes_a_token(info: ModelInfo) -> int | None:
+    """Return the bytes that a token takes in a 16-bit KV cache, from the model's config.json.
+
+    It is None when the config cannot be had, or when the model's layers do not all keep every token.
+    """
+    from huggingface_hub import hf_hub_download
+
+    # A tokenizer may be borrowed from a sibling of another size, so it serves only if it has the model's own name.
+    source = info.tokenizer
+    if not source or source == SERVER or Path(source).name.lower() != Path(info.root or info.name).name.lower():
+        return None
+    try:
+        path = Path(source, "config.json") if Path(source).is_dir() else Path(hf_hub_download(source, "config.json"))
+        return from_config(json.loads(path.read_bytes()))
+    except Exception:  # it only feeds a line of advice, and the hub's client has many ways to fail
+        return None
+
+
+def from_config(config: dict[str, Any]) -> int | None:
+    config = config.get("text_config", config)
+    kinds = set(config.get("layer_types") or ["full_attention"])
+    sliding = config.get("sliding_window") and config.get("use_sliding_window", True)
+    if kinds != {"full_attention"} or sliding or any("mamba" in key or "hybrid" in key for key in config):
+        return None
+    layers, heads = int(config["num_hidden_layers"]), int(config["num_attention_heads"])
+    if config.get("kv_lora_rank"):
+        return layers * int(config["kv_lora_rank"] + config["qk_rope_head_dim"]) * _BYTES_A_NUMBER
+    width = int(config.get("head_dim") or config["hidden_size"] // heads)
+    return 2 * layers * int(config.get("num_key_value_heads") or heads) * width * _BYTES_A_NUMBER

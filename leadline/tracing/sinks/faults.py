@@ -1,5 +1,13 @@
-"""Why a request to a sink failed, and so what to do about it. No message holds a URL, a key or a user's text."""
+"""Says why a request to a sink failed, and what becomes of its messages. No error holds a URL, a key or a user's text.
 
+- The sink is down, or refuses the keys: try again without limit, at most about 30 seconds apart.
+- 429: send nothing of that kind until `Retry-After` has passed.
+- A timeout, a broken connection or a 5xx other than 503: wait 30 seconds, read back what Langfuse holds, and send the
+  rest.
+- 400, 413 or 422: halve the request until the message at fault is alone, and mark that one `failed`.
+"""
+
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -7,6 +15,7 @@ import httpx
 
 from leadline.errors import InputError
 from leadline.net.retry import retry_after
+from leadline.outbox import Outcome
 
 _FIXES = {
     "Langfuse": (
@@ -15,10 +24,15 @@ _FIXES = {
     ),
     "The OTLP endpoint": ("LEADLINE_OTLP_ENDPOINT", "LEADLINE_OTLP_HEADERS"),
 }
+_REST_SECONDS = 3
+_INGESTION_SECONDS = 30
+"""Langfuse queues what it accepts, so an earlier look for it would find nothing."""
+_TURN_SECONDS = 35
+"""Well within the outbox's claim, after which another worker would send the same messages."""
 
 
 class SinkError(Exception):
-    """Worth another try unless it is `refused`. When `unsure`, the request may have taken effect."""
+    """A request failed. It is worth another try unless `refused`, and may have taken effect if `unsure`."""
 
     status: int | None = None
 
@@ -54,3 +68,24 @@ def reaching(sink: str) -> Iterator[None]:
         raise SinkError(f"{sink} cannot be reached; if it is up, check {_FIXES[sink][0]}") from None
     except httpx.HTTPError as error:
         raise SinkError(f"{sink} did not answer ({type(error).__name__})", unsure=True) from None
+
+
+def put_off(error: SinkError) -> Outcome:
+    wait = max(error.retry_after or 0, _INGESTION_SECONDS if error.unsure else 0)
+    return Outcome(str(error), retry_after=wait, rest=error.retry_after or _REST_SECONDS)
+
+
+def outcome_of(error: SinkError) -> Outcome:
+    """Return the outcome for messages that had a request to themselves, so that a refusal of it is final for them."""
+    return Outcome(str(error), final=True) if error.refused else put_off(error)
+
+
+class SendingTime:
+    """Stops a slow batch before the outbox would hand its messages to another worker."""
+
+    def __init__(self) -> None:
+        self._end = time.monotonic() + _TURN_SECONDS
+
+    def check(self) -> None:
+        if time.monotonic() > self._end:
+            raise SinkError("Sending is slow, and goes on shortly")

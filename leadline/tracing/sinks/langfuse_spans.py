@@ -1,4 +1,4 @@
-"""Traces as spans for Langfuse, in its SDK's attribute names.
+"""Sends traces to Langfuse as spans, in its SDK's attribute names.
 
 The SDK's tracing client is not used: it drops spans and scores when the server is down, and tells only its log.
 """
@@ -8,20 +8,23 @@ from functools import partial
 
 import langfuse
 from langfuse import LangfuseOtelSpanAttributes as Names
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from leadline.tracing.sinks.langfuse import SDK_5_SERVER, LangfuseClient
-from leadline.tracing.sinks.wire import Attributes, post_spans, spans_of
+from leadline.tracing.sinks.otlp import Attributes, post_spans, spans_of
 from leadline.tracing.trace import Step, Trace, fit, shorten, to_json, to_text
 from rag_eval.records import Usage
 
+_SCOPE = InstrumentationScope("langfuse-sdk", langfuse.__version__)
 
-def spans(client: LangfuseClient, trace: Trace) -> list[Span]:
+
+def spans(client: LangfuseClient, trace: Trace) -> list[ReadableSpan]:
     dataset_id = client.dataset_id(trace.experiment.dataset) if trace.experiment else None
-    return list(spans_of(trace, partial(_describe, client.version, dataset_id))) if trace.root else []
+    return list(spans_of(trace, _SCOPE, partial(_describe, client.version, dataset_id))) if trace.root else []
 
 
-def send(client: LangfuseClient, batch: list[Span]) -> None:
+def send(client: LangfuseClient, batch: list[ReadableSpan]) -> None:
     headers = {
         "Authorization": "Basic " + base64.b64encode(":".join(client.settings.keys).encode()).decode(),
         "x-langfuse-ingestion-version": "4",
@@ -30,7 +33,7 @@ def send(client: LangfuseClient, batch: list[Span]) -> None:
         "x-langfuse-sdk-version": langfuse.__version__,
     }
     url = f"{client.settings.address}/api/public/otel/v1/traces"
-    post_spans(client.http, "Langfuse", url, headers, ("langfuse-sdk", langfuse.__version__), batch)
+    post_spans(client.http, "Langfuse", url, headers, batch)
 
 
 def _describe(version: tuple[int, ...], dataset_id: str | None, trace: Trace, step: Step) -> Attributes:

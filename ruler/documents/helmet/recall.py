@@ -10,7 +10,7 @@ from ruler.documents.helmet import protocol
 from ruler.documents.helmet.protocol import SHOTS
 from ruler.documents.helmet.wording import MakersCode, render
 from ruler.options import Options
-from ruler.samples.making import make_sample
+from ruler.samples import make_sample
 from ruler.scoring import zone
 from ruler.tasks import TASKS
 

@@ -8,7 +8,7 @@ from leadline.alerts import control as alerts
 from leadline.alerts.shapes import Finding
 from leadline.monitors.control import change_monitor
 from leadline.monitors.tables import get_monitor
-from leadline.schedules.starting import claim_runs, start_run
+from leadline.schedules.runs import claim_runs, start_run
 from leadline.store.columns import now
 from tests.api.web.visiting import Visitor
 from tests.driving import AUTH, ruler_job

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from leadline.errors import InputError
-from leadline.evaluations.sweep.memory import from_config
+from leadline.evaluations.sweep.plan import from_config
 from leadline.reports.markdown import to_markdown
 from rag_eval.records import Question, Span
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER

@@ -27,7 +27,7 @@ from tests.standins.langfuse_server import LangfuseServer
 from tests.standins.receiver import Receiver, send_due
 from tests.standins.serving import Response
 from tests.standins.traffic import Watching, answers
-from workers.monitors.runner import run_due
+from workers.monitors import run_due
 
 
 class Inline(EmbeddedDriver):

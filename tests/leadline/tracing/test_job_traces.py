@@ -15,7 +15,6 @@ from leadline.engine import delivery as outbox
 from leadline.engine.jobs.control import retry_job
 from leadline.engine.jobs.samples import list_samples, save_samples
 from leadline.engine.jobs.views import get_job
-from leadline.engine.traces import datasets
 from leadline.engine.units import crashes
 from leadline.evaluations.ruler import run as ruler_unit
 from leadline.evaluations.sweep.shapes import SweepSample, Trial
@@ -97,7 +96,7 @@ def test_each_sample_has_a_linked_trace_with_its_chunks_citations_and_scores(
 
 
 def test_the_domain_set_is_a_dataset_and_each_job_an_experiment_on_it(langfuse, service, send, monkeypatch, rag):
-    monkeypatch.setattr(datasets, "_ITEMS_A_TURN", 4)
+    monkeypatch.setattr("leadline.engine.traces.langfuse._ITEMS_A_TURN", 4)
     langfuse.fail("/dataset-items", 429, skip=4, retry_after=60)
     jobs = []
     for _ in range(2):
@@ -281,7 +280,7 @@ def test_the_command_sends_before_it_ends_or_says_in_one_line_why_not(
         monkeypatch.setenv("LANGFUSE_SECRET_KEY", "sk-wrong")
     (tmp_path / "job.yaml").write_text(yaml.safe_dump(rag))
     ran = command("run", tmp_path / "job.yaml", "--json", "--exit-zero")
-    said = [line for line in ran.err.splitlines() if "langfuse" in line.lower()]
+    said = [line for line in ran.err.splitlines() if "langfuse" in line.lower() and not line.startswith("Sending")]
     assert (ran.code, len(said), len(langfuse.roots())) == ((0, 1, 0) if fault else (0, 0, QUESTIONS))
     assert bool(json.loads(ran.out)["langfuse_url"]) == (fault is None)
     assert {"down": "LANGFUSE_BASE_URL", "keys": "LANGFUSE_SECRET_KEY", None: ""}[fault] in ran.err
