@@ -17,12 +17,12 @@ from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading import pdf_reader
 from rag_eval.reading.decoding import decode, dropped_by_tidy, read_bytes, storable, storable_value, tidy
-from rag_eval.reading.rows import Row, convert_rows, load_rows
+from rag_eval.reading.rows import PYTHON_ROWS, Row, convert_rows, load_rows
 
 _PLAIN = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".asciidoc", ".org", ".tex", ".log", ""}
 _HTML = {".html", ".htm", ".xhtml"}
 _DOCUMENTS = {*_PLAIN, *_HTML, ".pdf", ".docx"}
-_TABLES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet"}
+_TABLES = {PYTHON_ROWS, ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet"}
 _ASSETS = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".js", ".woff", ".woff2", ".db", ".ini"}
 _log = logging.getLogger(__name__)
 _HIDDEN = {"script", "style", "template", "noscript", "svg", "title"}
