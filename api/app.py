@@ -7,11 +7,13 @@ from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
-from api import problems, web
+from api import problems
 from api.access import SharedReads
 from api.admission.limits import load_limits
 from api.admission.middleware import Admission
 from api.routes import alerts, inputs, jobs, labels, monitors, operations, otlp, schedules, webhooks
+from api.web import pages
+from api.web.serving import error_page
 from leadline import __version__
 from leadline.engine.driver import Driver
 from leadline.engine.loops import start_planning
@@ -39,5 +41,7 @@ def create_app(driver: Driver) -> FastAPI:
     problems.install(app)
     for resource in _RESOURCES:
         app.include_router(resource.router, responses=problems.RESPONSES)
-    web.install(app)
+    app.state.error_page = error_page
+    for router in pages.ROUTERS:
+        app.include_router(router)
     return app

@@ -12,10 +12,10 @@ from leadline.engine.agenda import AT_LEAST_EVERY
 from leadline.engine.driver import Driver
 from leadline.errors import NotFoundError
 from leadline.monitors import traces
+from leadline.monitors.erasing import default_retention_days, expire_text
 from leadline.monitors.evaluate import ANY_DUE, catch_up, due_monitors
 from leadline.monitors.judging import judge_sample
 from leadline.monitors.pulling import pull_answers
-from leadline.monitors.retention import default_retention_days, expire_text
 from leadline.monitors.tasks import TaskLease, TaskResult, any_due, claim, is_due
 from leadline.service import Service
 from leadline.store.database import UNREACHABLE

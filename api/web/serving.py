@@ -1,26 +1,49 @@
 """What all pages share: the check of the visitor, the headers, and errors as pages."""
 
 import hmac
+import logging
+import re
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
-from urllib.parse import quote, urlencode
+from typing import Annotated, Any, NamedTuple, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
 
 from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from api.access import TheService, allows
-from api.web.errors import came_from, explain
+from api.problems import status_of
 from api.web.sessions import form_token, key_of_session, new_token
 from leadline.core.shapes import parse
+from leadline.errors import USER_FAULTS
 from leadline.reports.html.links import with_query
 from leadline.reports.html.rendering import add_templates, render
+from leadline.store.database import UNREACHABLE
+from leadline.store.faults import DISK_FULL, is_disk_full
 from leadline.store.keys import find_key, key_digest
 
-add_templates(Path(__file__).parent / "templates")
+log = logging.getLogger(__name__)
+OWN_PATH = re.compile(r"/(?!/)[\w\-.~%/:?=&+]*", re.ASCII)
+_TITLES = {
+    401: "You are not signed in",
+    403: "That was not done",
+    404: "There is nothing here",
+    405: "There is no page here",
+    409: "That cannot be done now",
+    413: "That is too long",
+    429: "Leadline is busy",
+    500: "Something went wrong",
+    503: "Leadline cannot do that at the moment",
+}
+# In place of the router's own words, which only name the status.
+_UNROUTED = {
+    "Not Found": "No page has this address. It may be mistyped, or cut short.",
+    "Method Not Allowed": "This address belongs to a button on another page. Nothing was changed.",
+}
 COOKIE = "leadline_session"
 VISIT = "leadline_visit"
 """The cookie that ties a form to this browser, whoever is signed in there."""
@@ -36,6 +59,46 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+
+
+class Fault(NamedTuple):
+    status: int
+    message: str
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.status, "Leadline cannot use that")
+
+
+def explain(error: Exception) -> Fault:
+    if is_disk_full(error):
+        return Fault(503, DISK_FULL)
+    if isinstance(error, HTTPException):
+        return Fault(error.status_code, _UNROUTED.get(error.detail, error.detail))
+    if isinstance(error, RequestValidationError):
+        if any(fault["loc"][0] == "path" for fault in error.errors()):
+            return Fault(422, _UNROUTED["Not Found"])
+        return Fault(422, " ".join(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors()))
+    if isinstance(error, USER_FAULTS):
+        return Fault(status_of(error), str(error))
+    if isinstance(error, UNREACHABLE):
+        return Fault(503, "The database does not answer. Reload this page in a moment.")
+    log.error("A page failed", exc_info=error)
+    return Fault(500, "Leadline failed to make this page. Its log has the details.")
+
+
+def _came_from(request: Request) -> str | None:
+    """Return the path of the page of ours that led here, if one did."""
+    try:
+        source = urlsplit(request.headers.get("referer", ""))
+    except ValueError:
+        return None
+    path = source.path + (f"?{source.query}" if source.query else "")
+    is_ours = source.netloc == request.url.netloc or request.headers.get("sec-fetch-site") == "same-origin"
+    return path if is_ours and OWN_PATH.fullmatch(path) and source.path != request.url.path else None
+
+
+add_templates(Path(__file__).parent / "templates")
 
 
 class Paged(BaseModel):
@@ -64,7 +127,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
 
 def error_page(request: Request, error: Exception) -> Response:
     fault = explain(error)
-    response = page(request, "error.html", fault.status, fault=fault, back=came_from(request))
+    response = page(request, "error.html", fault.status, fault=fault, back=_came_from(request))
     response.headers.update(getattr(error, "headers", None) or {})
     return response
 
@@ -145,7 +208,7 @@ class _PageRoute(APIRoute):
 
 def _to_sign_in(request: Request) -> Response:
     if request.method != "GET":
-        return go_to(with_query("/sign-in", {"next": came_from(request), "ended": "form"}))
+        return go_to(with_query("/sign-in", {"next": _came_from(request), "ended": "form"}))
     here = quote(request.scope["path"]) + (f"?{urlencode(query)}" if (query := _filled(request)) else "")
     return go_to(f"/sign-in?{urlencode({'next': here} | ({'ended': 'page'} if COOKIE in request.cookies else {}))}")
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from leadline.cli.output import AsJson, echo_json
+from leadline.cli.service_parts import open_service
 from leadline.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ def compare(
     """Compare jobs by quality and price, and recommend one. Of two, show how B differs from A."""
     from leadline.core.shapes import parse
     from leadline.engine.variants.weighing import weigh
-    from leadline.service import open_service
     from leadline.variants.spec import Recommend
 
     wanted = parse(Recommend, {"metric": metric, "margin": margin, "cheapest": cheapest})

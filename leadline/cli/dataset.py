@@ -4,23 +4,22 @@ import json
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from leadline.cli.dataset_show import show
-from leadline.cli.reading import Fields, parse_fields
+from leadline.cli.reading import Fields, Marker, checked_marker, one_line, parse_fields
+from leadline.errors import InputError
 
 if TYPE_CHECKING:
     from leadline.models.base import Model
     from rag_eval.drafting import Call
     from rag_eval.drafting.drafter import Author
     from rag_eval.reading import QuestionSet
-
 app = typer.Typer(help="Draft, show, import and check a set of questions.", no_args_is_help=True)
-
 _Questions = Annotated[Path, typer.Argument(help="Questions as JSONL, JSON, CSV, TSV, xlsx, Parquet or text.")]
 _Corpus = Annotated[
     Path | None,
@@ -30,8 +29,8 @@ _Corpus = Annotated[
 ]
 _Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 _MOST_SHOWN, _MOST_DRAFTED = 50, 5000
-
-app.command()(show)
+_WIDTH = 105
+_CONTEXTS_SHOWN = 3
 
 
 @app.command("import")
@@ -123,8 +122,6 @@ def draft(
 
 
 def _log_or_count(questions: str | None, count: int, monitor: str | None) -> tuple[Path | None, int]:
-    from leadline.errors import InputError
-
     if questions is None:
         return None, count
     if re.fullmatch(r"[+-]?[0-9]{1,9}", questions.strip()):
@@ -140,7 +137,6 @@ def _open_model(model: str | None, local: str | None) -> "Model":
     from leadline.config.endpoints import ModelEndpoint, find_endpoint
     from leadline.config.settings import load_settings
     from leadline.core.shapes import parse
-    from leadline.errors import InputError
     from leadline.models import open_model
 
     if bool(model) == bool(local):
@@ -158,7 +154,6 @@ def _open_model(model: str | None, local: str | None) -> "Model":
 
 def _ask(model: "Model", told: set[str], call: "Call") -> str | None:
     """Ask the model. A failed request costs one question, and each kind is told once; a server's fault ends it."""
-    from leadline.errors import InputError
     from leadline.models.base import ModelError, Request
     from leadline.models.replies import complete_with_room
     from ruler.prompt import Prompt
@@ -228,3 +223,49 @@ def _finish(
 
 def _phrase(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {noun.removesuffix('s') if count == 1 else noun}" for noun, count in counts.items())
+
+
+@app.command()
+def show(
+    file: Annotated[Path, typer.Argument(help="Questions, recorded answers, or both in one file.")],
+    field: Fields = None,
+    marker: Marker = None,
+    rows: Annotated[int, typer.Option(min=0, help="How many rows to show.")] = 3,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the rows in full.")] = False,
+) -> None:
+    """Show the format found, where each field came from, what was ignored, and the first rows as understood."""
+    from rag_eval.reading.inspecting import inspect_file
+
+    found = inspect_file(file, parse_fields(field), checked_marker(marker), rows)
+    typer.echo(json.dumps(found, indent=2) if as_json else "\n".join(_lines(file, found)))
+
+
+def _lines(file: Path, found: dict[str, Any]) -> Iterator[str]:
+    yield f"{file} is read as {found['format']}."
+    for name, origin in found["origins"].items():
+        yield f"  {name:<16} from {one_line(origin)}"
+    yield f"  {'ignored':<16} {one_line(', '.join(found['ignored']), 600) or 'nothing'}"
+    yield ""
+    yield ", ".join(f"{noun.replace('_', ' ')} {count:,}" for noun, count in found["counts"].items()).capitalize()
+    yield from (f"note: {one_line(note, 900)}" for note in found["notes"])
+    for row in found["rows"]:
+        yield ""
+        yield one_line(row["id"])
+        yield from (f"  {label:<10} {one_line(text, _WIDTH)}" for label, text in _parts(row) if text)
+
+
+def _parts(row: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
+    question, answer = row.get("question", {}), row.get("answer", {})
+    history = question.get("history") or answer.get("history")
+    yield "history", history and f"{len(history)} earlier messages, the last: {history[-1]['content']}"
+    yield "question", question.get("question")
+    yield "reference", question.get("answer")
+    yield from (("span", span["text"]) for span in question.get("spans", [])[:_CONTEXTS_SHOWN])
+    yield "answer", answer.get("answer")
+    contexts = answer.get("contexts", [])
+    for context in contexts[:_CONTEXTS_SHOWN]:
+        name = one_line(f"[{context['id']}] {context.get('document') or ''}", 60)
+        yield "context", f"{name}: {context.get('text', '(no text)')}"
+    yield "", f"and {len(contexts) - _CONTEXTS_SHOWN} more" * (len(contexts) > _CONTEXTS_SHOWN)
+    yield "citations", ", ".join(f"[{each.get('context', 'a quote')}] {each['outcome']}" for each in row["citations"])
+    yield "", "It declines to answer." * row["abstained"]

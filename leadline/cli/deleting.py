@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from leadline.cli.service_parts import open_service
 from leadline.errors import InputError
 
 
@@ -11,7 +12,6 @@ def delete(ids: Annotated[list[str], typer.Argument(help="The ids of jobs or upl
     """Delete jobs, with their samples and inputs, or uploads."""
     from leadline.pruning.jobs import delete_job
     from leadline.pruning.uploads import delete_upload
-    from leadline.service import open_service
     from leadline.store.blobs import is_upload
 
     db, left = open_service().db, list[str]()
@@ -25,7 +25,6 @@ def delete(ids: Annotated[list[str], typer.Argument(help="The ids of jobs or upl
 def erase(monitor_id: str, answer_id: str) -> None:
     """Erase one production answer, with every copy of its text."""
     from leadline.monitors.erasing import erase_answer
-    from leadline.service import open_service
 
     erase_answer(open_service(), monitor_id, answer_id)
     typer.echo("The answer is erased.")
@@ -41,7 +40,6 @@ def prune(
     """Delete what is old. Baselines, and all that is still in use, stay."""
     from leadline.core.shapes import suggest
     from leadline.pruning import old
-    from leadline.service import open_service
 
     if not 0 <= older_than <= old.MOST_DAYS:
         raise InputError(f"--older-than: give a number of days from 0 to {old.MOST_DAYS:,}")

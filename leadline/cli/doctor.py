@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from leadline.errors import InputError
+
 if TYPE_CHECKING:
     from leadline.config.endpoints import ModelEndpoint, RagEndpoint
     from leadline.config.settings import LangfuseSettings, Settings
@@ -41,7 +43,6 @@ def doctor(
 
 
 def _report(title: str, findings: Iterator["Diagnosis"]) -> int:
-    from leadline.errors import InputError
     from leadline.extras import naming_extras
     from leadline.models.base import ModelError
     from leadline.tracing.sinks.faults import SinkError

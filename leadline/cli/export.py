@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from leadline.cli.service_parts import open_service
+
 app = typer.Typer(help="Write a job's prompts for another tool.", no_args_is_help=True)
 
 
@@ -17,7 +19,6 @@ def to_inspect(
     """Write the job's prompts as a data set for Inspect AI, with a task that scores them as Leadline does."""
     from leadline.config.settings import load_settings
     from leadline.export.inspect_files import export_inspect
-    from leadline.service import open_service
     from leadline.spec import load_job
 
     spec = load_job(job)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from leadline.cli.output import AsJson, Failing, Full, JobId, Output, Reports, check_report, write_report
+from leadline.cli.service_parts import open_service
 
 if TYPE_CHECKING:
     from leadline.service import Service
@@ -17,7 +18,6 @@ def jobs(limit: Annotated[int, typer.Option(min=1)] = 20) -> None:
     """List the latest jobs."""
     from leadline.engine.jobs.views import list_jobs
     from leadline.reports.terminal import open_console, table_of
-    from leadline.service import open_service
 
     with open_service().db.read() as session:
         found, _ = list_jobs(session, limit=limit)
@@ -29,7 +29,6 @@ def jobs(limit: Annotated[int, typer.Option(min=1)] = 20) -> None:
 def status(job_id: JobId, as_json: AsJson = False, full: Full = False) -> None:
     """Show a job's result, or its status while it has none."""
     from leadline.engine.jobs.views import view_job
-    from leadline.service import open_service
 
     service = open_service()
     with service.db.read() as session:
@@ -40,7 +39,6 @@ def status(job_id: JobId, as_json: AsJson = False, full: Full = False) -> None:
 def cancel(job_id: JobId) -> None:
     """Stop a job. `leadline resume` can take it up again."""
     from leadline.engine.jobs.control import cancel_job
-    from leadline.service import open_service
 
     with open_service().db.write() as session:
         cancel_job(session, job_id)
@@ -49,8 +47,6 @@ def cancel(job_id: JobId) -> None:
 
 def report(job_id: JobId, out: _Out) -> None:
     """Write a job's report: one HTML file with its charts and failing samples, or Markdown, JSON or CSV."""
-    from leadline.service import open_service
-
     check_report("--out", out)
     write_report(out, job_id, stored_reports(open_service()))
 
@@ -75,7 +71,6 @@ def stored_failing(service: "Service") -> Failing:
 def set_baseline(name: str, job_id: JobId) -> None:
     """Pin a job under this name, in place of any other."""
     from leadline.engine.jobs.baselines import pin
-    from leadline.service import open_service
 
     with open_service().db.write() as session:
         pin(session, name, job_id)
@@ -86,7 +81,6 @@ def set_baseline(name: str, job_id: JobId) -> None:
 def remove_baseline(name: str) -> None:
     """Take the name off its job, which can then be deleted."""
     from leadline.engine.jobs.baselines import unpin
-    from leadline.service import open_service
 
     with open_service().db.write() as session:
         unpin(session, name)
@@ -97,7 +91,6 @@ def remove_baseline(name: str) -> None:
 def list_baselines() -> None:
     """List the pinned names."""
     from leadline.engine.jobs.baselines import pinned
-    from leadline.service import open_service
 
     with open_service().db.read() as session:
         for baseline in pinned(session):

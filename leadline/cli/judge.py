@@ -9,6 +9,7 @@ import typer
 
 from leadline.cli.judge_rubric import calibrate_rubric, score_all
 from leadline.cli.reading import Fields, Marker, Refusals, checked_marker, one_line, parse_fields
+from leadline.errors import InputError
 
 if TYPE_CHECKING:
     from rag_eval.judges.base import Judge
@@ -115,7 +116,6 @@ def calibrate(
 
 def _open(judge: str | None, entailment: str | None, threshold: float | None, screen: bool) -> "tuple[Judge, int]":
     from leadline.config.judge import LocalJudgeSpec
-    from leadline.errors import InputError
     from leadline.judges import command_judge
 
     if judge and (entailment or threshold is not None):
@@ -129,8 +129,7 @@ def _open(judge: str | None, entailment: str | None, threshold: float | None, sc
 
 def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "list[tuple[Answer, bool | None]]":
     from leadline.config.settings import LangfuseSettings
-    from leadline.errors import InputError
-    from leadline.tracing.annotations import fetch_annotations
+    from leadline.tracing.sinks.observations import fetch_annotations
     from rag_eval.judges.labels import label_from_scores, read_labelled
     from rag_eval.reading import read_answers, read_rows
 
@@ -144,7 +143,6 @@ def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "
 
 
 def _judge_all(judge: "Judge", answers: "list[Answer]", path: Path, concurrency: int) -> "list[ScoredAnswer]":
-    from leadline.errors import InputError
     from rag_eval.metrics import METRICS, Case
 
     if answers and not any(context.text is not None for answer in answers for context in answer.contexts):

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from leadline.errors import InputError
+
 Fields = Annotated[
     list[str] | None,
     typer.Option(
@@ -17,15 +19,12 @@ Refusals = Annotated[list[str] | None, typer.Option(help="A stock refusal of the
 
 
 def parse_fields(options: list[str] | None) -> dict[str, str]:
-    from leadline.errors import InputError
-
     if wrong := next((option for option in options or [] if "=" not in option), None):
         raise InputError(f"--field {wrong}: write NAME=PATH, such as --field 'answer=$.out.text'")
     return {name.strip(): path.strip() for name, _, path in (option.partition("=") for option in options or [])}
 
 
 def checked_marker(marker: str | None) -> str | None:
-    from leadline.errors import InputError
     from rag_eval.citations.markers.own import compile_marker
 
     try:

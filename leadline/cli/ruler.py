@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from leadline.errors import InputError
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -92,7 +94,6 @@ def _tasks(suite: str | None, entries: list[str] | None) -> list["Task"]:
     import ruler
     from leadline.config.userfiles import parse_yaml
     from leadline.core.shapes import suggest
-    from leadline.errors import InputError
 
     if suite and entries:
         raise InputError("--suite and --task both choose the tasks; give one of them")
@@ -108,7 +109,6 @@ def _tasks(suite: str | None, entries: list[str] | None) -> list["Task"]:
 
 def _lengths(values: list[str]) -> list[int]:
     from leadline.core.shapes import parse_length
-    from leadline.errors import InputError
 
     try:
         return [parse_length(value) for value in values]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from leadline.cli.output import AsJson, ExitZero, Full, JobId, JUnit, Markdown, Output, Report, Url, echo_json
+from leadline.errors import InputError
 
 if TYPE_CHECKING:
     from leadline.client import Client
@@ -73,7 +74,6 @@ def submit(
     """Upload a job's files and post it to a running service, with the key in LEADLINE_API_KEY."""
     from leadline.cli.progress import watch
     from leadline.client import open_client
-    from leadline.errors import InputError
 
     if (junit or markdown or report) and not wait:
         raise InputError("--junit, --markdown and --report need the result; add --wait")
@@ -127,7 +127,6 @@ def retry(
 
 
 def _failing(client: "Client", job: "JobView") -> list["SampleView"]:
-    from leadline.errors import InputError
     from leadline.evaluations import EVALUATIONS
     from leadline.reports.examples import holder_of
 
@@ -138,7 +137,6 @@ def _failing(client: "Client", job: "JobView") -> list["SampleView"]:
 
 
 def _load(path: Path, baseline: str | None, force_baseline: bool, reuse: bool) -> "JobSpec":
-    from leadline.errors import InputError
     from leadline.spec import load_job
 
     spec = load_job(path)

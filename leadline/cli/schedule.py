@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from leadline.cli.output import AsJson, Url, echo_json
+from leadline.errors import InputError
 
 if TYPE_CHECKING:
     from leadline.client import Client
@@ -32,7 +33,6 @@ def add(
 ) -> None:
     """Upload a job's files, check it and schedule it. Prints the schedule's id, and any signing secrets."""
     from leadline.core.shapes import parse
-    from leadline.errors import InputError
     from leadline.schedules.shapes import ScheduleSpec
     from leadline.spec import load_job
 
@@ -107,7 +107,6 @@ def _client(url: str | None) -> "Client":
 def _read_webhooks(path: Path) -> list[object]:
     from leadline.config.userfiles import read_yaml
     from leadline.config.variables import expand
-    from leadline.errors import InputError
 
     listed = expand(read_yaml(path), str(path))
     if not isinstance(listed, list):

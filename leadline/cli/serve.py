@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from leadline.cli.service_parts import import_service_part
+from leadline.cli.service_parts import import_service_part, open_service
 from leadline.errors import InputError
 
 _QUEUE = re.compile(r"(gpu|score)(\.[a-z0-9_-]+)?|ops")
@@ -28,7 +28,6 @@ def worker(
     """Take units from Redis (LEADLINE_BROKER_URL). SIGTERM stops it after the samples in hand."""
     from leadline.config.logs import set_up_logs
     from leadline.config.settings import load_settings
-    from leadline.service import open_service
 
     queues = [name.strip() for names in queue for name in names.split(",")]
     if wrong := [name for name in queues if not _QUEUE.fullmatch(name)]:
@@ -44,7 +43,6 @@ def worker(
 
 def ping(queues: Annotated[list[str], typer.Argument(help="Such as gpu, score or ops.")]) -> None:
     """Exit with 0 if each of these queues has a live worker, and with 1 if not."""
-    from leadline.service import open_service
     from leadline.store.presence import without_worker
 
     with open_service().db.read() as session:
@@ -58,7 +56,6 @@ def add_key(
     name: str, scope: Annotated[list[str], typer.Option(help="admin, submit, ingest or read. Repeat it for several.")]
 ) -> None:
     """Print a new key. It is stored only as a hash, so it cannot be shown again."""
-    from leadline.service import open_service
     from leadline.store.keys import create_key
 
     with open_service().db.write() as session:
@@ -69,7 +66,6 @@ def add_key(
 @keys_app.command("list")
 def show_keys() -> None:
     """List the keys."""
-    from leadline.service import open_service
     from leadline.store.keys import list_keys
 
     with open_service().db.read() as session:
@@ -80,7 +76,6 @@ def show_keys() -> None:
 @keys_app.command("revoke")
 def remove_key(key_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Revoke a key, at once and for good."""
-    from leadline.service import open_service
     from leadline.store.keys import revoke_key
 
     with open_service().db.write() as session:

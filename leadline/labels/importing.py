@@ -9,7 +9,7 @@ from leadline.errors import InputError
 from leadline.labels.kinds import KINDS
 from leadline.labels.pool import Pool
 from leadline.labels.spec import AnnotationNames, LabelSpec
-from leadline.tracing.annotations import fetch_annotations
+from leadline.tracing.sinks.observations import fetch_annotations
 from rag_eval.errors import DataError
 from rag_eval.judges.labels import label_from_scores, read_label
 from rag_eval.reading import read_rows

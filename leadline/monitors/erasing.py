@@ -1,12 +1,18 @@
-"""Erases one production answer on request. The sums that it went into stay, as they hold nothing of its own."""
+"""Removes production text, either on request or once it is old.
+
+Counts, scores, trends and alerts stay, as they hold nothing of an answer's own.
+"""
 
 from datetime import datetime, timedelta
 
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import String, cast
 from sqlmodel import Session, col, delete, select, update
 
 from leadline import outbox
 from leadline.alerts.tables import Alert
+from leadline.errors import InputError
 from leadline.monitors.answers import find_answers, get_answer
 from leadline.monitors.health import failing_message
 from leadline.monitors.ingest import digest_of
@@ -31,6 +37,7 @@ from leadline.webhooks.tables import Attempt, Delivery
 _LAST_COPY_ARRIVES = timedelta(minutes=2)
 _REMOVED = "The message was removed, as it may have quoted an answer that has since been erased or has expired."
 _NEVER_QUOTING = ("uncheckable", "rejected_span", "over_budget", "expired", "model_not_loaded")
+_ROWS_A_STEP = 1000
 
 
 def erase_answer(service: Service, monitor_id: str, answer_id: str) -> None:
@@ -45,11 +52,11 @@ def erase_answer(service: Service, monitor_id: str, answer_id: str) -> None:
         session.add(ErasedAnswer(monitor_id=monitor.id, digest=digest_of(answer_id)))
         for row in find_answers(session, monitor, [answer_id]):
             _drop_answer(session, service, monitor, row)
-        forget_errors(session, monitor, before=now())
+        _forget_errors(session, monitor, before=now())
     service.db.empty_log()
 
 
-def forget_errors(session: Session, monitor: Monitor, before: datetime) -> None:
+def _forget_errors(session: Session, monitor: Monitor, before: datetime) -> None:
     """Remove the words of the errors from before this time, since a judge or a check may have quoted an answer."""
     old = {
         kind: problem | {"message": _REMOVED}
@@ -119,3 +126,41 @@ def _drop_from_alerts(session: Session, row: MonitorAnswer) -> None:
             data = delivery.event["data"]
             others = [example for example in data["examples"] if example != link]
             delivery.event = delivery.event | {"data": data | {"examples": others}}
+
+
+class _Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LEADLINE_", env_ignore_empty=True)
+
+    retention_days: float = Field(30, gt=0, le=36_500)
+
+
+def default_retention_days() -> float:
+    try:
+        return _Settings().retention_days
+    except ValidationError:
+        raise InputError("LEADLINE_RETENTION_DAYS: write a number of days, above 0 and at most 36500") from None
+
+
+def expire_text(service: Service, default_days: float) -> bool:
+    """Remove a bounded amount of each monitor's old text. True if more may be left."""
+    with service.db.read() as session:
+        monitors = session.exec(select(Monitor.id, Monitor.settings)).all()
+    removed = 0
+    for monitor_id, settings in monitors:
+        with service.db.write() as session:
+            age = timedelta(days=settings.get("retention_days") or default_days)
+            removed = max(removed, _expire(session, monitor_id, now() - age))
+    if removed:
+        service.db.empty_log()
+    return removed >= _ROWS_A_STEP
+
+
+def _expire(session: Session, monitor_id: str, before: datetime) -> int:
+    if monitor := session.get(Monitor, monitor_id, with_for_update={"key_share": True}):
+        _forget_errors(session, monitor, before)
+    its = col(AnswerText.monitor_id) == monitor_id
+    old = select(AnswerText.position).where(its, AnswerText.received_at < before).limit(_ROWS_A_STEP)
+    texts = session.exec(delete(AnswerText).where(its, col(AnswerText.position).in_(old)))
+    oldest = select(Outbox.id).where(Outbox.subject == monitor_id).order_by(col(Outbox.id)).limit(_ROWS_A_STEP)
+    copies = session.exec(delete(Outbox).where(col(Outbox.id).in_(oldest), col(Outbox.created_at) < before))
+    return max(texts.rowcount, copies.rowcount)

@@ -1,4 +1,7 @@
-"""Fires schedules, starts their runs and ends them. Every change holds the lock on the schedule's row."""
+"""Fires schedules, starts and ends their runs, and raises an alert when a run goes bad.
+
+Every change holds the lock on the schedule's row.
+"""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -8,12 +11,16 @@ from functools import partial
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select, update
 
+from leadline.alerts import control as alerts
+from leadline.alerts.shapes import Finding, Severity
 from leadline.core.cron import Cron
+from leadline.core.results import Check
 from leadline.core.shapes import parse
+from leadline.core.stats import Figure
 from leadline.engine.jobs.control import cancel_job
 from leadline.engine.jobs.create import create_job
 from leadline.errors import USER_FAULTS
-from leadline.schedules.alerts import alert_on_run
+from leadline.results.shapes import Result
 from leadline.schedules.tables import UNDER_WAY, Run, Schedule
 from leadline.service import Service
 from leadline.spec import JobSpec
@@ -39,6 +46,8 @@ _LIVE = (
 )
 MAY_NEED_WORK = _DUE.exists() | _LIVE.exists()
 log = logging.getLogger(__name__)
+_RULE = "run"
+_WORST_FIRST = ("fail", "unmeasured", "unclear", "pass")
 
 
 def needing_work(session: Session, moment: datetime) -> Sequence[str]:
@@ -102,7 +111,7 @@ def _end_if_over(session: Session, schedule: Schedule, run: Run, moment: datetim
         return
     run.ended_at = moment
     if not session.exec(select(Run.id).where(Run.schedule_id == schedule.id, Run.created_at > run.created_at)).first():
-        alert_on_run(session, schedule, run, job)
+        _alert_on_run(session, schedule, run, job)
 
 
 def _is_late(run: Run, hours: float, moment: datetime) -> bool:
@@ -155,4 +164,45 @@ def _record(session: Session, claimed: Run, job_id: str | None, error: str | Non
         run.state, run.job_id = "running", job_id
     else:
         run.state, run.error, run.ended_at = "not_started", (error or "").replace("\0", ""), now()
-        alert_on_run(session, schedule, run, None)
+        _alert_on_run(session, schedule, run, None)
+
+
+def _alert_on_run(session: Session, schedule: Schedule, run: Run, job: Job | None) -> None:
+    """Open, update or resolve the schedule's one alert. A run that a user cancelled says nothing of health."""
+    if run.state == "cancelled":
+        return
+    alert = next(iter(alerts.open_alerts(session, schedule.id)), None)
+    result = Result.model_validate(job.result if job and job.result else {})
+    if run.verdict == "ship":
+        if alert:
+            finding = _finding(run, result, alert.finding["metric"])
+            finding.message = f"The latest run is healthy. {result.summary}"
+            alerts.resolve(session, alert, finding)
+        return
+    worst = min(result.checks, key=_urgency, default=None)
+    # A run that measured nothing is as bad as one that failed: silence must not pass for health.
+    severity: Severity = "warning" if worst and worst.outcome == "unclear" else "critical"
+    finding = _finding(run, result, worst.name if worst else f"run_{run.state}")
+    if alert:
+        alerts.revise(session, alert, severity, finding)
+    else:
+        alerts.fire(session, schedule, _RULE, severity, finding)
+
+
+def _urgency(check: Check) -> tuple[int, bool]:
+    """Rank a check. Among equals a fall from the baseline comes first, as it is the news."""
+    return _WORST_FIRST.index(check.outcome), not check.name.endswith("_drop")
+
+
+def _finding(run: Run, result: Result, metric: str) -> Finding:
+    check = next((check for check in result.checks if check.name == metric), None)
+    return Finding(
+        metric=metric,
+        message=run.error or " ".join(filter(None, (result.summary, check.message if check else None))),
+        figure=Figure(value=check.value, low=check.low, high=check.high, n=check.n or 0) if check else Figure(),
+        threshold=check.threshold if check else None,
+        start=run.created_at,
+        end=run.ended_at,
+        since=run.created_at,
+        examples={run.job_id: f"/jobs/{run.job_id}"} if run.job_id else {},
+    )

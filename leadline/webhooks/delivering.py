@@ -15,8 +15,7 @@ from leadline.store.columns import now
 from leadline.store.database import UNREACHABLE, first_line
 from leadline.webhooks import queue
 from leadline.webhooks.events import Event
-from leadline.webhooks.formats import FORMATS
-from leadline.webhooks.formats.base import Notice
+from leadline.webhooks.formats import FORMATS, Notice
 from leadline.webhooks.sending import GONE, send, with_full_links
 from leadline.webhooks.tables import Attempt, Delivery, Webhook
 

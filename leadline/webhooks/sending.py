@@ -1,4 +1,4 @@
-"""One try at one receiver: render, sign and post."""
+"""Makes one attempt at one receiver: it renders the body, signs it and posts it."""
 
 import json
 import logging
@@ -17,8 +17,7 @@ from leadline.outbox import Outcome
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.webhooks.events import AlertData, Event
-from leadline.webhooks.formats import FORMATS
-from leadline.webhooks.formats.base import Notice, shorten
+from leadline.webhooks.formats import FORMATS, Notice, shorten
 from leadline.webhooks.hiding import redact
 from leadline.webhooks.tables import Attempt, Webhook
 
@@ -87,7 +86,7 @@ def _outcome(webhook: Webhook, response: httpx.Response) -> Outcome:
     status = response.status_code
     said = "redirects are not followed, so give the final URL" if response.is_redirect else response.text.strip()
     error = _safe(webhook, f"The receiver answered {status}" + (f": {said}" if said else ""))
-    final = status == GONE or status in FORMATS[webhook.format].hopeless
+    final = status == GONE or status in FORMATS[webhook.format].final_statuses
     return Outcome(error, final, retry_after(response.headers))
 
 

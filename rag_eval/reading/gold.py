@@ -17,9 +17,7 @@ from rag_eval.reading.fields import show
 from rag_eval.reading.rows import read_rows
 from rag_eval.records import Context, Corpus, Question, Span
 from rag_eval.retrieval.folding import LETTERS, VISIBLE, find_all
-from rag_eval.retrieval.locate import find_places
-from rag_eval.retrieval.names import find_documents
-from rag_eval.retrieval.offsets import read_offset
+from rag_eval.retrieval.locate import find_documents, find_places, read_offset
 
 _QUOTE = ("quote", "span_text", "text", "content", "excerpt", "passage", "evidence_text")
 _END = ("end", "end_index", "answer_end", "end_char_idx", "end_char", "end_offset", "span_end")

@@ -6,8 +6,7 @@ from pydantic import BaseModel
 
 from rag_eval.citations.matching import Quote, find_exact, find_normalised
 from rag_eval.records import Context, Corpus, Question, Span
-from rag_eval.retrieval.locate import Location, find_places
-from rag_eval.retrieval.names import find_documents
+from rag_eval.retrieval.locate import Location, find_documents, find_places
 from rag_eval.text.normalise import Normalised
 
 # Without a place in a document to go by, shorter gold text than this may be in a context by chance.

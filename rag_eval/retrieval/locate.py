@@ -3,33 +3,28 @@
 A chunk is looked for exactly, then by its letters and digits alone, then as a passage that shares 70% of them in order.
 """
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from rag_eval.records import Context, Corpus
 from rag_eval.retrieval.folding import LETTERS, find_all
-from rag_eval.retrieval.names import find_documents
-from rag_eval.retrieval.offsets import read_offset
 
 _MAX_REPEATS = 1000
 _ANCHOR = 20
 _MIN_SHARED = 0.7
+_SUFFIXES = {"md", "markdown", "mdx", "txt", "text", "rst", "html", "htm", "pdf", "docx"}
+_UNITS = (("UTF-16 units", "utf-16-le", 2), ("UTF-8 bytes", "utf-8", 1))
 
 
 class Location(NamedTuple):
     document: str
     start: int
     end: int
-
-
-def locate(context: Context, corpus: Corpus) -> Location | None:
-    """Return the chunk's place.
-
-    None if it has no text, is not in the corpus, or is there twice with no telling which.
-    """
-    places = find_places(context, corpus)
-    return places[0] if len(places) == 1 else None
 
 
 def find_places(context: Context, corpus: Corpus) -> list[Location]:
@@ -119,3 +114,71 @@ def _take_punctuation(document: str, start: int, end: int) -> tuple[int, int]:
     while end < len(document) and not (document[end].isalnum() or document[end].isspace()):
         end += 1
     return start, end
+
+
+def find_documents(name: str | None, corpus: Corpus) -> list[str]:
+    """Return the documents that fit the name best. More than one means that it is ambiguous."""
+    if not name:
+        return []
+    if name in corpus:
+        return [name]
+    whole, tails = _index(tuple(corpus))
+    wanted = _tails(name)
+    for tail in wanted:
+        if found := whole.get(tail):
+            return found
+    # "v1/guide.md" must not stand for "v2/guide.md", so only the whole name may be the end of a longer one.
+    return tails.get(wanted[0], []) or tails.get(_stem(wanted[0]), []) or _by_stem(wanted, whole)
+
+
+def _by_stem(wanted: list[str], whole: dict[str, list[str]]) -> list[str]:
+    return next((whole[_stem(tail)] for tail in wanted if _stem(tail) in whole), [])
+
+
+@lru_cache(maxsize=8)
+def _index(names: tuple[str, ...]) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    whole: dict[str, list[str]] = defaultdict(list)
+    tails: dict[str, list[str]] = defaultdict(list)
+    for name in names:
+        for depth, tail in enumerate(_tails(name)):
+            for key in {tail, _stem(tail)}:
+                (tails if depth else whole)[key].append(name)
+    return dict(whole), dict(tails)
+
+
+def _tails(name: str) -> list[str]:
+    if "://" in name:
+        name = unquote(name.partition("#")[0].partition("?")[0])
+    path = unicodedata.normalize("NFC", name).strip().casefold().replace("\\", "/")
+    parts = [part for part in path.split("/") if part not in ("", ".")][-32:]
+    return ["/".join(parts[at:]) for at in range(len(parts))] or [""]
+
+
+def _stem(name: str) -> str:
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and suffix in _SUFFIXES else name
+
+
+def read_offset(text: str, offset: int) -> Iterator[tuple[str, int]]:
+    """Yield each way in which the offset may have been counted, with the code point that it would then mean."""
+    if offset < 0:
+        return
+    head = text[:offset]
+    for breaks, counted in _line_endings(head):
+        if breaks and offset <= len(counted):
+            yield breaks, _without_returns(counted[:offset], breaks)
+        for unit, codec, width in () if counted.isascii() else _UNITS:
+            data = counted.encode(codec, "replace")
+            if offset * width <= len(data):
+                before = data[: offset * width].decode(codec, "ignore")
+                yield " and ".join(filter(None, (unit, breaks))), _without_returns(before, breaks)
+
+
+def _line_endings(head: str) -> Iterator[tuple[str, str]]:
+    yield "", head
+    if "\n" in head and "\r" not in head:
+        yield "CRLF line ends", head.replace("\n", "\r\n")
+
+
+def _without_returns(before: str, breaks: str) -> int:
+    return len(before) - (before.count("\r") if breaks else 0)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from rag_eval.records import Context, Corpus, Question, Span
 from rag_eval.retrieval.folding import LETTERS, Folded
-from rag_eval.retrieval.locate import Location, find_places
-from rag_eval.retrieval.names import find_documents
+from rag_eval.retrieval.locate import Location, find_documents, find_places
 
 # Fewer shared letters than these may be chance.
 _MIN_WHOLE = 10

@@ -13,8 +13,8 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
-from leadline.engine import unpacking
-from leadline.engine.unpacking import unpack
+from leadline.engine import uploads
+from leadline.engine.uploads import unpack
 from leadline.errors import InputError
 from tests.driving import EXAMPLES
 
@@ -60,8 +60,8 @@ def understated(data):
 
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch, tmp_path):
-    monkeypatch.setattr(unpacking, "MOST_UNPACKED_BYTES", 2 * MB)
-    monkeypatch.setattr(unpacking, "MOST_FILES", 50)
+    monkeypatch.setattr(uploads, "MOST_UNPACKED_BYTES", 2 * MB)
+    monkeypatch.setattr(uploads, "MOST_FILES", 50)
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
 

@@ -1,33 +1,37 @@
 """Monitors, their answers and their alerts."""
 
-from datetime import timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, timedelta
 from typing import Annotated
 
 from fastapi import Form, Request, Response
 
 from api.access import TheService
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query
-from api.web.trends import trend_chart, unit_of
 from leadline.alerts.mutes import EVERY_RULE, exempt_rules
 from leadline.alerts.shapes import AlertView, Severity, State
 from leadline.alerts.views import get_alert, list_alerts, view_alert
+from leadline.core.stats import Figure
 from leadline.monitors import answers, views
 from leadline.monitors.evaluate import mute
 from leadline.monitors.findings import title_of
 from leadline.monitors.rules import watched_metrics
-from leadline.monitors.shapes import Threshold
+from leadline.monitors.shapes import Threshold, TrendPoint
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import Monitor, get_monitor
 from leadline.monitors.traffic import AMOUNTS
 from leadline.monitors.trend import read_trend
 from leadline.reports.html import links
 from leadline.reports.html.answers import show_answer
+from leadline.reports.html.figures.lines import Chart, ChartStep, line_chart
+from leadline.reports.html.wording import Unit, number
 from leadline.webhooks.views import latest_deliveries
 from rag_eval.metrics import Metric
 
 router = page_router()
 _LATEST = 8
 _Minutes = Annotated[float, Form(ge=0, le=525_600)]
+_TICKS = 3
 
 
 class _AnswerFilter(Paged, answers.AnswerFilter):
@@ -44,7 +48,7 @@ def monitors_page(request: Request, service: TheService) -> Response:
     offset = read_query(request, Paged).offset
     with service.db.read() as session:
         monitors, total = views.list_monitors(session, limit=PAGE_SIZE, offset=offset, alerting_first=True)
-    units = {name: unit_of(metric) for name, metric in watched_metrics().items() if _leads(metric)}
+    units = {name: _unit_of(metric) for name, metric in watched_metrics().items() if _leads(metric)}
     return page(request, "watching/monitors.html", monitors=monitors, units=units, total=total, offset=offset)
 
 
@@ -62,7 +66,7 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         request,
         "watching/monitor.html",
         monitor=view,
-        trends={each.name: trend_chart(each, points, view.rates[each.name].lines, history) for each in metrics},
+        trends={each.name: _trend_chart(each, points, view.rates[each.name].lines, history) for each in metrics},
         titles={metric.name: title_of(monitor, metric) for metric in metrics},
         limited=AMOUNTS,
         units=_units(monitor),
@@ -132,8 +136,8 @@ def alert_page(request: Request, alert_id: str, service: TheService) -> Response
             ends = (alert.resolved_at, finding.end, alert.resolution and alert.resolution.end)
             until = alert.resolved_at and max(end for end in ends if end) + timedelta(seconds=1)
             points = read_trend(session, monitor, until=until, stratum=finding.stratum)
-            trend = trend_chart(metric, points, {alert.rule: Threshold(threshold=finding.threshold)}, [alert])
-    shown = {"trend": trend, "unit": metric and unit_of(metric), "examples": examples, "webhooks": webhooks}
+            trend = _trend_chart(metric, points, {alert.rule: Threshold(threshold=finding.threshold)}, [alert])
+    shown = {"trend": trend, "unit": metric and _unit_of(metric), "examples": examples, "webhooks": webhooks}
     return page(request, "watching/alert.html", 200, alert=alert, **shown)
 
 
@@ -150,4 +154,39 @@ def _leads(metric: Metric) -> bool:
 
 
 def _units(monitor: Monitor) -> dict[str, str]:
-    return {name: unit_of(metric) for name, metric in settings_of(monitor).metrics.items()}
+    return {name: _unit_of(metric) for name, metric in settings_of(monitor).metrics.items()}
+
+
+def _unit_of(metric: Metric) -> Unit:
+    return "rag" if metric.better == "higher" else "percent"
+
+
+def _trend_chart(
+    metric: Metric, points: Sequence[TrendPoint], lines: Mapping[str, Threshold], alerts: Iterable[AlertView]
+) -> Chart:
+    """Chart a metric. Each step holds about as many answers, so a quiet night takes little room."""
+    marks = _alert_steps(points, (alert for alert in alerts if alert.finding.metric == metric.name))
+    span = points[-1].end - points[0].start if points else timedelta()
+    form = "%H:%M" if span < timedelta(hours=20) else "%d %b %H:%M" if span < timedelta(days=8) else "%d %b"
+    steps = [
+        ChartStep(
+            point.end.astimezone(UTC).strftime(form), point.rates.get(metric.name, Figure()), mark=marks.get(index)
+        )
+        for index, point in enumerate(points)
+    ]
+    thresholds = {_caption(metric, line): line.threshold for line in lines.values() if line.threshold is not None}
+    return line_chart(steps, thresholds, ticks=_TICKS)
+
+
+def _caption(metric: Metric, line: Threshold) -> str:
+    return f"threshold {number(line.threshold, _unit_of(metric))}" + (", from its baseline" if line.baseline else "")
+
+
+def _alert_steps(points: Sequence[TrendPoint], alerts: Iterable[AlertView]) -> dict[int, str]:
+    """Place each alert at the last answer that it saw, whose own time may be long before it fired."""
+    marks: dict[int, str] = {}
+    for alert in sorted(alerts, key=lambda alert: alert.severity == "critical"):
+        seen = alert.finding.end or alert.fired_at
+        if points and seen >= points[0].start:
+            marks[next((n for n, point in enumerate(points) if seen <= point.end), len(points) - 1)] = alert.severity
+    return marks

@@ -6,8 +6,7 @@ from fastapi import Form, Query, Request, Response
 
 from api.access import TheService, allows
 from api.web import sessions
-from api.web.errors import OWN_PATH
-from api.web.serving import COOKIE, VISIT, check_form, go_to, own_form, page, page_router
+from api.web.serving import COOKIE, OWN_PATH, VISIT, check_form, go_to, own_form, page, page_router
 from leadline.store.keys import find_key, key_digest
 
 router = page_router()

@@ -2,8 +2,7 @@
 
 from leadline.evaluations.base.evaluation import Evaluation
 from leadline.evaluations.base.series import by_series
-from leadline.evaluations.suites.checking import check_suites
-from leadline.evaluations.suites.plan import plan_suites
+from leadline.evaluations.suites.plan import check_suites, plan_suites
 from leadline.evaluations.suites.report import suite_criteria, suite_sections
 from leadline.evaluations.suites.run import blank_samples, run_suite, trace_suite
 from leadline.evaluations.suites.shapes import ASKED, ASKING, SuitePlan, SuiteResult, SuiteSample

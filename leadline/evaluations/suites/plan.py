@@ -1,18 +1,22 @@
-"""Plans a job's suites. Their data is read here and the chosen cases are stored, so a worker downloads nothing."""
+"""Checks and plans a job's suites.
+
+Their data is read here and the chosen cases are stored, so a worker downloads nothing.
+"""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from leadline.config.endpoints import ModelEndpoint
 from leadline.config.judge import LocalJudgeSpec
-from leadline.errors import field_named
-from leadline.evaluations.base.draft import Draft
+from leadline.errors import InputError, field_named
+from leadline.evaluations.base.draft import Draft, past_window
 from leadline.evaluations.base.plan import Work
-from leadline.evaluations.suites.checking import check_suites, output_limits, to_unpack
 from leadline.evaluations.suites.shapes import ASKING, SuitePlan, SuiteSample
 from leadline.evaluations.suites.spec import SuiteSpec
+from leadline.extras import has_extra, require_extra
 from leadline.models.base import ModelInfo
 from rag_eval.judges import local
 from ruler.documents.cases import Benchmark, LoadOptions, Question, Room, Suite, SuiteCase
@@ -36,7 +40,7 @@ def plan_suites(specs: Sequence[SuiteSpec], draft: Draft) -> list[SuitePlan]:
     for spec in sorted(specs, key=lambda spec: not spec.data):
         with field_named(f"suites.{spec.name}"):
             if CATALOG[spec.name].archived(length) and not spec.data:
-                archive.unpack(to_unpack(specs, length))
+                archive.unpack(_to_unpack(specs, length))
             plans[spec.name] = _plan(draft, spec, length)
     if any(CATALOG[name].judge for name in plans):
         draft.work[first:] = [_in_two_stages(draft, work) for work in draft.work[first:]]
@@ -46,7 +50,7 @@ def plan_suites(specs: Sequence[SuiteSpec], draft: Draft) -> list[SuitePlan]:
 
 
 def _plan(draft: Draft, spec: SuiteSpec, length: int) -> SuitePlan:
-    suite, info, limits = CATALOG[spec.name], draft.models["model"].describe(), output_limits(spec)
+    suite, info, limits = CATALOG[spec.name], draft.models["model"].describe(), _output_limits(spec)
     # A model thinks only inside its template, and a server that cannot continue a text seldom takes bare text.
     chat = bool(info.thinking_tokens) or not info.can_prefill if spec.chat is None else spec.chat
     benchmark = suite.load(LoadOptions(length, Path(spec.data) if spec.data else None, chat, spec.samples, spec.seed))
@@ -101,7 +105,7 @@ def _departures(spec: SuiteSpec, suite: Suite, info: ModelInfo, chat: bool) -> I
     if spec.temperature not in (None, suite.temperature):
         yield f"Sampled at temperature {spec.temperature:g}, where this suite's default is {suite.temperature:g}."
     if spec.output_tokens not in (None, suite.output_tokens):
-        usual = sorted(set(output_limits(SuiteSpec(name=spec.name)).values()))
+        usual = sorted(set(_output_limits(SuiteSpec(name=spec.name)).values()))
         official = " or ".join(f"{limit:,}" for limit in usual)
         yield f"The output limit is {spec.output_tokens:,} tokens, where the official one is {official}."
     if info.thinking_tokens:
@@ -149,3 +153,64 @@ def _batches(cases: Iterable[SuiteCase]) -> Iterator[list[SuiteCase]]:
             batch = []
     if batch:
         yield batch
+
+
+def check_suites(specs: Sequence[SuiteSpec], draft: Draft) -> int:
+    """Check every suite, bind the judge if one is needed, and return the length."""
+    length, info = draft.plan.context_length, draft.models["model"].describe()
+    if length is None:
+        raise InputError("context_length: this key is required by `suites`; give the production length, such as 32K")
+    if info.window and length > info.window:
+        raise past_window("context_length", length, info)
+    for spec in specs:
+        suite = CATALOG[spec.name]
+        with field_named(f"suites.{spec.name}"):
+            _check_room(suite, length, max(_output_limits(spec).values()) + info.thinking_tokens)
+            if suite.extra:
+                require_extra(suite.extra)
+            if suite.judge:
+                _check_judge(suite, draft)
+    if names := _to_unpack(specs, length):
+        with field_named("suites"):
+            archive.check_space(names)
+    return length
+
+
+def _output_limits(spec: SuiteSpec) -> dict[str, int]:
+    """Return each part's output limit, or one for all parts under an empty name."""
+    limits = spec.output_tokens or CATALOG[spec.name].output_tokens
+    return dict(limits) if isinstance(limits, Mapping) else {"": limits}
+
+
+def _to_unpack(specs: Sequence[SuiteSpec], length: int) -> list[str]:
+    return [name for spec in specs if not spec.data for name in CATALOG[spec.name].archived(length)]
+
+
+def _check_room(suite: Suite, length: int, reply: int) -> None:
+    if length <= reply:
+        raise InputError(f"the reply may take {reply:,} tokens, which leaves no room; raise context_length")
+    if length - reply < suite.least_room:
+        raise InputError(
+            f"the reply, with any reasoning, may take {reply:,} tokens, and the prompt needs {suite.least_room:,} or "
+            f"more; raise context_length to {reply + suite.least_room:,} at least, or leave this suite out"
+        )
+
+
+def _check_judge(suite: Suite, draft: Draft) -> None:
+    if isinstance(draft.judge, str | ModelEndpoint):
+        info = (draft.plan.bindings.get("judge") or draft.bind("judge", draft.judge, ModelEndpoint)).info
+        if info and info.window and (room := info.window - info.thinking_tokens) < suite.judge_window:
+            raise InputError(
+                f"its judge needs {suite.judge_window:,} tokens, and {info.name} has {room:,}; choose another `judge`"
+            )
+    elif suite.judge == "llm":
+        raise InputError(
+            "a language model grades its replies; give the job a `judge`, as {url, name} or a name in endpoints.yaml, "
+            "or list only the suites that need none"
+        )
+    elif not has_extra("judge"):
+        raise InputError(
+            "the local judge needs an extra: pip install 'leadline-core[judge]'; or give the job a `judge`"
+        )
+    else:
+        draft.check_weights("judge.entailment", draft.judge.entailment if draft.judge else None, local.DEFAULT_MODEL)

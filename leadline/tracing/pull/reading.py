@@ -10,20 +10,21 @@ a named observation is fetched again after the overlap.
 import re
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel
 
 from leadline.config.settings import Settings
-from leadline.tracing.pull.mapping import map_trace
-from leadline.tracing.pull.source import PullSource
+from leadline.tracing.pull.source import PullSource, TraceMapping
 from leadline.tracing.sinks.faults import SinkError
 from leadline.tracing.sinks.langfuse import LangfuseClient, connect
 from leadline.tracing.sinks.observations import LangfuseObservation, any_of, list_roots, search, whole_trace
 from leadline.tracing.trace import ENVIRONMENT, make_id
-from rag_eval.reading.traces.tree import IncompleteError, UnmappedError
+from rag_eval.reading.traces.mapping import EPOCH, map_spans
+from rag_eval.reading.traces.tree import IncompleteError, SpanTree, TraceSpan, UnmappedError
 from rag_eval.records import Answer
 
 _STEPS_A_CALL = 6
@@ -188,7 +189,7 @@ class _Puller:
         whole = next((seen for seen in observations if seen.id == root[2]), None)
         if whole is None:
             raise IncompleteError("its root is no longer there")
-        return map_trace(self.source.mapping, whole, observations)
+        return _map_trace(self.source.mapping, whole, observations)
 
     def _observations(self, roots: list[_Root]) -> defaultdict[str, list[LangfuseObservation]]:
         """Fetch only those that the mapping reads, where the server can: the others may hold whole prompts."""
@@ -216,3 +217,40 @@ class _Puller:
 
 def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def _map_trace(mapping: TraceMapping, root: LangfuseObservation, others: Sequence[LangfuseObservation]) -> Answer:
+    inside = SpanTree(map(_as_span, _inside(root, others)))
+    return map_spans(mapping.places(), _as_span(root), inside, f"{root.trace_id}:{root.id}")
+
+
+def _inside(root: LangfuseObservation, others: Sequence[LangfuseObservation]) -> list[LangfuseObservation]:
+    """Return the trace's other observations, each once and in order, less those of another request in it."""
+    own = {seen.id: seen for seen in others if seen.trace_id == root.trace_id and seen.id != root.id}
+    # The margin is for services whose clocks differ.
+    early, late = root.start_time - timedelta(seconds=1), (root.end_time or root.start_time) + timedelta(seconds=1)
+    ordered = sorted(own.values(), key=lambda seen: (seen.start_time, seen.id))
+    children = [seen for seen in ordered if seen.parent_observation_id == root.id]
+    during = [seen for seen in ordered if seen in children or early <= seen.start_time <= late]
+    return during or ordered
+
+
+def _as_span(seen: LangfuseObservation) -> TraceSpan:
+    details = {"metadata": seen.metadata, "environment": seen.environment, "tags": seen.tags}
+    return TraceSpan(
+        trace_id=seen.trace_id or "",
+        id=seen.id,
+        parent_id=seen.parent_observation_id,
+        start=_nanoseconds(seen.start_time),
+        end=_nanoseconds(seen.end_time) if seen.end_time else None,
+        name=seen.name,
+        # Version 4 is asked for no other kind, and every version must give the same answer.
+        kind="RETRIEVER" if seen.type == "RETRIEVER" else None,
+        input=seen.input,
+        output=seen.output,
+        details=details | {"release": seen.release or seen.version},
+    )
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1) * 1000

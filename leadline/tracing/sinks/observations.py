@@ -1,4 +1,7 @@
-"""Reads observations back from Langfuse: from version 4 by its one search route, and from 3 a trace at a time."""
+"""Reads observations and people's annotations back from Langfuse.
+
+Version 4 has one route that searches observations, and version 3 gives them a trace at a time.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -9,8 +12,11 @@ from urllib.parse import quote
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from leadline.config.settings import LangfuseSettings
+from leadline.errors import InputError
+from leadline.net.retry import retry
 from leadline.tracing.sinks.faults import SinkError
-from leadline.tracing.sinks.langfuse import LangfuseClient, Row, reading
+from leadline.tracing.sinks.langfuse import LangfuseClient, Row, connect, reading
 from leadline.tracing.trace import ENVIRONMENT, Trace
 
 _SEARCH = "v2/observations"
@@ -102,3 +108,16 @@ def _as_root(trace: Row) -> Row:
 def _read(rows: list[Row]) -> list[LangfuseObservation]:
     with reading():
         return [LangfuseObservation.model_validate(row) for row in rows]
+
+
+def fetch_annotations(name: str, settings: LangfuseSettings) -> list[dict[str, Any]]:
+    """Return every annotation score of this name, as the API gives it."""
+    try:
+        with connect(settings) as client:
+            return retry(lambda: client.annotations(name), _is_passing, tries=3, seconds=130)
+    except SinkError as error:
+        raise InputError(f"cannot read scores: {error}") from None
+
+
+def _is_passing(error: BaseException) -> bool:
+    return isinstance(error, SinkError) and (error.unsure or error.retry_after is not None)

@@ -9,8 +9,8 @@ from leadline.alerts.mutes import EVERY_RULE
 from leadline.errors import InputError
 from leadline.monitors import control, ingest, views
 from leadline.monitors.answers import view_answer
+from leadline.monitors.erasing import default_retention_days, expire_text
 from leadline.monitors.evaluate import due_monitors, mute
-from leadline.monitors.retention import default_retention_days, expire_text
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, get_monitor
 from leadline.monitors.trend import read_trend
 from leadline.store.columns import now

@@ -15,7 +15,7 @@ from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.units.runner import run_unit
 from leadline.models.base import ModelError
 from leadline.monitors.control import hasten_tasks
-from leadline.monitors.retention import expire_text
+from leadline.monitors.erasing import expire_text
 from leadline.monitors.tables import get_monitor
 from leadline.pruning import jobs
 from leadline.pruning.old import apply_retention, prune

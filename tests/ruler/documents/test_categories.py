@@ -8,7 +8,7 @@ import pytest
 
 from ruler.documents import files
 from ruler.documents.cases import SuiteCase
-from ruler.documents.helmet import attribution, cite, icl, labelled_texts, longqa, rag, rerank, summ
+from ruler.documents.helmet import cite, icl, labelled_texts, longqa, rag, rerank, summ
 from ruler.documents.helmet.wording import MakersCode, render
 from ruler.documents.scoring import cut_matters, graded, score
 from ruler.errors import RulerError
@@ -176,5 +176,5 @@ class HasItsNames:
 def test_correctness_and_citation_recall_and_precision(scorer, reply, expected):
     material = {"golds": [["Gull", "mew"], ["tern"]], "passages": ["gull", "tern", "rain"], "retrieved": 10}
     case = SuiteCase(id="", question="Who?", text="", references=[], scorer=scorer, material=material)
-    grade = attribution.grade(case, reply, HasItsNames())
+    grade = cite.grade(case, reply, HasItsNames())
     assert (*grade.measures.values(), grade.score) == pytest.approx((*expected, sum(expected) / 3))
