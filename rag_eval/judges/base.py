@@ -45,6 +45,13 @@ class Claim(Record):
     """Where two judges share the work: local, llm, or audit for a claim that the LLM read by the luck of the draw."""
 
 
+class Fact(Record):
+    """Something that a complete answer says, and whether this one does."""
+
+    text: str
+    given: bool
+
+
 class Failure(Record):
     """Why a metric that applies could not be scored."""
 
@@ -74,6 +81,8 @@ class Judgement(Record):
     """Whether the answer as a whole is a refusal."""
     sentences: list[Sentence] = Field(default_factory=list)
     claims: list[Claim] = Field(default_factory=list)
+    facts: list[Fact] = Field(default_factory=list)
+    """The gold answer's facts, where completeness was scored."""
     scores: dict[str, float] = Field(default_factory=dict)
     failures: dict[str, Failure] = Field(default_factory=dict)
     errors: dict[str, JudgeError] = Field(default_factory=dict)
@@ -115,6 +124,9 @@ class Judge(Protocol):
 
     def correct(self, exchange: "Exchange") -> float | None:
         """Return 1 if the reply agrees with a gold answer, and 0 if not. Only the word match gives part credit."""
+
+    def complete(self, exchange: "Exchange") -> list[Fact]:
+        """Tell which of the listed facts the reply gives. With none listed, split the first gold answer into facts."""
 
     def relevant(self, exchange: "Exchange") -> bool | None:
         """Tell whether the reply answers the question, rightly or not. None means that there is no telling."""

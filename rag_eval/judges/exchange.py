@@ -61,6 +61,8 @@ class Exchange:
     """It carries its question and the conversation before it."""
     golds: Sequence[str] = ()
     """The gold answers, of which any one is right."""
+    facts: Sequence[str] | None = None
+    """What a complete reply says. It is empty if the question lists none, and None if completeness is not scored."""
 
     @property
     def question(self) -> str:

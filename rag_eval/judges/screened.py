@@ -6,7 +6,7 @@ from statistics import fmean
 
 from rag_eval.errors import DataError
 from rag_eval.judges import local
-from rag_eval.judges.base import Claim, Judge, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.base import Claim, Fact, Judge, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.contexts import readable
 from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.llm import LlmJudge
@@ -43,6 +43,9 @@ class ScreenedJudge:
 
     def correct(self, exchange: Exchange) -> float:
         return self._llm.correct(exchange)
+
+    def complete(self, exchange: Exchange) -> list[Fact]:
+        return self._llm.complete(exchange)
 
     def relevant(self, exchange: Exchange) -> bool | None:
         return self._first.relevant(exchange)

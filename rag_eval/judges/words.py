@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
-from rag_eval.judges.base import Failure, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.base import Fact, Failure, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.text.abstention import is_abstention
 from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
-from rag_eval.text.word_match import terms
+from rag_eval.text.sentences import split_sentences
+from rag_eval.text.word_match import holds_gold, terms
 
 _FEW_TERMS = 4
 NEEDS_AN_LLM = Failure(kind="judge_setup", message="A rubric is read by a language model; give one as `judge`.")
@@ -28,6 +29,10 @@ class WordJudge:
 
     def correct(self, exchange: Exchange) -> float | None:
         return exchange.word_match.get("correctness")
+
+    def complete(self, exchange: Exchange) -> list[Fact]:
+        sentences = [gold[start:end] for gold in exchange.golds[:1] for start, end in split_sentences(gold)]
+        return [Fact(text=fact, given=bool(holds_gold(exchange.reply, [fact]))) for fact in exchange.facts or sentences]
 
     def relevant(self, exchange: Exchange) -> bool | None:
         return answers_by_words(exchange)
@@ -52,6 +57,9 @@ class AbsentJudge(WordJudge):
         return Judgement(failures=dict.fromkeys(metrics, self._failure))
 
     def correct(self, exchange: Exchange) -> float:
+        raise Unscorable(**vars(self._failure))
+
+    def complete(self, exchange: Exchange) -> list[Fact]:
         raise Unscorable(**vars(self._failure))
 
     def relevant(self, exchange: Exchange) -> bool | None:

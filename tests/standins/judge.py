@@ -39,6 +39,8 @@ def review(asked):
     share = max((_overlap(gold, asked["reply"]) for gold in asked["gold_answers"]), default=0)
     roles = ["refusal" if _REFUSAL.search(sentence) else "claim" for sentence in asked["sentences"].values()]
     verdicts = {"refuses": "claim" not in roles, "relevant": True, "correct": share >= 0.7}
+    facts = asked.get("facts") or _sentences("".join(asked["gold_answers"][:1]))
+    verdicts["facts"] = [{"fact": fact, "given": _overlap(fact, asked["reply"]) >= 0.7} for fact in facts]
     return {"reason": f"It holds {share:.0%} of the gold answer's words.", "roles": roles, **verdicts}
 
 

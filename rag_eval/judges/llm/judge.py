@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from rag_eval.conversation import topic, with_history
 from rag_eval.judges import citation_support
-from rag_eval.judges.base import Claim, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.base import Claim, Fact, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings, titled
 from rag_eval.judges.exchange import Exchange, Roles
@@ -73,6 +73,9 @@ class LlmJudge:
 
     def correct(self, exchange: Exchange) -> float:
         return any(is_the_same(exchange.reply, gold) for gold in exchange.golds) or self._review(exchange).correct
+
+    def complete(self, exchange: Exchange) -> list[Fact]:
+        return self._review(exchange).facts
 
     def relevant(self, exchange: Exchange) -> bool | None:
         return bool(exchange.statements) and self._review(exchange).relevant

@@ -1,11 +1,12 @@
-"""The one request in which an LLM reads a reply: its sentences' roles, and whether it is relevant and correct."""
+"""The one request in which an LLM reads a reply: its sentences' roles, and if it is relevant, correct and complete."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
 from rag_eval.conversation import transcript
-from rag_eval.judges.base import Role
+from rag_eval.judges.base import Fact, Role
 from rag_eval.judges.exchange import Exchange
 from rag_eval.judges.llm.asking import Asker
 
@@ -33,6 +34,16 @@ offer of help and a note of what the sources cover instead are no answer. A gues
 that changes the figure, such as "more than" or "per kg", makes it wrong.
 - A reply that offers several candidates without choosing, or that refuses, is not correct.
 """
+_LISTED_FACTS = """
+"facts": for each of the input's facts, in order, {"fact": its text, "given": true or false}.
+"""
+_OWN_FACTS = """
+"facts": split the first gold answer into its facts, 12 at most, each a short sentence that stands alone. Leave out \
+what only repeats the question. For each, give {"fact": the sentence, "given": true or false}.
+"""
+_GIVEN = """A fact is given if the reply states or clearly implies it, in any words. It is not given if the reply \
+changes its figure, name or command.
+"""
 _VERDICTS = ("refuses", "relevant", "correct")
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -42,6 +53,7 @@ class Review(NamedTuple):
     refuses: bool
     relevant: bool
     correct: bool
+    facts: list[Fact]
 
 
 def review(asker: Asker, exchange: Exchange) -> Review:
@@ -49,23 +61,33 @@ def review(asker: Asker, exchange: Exchange) -> Review:
     asked: dict[str, Any] = {"conversation_so_far": transcript(exchange.history)} if exchange.history else {}
     asked |= {"question": exchange.question, "gold_answers": list(exchange.golds)}
     asked |= {"reply": exchange.reply, "sentences": sentences}
-    prompt = f"{_INSTRUCTIONS}\ninput: {json.dumps(asked, ensure_ascii=False)}\nOutput: "
-    return asker(prompt, _schema(len(sentences)), partial(_read, len(sentences)), divisible=False)
+    instructions, facts = _INSTRUCTIONS, exchange.facts
+    if facts is not None:
+        instructions += (_LISTED_FACTS if facts else _OWN_FACTS) + _GIVEN
+        asked |= {"facts": list(facts)} if facts else {}
+    prompt = f"{instructions}\ninput: {json.dumps(asked, ensure_ascii=False)}\nOutput: "
+    return asker(prompt, _schema(len(sentences), facts), partial(_read, len(sentences), facts), divisible=False)
 
 
-def _schema(count: int) -> dict[str, Any]:
+def _schema(count: int, facts: Sequence[str] | None) -> dict[str, Any]:
     role = {"type": "string", "enum": list(get_args(Role))}
     # The reason comes first, so that the verdicts follow from it.
-    fields = {
+    fields: dict[str, Any] = {
         "reason": {"type": "string"},
         "roles": {"type": "array", "items": role, "minItems": count, "maxItems": count},
         **{name: {"type": "boolean"} for name in _VERDICTS},
     }
-    closed = {"required": list(fields), "additionalProperties": False}
-    return {"title": "Review", "type": "object", "properties": fields, **closed}
+    if facts is not None:
+        fact = _object({"fact": {"type": "string"}, "given": {"type": "boolean"}})
+        fields["facts"] = {"type": "array", "items": fact, "minItems": len(facts) or 1, "maxItems": len(facts) or 12}
+    return {"title": "Review", **_object(fields)}
 
 
-def _read(count: int, reply: Any) -> Review:
+def _object(fields: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def _read(count: int, facts: Sequence[str] | None, reply: Any) -> Review:
     fields = reply if isinstance(reply, dict) else {}
     given = fields.get("roles")
     roles: list[Any] = [str(role).strip().lower() for role in given] if isinstance(given, list) else []
@@ -74,4 +96,14 @@ def _read(count: int, reply: Any) -> Review:
     words = [str(fields.get(name)).strip().lower() for name in _VERDICTS]
     if not set(words) <= _WORDS.keys():
         raise ValueError('"refuses", "relevant" and "correct" must each be true or false')
-    return Review(roles, *(_WORDS[word] for word in words))
+    refuses, relevant, correct = (_WORDS[word] for word in words)
+    return Review(roles, refuses, relevant, correct, [] if facts is None else _read_facts(facts, fields.get("facts")))
+
+
+def _read_facts(listed: Sequence[str], reply: Any) -> list[Fact]:
+    found = [each if isinstance(each, dict) else {} for each in reply] if isinstance(reply, list) else []
+    texts = listed or [str(each.get("fact") or "").strip() for each in found]
+    words = [str(each.get("given")).strip().lower() for each in found]
+    if not found or len(found) != len(texts) or not all(texts) or not set(words) <= _WORDS.keys():
+        raise ValueError(f'"facts" must list {len(listed) or "the"} facts, each with its "fact" and "given"')
+    return [Fact(text=text, given=_WORDS[word]) for text, word in zip(texts, words, strict=True)]

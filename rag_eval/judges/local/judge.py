@@ -10,12 +10,12 @@ from rag_eval.cache import Cache
 from rag_eval.conversation import topic
 from rag_eval.errors import DataError
 from rag_eval.judges import citation_support
-from rag_eval.judges.base import Claim, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.base import Claim, Fact, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings
 from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.local import multilingual
-from rag_eval.judges.local.correctness import grade_locally
+from rag_eval.judges.local.correctness import find_facts, grade_locally
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, Encoded, encode
 from rag_eval.judges.local.evidence import SourceIndex
 from rag_eval.judges.local.fitted import Weights, shipped
@@ -85,6 +85,9 @@ class LocalJudge:
 
     def correct(self, exchange: Exchange) -> float:
         return grade_locally(self._model, exchange)
+
+    def complete(self, exchange: Exchange) -> list[Fact]:
+        return find_facts(self._model, exchange)
 
     def relevant(self, exchange: Exchange) -> bool | None:
         return answers_by_meaning(exchange)

@@ -1,15 +1,23 @@
 """Correctness by the local judge's models."""
 
+from dataclasses import replace
 from functools import cache
 
-from rag_eval.judges.base import Unscorable
+from rag_eval.judges.base import Fact, Unscorable
 from rag_eval.judges.exchange import Exchange
 from rag_eval.judges.local.correctness.gist import find_gist
 from rag_eval.judges.local.correctness.meaning import is_correct
+from rag_eval.judges.local.correctness.pair import sentences_of
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, entailment
 from rag_eval.judges.local.multilingual import model_for
 
 _UNREAD = "The local judge cannot compare an answer with its gold answer in this language. Name an LLM as `judge`."
+
+
+def find_facts(model: str, exchange: Exchange) -> list[Fact]:
+    """Tell which of the listed facts, or else of the first gold answer's sentences, the reply gives."""
+    facts = exchange.facts or sentences_of(exchange.golds[0])
+    return [Fact(text=fact, given=grade_locally(model, replace(exchange, golds=[fact]))) for fact in facts]
 
 
 def grade_locally(model: str, exchange: Exchange) -> bool:
