@@ -22,7 +22,8 @@ import httpx
 
 from leadline.net.retry import back_off, retry_after
 from rag_eval.reading.fields import ID, plain_name
-from rag_eval.reading.in_memory import as_data, as_reply
+from rag_eval.reading.in_memory import as_data
+from rag_eval.reading.returned import as_reply
 
 log = logging.getLogger(__name__)
 _BATCH_ANSWERS, _BATCH_BYTES = 200, 4 * 1024**2

@@ -130,9 +130,7 @@ class Context(Record):
     ] = None
     title: str | None = None
     # The number that the prompt showed it under, if that is not its id. Each of an agent's searches may start at 1.
-    number: Annotated[int | None, Names(then="number n citation_number citation_index source_index ref rank index")] = (
-        None
-    )
+    number: Annotated[int | None, Names(then="number n citation_number citation_index source_index rank")] = None
     # Known only because a citation names it, as with a web search: that the citation resolves proves nothing.
     cited_only: bool = False
 

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent import futures
 from contextvars import Context, copy_context
 from copy import deepcopy
@@ -28,7 +28,7 @@ from leadline.net.guard import Guard
 from rag_eval.errors import DataError
 from rag_eval.reading import parse_answer
 from rag_eval.reading.decoding import storable
-from rag_eval.reading.in_memory import as_reply, is_llamaindex_stream
+from rag_eval.reading.returned import as_reply, drained, drained_async, is_async_stream
 from rag_eval.records import Answer, Question
 
 _OFFERED = ("history", "id", "vars", "conversation_id")
@@ -136,7 +136,9 @@ class FunctionSystem:
         except ValidationError as error:
             raise ModelError("bad_reply", explain(error.errors()[:3])) from None
         except (DataError, RecursionError) as error:
-            raise ModelError("bad_reply", f"The function's reply cannot be read: {error}") from None
+            raise ModelError(
+                "bad_reply", f"The function's reply ({type(reply).__name__}) cannot be read: {error}"
+            ) from None
         return answer.model_copy(update={"latency_ms": round(seconds * 1000, 3)})
 
     def call(self, call: Callable[[], object]) -> tuple[object, float]:
@@ -150,7 +152,7 @@ class FunctionSystem:
             runner.interrupt(future)
             return TimeoutError(f"no reply in {self._timeout:g} s"), self._timeout
         reply, seconds = self._wait(future)
-        if not _is_async(reply):
+        if not (inspect.isawaitable(reply) or is_async_stream(reply)):
             return reply, seconds
         loop = self._function.loop or _shared_loop()
         reply, more = self._wait(in_context(asyncio.run_coroutine_threadsafe, _awaited(reply, self._timeout), loop))
@@ -192,7 +194,7 @@ def open_system(
 def _timed(call: Callable[[], object], caught: tuple[type[BaseException], ...]) -> tuple[object, float]:
     began = time.perf_counter()
     try:
-        reply = _drained(call())
+        reply = drained(call())
     except caught as error:
         reply = error
     return reply, time.perf_counter() - began
@@ -202,42 +204,10 @@ async def _awaited(reply: Any, timeout: float) -> tuple[object, float]:
     began, limit = time.perf_counter(), asyncio.timeout(timeout)
     try:
         async with limit:
-            reply = await reply if inspect.isawaitable(reply) else reply
-            if isinstance(reply, AsyncIterator):
-                reply = _joined([piece async for piece in reply])
-            elif _is_async_stream(reply):
-                text = "".join([piece async for piece in reply.async_response_gen()])
-                reply = {"response": text, "source_nodes": reply.source_nodes}
-            reply = _drained(reply)
+            reply = await drained_async(await reply if inspect.isawaitable(reply) else reply)
     except BaseException as error:  # even SystemExit, which would end the loop for every other call
         reply = TimeoutError(f"no reply in {timeout:g} s") if limit.expired() else error
     return reply, time.perf_counter() - began
-
-
-def _is_async(reply: object) -> bool:
-    return inspect.isawaitable(reply) or isinstance(reply, AsyncIterator) or _is_async_stream(reply)
-
-
-def _is_async_stream(reply: object) -> bool:
-    """Say if it is one of LlamaIndex's replies that stream through the event loop."""
-    held = getattr(reply, "__dict__", {})
-    return isinstance(held.get("response_gen") or held.get("achat_stream"), AsyncIterator)
-
-
-def _drained(reply: Any) -> object:
-    """Read a streamed reply to its end."""
-    if isinstance(reply, Iterator):
-        return _joined(list(reply))
-    if is_llamaindex_stream(reply) and not _is_async_stream(reply):
-        return {"response": "".join(reply.response_gen), "source_nodes": reply.source_nodes}
-    return reply
-
-
-def _joined(pieces: list[Any]) -> object:
-    """Add the pieces up, as LangChain's chunks are meant to be. LlamaIndex's have their text in `delta`."""
-    if pieces and hasattr(pieces[-1], "delta"):
-        return "".join(piece.delta or "" for piece in pieces)
-    return sum(pieces[1:], pieces[0]) if pieces and not isinstance(pieces[0], str) else "".join(pieces)
 
 
 def _shared_loop() -> asyncio.AbstractEventLoop:

@@ -19,7 +19,7 @@ from leadline.monitors.tables import Monitor, WaitingSpans, get_monitor
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.tracing.pull import TraceSource
-from rag_eval.reading.traces.assembly import TracedRequest, find_requests
+from rag_eval.reading.traces.requests import TracedRequest, find_requests
 from rag_eval.reading.traces.tree import IncompleteError, OtherTraceError, UnmappedError
 from rag_eval.records import Answer
 

@@ -15,7 +15,7 @@ from leadline.tracing.answers import answer_steps, describe_misses, latency
 from leadline.tracing.links import trace_url
 from leadline.tracing.trace import ENVIRONMENT, Step, Trace, TraceScore, make_id
 from rag_eval.citations.report import CitationReport
-from rag_eval.reading.traces.mapping import ENVIRONMENT_TAG
+from rag_eval.reading.traces.requests import ENVIRONMENT_TAG
 from rag_eval.records import Answer
 
 _ENVIRONMENT_TAG = re.compile(ENVIRONMENT_TAG + r"(?!langfuse)([a-z0-9_-]{1,40})")

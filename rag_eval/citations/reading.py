@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rag_eval.citations.markers import read_markers, remove_markers
-from rag_eval.citations.markers.marker import Marker, blank_out, hide_code
+from rag_eval.citations.markers.marker import UNLINKED, Marker, blank_out, hide_code
 from rag_eval.citations.quotation_marks import quoted_spans
 from rag_eval.citations.sources import Sources
 from rag_eval.text.sentences import split_sentences
@@ -39,11 +39,13 @@ def _is_mention(marker: Marker) -> bool:
 
 class ParsedAnswer:
     def __init__(self, text: str, sources: Sources) -> None:
-        self.text = text
+        self.text, self._sources = text, sources
         self._all_markers = read_markers(text, sources)
         inline = {marker.name for marker in self._all_markers if not marker.is_listed}
         # A closing list of references repeats what the text has cited.
-        self.markers = [marker for marker in self._all_markers if not (marker.is_listed and marker.name in inline)]
+        self.markers = [
+            marker for marker in self._all_markers if marker.quote or not (marker.is_listed and marker.name in inline)
+        ]
         # So does the mention in "Passage 2 says so [2]".
         if any(map(_is_mention, self.markers)):
             marked = {(m.name, self.sentence_at(m.start)) for m in self.markers if not _is_mention(m)}
@@ -55,7 +57,18 @@ class ParsedAnswer:
         return remove_markers(self.text, self._all_markers)
 
     def claim(self, marker: Marker) -> Claimed:
-        return Claimed(marker.name, marker.quote, *(() if marker.is_listed else self.sentence_at(marker.start)))
+        start, end = (None, None) if marker.is_listed else self.sentence_at(marker.start)
+        # A quote is looked for in every context that the marker may mean.
+        name = marker.name if marker.quote else self.meant(marker.name, start, end)
+        return Claimed(name, marker.quote, start, end)
+
+    def meant(self, name: str, start: int | None, end: int | None) -> str:
+        """Return the name of the context that a pointer in this sentence means, or one that cannot be checked."""
+        if len(self._sources.resolve(name)) < 2:
+            return name
+        inside = self.markers[bisect_left(self._starts, start or 0) : bisect_left(self._starts, end or 0)]
+        sentence = blank_out(self.text[:end], [(marker.start, marker.end) for marker in inside])[start:]
+        return self._sources.fitting(name, sentence) or UNLINKED + name
 
     def sentence_at(self, at: int) -> tuple[int, int]:
         """Return the sentence that holds the offset, or the one before a marker that stands alone."""

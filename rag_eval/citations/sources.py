@@ -10,12 +10,15 @@ from rag_eval.citations.nearest import find_nearest, lower
 from rag_eval.citations.report import Passage
 from rag_eval.citations.word_index import WordIndex
 from rag_eval.records import Answer, Context
+from rag_eval.retrieval.keywords import split_terms
 from rag_eval.text.normalise import Normalised
 
 LABEL = (
-    r"(?:sources?|passages?|documents?|docs?|contexts?|chunks?|refs?|references?|citations?|cite|quelle|来源|文档|资料)"
+    r"(?:sources?|passages?|documents?|docs?|contexts?|chunks?|refs?|references?|citations?|cite"
+    r"|quelle|fuente|fonte|bron|kaynak|źródło|источник|来源|文档|资料|出典|출처)"
 )
 _NUMBERED = re.compile(rf"\[?(?:{LABEL}[ _#:-]{{0,2}})?(\d{{1,9}})\]?", re.IGNORECASE)
+_IN_BRACKETS = re.compile(r"[\[(【][^\d\[\]()]{0,12}(\d{1,3}(?:[,;] ?\d{1,3}){0,9})\b")
 # A prompt numbers its passages with small numbers. One larger id shows that all are keys of the user's store.
 _LARGEST_LABEL = 100
 # In characters searched for one answer's quotes. Each context costs some more, whatever its length.
@@ -32,11 +35,13 @@ class Sources:
 
     @classmethod
     def of(cls, answer: Answer) -> "Sources":
-        return cls(answer.contexts, answer.marker)
+        # Listed citations name their contexts' ids, so only markers can leave it open what a number means.
+        return cls(answer.contexts, answer.marker, "" if answer.citations else answer.answer)
 
-    def __init__(self, contexts: Sequence[Context], marker: str | None = None) -> None:
+    def __init__(self, contexts: Sequence[Context], marker: str | None = None, text: str = "") -> None:
         self.contexts = contexts
         self.marker = marker
+        self._text = text
         self._by_id: dict[str, list[int]] = {}
         for index, context in enumerate(contexts):
             self._by_id.setdefault(context.id, []).append(index)
@@ -49,10 +54,46 @@ class Sources:
     def resolve(self, name: str) -> list[int]:
         """Return the contexts with this id, else this document or title, else this number."""
         if name not in self._resolved:
-            named = self.named(name)
+            named = (name.isdecimal() and self._shown_as.get(name)) or self.named(name)
             number = None if named else _number(name.strip())
             self._resolved[name] = named if number is None else self._by_number.get(number, [])
         return self._resolved[name]
+
+    def fitting(self, name: str, sentence: str) -> str | None:
+        """Return the name of what a pointer means, or None if that cannot be told.
+
+        Where several searches gave a result this number, it is the one that clearly fits the sentence's words best.
+        """
+        rivals = {self.contexts[index].text: self.contexts[index] for index in reversed(self.resolve(name))}
+        if len(rivals) < 2 or any(context.number is None for context in rivals.values()):
+            return name
+        said = {term for term in split_terms(sentence) if len(term) > 3 or not term.isascii() or not term.isalpha()}
+        shared = {context.id: said.intersection(split_terms(text or "")) for text, context in rivals.items()}
+        common = set.intersection(*shared.values())
+        (most, best), (second, _), *_ = sorted(
+            ((len(terms - common), key) for key, terms in shared.items()), reverse=True
+        )
+        return best if most >= max(2 * second, 1) else None
+
+    @cached_property
+    def _shown_as(self) -> dict[str, list[int]]:
+        """Map the numbers of the prompt to contexts, where those are not the contexts' ids."""
+        shown: dict[str, list[int]] = {}
+        for index, context in enumerate(self.contexts):
+            if context.number is not None:
+                shown.setdefault(str(context.number), []).append(index)
+        return shown or ({str(index + 1): [index] for index in range(len(self.contexts))} if self._has_keys else {})
+
+    @cached_property
+    def _has_keys(self) -> bool:
+        """Tell whether small numeric ids are a store's keys: the answer's markers fit the positions better."""
+        if not self.has_own_numbers:
+            return False
+        ids = [int(context.id[:9]) for context in self.contexts]
+        cited = {int(number) for listed in _IN_BRACKETS.findall(self._text) for number in re.split("[,;]", listed)}
+        # A numbering rises, even if only some of its passages are recorded, and chunks of one file may share a number.
+        is_numbering = max(ids) <= len(set(ids)) or (ids == sorted(ids) and cited.intersection(ids))
+        return not is_numbering and sum(0 < number <= len(ids) for number in cited) > len(cited.intersection(ids))
 
     def named(self, name: str) -> list[int]:
         """Return the contexts with this id, document or title. A page beside it counts if their names give pages."""
@@ -122,6 +163,8 @@ class Sources:
     @cached_property
     def _by_number(self) -> dict[int, list[int]]:
         """Map markers' numbers to contexts: by id where the ids are small numbers, and else from the first."""
+        if self._shown_as:
+            return {int(number): indices for number, indices in self._shown_as.items()}
         ids = [context.id for context in self.contexts]
         numbered = {number: [index] for index, key in enumerate(ids) if (number := _number(key)) is not None}
         if all(map(str.isdecimal, ids)):
@@ -175,6 +218,11 @@ class Sources:
             self._searched += len(self._all_text) // 4  # a plain search is the quicker kind
             self._held[words] = words in self._all_text
         return self._held.get(words, False)
+
+    def holds_numbers(self, numbers: Sequence[str]) -> bool:
+        """Tell whether a context gives these numbers close together and in this order, as in "ports 80 and 443"."""
+        together = r"\b.{0,60}?\b".join(numbers[:8])
+        return all(map(self.holds, numbers)) and re.search(rf"\b{together}\b", self._all_text) is not None
 
     @cached_property
     def _all_text(self) -> str:

@@ -15,18 +15,16 @@ from rag_eval.reading.decoding import storable_value
 from rag_eval.reading.matching import row_id
 from rag_eval.reading.passages import read_citations, read_contexts
 from rag_eval.reading.rows import Row, convert_rows
+from rag_eval.reading.steps import read_steps
 from rag_eval.reading.table import Layout, Source, flatten_row, load_table
+from rag_eval.reading.usage import usage_of_row
 from rag_eval.reading.vendors import from_vendor
-from rag_eval.records import Answer, Question, Usage
+from rag_eval.records import Answer, Question
 from rag_eval.text.reasoning import reasoning_spans, split_reasoning
 
 T = TypeVar("T", Answer, Answer | None)
 _ANSWER, _CONTEXTS = f.NAMES["answer"], f.NAMES["contexts"]
-_TOKENS = {
-    "prompt_tokens": ("prompt_tokens", "input_tokens"),
-    "completion_tokens": ("completion_tokens", "output_tokens"),
-    "cached_tokens": ("cached_tokens", "cache_read_input_tokens"),
-}
+_IN_A_FENCE = re.compile(r"\s*```(?:json)?\s*(\{.*\})\s*```\s*", re.DOTALL | re.IGNORECASE)
 
 
 class PackedAnswers(Sequence[T], Generic[T]):
@@ -135,7 +133,10 @@ def _gather(row: dict[str, Any]) -> dict[str, Any]:
         converted := from_vendor(row)
     ) is not None:
         replaced = (*_CONTEXTS, "citations", "citation")
-        return {name: value for name, value in fields.items() if name not in replaced} | dict(storable_value(converted))
+        own = {name: value for name, value in fields.items() if name not in replaced}
+        converted = dict(storable_value(converted))
+        # What the row itself records of the whole request counts for more than its last reply does.
+        return own | converted | {name: own[name] for name in ("steps", "usage") if own.get(name)}
     if name is None:
         f.refuse_misspelling(fields, ("answer", "response"))
         raise DataError(f"no 'answer' (or 'response' or 'output') among {f.show(list(row))}; name the reply so")
@@ -143,7 +144,22 @@ def _gather(row: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(text, str) or name in ("output", "outputs"):
         text, beside = f.open_reply(text)
         fields = beside | fields
-    return fields | {"answer": text}
+    return _as_structured_output(text, fields) or fields | {"answer": text}
+
+
+def _as_structured_output(text: Any, fields: dict[str, Any]) -> dict[str, Any] | None:
+    """Open a reply that is JSON text, bare or in a fence, with the answer and its citations inside."""
+    if not isinstance(text, str) or "{" not in text[:20]:
+        return None
+    parsed = f.try_structure(fenced[1] if (fenced := _IN_A_FENCE.fullmatch(text)) else text)
+    inside = f.by_plain_name(parsed, strict=False) if isinstance(parsed, dict) else {}
+    answer = next((inside[name] for name in ("answer", "final_answer", "response", "reply") if name in inside), None)
+    if not isinstance(answer, str):
+        return None
+    # The sources that a model lists are what it cites. They say nothing of what was retrieved.
+    cited = f.pick(fields, f.NAMES["citations"]) or f.pick(inside, (*f.NAMES["citations"], "sources", "references"))
+    contexts = f.pick(inside, f.CONTEXTS) if f.pick(fields, _CONTEXTS) is None else None
+    return fields | {"answer": answer, "citations": cited} | ({} if contexts is None else {"contexts": contexts})
 
 
 def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, DataError] | None = None) -> Answer:
@@ -169,15 +185,19 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
 
 
 def _sources(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the contexts, the citations, and what was retrieved for earlier turns."""
+    """Return the contexts, the citations, an agent's steps, and what was retrieved for earlier turns."""
     retrieved, citations = _find_contexts(fields), f.pick(fields, f.NAMES["citations"])
-    contexts = read_contexts(retrieved)
+    calls = f.try_structure(f.pick(fields, f.NAMES["steps"]))
+    steps, contexts = read_steps(calls) if isinstance(calls, list) else (None, None)
+    contexts = contexts if f.is_blank(retrieved) else read_contexts(retrieved)
     if citations is None:
         f.refuse_misspelling(fields, f.NAMES["citations"])
-    found: dict[str, Any] = {"citations": None if f.is_blank(citations) else read_citations(citations, contexts)}
+    found: dict[str, Any] = {"citations": None if f.is_blank(citations) else read_citations(citations, contexts or [])}
     # To have retrieved nothing is not the same as not to have recorded it.
-    if not f.is_blank(retrieved):
+    if contexts is not None:
         found["contexts"] = contexts
+    if steps or calls == []:
+        found["steps"] = steps
     if earlier := fields.get("earlier_contexts"):
         found["earlier_contexts"] = read_contexts(earlier)
     return found
@@ -248,24 +268,9 @@ def _scores(fields: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in scores.items() if value is not None}
 
 
-def _usage(fields: dict[str, Any]) -> Usage | None:
-    given = f.as_structure(fields.get("usage"), "usage")
-    if isinstance(given, dict):
-        named = f.by_plain_name(given)
-        details = named.get("prompt_tokens_details") or named.get("input_tokens_details")
-        logged = {"input_tokens": named.get("input"), "output_tokens": named.get("output")}
-        fields = fields | {key: count for key, count in logged.items() if count is not None} | named
-        fields |= details if isinstance(details, dict) else {}
-    elif not f.is_blank(given):
-        raise DataError(f'usage: expected an object such as {{"prompt_tokens": 900}}, but found {f.show(given)}')
-    usage: dict[str, Any] = {key: f.as_count(f.pick(fields, names), key) for key, names in _TOKENS.items()}
-    usage["cost"] = f.as_amount(f.pick(fields, ("cost", "total_cost")), "cost", "$")
-    return Usage.model_validate(usage) if any(value is not None for value in usage.values()) else None
-
-
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "latency_ms": _latency,
-    "usage": _usage,
+    "usage": usage_of_row,
     "scores": _scores,
     "tags": lambda fields: f.as_tags(f.pick(fields, f.NAMES["tags"])),
 }

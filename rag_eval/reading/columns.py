@@ -11,6 +11,7 @@ from typing import Any
 from rapidfuzz.distance import OSA
 
 from rag_eval.reading import fields as f
+from rag_eval.reading import usage
 from rag_eval.reading.mapping import opened
 from rag_eval.reading.paths import leaves, step_to
 from rag_eval.reading.rows import Row
@@ -18,7 +19,7 @@ from rag_eval.reading.vendors import from_vendor
 
 _READ_FROM_METADATA = {name for names in f.NAMES.values() for name in names}
 _FIGURE = re.compile(r"\d{1,2}(?:\.\d+)?(?:e[+-]?\d+)?|true|false")
-_ALSO_READ = {*f.ANSWERABLE, *f.TOKENS, *f.START, "quote", "end", "paragraphs", "qas", "metadata", "thumbs"}
+_ALSO_READ = {*f.ANSWERABLE, *usage.COLUMNS, *f.START, "quote", "end", "paragraphs", "qas", "metadata", "thumbs"}
 
 _MADE = r"(?:(?:rag|llm|ai|model|system|agent|assistant|(?:chat)?bot|generated|gen|predicted|pred|actual|final)_)+"
 _RIGHT = (

@@ -1,36 +1,30 @@
-"""Reads a conversation as turns: a question, the agent's steps, what was retrieved, and the reply."""
+"""Makes a row of each turn of a conversation, and reads the earlier turns that a row carries as its history."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.passages import context_items, in_message, in_tool_result
+from rag_eval.reading.messages import has_tool_results, opened, read_turns, text_in
+from rag_eval.reading.usage import add_up
 from rag_eval.records import Message
 
 CONVERSATION = ("history", "vars", "conversation_id", "turn")
 """The fields that place a question or an answer in its conversation."""
-_ROLES = {
-    **dict.fromkeys(("user", "human", "customer"), "user"),
-    **dict.fromkeys(("assistant", "ai", "agent", "bot", "gpt", "model", "chatbot"), "assistant"),
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("tool", "function", "function_call_output"), "tool"),
-    **dict.fromkeys(("function_call", "reasoning"), "step"),
+_MAY_HOLD = {
+    "messages",
+    "conversation",
+    "conversations",
+    "turns",
+    "all_messages",
+    *f.QUESTION,
+    "response",
+    "output",
+    "outputs",
 }
-_MAY_HOLD = {"messages", "conversation", "conversations", "turns", *f.QUESTION, "response", "output", "outputs"}
 _SPEAKER = re.compile(r"^(user|human|assistant|ai|agent|bot): ?", re.IGNORECASE | re.MULTILINE)
 _LISTS = ("turns", "conversation", "script")
 _SHARED = ("vars", "tags", "tag", "release")
-
-
-@dataclass
-class _Turn:
-    question: str
-    history: list[dict[str, str]]
-    reply: Any = None
-    contexts: list[Any] | None = None
-    reply_text: str = ""
 
 
 def split_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, Any]]:
@@ -38,10 +32,10 @@ def split_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, A
 
     The row's own id, reference, labels and contexts belong to its last turn. A row with no messages stays as it is.
     """
-    if listed := listed_turns(row, default_id):
+    if listed := _listed_turns(row, default_id):
         return listed
     found = _transcript(row)
-    turns = _turns(found[1]) if found else []
+    turns = read_turns(found[1]) if found else []
     if not found or not turns:
         return [row]
     own = {key: value for key, value in row.items() if key not in found[0]}
@@ -54,14 +48,16 @@ def split_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, A
     for number, turn in enumerate(turns, 1):
         flat: dict[str, Any] = {"question": turn.question, "history": turn.history, "earlier_contexts": list(earlier)}
         flat |= {"conversation_id": conversation, "turn": number if conversation else None}
-        flat |= {"response": turn.reply}
+        flat |= {"response": turn.reply, "steps": turn.steps, "usage": add_up(turn.usage) or None}
+        found_now = turn.contexts or [result for step in turn.steps or () for result in step.get("results", ())]
+        has_searched = turn.contexts is not None or bool(turn.steps)
         # A follow-up that is answered with no new search has retrieved nothing, which is not to have lost the record.
-        flat["contexts"] = turn.contexts if turn.contexts is not None or not earlier else []
+        flat["contexts"] = turn.contexts if has_searched or not earlier else []
         if number == len(turns):
             rows.append(_with_own(flat, own, named) | ({"id": name} if name else {}))
-        elif turn.reply is not None and (turn.contexts is not None or earlier):
+        elif turn.reply is not None and (has_searched or earlier):
             rows.append(shared | flat | {"id": f"{name}#turn-{number}"})
-        earlier += turn.contexts or []
+        earlier += found_now
     return rows
 
 
@@ -70,7 +66,7 @@ def _with_own(flat: dict[str, Any], own: dict[str, Any], named: dict[str, Any]) 
     said = {
         "response": f.RESPONSE,
         "contexts": (*f.CONTEXTS, "context"),
-        "question": ("question",),
+        "usage": f.NAMES["usage"],
     }
     added = {key: value for key, value in flat.items() if value is not None}
     added = {key: value for key, value in added.items() if f.pick(named, said.get(key, (key,))) is None}
@@ -84,76 +80,15 @@ def _transcript(row: dict[str, Any]) -> tuple[list[str], list[Any]] | None:
         name = f.plain_name(key)
         if name in _MAY_HOLD and not isinstance(value := f.try_structure(value), str):
             value = value.get("messages") if isinstance(value, dict) else value
-            if isinstance(value, list) and value and all(_opened(item)[0] for item in value):
+            if isinstance(value, list) and value and all(opened(item)[0] for item in value):
                 lists[key] = value
-    asking = [key for key, messages in lists.items() if any(_opened(item)[0] == "user" for item in messages)]
+    asking = [key for key, messages in lists.items() if any(opened(item)[0] == "user" for item in messages)]
     if not asking:
         return None
     longest = max(asking, key=lambda key: len(lists[key]))
     # A response that is a list of messages holds the tool calls and the reply alone.
-    following = [key for key in lists if key not in asking and any(_opened(item)[0] == "tool" for item in lists[key])]
+    following = [key for key in lists if key not in asking and has_tool_results(lists[key])]
     return [*asking, *following], [*lists[longest], *(item for key in following for item in lists[key])]
-
-
-def _turns(messages: list[Any]) -> list[_Turn]:
-    turns: list[_Turn] = []
-    said: list[dict[str, str]] = []
-    for item in messages:
-        role, message = _opened(item)
-        text, results = _content(message)
-        if role == "tool":
-            results = [message.get("artifact") or message.get("output") or message.get("content")]
-        elif role == "user" and not results:
-            if turns and turns[-1].reply is not None:
-                said.append({"role": "assistant", "content": turns[-1].reply_text})
-            turns.append(_Turn(text, list(said)))
-            said.append({"role": "user", "content": text})
-        elif role == "assistant" and not turns and text:
-            said.append({"role": role, "content": text})
-        if turns:
-            _take(turns[-1], role, message, text, results)
-    return turns
-
-
-def _take(turn: _Turn, role: str | None, message: dict[str, Any], text: str, results: list[Any]) -> None:
-    retrieved = [context_items(in_tool_result(result)) for result in results]
-    if role == "assistant" and (own := in_message(message)) is not None:
-        retrieved.append(context_items(own))
-    if retrieved:
-        turn.contexts = [*(turn.contexts or []), *(item for items in retrieved for item in items)]
-    if results:
-        turn.reply = None  # "Let me look that up" is not the reply.
-    if role == "assistant" and text and not message.get("tool_calls"):
-        blocks = message.get("content")
-        is_cited = message.get("annotations") or any(
-            isinstance(block, dict) and (block.get("citations") or block.get("annotations"))
-            for block in (blocks if isinstance(blocks, list) else ())
-        )
-        turn.reply, turn.reply_text = message | {"role": "assistant"} if is_cited else text, text
-
-
-def _opened(item: Any) -> tuple[str | None, dict[str, Any]]:
-    """Return a message's role and fields, in whichever way its library wrote it."""
-    if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str):
-        item = {"role": item[0], "content": item[1]}
-    if not isinstance(item, dict):
-        return None, {}
-    # LangChain's serialised forms.
-    inner: dict[str, Any] = next((item[key] for key in ("kwargs", "data") if isinstance(item.get(key), dict)), {})
-    kind = item["id"][-1] if inner and isinstance(item.get("id"), list) and item["id"] else None
-    message = item | inner
-    labels = (*(message.get(key) for key in ("role", "speaker", "from", "sender", "type")), kind, item.get("__class__"))
-    names = (label.lower().removesuffix("chunk").removesuffix("message") for label in labels if isinstance(label, str))
-    return next((_ROLES[name] for name in names if name in _ROLES), None), message
-
-
-def _content(message: dict[str, Any]) -> tuple[str, list[Any]]:
-    """Return a message's text, and the results of tools among its blocks."""
-    content = f.pick(message, ("content", "text", "value", "message", "parts", "blocks"))
-    blocks = content if isinstance(content, list) else [content]
-    results = [b.get("content") for b in blocks if isinstance(b, dict) and b.get("type") == "tool_result"]
-    texts = [block.get("text") if isinstance(block, dict) else block for block in blocks]
-    return "".join(text for text in texts if isinstance(text, str)), results
 
 
 def read_history(value: Any) -> list[Message]:
@@ -166,8 +101,8 @@ def read_history(value: Any) -> list[Message]:
         return []
     messages = []
     for number, item in enumerate(value, 1):
-        role, message = _opened(item)
-        if role in ("user", "assistant", "system") and (text := _content(message)[0]):
+        role, message = opened(item)
+        if role in ("user", "assistant", "system") and (text := text_in(message)):
             messages.append(Message.model_validate({"role": role, "content": text}))
         elif role is None and isinstance(item, dict) and ("role" in item or "content" in item):
             raise DataError(f"history: message {number} needs a role of user, assistant or system")
@@ -179,17 +114,13 @@ def read_history(value: Any) -> list[Message]:
 def _exchange(item: Any) -> list[Message]:
     if isinstance(item, dict):
         # Prompt flow keeps the two sides apart.
-        sides = {key: text for side in ("inputs", "outputs") for key, text in _as_object(item.get(side)).items()}
+        sides = {key: text for side in ("inputs", "outputs") for key, text in f.nested(item, side).items()}
         named = f.by_plain_name(item) | sides
         asked = f.pick(named, ("user", "human", *f.QUESTION))
         item = [asked, f.pick(named, ("assistant", "ai", "bot", "answer", "chat_output", *f.RESPONSE))]
     if not (isinstance(item, list) and len(item) == 2 and all(isinstance(text, str) for text in item)):
         return []
     return [Message(role="user", content=item[0]), Message(role="assistant", content=item[1])]
-
-
-def _as_object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def conversation_fields(fields: dict[str, Any]) -> dict[str, Any]:
@@ -206,8 +137,8 @@ def conversation_fields(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value not in (None, [], {})}
 
 
-def listed_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, Any]]:
-    """Return a row for each turn, or none if the row is of another kind. The row's own fields go to the last turn."""
+def _listed_turns(row: dict[str, Any], default_id: str | None) -> list[dict[str, Any]]:
+    """Split a row such as `{"turns": ["Is there a ferry?", "When?"]}`. Its own fields go to the last turn."""
     key = next((key for key in row if f.plain_name(key) in _LISTS), None)
     items = f.try_structure(row[key]) if key else None
     if not isinstance(items, list) or not items or not all(map(_is_turn, items)):

@@ -30,7 +30,6 @@ ANSWERABLE = dict.fromkeys(("answerable", "is_answerable", "has_answer", "should
 ANSWERABLE |= dict.fromkeys(("unanswerable", "is_unanswerable", "is_impossible", "should_abstain"), False)
 ANSWERABLE |= dict.fromkeys(("should_refuse", "expect_refusal", "expected_refusal", "expect_abstain"), False)
 """Columns that flag a question, each with whether a yes in it means that the question has an answer."""
-TOKENS = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "cached_tokens", "cost", "total_cost")
 NUMBERED_CONTEXT = re.compile(
     r"(?:(?:context|chunk|passage)s?|(?:retrieved|top)_(?:cont(?:e[nx]t)?|chunk|passage|text))_?(\d{1,4})(?:_text)?"
 )
@@ -48,7 +47,7 @@ _ITEM_FOLLOWS = re.compile(r"""\s+["'{]""")
 _ISO_OR_EPOCH = TypeAdapter(datetime)
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_TEXT = ("answer", "response", "output", "result", "text", "content", "completion", "message")
+_TEXT = ("answer", "final_answer", "response", "output", "result", "text", "content", "completion", "message")
 _ASKED = (*QUESTION, "messages", "kwargs", "args", "text", "content", "message")
 Node = Mapping[str, Any]
 
@@ -60,11 +59,14 @@ def plain_name(key: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
-def by_plain_name(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Key the row by plain names. Keys of `metadata` and columns such as `usage.cost` count, if their name is free."""
+def by_plain_name(row: Mapping[str, Any], *, strict: bool = True) -> dict[str, Any]:
+    """Key the row by plain names. Keys of `metadata` and columns such as `usage.cost` count, if their name is free.
+
+    Two keys with one plain name and different values are refused. Without `strict`, the first is taken.
+    """
     fields: dict[str, Any] = {}
     for key, value in row.items():
-        if fields.setdefault(plain_name(key), value) is not value and fields[plain_name(key)] != value:
+        if fields.setdefault(plain_name(key), value) is not value and strict and fields[plain_name(key)] != value:
             raise DataError(f"'{key}' is given twice, spelt in two ways; keep one")
     for key, value in row.items():
         if "." in key:
@@ -329,7 +331,9 @@ def open_reply(value: Any) -> tuple[Any, dict[str, Any]]:
     parsed = try_structure(_unquote(value))
     if isinstance(parsed, dict):
         beside = by_plain_name(parsed)
-        if name := next((name for name in (*_TEXT, *REFERENCE) if name in beside), None):
+        if name := next(
+            (name for name in (*_TEXT, *RESPONSE, "output_text", "generation", *REFERENCE) if name in beside), None
+        ):
             text, deeper = open_reply(beside.pop(name))
             return text, deeper | beside
     return _unquote(value), {}

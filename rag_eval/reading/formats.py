@@ -1,5 +1,6 @@
 """The files of other tools: for each, the keys that give it away and the paths of its fields."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -8,9 +9,14 @@ from typing import Any
 from rag_eval.reading import fields as f
 from rag_eval.reading import passages
 from rag_eval.reading.fields import objects
-from rag_eval.reading.mapping import Candidates, Derived, opened
+from rag_eval.reading.mapping import Candidates, Derived
 from rag_eval.reading.paths import find
 from rag_eval.reading.rows import Row
+from rag_eval.reading.traces import exports
+from rag_eval.reading.traces.otlp import RawSpan, from_json
+
+# Open WebUI folds reasoning and calls of tools into the text of a reply.
+_FOLDED = re.compile(r'<details type="(?:reasoning|tool_calls)"(?:(?!<details).)*?</details>\s*', re.DOTALL)
 
 
 def passages_by_query(rows: list[Row]) -> list[Row]:
@@ -44,28 +50,6 @@ def scored_runs(rows: list[Row]) -> list[Row]:
     return flat or rows
 
 
-def spans_by_trace(rows: list[Row]) -> list[Row]:
-    """Join Phoenix's row for each span into one for each trace: its root, with what its retrievers found."""
-    traces: dict[str, list[tuple[Row, dict[str, Any]]]] = {}
-    for row in sorted(rows, key=lambda row: str(row.fields.get("start_time"))):
-        view = opened(row.fields)
-        view["attributes"] = opened(view["attributes"]) if isinstance(view.get("attributes"), dict) else {}
-        traces.setdefault(str(find("$.context.trace_id", view)), []).append((row, view))
-    joined = []
-    for spans in traces.values():
-        row, root = next((span for span in spans if f.is_blank(span[1].get("parent_id"))), spans[0])
-        # Only what a re-ranker kept reaches the model.
-        found = _documents(spans, "reranker.output_documents") or _documents(spans, "retrieval.documents")
-        own = {key: root.get(key) for key in ("context", "attributes", "start_time")}
-        joined.append(Row(row.place, own | ({"documents": found} if found else {})))
-    return joined
-
-
-def _documents(spans: list[tuple[Row, dict[str, Any]]], name: str) -> list[dict[str, Any]]:
-    found = [each for _, view in spans for listed in find(f"$.attributes.{name}", view) for each in objects(listed)]
-    return [inner if isinstance(inner := opened(each).get("document"), dict) else each for each in found]
-
-
 def bedrock_turns(rows: list[Row]) -> list[Row]:
     """Make a row of the last turn of each conversation, which is the one that Bedrock evaluates."""
     flat = []
@@ -80,6 +64,21 @@ def bedrock_turns(rows: list[Row]) -> list[Row]:
         ]
         flat.append(Row(row.place, last | {"history": history}))
     return flat
+
+
+def _bedrock_reply(output: Any) -> Any:
+    """Return a turn's reply, with its citations as RetrieveAndGenerate would have given them."""
+    text, citations = f.get(output, "text"), f.get(output, "citations")
+    return {"output": {"text": text}, "citations": citations} if text and citations else text
+
+
+def _open_webui_branch(history: Any) -> list[Any] | None:
+    """Return the branch that the user last saw, of a tree of edited questions and regenerated replies."""
+    messages, at, branch = dict(f.nested(history, "messages")), f.get(history, "currentId"), []
+    while isinstance(message := messages.pop(str(at), None), dict):
+        branch.append(message | {"content": _FOLDED.sub("", f.text_of(message, "content") or "")})
+        at = message.get("parentId")
+    return branch[::-1] or None
 
 
 def _with_record(turn: dict[str, Any]) -> dict[str, Any]:
@@ -129,22 +128,6 @@ def deepeval_context(rows: list[Row]) -> list[Row]:
     return [Row(row.place, {renamed.get(key, key): value for key, value in row.fields.items()}) for row in rows]
 
 
-def root_runs(rows: list[Row]) -> list[Row]:
-    """Keep LangSmith's run for each whole request, with what the retrievers among its steps found."""
-    found: dict[str, list[Any]] = {}
-    for row in sorted(rows, key=lambda row: str(row.fields.get("dotted_order"))):
-        if row.fields.get("run_type") == "retriever":
-            documents = find("$.outputs['documents','output'][*]", opened(row.fields))
-            found.setdefault(str(row.fields.get("trace_id")), []).extend(documents)
-    roots = [row for row in rows if f.is_blank(row.fields.get("parent_run_id"))] or rows
-    return [
-        Row(row.place, row.fields | {"contexts": found[key]})
-        if (key := str(row.fields.get("trace_id"))) in found
-        else row
-        for row in roots
-    ]
-
-
 @dataclass(frozen=True)
 class FileFormat:
     name: str
@@ -156,6 +139,8 @@ class FileFormat:
     regroup: Callable[[list[Row]], list[Row]] | None = None
     dropped: tuple[str, ...] = ()
     """Keys that would be taken for a field, and mean something else here."""
+    spans: Callable[[dict[str, Any], str], Iterable[RawSpan]] | None = None
+    """For an export of traces, what gives a row's spans. The `fields` then apply to the row of each trace's root."""
 
 
 def _under(roots: str, names: Iterable[str]) -> tuple[str, ...]:
@@ -175,6 +160,15 @@ def _derived(paths: Iterable[str], reshape: Callable[[Any], Any]) -> tuple[Deriv
     return tuple(Derived(path, reshape) for path in paths)
 
 
+def _expected(name: str) -> tuple[str | Derived, ...]:
+    """Return where MLflow keeps an expectation: in a column, or among a trace's assessments."""
+    return (
+        f"$.{name}",
+        f"$.expectations.{name}",
+        *_derived(("$.assessments", "$.info.assessments"), exports.expected(name)),
+    )
+
+
 def _tag(name: str) -> Callable[[Any], list[str]]:
     return lambda value: [f"{name}:{value}"]
 
@@ -186,7 +180,35 @@ _RIGHT = ("ground_truth", "truth", "reference", "expected", "expected_answer", "
 _CHAT_TEXT = (*_in_reply("choices[0].message.content"), *_in_reply("message.content"))
 _THUMBS = {"like": 1, "dislike": 0}
 
+_LANGSMITH_GOLD = (*_under("reference reference_outputs", (*_SAID, *_RIGHT)), "$.reference.*")
+
 FORMATS = (
+    FileFormat(
+        "OpenTelemetry traces",
+        ("resourceSpans", "resource_spans", "scopeSpans", "scope_spans", "context attributes resource parent_id"),
+        spans=lambda row, _: from_json(row),
+    ),
+    FileFormat("Phoenix", ("context.trace_id attributes",), spans=exports.phoenix),
+    FileFormat(
+        "LangSmith",
+        ("inputs run_type",),
+        {"reference": _LANGSMITH_GOLD},
+        spans=exports.langsmith,
+    ),
+    FileFormat(
+        "MLflow traces",
+        ("info data.spans", "request spans", "request trace trace_id"),
+        {
+            "reference": _expected("expected_response"),
+            "facts": _expected("expected_facts"),
+        },
+        spans=exports.mlflow,
+    ),
+    FileFormat(
+        "Langfuse traces",
+        ("observations.startTime", "traceId startTime parentObservationId"),
+        spans=exports.langfuse,
+    ),
     FileFormat(
         "promptfoo",
         ("vars success", "vars testCase"),
@@ -221,7 +243,7 @@ FORMATS = (
         ("conversationTurns",),
         {
             "question": ("$.prompt.content[0].text",),
-            "answer": ("$.output.text",),
+            "answer": (Derived("$.output", _bedrock_reply),),
             "reference": ("$.referenceResponses[*].content[0].text",),
             "spans": ("$.referenceContexts[*].content[0].text",),
             "contexts": _under("output.retrievedPassages output.retrievedResults", ["retrievalResults"]),
@@ -285,16 +307,28 @@ FORMATS = (
     ),
     FileFormat(
         "RAGFlow",
-        _reply_signs("reference.chunks", "data.reference.chunks"),
+        _reply_signs("reference.chunks", "data.reference.chunks", "choices.message.reference"),
         {
-            "answer": (*_in_reply("data.answer"), *_in_reply("answer")[1:], *_in_reply("data.content"), "$.content"),
+            "answer": (
+                *_in_reply("data.answer"),
+                *_in_reply("answer")[1:],
+                *_in_reply("data.content"),
+                "$.content",
+                *_CHAT_TEXT,
+            ),
             "contexts": _derived(
-                (*_in_reply("reference.chunks"), *_in_reply("data.reference.chunks")), passages.ragflow
+                [path for at in ("", "data.", "choices[0].message.") for path in _in_reply(f"{at}reference")],
+                passages.ragflow,
             ),
         },
         dropped=("reference", "prompt"),
     ),
-    FileFormat("Open WebUI", ("chat.messages",), {"messages": ("$.chat.messages",)}, dropped=("meta",)),
+    FileFormat(
+        "Open WebUI",
+        ("chat.messages", "chat.history.messages"),
+        {"messages": (Derived("$.chat.history", _open_webui_branch), "$.chat.messages")},
+        dropped=("meta",),
+    ),
     FileFormat(
         "Open WebUI",
         tuple(f"{root}sources.document {root}choices" for root in ("", "response.", "output.")),
@@ -304,19 +338,6 @@ FORMATS = (
         "GraphRAG",
         _reply_signs(*(f"context_data.{table}" for table in ("reports", "entities", "sources", "Sources"))),
         {"answer": _in_reply("response")[1:], "contexts": _derived(_in_reply("context_data"), passages.graphrag)},
-    ),
-    FileFormat(
-        "Phoenix",
-        ("context.trace_id attributes",),
-        {
-            "id": ("$.context.trace_id",),
-            "question": ("$.attributes.input.value",),
-            "answer": ("$.attributes.output.value",),
-            "contexts": ("$.documents",),
-            "conversation_id": ("$.attributes.session.id",),
-            "trace_id": ("$.context.trace_id",),
-        },
-        regroup=spans_by_trace,
     ),
     # Phoenix calls the retrieved text `reference`.
     FileFormat(
@@ -330,37 +351,32 @@ FORMATS = (
         {
             "id": ("$.request_id", "$.trace_id"),
             "question": (*_under("request inputs", _ASKED), "$.request", "$.inputs.*"),
-            "answer": _under("outputs", _SAID),
-            "reference": ("$.expected_response", "$.expectations.expected_response"),
-            "contexts": (
-                *_under("outputs", ("retrieved_context", *_FOUND)),
-                Derived("$.spans", passages.mlflow_spans),
-            ),
+            "answer": (*_under("outputs", _SAID), "$.response", "$.outputs"),
+            "reference": _expected("expected_response"),
+            "contexts": _under("outputs", ("retrieved_context", *_FOUND)),
             "spans": (
                 "$.expected_retrieved_context[*].content",
                 "$.expectations.expected_retrieved_context[*].content",
             ),
-            "facts": ("$.expected_facts", "$.expectations.expected_facts"),
+            "facts": _expected("expected_facts"),
             "history": ("$.request.history",),
         },
-        dropped=("spans",),
     ),
     FileFormat(
         "LangSmith",
         tuple(
             f"inputs outputs {key}"
-            for key in ("run_type", "example_id", "reference_outputs", "reference.answer", "reference.output")
+            for key in ("example_id", "reference_outputs", "reference.answer", "reference.output")
         ),
         {
             "id": ("$.id", "$.trace_id"),
             "question": (*_under("inputs inputs.inputs", _ASKED), "$.inputs.*"),
             "answer": (*_under("outputs", _SAID), "$.outputs.*"),
-            "reference": (*_under("reference reference_outputs", (*_SAID, *_RIGHT)), "$.reference.*"),
+            "reference": _LANGSMITH_GOLD,
             "contexts": _under("outputs inputs", _FOUND),
             "history": _under("inputs", f.HISTORY),
             "latency_s": ("$.execution_time",),
         },
-        regroup=root_runs,
     ),
     # A dataset's examples, whose `outputs` are the right ones.
     FileFormat(
@@ -387,9 +403,12 @@ FORMATS = (
             "answer": ("$.predictions[0].text",),
             "reference": ("$.targets[*].text",),
             "contexts": ("$.contexts",),
-            "type": (Derived("$.Answerability", lambda kinds: "unanswerable" if "UNANSWERABLE" in kinds else None),),
+            "type": _derived(
+                ("$.Answerability", "$.answerability"),
+                lambda kinds: "unanswerable" if "UNANSWERABLE" in str(kinds).upper() else None,
+            ),
         },
-        dropped=("Question Type",),
+        dropped=("Question Type", "question_type"),
     ),
     FileFormat(
         "FinanceBench",

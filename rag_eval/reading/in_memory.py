@@ -3,18 +3,19 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Iterator, Mapping, Set
+from collections import deque
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from datetime import date, time
 from enum import Enum
 from os import PathLike, fspath
 from typing import Any
 
 from rag_eval.errors import DataError
-from rag_eval.reading.fields import RESPONSE
+from rag_eval.reading.fields import NAMES
 
 # A retrieved node may carry its vector, and the whole of its neighbours.
 _BULK = frozenset({"embedding", "relationships"})
-_REPLY_KEYS = frozenset({"answer", "result", "reply", "messages", *RESPONSE})
+_FOLLOWED = frozenset({"metadata", *(name for names in NAMES.values() for name in names)})
 
 
 def as_data(value: Any) -> Any:
@@ -27,7 +28,9 @@ def as_data(value: Any) -> Any:
         return value
     if (fields := _fields(value)) is not None:
         return {str(name): as_data(item) for name, item in fields.items()}
-    if isinstance(value, list | tuple | Set | Iterator):
+    if _is_frame(value):
+        return as_rows(value)
+    if isinstance(value, list | tuple | Set | Iterator | deque | ValuesView):
         return [as_data(item) for item in (sorted(value, key=str) if isinstance(value, Set) else value)]
     return _scalar(value)
 
@@ -60,11 +63,20 @@ def _scalar(value: Any) -> Any:
         return fspath(value)
     if hasattr(value, "tolist"):
         return as_data(value.tolist())
-    has_no_text = inspect.getattr_static(value, "__str__") is vars(object)["__str__"]
-    if has_no_text and (attributes := getattr(value, "__dict__", None)):
-        # Private attributes lead to clients and their keys.
-        return {name: item for name, item in attributes.items() if isinstance(item, str | int) and name[0] != "_"}
-    return str(value)
+    attributes = getattr(value, "__dict__", {})
+    has_own = [inspect.getattr_static(value, name) is not vars(object)[name] for name in ("__str__", "__repr__")]
+    if has_own[0] or (has_own[1] and not attributes):
+        return str(value)
+    # Private attributes lead to clients and their keys. The class's name is for the message if this cannot be read.
+    return {"__class__": type(value).__name__} | {
+        name: as_data(item)
+        for name, item in attributes.items()
+        if name[0] != "_" and (isinstance(item, str | int) or name in _FOLLOWED)
+    }
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(type(value), "to_dicts") or hasattr(type(value), "iterrows")
 
 
 def as_rows(table: Any) -> list[Any]:
@@ -79,40 +91,3 @@ def as_rows(table: Any) -> list[Any]:
         return [as_data(row) for row in table]
     except RecursionError:
         raise DataError("a row holds itself, or is nested too deeply") from None
-
-
-def as_reply(value: Any) -> dict[str, Any]:
-    """Return what a RAG system's function gave as a row of recorded answers."""
-    if type(value) is tuple and len(value) == 2:
-        return as_reply(value[0]) | {"contexts": as_data(value[1])}
-    if isinstance(value, Iterator) or is_llamaindex_stream(value):
-        # Reading it here would take it from the user who is waiting for it.
-        raise DataError("it is a stream; give the text once the stream has ended")
-    if isinstance(value, str):
-        return {"answer": value}
-    if (nodes := _source_nodes(value)) is not None:
-        return {"response": str(value) if value.response else "", "source_nodes": as_data(nodes)}
-    data = as_data(value)
-    if not isinstance(data, dict):
-        found = "None" if value is None else f"a {type(value).__name__}"
-        raise DataError(f'it is {found}; give the answer as text, or {{"answer": ..., "contexts": [...]}}')
-    if _REPLY_KEYS.isdisjoint(data) and ("role" in data or not isinstance(value, Mapping)):
-        # It is a model's message or completion, and not a row that holds one.
-        message = data | ({"type": "ai"} if data.get("type") == "AIMessageChunk" else {})
-        return {"answer": message, "usage": data.get("usage") or data.get("usage_metadata")}
-    return data
-
-
-def is_llamaindex_stream(value: object) -> bool:
-    held = getattr(value, "__dict__", {})
-    return not held.get("response") and any(held.get(name) for name in ("response_gen", "chat_stream", "achat_stream"))
-
-
-def _source_nodes(value: Any) -> list[Any] | None:
-    """Return what a LlamaIndex engine retrieved, or an agent's tools did, without the rest of their raw output."""
-    if not type(value).__module__.startswith("llama_index.") or not hasattr(value, "response"):
-        return None
-    outputs = (getattr(call, "tool_output", None) for call in getattr(value, "tool_calls", ()))
-    holders = [value, *(output.raw_output for output in outputs if output)]
-    found = [holder.source_nodes for holder in holders if hasattr(holder, "source_nodes")]
-    return [node for nodes in found for node in nodes] if found else None

@@ -9,6 +9,8 @@ from rag_eval.reading import fields as f
 from rag_eval.reading.paths import CONTEXT_COLUMNS, COSTLY_PATH, compile_path, find, find_list, join_context_columns
 
 FIELDS = (*f.NAMES, *CONTEXT_COLUMNS, "messages", "latency_s", "rows")
+EXPORTED = "exported row"
+"""Under this key a trace's answer keeps the row of its root. Paths reach into that, and nothing else is read."""
 _NESTED = re.compile(r"(?:scores|vars)\.\w+")
 _LISTS = {"contexts", "citations", "spans", "facts", "steps", "tags", "history", "messages", *CONTEXT_COLUMNS}
 _FIRST_STEP = re.compile(r"""\$(?:\.([\w-]+)|\[["']([^"'\\]+)["']\])""")
@@ -71,11 +73,12 @@ def opened(row: Mapping[str, Any]) -> dict[str, Any]:
 
 def apply_mapping(row: Mapping[str, Any], candidates: Candidates, dropped: Sequence[str] = ()) -> Mapped:
     """Return a flat row: what the paths found, and the columns that they neither used nor replaced."""
-    view, found, origins = opened(row), {}, {}
+    cells = {**row.get(EXPORTED, {}), **row} if candidates else {}
+    view, found, origins = opened(cells), {}, {}
     for field, paths in candidates.items():
         for each in paths:
             path = each.path if isinstance(each, Derived) else each
-            value = _value(field, each, row, view)
+            value = _value(field, each, cells, view)
             if value is not None:
                 found[field], origins[field] = value, path
                 break
@@ -84,7 +87,7 @@ def apply_mapping(row: Mapping[str, Any], candidates: Candidates, dropped: Seque
         found = join_context_columns(
             found | ({} if contexts is None else {"contexts": f.as_list(contexts, "contexts")}), "fields"
         )
-    used = {_first_step(path) for path in origins.values()} | set(dropped)
+    used = {_first_step(path) for path in origins.values()} | {EXPORTED, *dropped}
     replaced = {name for field in found for name in f.NAMES.get(field, (field,))} - {"answer"}
     flat = {
         key: value
@@ -108,7 +111,7 @@ def _value(field: str, each: str | Derived, row: Mapping[str, Any], view: dict[s
         return None
     try:
         if isinstance(each, Derived):
-            return next((each.reshape(value) for value in find(path, view) if value), None)
+            return next((each.reshape(value) for value in find(path, view) if value or value == []), None)
         if not path.startswith("$") or (first and first.end() == len(path)):
             column = _first_step(path)
             # A cell that only looks like a list, as the answer "[1, 2]" does, stays as it is.

@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from rag_eval.citations.names import FILE, FILE_ENDING, split_locator
 from rag_eval.citations.sources import LABEL
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.fields import get, joined_text, number_of, text_of
-from rag_eval.records import Citation, Context
+from rag_eval.records import Citation, Context, names_of
 
 _POINTER = ("context", "context_id", "chunk_id", "source_id", "id", *f.DOCUMENT)
+_NAMES = {field: names.all for field, names in names_of(Context).items()}
 _NAMED_BY = (*f.DOCUMENT, "name")
 _QUOTE = ("quote", "cited_text", "text", "snippet", "excerpt")
 # A quote under a name that is passed over would leave a pointer, which resolves whatever the words are.
@@ -38,26 +38,38 @@ _MARKERS = re.compile(r"(?:\[?\d{1,6}\]?(?:[,;\s]+|(?<=\])|$))+")
 _BAR = re.compile(r"(?<! )\||\|(?! )")
 _BAR_BESIDE_A_TABLE = re.compile(r"(?<![ \n|:-])\|(?![ \n|:-])")
 _LISTED = ("documents", "results", "chunks", "contexts", "passages", "sources", "hits", "matches", "nodes", "data")
-_TEXT = ("text", "page_content", "snippet", "content", "chunk", "chunk_text", "excerpt", "passage", "body")
-_NAMES = (
-    "document",
-    "source",
-    "filename",
-    "file_name",
-    "file_path",
-    "file",
-    "path",
-    "doc_id",
-    "document_id",
-    "document_name",
-    "url",
-    "uri",
-)
-_NOT_TEXT = ("id", "title", "type", *_NAMES)
+_GRAPHRAG_TABLES = {"reports", "entities", "relationships", "claims", "sources"}
+_WRAPPERS = ("node", "kwargs", "init_parameters", "payload", "data", "properties", "_source")
 
 
 def read_contexts(value: Any) -> list[Context]:
-    return [_context(item, number) for number, item in enumerate(context_items(value), 1)]
+    return as_contexts(context_fields(value))
+
+
+def as_contexts(found: list[dict[str, Any]]) -> list[Context]:
+    """Give each context that has no id its position, from 1."""
+    contexts = [Context.model_validate({"id": str(place)} | fields) for place, fields in enumerate(found, 1)]
+    for context in contexts:
+        context.number = None if str(context.number) == context.id else context.number
+    return contexts
+
+
+def context_fields(value: Any) -> list[dict[str, Any]]:
+    """Return the fields of each passage. One that cannot be read is refused, and never left out."""
+    items = context_items(value)
+    found = [_required(item, f"context {number}") for number, item in enumerate(items, 1)]
+    numbers = {fields.get("number") for fields in found}
+    # A `number` or a `rank` that does not count from 1 means something else.
+    is_numbered = numbers - {None} == set(range(1, len(numbers - {None}) + 1))
+    ids = [fields.get("id") for fields in found]
+    # Many stores count their chunks within each file, so that `chunk_id` repeats and names nothing.
+    has_counters = len(set(ids)) < len(ids) and not any(isinstance(item, dict) and "id" in item for item in items)
+    for fields in found:
+        if not is_numbered:
+            fields.pop("number", None)
+        if has_counters and fields.get("id", "").isdecimal():
+            del fields["id"]
+    return found
 
 
 def context_items(value: Any) -> list[Any]:
@@ -66,12 +78,12 @@ def context_items(value: Any) -> list[Any]:
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
         by_id = value[0].values()
         value = value[0] if by_id and all(isinstance(each, dict) and "id" in each for each in by_id) else value
-    if isinstance(value, dict) and not {*f.PASSAGE, *f.DOCUMENT, "id", "node"} & set(map(f.plain_name, value)):
-        value = [{"id": key, **(item if isinstance(item, dict) else {"text": item})} for key, item in value.items()]
-    items: list[Any] = open_webui(value) if is_grouped(value) else f.as_list(value, "contexts")
-    if len(items) == 1 and isinstance(items[0], list) and not _is_scored(items[0]):
-        items = items[0]
-    items = [item[0] if _is_scored(item) else item for item in items]
+    if isinstance(value, dict) and {*f.PASSAGE, *f.DOCUMENT, "id", "node"}.isdisjoint(map(f.plain_name, value)):
+        value = _in_object(value)
+    items: list[Any] = _open_webui(value) if _is_grouped(value) else f.as_list(value, "contexts")
+    items = list(map(_unscored, items))
+    if len(items) == 1 and isinstance(items[0], list):
+        items = list(map(_unscored, items[0]))
     if len(items) == 1 and isinstance(items[0], str):
         return _numbered_passages(items[0]) or _headed_passages(items[0]) or _unpacked(items)
     if items and all(isinstance(item, str) and _HEADING.match(item) for item in items):
@@ -79,9 +91,28 @@ def context_items(value: Any) -> list[Any]:
     return _unpacked(items)
 
 
-def _is_scored(item: Any) -> bool:
-    """Tell a passage with its score, as a similarity search returns it."""
-    return isinstance(item, list) and len(item) == 2 and isinstance(item[1], float)
+def _in_object(value: dict[str, Any]) -> Any:
+    """Return the passages in an object: GraphRAG's tables, a store's reply that lists them, or texts by their ids."""
+    if len(value) > ("sources" in value) and _GRAPHRAG_TABLES.issuperset(map(str.lower, value)):
+        return graphrag(value)
+    if (listed := _listed(value)) is not None:
+        return listed
+    if "__class__" in value or not all(isinstance(item, str | dict) for item in value.values()):
+        return [value]
+    return [{"id": key, **(item if isinstance(item, dict) else {"text": item})} for key, item in value.items()]
+
+
+def _listed(value: dict[str, Any]) -> list[Any] | None:
+    """Return the list of results in a search's reply."""
+    lists = [value[key] for key in _LISTED if isinstance(value.get(key), list)]
+    others = [items for items in value.values() if isinstance(items, list)]
+    is_passage = f.pick(f.by_plain_name(value, strict=False), f.PASSAGE) is not None
+    return lists[0] if lists else others[0] if len(others) == 1 and not is_passage else None
+
+
+def _unscored(item: Any) -> Any:
+    """Return a passage without the score that a similarity search pairs it with."""
+    return item[0] if isinstance(item, list) and len(item) == 2 and isinstance(item[1], float) else item
 
 
 def _unpacked(items: list[Any]) -> list[Any]:
@@ -129,51 +160,85 @@ def _headed(heading: re.Match[str], text: str) -> dict[str, Any]:
     return {key: name, "text": text.strip() if is_name else (heading[0] + text).strip() if text.strip() else heading[0]}
 
 
-def _numbered_passages(text: str) -> list[str]:
-    """Split a context that was logged as the prompt showed it: `[1] ...`, then `[2] ...` on a later line."""
-    labels: list[re.Match[str]] = []
+def _numbered_passages(text: str, *, from_a_tool: bool = False) -> list[dict[str, Any]]:
+    """Split a context that was logged as the prompt showed it: `[1] ...`, then `[2] ...` on a later line.
+
+    A tool may give one result, go on from the last search's numbers, or open with a line such as "Found 3 results".
+    """
+    labels: list[tuple[int, re.Match[str]]] = []
     for label in _NUMBERED_PASSAGE.finditer(text):
-        if int(label[1] or label[2]) == len(labels) + 1:
-            labels.append(label)
-    if len(labels) < 2 or text[: labels[0].start()].strip():
+        number = int(label[1] or label[2])
+        if number == (labels[-1][0] + 1 if labels else number if from_a_tool else 1):
+            labels.append((number, label))
+    opening = text[: labels[0][1].start()].strip() if labels else ""
+    is_preamble = from_a_tool and len(opening) < 120 and "\n" not in opening and not opening.endswith(".")
+    if len(labels) < (1 if from_a_tool else 2) or (opening and not is_preamble):
         return []
-    ends = [*(label.start() for label in labels[1:]), len(text)]
-    return [text[label.end() : end].strip() for label, end in zip(labels, ends, strict=True)]
+    ends = [*(label.start() for _, label in labels[1:]), len(text)]
+    return [
+        {"id": number, "text": text[label.end() : end].strip()}
+        for (number, label), end in zip(labels, ends, strict=True)
+    ]
 
 
-def _context(item: Any, number: int) -> Context:
-    field = f"context {number}"
-    if isinstance(item, str) and _is_address(item):
-        return Context(id=str(number), document=item)
-    if isinstance(item, str) and (link := _LINK.fullmatch(item)):
-        return Context(id=str(number), document=link[2], title=link[1])
+def _required(item: Any, field: str) -> dict[str, Any]:
     if not isinstance(item, dict):
-        return Context(id=str(number), text=f.as_text(item, field))
-    fields = f.by_plain_name(next((item[key] for key in ("node", "kwargs") if isinstance(item.get(key), dict)), item))
-    start = f.as_integer(f.pick(fields, f.START), f"{field}: start")
-    text = next((fields[name] for name in f.PASSAGE if fields.get(name) is not None), None)
-    if isinstance(nested := text or fields.get("text_resource"), dict | list):
-        text = joined_text(nested)
-    name = f.as_name(f.pick(fields, ("id", "context_id", "chunk_id")), f"{field}: id")
+        return as_context(f.as_text(item, field))
+    found = as_context(item)
+    if "text" not in found:
+        keys = list(map(f.plain_name, item))
+        f.refuse_misspelling(keys, ("text", "content"))
+        is_ranked = not any(isinstance(value, str) for value in item.values()) and any(map(_RANKING.search, keys))
+        if not found and not is_ranked:
+            kind = f"a {item['__class__']} cannot be read, as it has " if item.get("__class__") else ""
+            raise DataError(f"{field}: {kind}no 'text' among {f.show(list(item))}; name the passage so")
+    return found
+
+
+def as_context(item: Any) -> dict[str, Any]:
+    """Return the fields of a context that a retrieved document has, in the shape of any vendor or framework."""
+    if isinstance(item, str) and (link := _LINK.fullmatch(item)):
+        return {"document": link[2], "title": link[1]}
+    if not isinstance(item, dict):
+        return {"document" if _is_address(item) else "text": item} if isinstance(item, str) else {}
+    wrapper = next((key for key in _WRAPPERS if isinstance(item.get(key), dict)), None)
+    own = (
+        item if wrapper is None else item[wrapper] | {key: item[key] for key in item.keys() - {wrapper, *item[wrapper]}}
+    )
+    fields = f.by_plain_name(own, strict=False)
+    text = _passage(fields)
+    # A number among the metadata is the store's own count, which no marker uses.
+    outside = set(map(f.plain_name, own))
+    name = _first(fields, (key for key in _NAMES["id"] if key in outside or not str(fields.get(key)).isdecimal()))
+    number, start = _first(fields, (key for key in _NAMES["number"] if key in outside)), _first(fields, f.START)
+    found = {
+        "id": f.as_name(name, "id"),
+        "text": text,
+        "document": f.as_name(_first(fields, _NAMED_BY), "document") or _location(fields),
+        "title": f.as_name(_first(fields, ["title"]), "title"),
+        # Splitters write -1 for a start that they lost.
+        "start": at if (at := f.number_of(start)) is not None and at >= 0 else None,
+        "number": f.number_of(number),
+        "cited_only": fields.get("cited_only") is True or None,
+    }
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _first(fields: dict[str, Any], names: Iterable[str]) -> Any:
+    """Return the first text or number under any of the names."""
+    return f.pick(fields, (name for name in names if isinstance(fields.get(name), str | int | float)))
+
+
+def _passage(fields: dict[str, Any]) -> str | None:
+    text = next((fields[name] for name in (*f.PASSAGE, "text_resource") if fields.get(name) is not None), None)
+    # Anthropic's documents. The data of a PDF or an image is base64, not text.
+    if text is None and isinstance(source := fields.get("source"), dict):
+        text = source.get("data" if source.get("type") == "text" else "content")
     if text is None and isinstance(passage := fields.get("document"), str) and passage.count(" ") >= 8:
         text = fields.pop("document")  # as Chroma names it
-    document = f.pick(fields, _NAMED_BY) or _location(fields)
-    title = f.as_name(fields.get("title"), f"{field}: title")
-    if text is None:
-        f.refuse_misspelling(fields, ("text", "content"))
-        text = _unnamed_text(fields)
-        is_ranked = not any(isinstance(value, str) for value in item.values()) and any(map(_RANKING.search, fields))
-        if not (text or name or document or title or is_ranked):
-            raise DataError(f"{field}: no 'text' among {f.show(list(item))}; name the passage so")
-    return Context(
-        id=name or str(number),
-        text=f.as_text(text, f"{field}: text"),
-        document=None if isinstance(document, dict | list) else f.as_name(document, field),
-        # Splitters write -1 for a start that they lost.
-        start=start if start is not None and start >= 0 else None,
-        title=title,
-        cited_only=fields.get("cited_only") is True,
-    )
+    if isinstance(text, dict | list):
+        return f.joined_text(text)
+    return _unnamed_text(fields) if text is None else f.as_text(text, "text")
 
 
 def _unnamed_text(fields: dict[str, Any]) -> str | None:
@@ -198,7 +263,7 @@ def _unnamed_text(fields: dict[str, Any]) -> str | None:
 def _location(fields: dict[str, Any]) -> str | None:
     """Return the address that Bedrock nests under the kind of its store."""
     return next(
-        (found for place in f.nested(fields, "location").values() if (found := text_of(place, "uri", "url"))), None
+        (found for place in f.nested(fields, "location").values() if (found := f.text_of(place, "uri", "url"))), None
     )
 
 
@@ -241,7 +306,7 @@ def on_your_data(citations: Any) -> list[dict[str, Any]]:
     ]
 
 
-def open_webui(sources: Any) -> list[dict[str, Any]]:
+def _open_webui(sources: Any) -> list[dict[str, Any]]:
     """Open a group for each collection into its chunks. A marker counts distinct files, so their chunks share an id."""
     numbers: dict[str, int] = {}
     contexts = []
@@ -256,7 +321,7 @@ def open_webui(sources: Any) -> list[dict[str, Any]]:
     return contexts
 
 
-def is_grouped(sources: Any) -> bool:
+def _is_grouped(sources: Any) -> bool:
     return isinstance(sources, list) and any(isinstance(each.get("document"), list) for each in f.objects(sources))
 
 
@@ -276,8 +341,9 @@ def graphrag(tables: Any) -> list[dict[str, Any]]:
     return contexts
 
 
-def ragflow(chunks: Any) -> list[dict[str, Any]]:
-    """Keep the numbers that an agent's chunks are filed under, since its markers use them."""
+def ragflow(reference: Any) -> list[dict[str, Any]]:
+    """Return the chunks. An agent's keep the numbers that they are filed under, since its markers use them."""
+    chunks = reference.get("chunks", reference) if isinstance(reference, dict) else reference
     if isinstance(chunks, dict) and all(map(str.isdecimal, chunks)):
         return [chunk | {"id": key} for key, chunk in chunks.items() if isinstance(chunk, dict)]
     return f.objects(chunks)
@@ -291,99 +357,43 @@ def between_bars(cell: Any) -> Any:
     return [part for part in bar.split(cell) if part.strip()]
 
 
-def mlflow_spans(spans: Any) -> list[Any] | None:
-    retrievers = [
-        f.try_structure(span.get("outputs") or attributes.get("mlflow.spanOutputs"))
-        for span in f.objects(spans)
-        if isinstance(attributes := span.get("attributes") or {}, dict)
-        and str(span.get("span_type") or attributes.get("mlflow.spanType")).strip('"') == "RETRIEVER"
-    ]
-    return [each for found in retrievers if isinstance(found, list) for each in found] if retrievers else None
-
-
 def in_message(message: dict[str, Any]) -> Any:
     """Return what an assistant's message records as retrieved, if anything."""
     context, reference = message.get("context"), message.get("reference")
     if isinstance(context, dict) and "citations" in context:
         return on_your_data(context["citations"])
     if isinstance(reference, dict | list):
-        return ragflow(reference.get("chunks") if isinstance(reference, dict) else reference)
+        return ragflow(reference)
     return f.pick({f.plain_name(key): value for key, value in message.items()}, (*f.CONTEXTS, "sources", "context"))
 
 
-def in_tool_result(result: Any) -> Any:
+def in_tool_result(result: Any) -> list[Any]:
     """Return the passages in a tool's result: its list of them, or else the whole result as one."""
     value = f.try_structure(result)
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and value[0].get("type") == "text":
-        value = f.try_structure(value[0].get("text"))
+    # A vendor's blocks of text, or Bedrock's of JSON.
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        block = value[0]
+        if block.get("type") == "text" or block.keys() in ({"text"}, {"json"}):
+            value = f.try_structure(block.get("text", block.get("json")))
+    # Gemini wants an object, so a plain result is put under one key.
+    if isinstance(value, dict) and value.keys() in ({"result"}, {"output"}):
+        value = f.try_structure(next(iter(value.values())))
     if isinstance(value, dict):
-        if "citations" in value:
-            return on_your_data(value["citations"])
-        lists = [items for items in value.values() if isinstance(items, list)]
-        listed = next((value[key] for key in _LISTED if isinstance(value.get(key), list)), None)
-        is_passage = f.pick(f.by_plain_name(value), f.PASSAGE) is not None
-        value = listed if listed is not None else lists[0] if len(lists) == 1 and not is_passage else [value]
+        listed = on_your_data(value["citations"]) if "citations" in value else _listed(value)
+        value = [value] if listed is None else listed
     if not isinstance(value, list):
-        return "" if value is None else str(value)
+        text = "" if value is None else str(value)
+        return _numbered_passages(text, from_a_tool=True) or (context_items([text]) if text.strip() else [])
     # A record such as an order has no one field for its text: the model read all of it.
     return [
         item if isinstance(item, str) or _is_passage(item) else json.dumps(item, ensure_ascii=False, default=str)
-        for item in value
+        for item in map(_unscored, value)
     ]
 
 
 def _is_passage(item: Any) -> bool:
-    return isinstance(item, dict) and f.pick(f.by_plain_name(item), (*f.PASSAGE, "node", "kwargs")) is not None
-
-
-def as_context(document: Any) -> dict[str, Any]:
-    """Make a context of only the fields that are known."""
-    if not isinstance(document, Mapping):
-        return {"text": document} if isinstance(document, str) else {}
-    # LangChain and Haystack serialise an object's fields under a key of their own.
-    fields = next(
-        (inner for key in ("kwargs", "init_parameters") if isinstance(inner := get(document, key), Mapping)), document
-    )
-    metadata = get(fields, "metadata") or get(fields, "meta")
-    key = next(
-        (
-            fields[name]
-            for name in ("id", "id_", "file_id", "context_id", "chunk_id")
-            if isinstance(fields.get(name), str | int)
-        ),
-        None,
-    )
-    starts = (number_of(fields, "start"), number_of(fields, "start_char_idx"), number_of(metadata, "start_index"))
-    context = {
-        "id": None if key is None else str(key),
-        "text": _text(fields),
-        "document": text_of(fields, *_NAMES) or text_of(metadata, *_NAMES),
-        "title": text_of(fields, "title") or text_of(get(fields, "data"), "title") or text_of(metadata, "title"),
-        "start": next((start for start in starts if start is not None and start >= 0), None),
-    }
-    return {name: value for name, value in context.items() if value is not None}
-
-
-def _text(fields: Mapping[str, Any]) -> str | None:
-    source = get(fields, "source")
-    return (
-        text_of(fields, *_TEXT, "data")
-        or joined_text(get(fields, "content"))
-        or text_of(get(fields, "data"), *_TEXT)
-        or text_of(get(fields, "text_resource"), "text")
-        # The data of a PDF or an image is base64, not text.
-        or (text_of(source, "data") if get(source, "type") == "text" else joined_text(get(source, "content")))
-        or ("" if fields.get("text") == "" else None)
-    )
-
-
-def as_free_form_context(document: Any) -> dict[str, Any]:
-    """Make a context of a free-form document.
-
-    A document whose fields are the user's own: with no usual field for the text, it is all of them.
-    """
-    context = as_context(document)
-    if "text" not in context and isinstance(document, Mapping):
-        values = [str(value) for name, value in document.items() if name not in _NOT_TEXT and value is not None]
-        context |= {"text": "\n".join(values)} if values else {}
-    return context
+    """Tell a passage, or a source that is named as one of Leadline's own contexts is, from any other record."""
+    if not isinstance(item, dict):
+        return False
+    names = set(map(f.plain_name, item))
+    return not names.isdisjoint((*f.PASSAGE, "node", "kwargs", "payload")) or names <= Context.model_fields.keys()

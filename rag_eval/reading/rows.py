@@ -237,7 +237,8 @@ def _unwrap(value: Any, file: str) -> list[Any] | None:
         return [{"question": key, "answer": item} for key, item in value.items()]
     if {*_ROW_KEYS, "final_answer"} & named.keys() or _all(named.get("questions"), str):
         return _from_columns(value, file)
-    if not {"qas", "paragraphs", "messages", "conversation_turns", "chat"}.isdisjoint(named):
+    is_trace = "observations" in named or "spans" in f.nested(named, "data")
+    if is_trace or not {"qas", "paragraphs", "messages", "conversation_turns", "chat"}.isdisjoint(named):
         return None
     lists = [name for name, item in named.items() if item == [] or _all(item, dict)]
     wrapper = next((name for name in _WRAPPERS if name in lists), None)

@@ -8,18 +8,19 @@ from typing import Any
 
 from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import columns
+from rag_eval.reading import fields as f
 from rag_eval.reading.conversations import split_turns
 from rag_eval.reading.formats import FORMATS, FileFormat, find_format
 from rag_eval.reading.mapping import Candidates, apply_mapping, check_fields
 from rag_eval.reading.matching import row_id
 from rag_eval.reading.rows import Row, convert_rows, drain, load_rows, rows_in_memory
-from rag_eval.reading.traces.otlp import is_otlp
 
 Source = str | PathLike[str] | Iterable[Mapping[str, Any]]
 """A file, or rows in memory."""
 _SAMPLE = 200
 _MAIN = ("question", "answer", "reference", "contexts")
-_FLAT, _TRACES = FileFormat("a table", ()), FileFormat("OpenTelemetry traces", ())
+_OF_AN_ITEM = {*f.ID, *f.QUESTION, *f.NAMES["answer"], "messages", "error"}
+_FLAT = FileFormat("a table", ())
 
 
 @dataclass
@@ -110,14 +111,9 @@ def load_table(source: Source, fields: Mapping[str, str] | None = None, elsewher
         name = str(source)
     else:
         name, (rows, faults) = "the rows", rows_in_memory(source)
-    if rows and is_otlp(rows[0].fields):
-        # Each trace is read as a single answer is, and so by way of this module.
-        from rag_eval.reading.traces.files import trace_rows
-
-        known, rows = _TRACES, trace_rows(rows, name, notes, is_mapped=any("trace" in path for path in fields.values()))
-    else:
-        known = find_format(row.fields for row in rows[:_SAMPLE]) or _FLAT
-    written = known.regroup(rows) if known.regroup else rows
+    rows = _without_settings(rows, notes)
+    known = find_format(row.fields for row in rows[:_SAMPLE]) or _FLAT
+    written = _regrouped(rows, known, name, notes, fields)
     tallies = [key for key in columns.tallies(written[:_SAMPLE]) if key not in fields.values()]
     candidates = {**known.fields, **{name: [path] for name, path in fields.items()}}
     candidates |= {name: [fields[name], *known.fields.get(name, ())] for name in fields if name in elsewhere}
@@ -138,19 +134,43 @@ def load_table(source: Source, fields: Mapping[str, str] | None = None, elsewher
     return Table(name, flat, faults, layout, written, unmatched)
 
 
+def _without_settings(rows: list[Row], notes: list[str]) -> list[Row]:
+    """Leave out a first or last line that holds a run's settings or totals, where the other rows hold questions."""
+
+    def is_an_item(row: Row) -> bool:
+        return not _OF_AN_ITEM.isdisjoint(map(f.plain_name, row.fields))
+
+    for end in (0, -1):
+        inner = rows[1:] if end == 0 else rows[:-1]
+        is_odd = inner and not is_an_item(rows[end]) and all(map(is_an_item, inner[:20][:-1] or inner))
+        if is_odd and 2 * len(rows[end].fields.keys() & inner[end].fields.keys()) < len(inner[end].fields):
+            notes.append(f"{rows[end].place} is left out, as it holds neither a question nor an answer")
+            rows = inner
+    return rows
+
+
 def flatten_row(row: dict[str, Any], fields: Mapping[str, str] | None = None) -> dict[str, Any]:
     """Flatten one row that comes alone, such as a live system's reply. Of a conversation it gives the last turn."""
     known = find_format([row]) or _FLAT
-    if known.regroup:
-        row = known.regroup([Row("", row)])[0].fields
+    row = _regrouped([Row("the row", row)], known, "the row", [], fields or {})[-1].fields
     candidates = {**known.fields, **{name: [path] for name, path in (fields or {}).items()}}
     return split_turns(columns.with_usual_names(_mapped(row, known, candidates, {}, fields or {}), {}), None)[-1]
+
+
+def _regrouped(rows: list[Row], known: FileFormat, name: str, notes: list[str], fields: Mapping[str, str]) -> list[Row]:
+    """Return a row for each answer, where the format spreads one over several rows or packs several into one."""
+    if known.spans:
+        # Each trace is read as a single answer is, and so by way of this module.
+        from rag_eval.reading.traces.files import trace_rows
+
+        return trace_rows(rows, known.spans, name, notes, is_mapped=bool(fields))
+    return known.regroup(rows) if known.regroup else rows
 
 
 def _mapped(
     row: dict[str, Any], known: FileFormat, candidates: Candidates, origins: dict[str, str], own: Mapping[str, str]
 ) -> dict[str, Any]:
-    if not candidates:
+    if not candidates and not known.spans:
         return row
     flat, found = apply_mapping(row, candidates, known.dropped)
     for name, path in found.items():

@@ -23,10 +23,13 @@ from leadline.tracing.sinks.faults import SinkError
 from leadline.tracing.sinks.langfuse import LangfuseClient, connect
 from leadline.tracing.sinks.observations import LangfuseObservation, any_of, list_roots, search, whole_trace
 from leadline.tracing.trace import ENVIRONMENT, make_id
-from rag_eval.reading.traces.mapping import EPOCH, map_spans
-from rag_eval.reading.traces.tree import IncompleteError, SpanTree, TraceSpan, UnmappedError
+from rag_eval.reading.traces.otlp import FAILED
+from rag_eval.reading.traces.requests import map_spans
+from rag_eval.reading.traces.tree import IncompleteError, SpanTree, TraceSpan, UnmappedError, nanoseconds
 from rag_eval.records import Answer
 
+_SEARCHES = ("RETRIEVER", "TOOL")
+"""The types of observation that give an answer its contexts and its steps."""
 _STEPS_A_CALL = 6
 _SECONDS_A_CALL = 15
 _TRACES_A_FETCH = 50
@@ -200,7 +203,7 @@ class _Puller:
         if names := {place.observation for place in places if place.observation}:
             wanted.append(any_of("name", names))
         if not self.source.mapping.contexts:
-            wanted.append(any_of("type", ["RETRIEVER"]))
+            wanted.append(any_of("type", _SEARCHES))
         keys = {match[1] or match[2] for place in places if (match := _METADATA_KEY.match(place.path))}
         query = {
             "fields": "core,basic,io,trace_context" + (",metadata" if keys else ""),
@@ -220,8 +223,17 @@ def _moment(seconds: float) -> datetime:
 
 
 def _map_trace(mapping: TraceMapping, root: LangfuseObservation, others: Sequence[LangfuseObservation]) -> Answer:
-    inside = SpanTree(map(_as_span, _inside(root, others)))
+    spans = [_as_span(seen) for seen in _inside(root, others)]
+    inside = SpanTree(_in_its_tool(span, spans, root.id) for span in spans)
     return map_spans(mapping.places(), _as_span(root), inside, f"{root.trace_id}:{root.id}")
+
+
+def _in_its_tool(span: TraceSpan, spans: list[TraceSpan], root_id: str) -> TraceSpan:
+    """Put a retriever inside the tool that ran meanwhile, where the chain between the two was not fetched."""
+    if span.kind != "RETRIEVER" or span.parent_id == root_id or any(other.id == span.parent_id for other in spans):
+        return span
+    during = [tool for tool in spans if tool.kind == "TOOL" and tool.start <= span.start <= (tool.end or 0)]
+    return span._replace(parent_id=during[-1].id) if during else span
 
 
 def _inside(root: LangfuseObservation, others: Sequence[LangfuseObservation]) -> list[LangfuseObservation]:
@@ -237,20 +249,17 @@ def _inside(root: LangfuseObservation, others: Sequence[LangfuseObservation]) ->
 
 def _as_span(seen: LangfuseObservation) -> TraceSpan:
     details = {"metadata": seen.metadata, "environment": seen.environment, "tags": seen.tags}
+    details["failed"] = (seen.status_message or FAILED) if seen.level == "ERROR" else None
     return TraceSpan(
         trace_id=seen.trace_id or "",
         id=seen.id,
         parent_id=seen.parent_observation_id,
-        start=_nanoseconds(seen.start_time),
-        end=_nanoseconds(seen.end_time) if seen.end_time else None,
+        start=nanoseconds(seen.start_time),
+        end=nanoseconds(seen.end_time) if seen.end_time else None,
         name=seen.name,
         # Version 4 is asked for no other kind, and every version must give the same answer.
-        kind="RETRIEVER" if seen.type == "RETRIEVER" else None,
+        kind=seen.type if seen.type in _SEARCHES else None,
         input=seen.input,
         output=seen.output,
         details=details | {"release": seen.release or seen.version},
     )
-
-
-def _nanoseconds(moment: datetime) -> int:
-    return (moment - EPOCH) // timedelta(microseconds=1) * 1000

@@ -41,6 +41,8 @@ class LangfuseObservation(BaseModel):
     tags: list[str] | None = None
     release: str | None = None
     version: str | None = None
+    level: str | None = None
+    status_message: str | None = None
 
 
 def stored_spans(client: LangfuseClient, traces: Sequence[Trace]) -> set[str]:

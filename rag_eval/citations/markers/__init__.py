@@ -21,16 +21,20 @@ _FORMATS = (
     declared.after_colon,
     numbers.bracketed,
     named.bracketed,
+    named.entries,
     named.sources_line,
+    prose.worded,
     prose.mentions,
 )
+_NARROW_SPACES = str.maketrans("\u00a0\u202f\u2009", "   ")
 _GAP = re.compile(r"[\s,，、]*")
 
 
 def read_markers(text: str, sources: Sources) -> list[Marker]:
     """Return the markers in the order in which they stand."""
     markers: list[Marker] = []
-    visible = hide_code(text)
+    # Models put a space that does not break between a word and its number.
+    visible = hide_code(text if text.isascii() else text.translate(_NARROW_SPACES))
     for read in _FORMATS:
         if found := _within_limit(read(visible, text, sources)):
             markers += found

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rag_eval.citations.markers.marker import HIDDEN, UNLINKED, Marker
+from rag_eval.citations.markers.numbers import BIBLIOGRAPHIC, LIST_HEADING
 from rag_eval.citations.names import FILE, FILE_ENDING, LOCATOR, split_locator
 from rag_eval.citations.sources import LABEL, Sources
 
@@ -15,14 +16,20 @@ _SOURCES_LINE = re.compile(r"(?:\n[ *#]{0,6}(?i:sources?)|SOURCES?)\**:\**")
 _SEPARATOR = re.compile(r"[,;，、\n]")
 _NOTHING = ("", "none", "n/a", "na")
 _LONGEST_LIST = 4000
+_ENTRY = re.compile(
+    r"^[ \t*•-]*+(?:\[\^?(?P<number>\d{1,3})\]:?|\d{1,3}[.)])?[ *]*+"
+    rf"(?:`?(?P<file>[^\s`*\[\]()\"“:]{{1,200}}?{FILE_ENDING.pattern})`?)?"
+    r"(?:[^\n\"“]{0,100}+[\"“](?P<quote>[^\n\"”]{20,1000}+)[\"”][.* ]*$)?",
+    re.MULTILINE,
+)
 
 
 def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     markers = [Marker(*m.span(), name) for m in _BRACKET.finditer(visible) for name in _names(m[1], m[2], sources)]
     for match in _PARENTHESIS.finditer(visible):
         # "(Source: WHO)" is as often a remark as a citation.
-        listed = _without_sections(_split(match[1], sources), sources)
-        names = [name for name in listed if _names_a_source(name, sources)]
+        given = _without_sections(_split(match[1], sources), sources)
+        names = [name for name in given if _names_a_source(name, sources)]
         markers += [Marker(*match.span(), name) for name in names]
     for marker in sorted(markers, key=lambda marker: marker.start):
         # A link's words stay in the prose.
@@ -78,6 +85,28 @@ def _split(names: str, sources: Sources) -> list[str]:
         elif name.lower() not in _NOTHING:
             found.append(name)
     return found
+
+
+def entries(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
+    """Read what an entry of a closing list of sources says beside its number: a file's name, and a quote."""
+    heading = LIST_HEADING.search(visible, max(0, len(text) - _LONGEST_LIST))
+    has_files = heading and any(_is_file(context.document or "") for context in sources.contexts)
+    for entry in _ENTRY.finditer(text, heading.end()) if heading else ():
+        file, quote = entry["file"], entry["quote"]
+        # A file that a passage speaks of may be named in its own right.
+        if file and has_files and not sources.resolve(file) and not sources.holds(file):
+            yield Marker(*entry.span("file"), file, is_listed=True)
+        name = entry["number"] or (file if file and sources.resolve(file) else None)
+        before = text[entry.start() : entry.start("quote") - 1].rstrip(" *")
+        if name and quote and _is_wording(quote, before) and not BIBLIOGRAPHIC.search(before):
+            yield Marker(entry.start("quote") - 1, entry.end("quote") + 1, name, quote, is_listed=True)
+
+
+def _is_wording(quote: str, before: str) -> bool:
+    """Tell a quote from a title, which stands in quotation marks too, but is no sentence and has more capitals."""
+    words = [word for word in quote.split() if len(word) > 3]
+    is_sentence = quote.endswith((".", "…", "。")) or (len(words) > 4 and before.endswith((":", "-", "–", "—")))
+    return is_sentence and (quote.endswith("。") or 2 * sum(word[0].isupper() for word in words[1:]) < len(words))
 
 
 def sources_line(visible: str, text: str, sources: Sources) -> Iterator[Marker]:

@@ -30,15 +30,16 @@ _MATHEMATICS = re.compile(r"(?:[=∈]|\b(?:interval|tuple)(?: of| is)?) ?$")
 _MAYBE_MATHEMATICS = re.compile(r"\b(?:range|array|list|vector|matrix|shape|returns?)(?: of| is)? $")
 _CHEMICAL = re.compile(r"-?[a-z]{1,30}(?:[aeio]ne|ole?|yl|uril|ate|ide|azo|lo)s?\b")
 _UNIT = re.compile(r"\d [a-z]$")
-_LIST_HEADING = re.compile(
-    r"\n[ #*]{0,6}(?:sources?|references|citations|quellen|参考文献|来源)[*:： ]{0,5}\r?\n", re.IGNORECASE
+LIST_HEADING = re.compile(
+    r"\n[ #*]{0,6}(?:sources?|references|citations|quellen|fuentes|fontes|источники|参考文献|来源)[*:： ]{0,5}\r?\n",
+    re.IGNORECASE,
 )
-_BIBLIOGRAPHIC = re.compile(r"://|\bet al\b|[(,] ?(?:19|20)\d\d[).,;]|\b[A-Z]\.[, ]")
+BIBLIOGRAPHIC = re.compile(r"://|\bet al\b|[(,] ?(?:19|20)\d\d[).,;]|\b[A-Z]\.[, ]")
 _LONGEST_LINE = 1000
 
 
 def bracketed(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
-    heading = _LIST_HEADING.search(visible)
+    heading = LIST_HEADING.search(visible)
     inline: set[str] = set()
     rejected_end = -1
     for match in _MARKER.finditer(visible):
@@ -64,7 +65,7 @@ def _is_in_prose(text: str, at: int) -> bool:
     line = text[max(0, at - _LONGEST_LINE) : at].rpartition("\n")[2] + text[at : at + _LONGEST_LINE].partition("\n")[0]
     words = _MARKER.sub("", line).strip(" \t\r-*")
     is_sentence = words.endswith(("。", "！")) or (words.endswith((".", "!")) and len(words.split()) > 3)
-    return is_sentence and not _BIBLIOGRAPHIC.search(words)
+    return is_sentence and not BIBLIOGRAPHIC.search(words)
 
 
 def _names(items: str, sources: Sources) -> list[str]:
@@ -103,6 +104,8 @@ def _is_citation(match: re.Match[str], names: list[str], before: str, sources: S
         return False
     if len(names) > 1 and any(sources.holds(f"[{comma.join(re.findall(r'[0-9]+', match[0]))}]") for comma in _COMMAS):
         return False  # A range of values, or a list of references, that a source holds too.
+    if len(unknown) == len(names) and min(unknown) > (9 if names[1:] else 99) and sources.holds_numbers(names):
+        return False  # Values that a source gives, as in "ports [80, 443]".
     # A source's own reference number, copied with the words before it.
     return not (len(before) >= 12 and sources.holds(before[-12:] + match[0]))
 

@@ -1,10 +1,10 @@
-"""Sources named in words: "according to passage 2", "(Passages 1 and 3)"."""
+"""Sources named in words: "according to passage 2", "(Passages 1 and 3)", and "[Lähde 1]" in any language."""
 
 import re
 from collections.abc import Iterator
 
 from rag_eval.citations.markers.marker import Marker
-from rag_eval.citations.sources import Sources
+from rag_eval.citations.sources import LABEL, Sources
 
 _NOUNS = ("passage", "source", "document", "doc", "context", "excerpt", "chunk")
 _NUMBER = r"#?\d{1,2}(?![\w%]|[.,:/]\d)"
@@ -18,6 +18,45 @@ _REPORTS = re.compile(r":| (?:also )?(?:say|state|mention|note|report|describe|e
 _UNITS = re.compile(r" (?:times|days|weeks|months|years|hours|minutes|million|billion|percent)\b")
 _OF_OTHER = re.compile(r" of (?!the (?:provided|given|retrieved|context|sources|passages|documents))")
 _HINT = re.compile(r"[estck] #?\d")
+# The vowel signs of Indic scripts and Thai are not word characters to `re`.
+_LETTER = r"(?:[^\W\d_]|[\u0900-\u0e4e])"
+_WORDED = re.compile(
+    rf"[\[(（【](?P<word>{_LETTER}{{2,20}}+)(?:\.? [#№]? ?|: ?|(?<=[\u0e00-\uffff]))"
+    r"(?P<numbers>\d{1,2}+(?:(?:[,;] ?| [^\W\d]{1,3} )(?:(?P=word) ?)?\d{1,2}+){0,9}+)"
+    rf"(?: ?[,;|/–-] ?{_LETTER}{{1,12}}\.?:? ?\d{{1,4}}(?:[-–]\d{{1,4}})?)?[\])）】]"
+)
+_ENDS_A_CLAUSE = re.compile(r"[ \t]*(?:[^\w\s]|\n|$)")
+# What else is counted in English. In other languages, only the sources can tell.
+_COUNTED = re.compile(
+    r"(?:step|option|fig(?:ure)?|table|section|sec|chapter|part|page|pp|article|art|clause|rule|item|point|note|phase"
+    r"|stage|level|tier|type|class|grade|group|day|week|month|year|age|version|line|appendix|annex|schedule|question"
+    r"|example|case|method|zone|room|gate|floor|season|episode|book|vol(?:ume)?|no|top|max|min|total|score|answer"
+    r"|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:s|uary|ruary|ch|il|e|y|ust|tember|ober|ember)?",
+    re.IGNORECASE,
+)
+
+
+def worded(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
+    """Read a word and a number in brackets, with or without a page: `(Fuente 1)`, `[Chunk 1 | Page: 4]`.
+
+    A word that is not known to mean a source counts if the answer uses it as one: at the end of a clause, for at least
+    one context, and where no source has such a word of its own.
+    """
+    found = [(match, re.findall(r"\d+", match["numbers"])) for match in _WORDED.finditer(visible)]
+    fitting = {
+        match["word"]
+        for match, names in found
+        if any(map(sources.resolve, names)) and _ENDS_A_CLAUSE.match(text, match.end())
+    }
+    for match, names in found:
+        word = match["word"]
+        is_likely = word in fitting and not _COUNTED.fullmatch(word) and (match[0][0] in "[【" or not word.islower())
+        if re.fullmatch(LABEL, word, re.IGNORECASE):
+            is_own = not all(map(sources.resolve, names)) and sources.holds(f"{word} {names[0]}")
+        else:
+            is_own = not is_likely or sources.holds(f"{word} ") or sources.holds(f"{word.lower()} {names[0]}")
+        if not is_own:
+            yield from (Marker(*match.span(), str(int(name))) for name in names)
 
 
 def mentions(visible: str, text: str, sources: Sources) -> Iterator[Marker]:

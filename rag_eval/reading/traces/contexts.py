@@ -1,36 +1,76 @@
-"""Finds the passages that reached the model, among a trace's spans."""
+"""Finds an agent's steps, and the passages that reached the model, in a tree of spans."""
 
 import re
 from typing import Any
 
 from rag_eval.reading import fields as f
-from rag_eval.reading.passages import in_tool_result
+from rag_eval.reading.passages import as_context
+from rag_eval.reading.steps import Call, as_numbered, outcome
+from rag_eval.reading.traces.otlp import FAILED
 from rag_eval.reading.traces.tree import SpanTree, TraceSpan, UnmappedError, parsed
 
 _SOURCE_LABEL = re.compile(r"Source \d+:\n")
 _MOST_TRACED = 200
 
 
-def find_contexts(tree: SpanTree) -> list[Any] | None:
-    """Return what the retrievers found, in order, or else what the tools did. None if there was neither."""
-    steps = tree.outermost(lambda span: span.kind == "RETRIEVER" or span.details.get("documents") is not None)
-    if not steps:
-        tools = tree.outermost(lambda span: span.kind == "TOOL" and span.output is not None)
-        return [passage for tool in tools for passage in _tool_result(tool)] if tools else None
-    ranked: list[Any] = []
-    found: list[Any] = []
-    for step in steps:
-        if step.kind == "RERANKER":
-            ranked, found = ranked + _retrieved(step), []
-        else:
-            found += _retrieved(step)
+def find_sources(tree: SpanTree) -> dict[str, Any]:
+    """Return a row's `steps` if the trace is an agent's, and else its `contexts` if anything was retrieved."""
+    spans = tree.outermost(lambda span: span.kind == "TOOL" or _is_search(span) or "calls" in span.details)
+    has_tools = any(not _is_search(span) or span.details.get("failed") for span in spans)
+    if not spans:
+        return {"steps": []} if any(span.kind == "AGENT" for span in tree.spans) else {}
+    if has_tools:
+        # A re-ranker outside any tool is no call of the agent's, but it decides what the model saw.
+        calls = [span.details.get("calls") or [_step(span, tree)] for span in spans if span.kind != "RERANKER"]
+        kept = _searched([span for span in spans if span.kind == "RERANKER"], SpanTree([]))
+        contexts = {"contexts": [each for results in kept for each in results]} if kept else {}
+        return {"steps": [call for some in calls for call in some]} | contexts
+    searches = _searched(spans, tree)
+    if len(searches) == 1:
+        return {"contexts": searches[0]}
+    return {"contexts": [each.model_dump(exclude_defaults=True) for group in as_numbered(searches) for each in group]}
+
+
+def _is_search(span: TraceSpan) -> bool:
+    return span.kind in ("RETRIEVER", "RERANKER") or span.details.get("documents") is not None
+
+
+def _step(span: TraceSpan, tree: SpanTree) -> Call:
+    inside = SpanTree(tree.under(span))
+    searches = inside.outermost(_is_search)
+    failures = [each.details.get("failed") for each in searches]
+    # A tool may catch its retriever's error, and tell the model in words of its own.
+    failure = span.details.get("failed") or (all(failures) and next(iter(failures), None))
+    found = outcome(parsed(span.output), failure == FAILED or failure)
+    is_numbered = any(f.number_of(result, "id") for result in found.get("results", ())) and span.kind == "TOOL"
+    if searches and "error" not in found and not is_numbered:
+        # The retrievers name the documents that the tool has joined into one text.
+        found = {"results": [each for results in _searched(searches, inside) for each in results]}
+    took = (span.end - span.start) / 1e6 if span.end and span.end >= span.start else None
+    return {
+        "name": str(span.details.get("tool") or span.name or "tool"),
+        "query": parsed(span.input),
+        "latency_ms": took,
+    } | found
+
+
+def _searched(spans: list[TraceSpan], tree: SpanTree) -> list[list[Any]]:
+    """Return each outermost retriever's output, which is what the model saw, unless a re-ranker chose among them."""
+    ranked: list[list[Any]] = []
+    found: list[list[Any]] = []
+    for span in (span for span in spans if not span.details.get("failed")):
+        if span.kind != "RERANKER":
+            found.append(_retrieved(span))
+        elif span.output is not None or "documents" in span.details:
+            ranked, found = [*ranked, _retrieved(span)], []
     writers = tree.outermost(is_given_chunks)
-    return (len(writers) == 1 and _as_given(writers[0], ranked + found)) or ranked + found
+    given = len(writers) == 1 and _as_given(writers[0], [each for results in ranked + found for each in results])
+    return [given] if given else ranked + found
 
 
 def is_given_chunks(span: TraceSpan) -> bool:
     """Tell the step in which LlamaIndex writes from its passages, which it may have cut, dropped or reordered."""
-    is_writer = (span.name or "").endswith("get_response")
+    is_writer = (span.name or "").endswith(("get_response", ".task"))
     return is_writer and isinstance(span.input, str) and '"text_chunks"' in span.input
 
 
@@ -39,7 +79,7 @@ def _as_given(writer: TraceSpan, retrieved: list[Any]) -> list[Any]:
     if not (isinstance(chunks, list) and all(isinstance(chunk, str) for chunk in chunks)):
         return []
     texts = [(chunk[label.end() :] if (label := _SOURCE_LABEL.match(chunk)) else chunk).strip() for chunk in chunks]
-    documents = [each for each in retrieved if isinstance(each, dict) and isinstance(each.get("text"), str)]
+    documents = [each for each in map(as_context, retrieved) if "text" in each]
     return [_traced(text, documents if len(texts) * len(documents) <= _MOST_TRACED**2 else []) for text in texts]
 
 
@@ -48,8 +88,7 @@ def _traced(text: str, documents: list[dict[str, Any]]) -> dict[str, Any]:
     if whole := next((each for each in documents if each["text"].strip() == text), None):
         return whole
     source = next((each for each in documents if text in each["text"] or each["text"] in text), {})
-    metadata = {key: value for key, value in f.nested(source, "metadata").items() if key not in (*f.START, "id")}
-    return {"text": text, "metadata": metadata}
+    return {"text": text} | {name: source[name] for name in ("document", "title") if name in source}
 
 
 def _retrieved(step: TraceSpan) -> list[Any]:
@@ -64,13 +103,5 @@ def _retrieved(step: TraceSpan) -> list[Any]:
         output = lists[0] if len(lists) == 1 else None
     if not isinstance(output, list):
         raise UnmappedError(f"the output of its retriever '{step.name}' is not a list; set mapping.contexts")
-    return list(output)
-
-
-def _tool_result(tool: TraceSpan) -> list[Any]:
-    output = parsed(tool.output)
-    if isinstance(output, dict) and output.get("type") == "tool":  # LangChain's message
-        message = output["data"] if isinstance(output.get("data"), dict) else output
-        output = message.get("artifact") or message.get("content")
-    passages = in_tool_result(output)
-    return passages if isinstance(passages, list) else [passages]
+    # OpenLLMetry writes each of LlamaIndex's nodes as JSON text.
+    return [parsed(each) if '"NodeWithScore"' in str(each) else each for each in output]

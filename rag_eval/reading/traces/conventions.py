@@ -1,29 +1,47 @@
-"""Reads a span's attributes, as OpenInference, OpenTelemetry's GenAI conventions and Langfuse name them."""
+"""Reads a span's attributes, as each instrumentation names them.
+
+It knows OpenInference, OpenTelemetry's GenAI conventions, OpenLLMetry, Langfuse, MLflow, Pydantic AI and Vercel.
+"""
 
 import re
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.decoding import storable
-from rag_eval.reading.fields import objects
+from rag_eval.reading.messages import as_one_turn, has_tool_results, opened, text_in
 from rag_eval.reading.traces.contexts import is_given_chunks
 from rag_eval.reading.traces.otlp import RawSpan
 from rag_eval.reading.traces.tree import TraceSpan, parsed
+from rag_eval.reading.usage import Counts, read_usage, usage_of_reply
 
-_KIND = ("openinference.span.kind", "langfuse.observation.type", "gen_ai.operation.name")
+_KIND = (
+    *("openinference.span.kind", "langfuse.observation.type", "mlflow.spanType", "ai.operationId"),
+    *("gen_ai.operation.name", "traceloop.span.kind"),
+)
+# By the last word of what the span calls itself, as in `ai.generateText.doGenerate`.
 _KINDS = {
-    **dict.fromkeys(("GENERATION", "CHAT", "TEXT_COMPLETION", "GENERATE_CONTENT"), "LLM"),
-    **{"RETRIEVAL": "RETRIEVER", "EXECUTE_TOOL": "TOOL", "EMBEDDINGS": "EMBEDDING"},
+    **dict.fromkeys(("GENERATION", "CHAT", "CHAT_MODEL", "TEXT_COMPLETION", "GENERATE_CONTENT"), "LLM"),
+    **dict.fromkeys(("DOGENERATE", "DOSTREAM"), "LLM"),
+    **dict.fromkeys(("RETRIEVAL", "VECTOR_DB_RETRIEVE"), "RETRIEVER"),
+    **dict.fromkeys(("EXECUTE_TOOL", "TOOLCALL"), "TOOL"),
+    **dict.fromkeys(("EMBEDDINGS", "EMBED", "EMBEDMANY", "DOEMBED"), "EMBEDDING"),
+    **dict.fromkeys(("CREATE_AGENT", "PARSER"), "PROMPT"),
+    "INVOKE_AGENT": "AGENT",
 }
 _INPUT = (
-    *("langfuse.observation.input", "input.value", "langfuse.trace.input"),
+    *("langfuse.observation.input", "input.value", "langfuse.trace.input", "mlflow.spanInputs"),
+    *("traceloop.entity.input", "ai.prompt", "ai.prompt.messages", "ai.toolCall.args", "tool_arguments"),
     *("gen_ai.retrieval.query.text", "gen_ai.tool.call.arguments", "gen_ai.prompt"),
 )
 _OUTPUT = (
-    *("langfuse.observation.output", "output.value", "langfuse.trace.output"),
-    *("gen_ai.tool.call.result", "gen_ai.completion"),
+    *("langfuse.observation.output", "output.value", "langfuse.trace.output", "mlflow.spanOutputs"),
+    *("traceloop.entity.output", "ai.response.text", "ai.response.object", "ai.toolCall.result"),
+    *("final_result", "tool_response", "gen_ai.tool.call.result", "gen_ai.completion"),
 )
+_TOOL_NAME = ("tool.name", "gen_ai.tool.name", "ai.toolCall.name", "traceloop.entity.name")
 _ABOUT = {
     "name": ("langfuse.trace.name",),
     "environment": ("langfuse.environment", "deployment.environment.name", "deployment.environment"),
@@ -32,22 +50,29 @@ _ABOUT = {
     "tags": ("langfuse.trace.tags", "tag.tags"),
 }
 _ABOUT_KEYS = frozenset(key for keys in _ABOUT.values() for key in keys)
+# All these conventions count the cached tokens among the prompt's.
 _USAGE = {
-    "prompt_tokens": ("llm.token_count.prompt", "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-    "completion_tokens": ("llm.token_count.completion", "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-    "cost": ("llm.cost.total", "gen_ai.usage.cost"),
+    "prompt_tokens": (
+        *("llm.token_count.prompt", "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+        *("ai.usage.inputTokens", "ai.usage.promptTokens"),
+    ),
+    "completion_tokens": (
+        *("llm.token_count.completion", "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        *("ai.usage.outputTokens", "ai.usage.completionTokens"),
+    ),
+    "cached_tokens": (
+        *("llm.token_count.prompt_details.cache_read", "gen_ai.usage.cache_read.input_tokens"),
+        *("gen_ai.usage.cache_read_input_tokens", "ai.usage.cachedInputTokens"),
+    ),
+    "cost": ("llm.cost.total", "gen_ai.usage.cost", "operation.cost"),
 }
-_LANGFUSE_USAGE = {
-    "prompt_tokens": ("usage_details", ("input", "input_tokens", "prompt_tokens")),
-    "completion_tokens": ("usage_details", ("output", "output_tokens", "completion_tokens")),
-    "cost": ("cost_details", ("total",)),
-}
+_USAGE_OBJECTS = ("langfuse.observation.usage_details", "mlflow.chat.tokenUsage")
 _ROOT_MARKS = ("langfuse.internal.as_root", "langfuse.internal.is_app_root")
 _DOCUMENT = re.compile(r"(?:retrieval\.|reranker\.output_)documents\.(\d{1,4})\.document\.(id|content|metadata)")
 _MESSAGE = re.compile(
-    r"(?:llm\.|gen_ai\.)(input|output|prompt|completion)(?:_messages)?\.(\d{1,4})\.(?:message\.)?"
-    r"(role|content|contents\.\d+\.message_content\.text)"
+    r"(?:llm\.|gen_ai\.)(input|output|prompt|completion)(?:_messages)?\.(\d{1,4})\.(?:message\.)?(.+)"
 )
+_IN_A_MESSAGE = re.compile(r"(contents|tool_calls)\.(\d{1,4})\.(?:message_content\.|tool_call\.)?(?:function\.)?(\w+)")
 _METADATA = re.compile(r"langfuse\.(?:observation|trace)\.metadata\.(.+)")
 _MOST_TAGS, _LONGEST_LABEL = 50, 200
 _HIDDEN = "__REDACTED__"
@@ -69,40 +94,57 @@ def read_spans(raws: Iterable[RawSpan], named: Container[str] | None = None) -> 
 
 
 def _kind(attributes: Mapping[str, Any]) -> str | None:
-    if kind := f.pick(attributes, _KIND):
-        return _KINDS.get(kind := str(kind).upper(), kind)
+    # OpenLLMetry calls every step of LlamaIndex a task, so what it takes and returns has to tell.
+    asked, said = (str(attributes.get(f"traceloop.entity.{side}")) for side in ("input", "output"))
+    if said.startswith("[") and ("NodeWithScore" in said or (said == "[]" and "query_bundle" in asked)):
+        return "RERANKER" if '"nodes"' in asked else "RETRIEVER"
+    if written := f.pick(attributes, _KIND):
+        kind = str(written).strip('"').rpartition(".")[2].upper()
+        return _KINDS.get(kind, kind)
     if "gen_ai.request.model" in attributes or "gen_ai.output.messages" in attributes:
         return "LLM"
+    if "retrieval.documents.0.document.content" in attributes:
+        return "RETRIEVER"
     return "CHAIN" if f.pick(attributes, (*_INPUT, *_OUTPUT)) else None
 
 
 def _span(raw: RawSpan, kind: str | None, *, is_whole: bool, for_paths: bool) -> TraceSpan:
     attributes = raw.attributes
-    asked, said, details = f.pick(attributes, _INPUT), None, {}
-    if is_whole or not _ABOUT_KEYS.isdisjoint(attributes):
-        details = _about(attributes, raw.resource)
-    if raw.has_remote_parent or any(map(attributes.get, _ROOT_MARKS)):
-        details["is_root"] = True
-    if raw.failed:
-        details["failed"] = True
-    if for_paths:
-        details["metadata"] = _metadata(attributes)
+    asked, said = _shown(f.pick(attributes, _INPUT)), None
+    details = _about(attributes, raw.resource) if is_whole or not _ABOUT_KEYS.isdisjoint(attributes) else {}
+    marks = {
+        "is_root": raw.has_remote_parent or any(map(attributes.get, _ROOT_MARKS)),
+        "failed": raw.failure,
+        "tool": kind == "TOOL" and f.pick(attributes, _TOOL_NAME),
+        "metadata": for_paths and _metadata(attributes),
+    }
+    details |= {name: mark for name, mark in marks.items() if mark}
     if is_whole or kind in _READ_WHEREVER:
-        said = _reply(attributes) if kind == "LLM" else None
-        said = said or f.pick(attributes, _OUTPUT) or _reply(attributes)
-        details |= _documents(raw, kind, said) if kind != "LLM" else {}
-        details |= _usage(attributes) if kind != "EMBEDDING" else {}
-    if is_whole:
-        asked = ((kind == "LLM" or not asked) and _messages(attributes, "input", "prompt")) or asked
-    elif "documents" in details:
+        said = _unwrapped(attributes, _shown(f.pick(attributes, _OUTPUT)))
+        details |= _usage(attributes, said if kind == "LLM" else None) if kind != "EMBEDDING" else {}
+        if kind == "LLM" or said is None:
+            said = _reply(attributes, said, details)
+        details |= _documents(raw, kind) if kind != "LLM" else {}
+    if is_whole or kind in ("RETRIEVER", "TOOL"):
+        asked = _unwrapped(attributes, asked)
+        asked = ((kind == "LLM" or not asked) and _prompt(attributes)) or asked
+    if "documents" in details and not is_whole:
         said = None
-    span = TraceSpan(*raw[:6], kind, _shown(asked), _shown(said), details)
-    is_asked = is_whole or kind == "RETRIEVER" or is_given_chunks(span)
-    return span if is_asked else TraceSpan(*span[:7], None, *span[8:])
+    span = TraceSpan(*raw[:6], kind, asked, said, details)
+    return span if is_whole or kind in ("RETRIEVER", "TOOL") or is_given_chunks(span) else span._replace(input=None)
 
 
 def _shown(value: Any) -> Any:
     return None if value == _HIDDEN else value
+
+
+def _unwrapped(attributes: Mapping[str, Any], value: Any) -> Any:
+    """Return a value without the callback's other arguments, which OpenLLMetry records around it."""
+    if "traceloop.span.kind" not in attributes or '"kwargs"' not in str(value):
+        return value
+    given = parsed(value)
+    inner = f.pick(given, ("inputs", "outputs", "output", "input_str", "query")) if isinstance(given, dict) else None
+    return value if inner is None else inner
 
 
 def _about(attributes: Mapping[str, Any], resource: Mapping[str, Any]) -> dict[str, Any]:
@@ -131,7 +173,7 @@ def _metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return whole | keyed | {"attributes": others}
 
 
-def _documents(raw: RawSpan, kind: str | None, output: Any) -> dict[str, Any]:
+def _documents(raw: RawSpan, kind: str | None) -> dict[str, Any]:
     """Return the passages that a retriever's or a re-ranker's attributes list. One that is missing keeps its place."""
     listed: dict[int, dict[str, Any]] = {}
     for key, value in raw.attributes.items():
@@ -148,44 +190,70 @@ def _documents(raw: RawSpan, kind: str | None, output: Any) -> dict[str, Any]:
     return found
 
 
-def _usage(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    usage = {}
-    for name, keys in _USAGE.items():
-        amount = f.pick(attributes, keys)
-        where, parts = _LANGFUSE_USAGE[name]
-        if amount is None and (key := f"langfuse.observation.{where}") in attributes:
-            given = f.nested(attributes, key)
-            amount = f.pick(given, parts)
-            if amount is None and name == "cost":
-                amount = sum(part for part in given.values() if _is_amount(part))
-        if _is_amount(amount):
-            usage[name] = amount if name == "cost" else round(amount)
-    return {"usage": usage} if usage else {}
+def _usage(attributes: Mapping[str, Any], output: Any) -> dict[str, Counts]:
+    """Read the span's own counts or, with none, those inside its model's reply. A bad count costs only the usage."""
+    with suppress(DataError):
+        counts = {name: f.pick(attributes, keys) for name, keys in _USAGE.items()}
+        usage = read_usage({name: count for name, count in counts.items() if count is not None})
+        for key in _USAGE_OBJECTS:
+            usage = read_usage(f.nested(attributes, key)) | usage
+        usage = usage or usage_of_reply(_generated(output))
+        if costs := f.nested(attributes, "langfuse.observation.cost_details"):
+            parts = [costs["total"]] if "total" in costs else costs.values()
+            usage["cost"] = sum(f.as_amount(part, "cost") or 0 for part in parts)
+        return {"usage": usage} if usage and max(usage.values()) < 1e10 else {}
+    return {}
 
 
-def _is_amount(value: Any) -> bool:
-    return isinstance(value, int | float) and 0 <= value < 1e10
+def _generated(output: Any) -> Any:
+    """Return a model's output, or the message in it if it is LangChain's result."""
+    said = parsed(output)
+    first = next(iter(f.list_of(said, "generations")), None)
+    first = first[0] if isinstance(first, list) and first else first
+    return (opened(first.get("message"))[1] or first.get("text")) if isinstance(first, dict) else said
 
 
-def _reply(attributes: Mapping[str, Any]) -> str | None:
-    """Return the text of a model's first choice."""
-    return next((message["content"] for message in _messages(attributes, "output", "completion")), None)
+def _reply(attributes: Mapping[str, Any], output: Any, details: dict[str, Any]) -> Any:
+    """Return a model's reply without its reasoning, and add to `details` the searches that its vendor ran for it."""
+    said, messages = None, _messages(attributes, "output", "completion")
+    if not messages or '_call"' in str(output) or '_citation"' in str(output):
+        said = _generated(output)
+        chosen = [f.get(choice, "message") for choice in f.list_of(said, "choices")[:1]]
+        messages = f.list_of(said, "output") or messages or chosen or ([said] if isinstance(said, dict) else [])
+    turn = as_one_turn(messages)
+    calls = turn.steps or []
+    if hosted := [call for call in calls if call["name"] in ("file_search", "web_search")]:
+        details["calls"] = hosted
+    if turn.reply is None and calls:
+        details["only_calls"] = True
+        return None
+    # Citations are read from the vendor's whole reply.
+    return turn.reply_text if isinstance(turn.reply, str) else said or turn.reply or output
 
 
-def _messages(attributes: Mapping[str, Any], side: str, older_name: str) -> list[dict[str, str]]:
-    """Return the messages that hold text."""
-    messages = [
-        {"role": str(message.get("role")), "content": _text(message)}
-        for message in objects(parsed(attributes.get(f"gen_ai.{side}.messages")))
-    ]
-    numbered: dict[int, dict[str, str]] = {}
+def _prompt(attributes: Mapping[str, Any]) -> list[Any]:
+    """Return a model's input messages. They are kept whole only if they hold the results of tools."""
+    messages = _messages(attributes, "input", "prompt") or f.objects(parsed(attributes.get("pydantic_ai.all_messages")))
+    if has_tool_results(messages):
+        return messages
+    texts = ((role or "user", text_in(message)) for role, message in map(opened, messages))
+    return [{"role": role, "content": text} for role, text in texts if text]
+
+
+def _messages(attributes: Mapping[str, Any], side: str, older_name: str) -> list[dict[str, Any]]:
+    """Return the messages of one side, from their JSON or from an attribute for each of their fields."""
+    if listed := f.objects(parsed(attributes.get(f"gen_ai.{side}.messages"))):
+        return listed
+    messages: dict[int, dict[str, Any]] = {}
     for key, value in attributes.items():
-        if (match := _MESSAGE.fullmatch(key)) and match[1] in (side, older_name) and isinstance(_shown(value), str):
-            message = numbered.setdefault(int(match[2]), {"role": "", "content": ""})
-            message["role" if match[3] == "role" else "content"] += value
-    return [message for message in messages or [numbered[at] for at in sorted(numbered)] if message["content"]]
-
-
-def _text(message: dict[str, Any]) -> str:
-    parts = (part.get("content") for part in objects(message.get("parts")) if part.get("type") == "text")
-    return "".join(text for text in (message.get("content"), *parts) if isinstance(text, str))
+        if (match := _MESSAGE.fullmatch(key)) and match[1] in (side, older_name) and _shown(value) is not None:
+            message = messages.setdefault(int(match[2]), {"role": "assistant" if side == "output" else "user"})
+            if inner := _IN_A_MESSAGE.fullmatch(match[3]):
+                message.setdefault(inner[1], {}).setdefault(inner[2], {})[inner[3]] = value
+            elif match[3] in ("role", "content", "tool_call_id"):
+                message[match[3]] = value
+    # The Agents SDK's instrumentation gives a reply both as `content` and as `contents`.
+    return [
+        messages[at] | {"content": messages[at].get("content") or f.objects(messages[at].get("contents"))}
+        for at in sorted(messages)
+    ]

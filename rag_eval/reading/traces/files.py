@@ -1,25 +1,40 @@
-"""Turns a file of OTLP spans into a row for each trace."""
+"""Turns a file of spans, in OTLP or as a tracing product exports them, into a row for each request."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from rag_eval.errors import DataError
+from rag_eval.reading import fields as f
+from rag_eval.reading.mapping import EXPORTED
+from rag_eval.reading.matching import row_id
 from rag_eval.reading.rows import Row, convert_rows
-from rag_eval.reading.traces.assembly import TracedRequest, find_requests
-from rag_eval.reading.traces.contexts import find_contexts
+from rag_eval.reading.traces.contexts import find_sources
 from rag_eval.reading.traces.conventions import read_spans
-from rag_eval.reading.traces.mapping import document_of
-from rag_eval.reading.traces.otlp import RawSpan, from_json
+from rag_eval.reading.traces.otlp import RawSpan
+from rag_eval.reading.traces.requests import TracedRequest, document_of, find_requests
 from rag_eval.reading.traces.tree import FailedRequestError, OtherTraceError, UnmappedError, parsed
 
 
-def trace_rows(rows: list[Row], file: str, notes: list[str], *, is_mapped: bool) -> list[Row]:
-    """Return each trace's answer. With `is_mapped`, a row holds its spans too, under `trace`, for the user's paths."""
+def trace_rows(
+    rows: list[Row],
+    read: Callable[[dict[str, Any], str], Iterable[RawSpan]],
+    file: str,
+    notes: list[str],
+    *,
+    is_mapped: bool,
+) -> list[Row]:
+    """Return each request's answer. With `is_mapped`, a row holds its spans under `trace`, for the user's paths."""
     traces: defaultdict[str, list[RawSpan]] = defaultdict(list)
-    for spans in convert_rows(rows, [], lambda row, _: list(from_json(row.fields))):
+    # The row of an export may hold more than its spans, such as the right answer.
+    own: dict[tuple[str, str], dict[str, Any]] = {}
+    for row, spans in zip(
+        rows, convert_rows(rows, [], lambda row, at: list(read(row.fields, row_id(at)))), strict=True
+    ):
         for span in spans:
             traces[span.trace_id].append(span)
+            own[span.trace_id, span.id] = row.fields
     found: list[Row] = []
     faults: list[tuple[str, UnmappedError]] = []
     for trace_id, spans in sorted(traces.items(), key=lambda trace: min(span.start for span in trace[1])):
@@ -28,9 +43,12 @@ def trace_rows(rows: list[Row], file: str, notes: list[str], *, is_mapped: bool)
         except UnmappedError as error:
             faults.append((trace_id, error))
             continue
-        for row, fault in (_row(request, is_mapped=is_mapped) for request in requests):
-            found += [Row(f"{file}, trace {trace_id}", row)] if row else []
-            faults += [(trace_id, fault)] if fault and not (row and is_mapped) else []
+        for request in requests:
+            cells, fault = _row(request, is_mapped=is_mapped)
+            found += (
+                [Row(f"{file}, trace {trace_id}", cells | {EXPORTED: own[trace_id, request.root.id]})] if cells else []
+            )
+            faults += [(trace_id, fault)] if fault and not (cells and is_mapped) else []
     counts = Counter(fault.kind for _, fault in faults)
     told = [
         f"{counts[kind]:,} of its {len(traces):,} traces gave no answer, such as {example}"
@@ -56,7 +74,9 @@ def _row(request: TracedRequest, *, is_mapped: bool) -> tuple[dict[str, Any] | N
     except OtherTraceError as error:
         return None, error
     except UnmappedError as error:
-        with suppress(UnmappedError):
-            row |= {} if (contexts := find_contexts(request.tree)) is None else {"contexts": contexts}
-        row |= {"question": parsed(request.root.input), "error": str(error)}
-        return row if is_mapped or isinstance(error, FailedRequestError) else None, error
+        with suppress(UnmappedError, DataError):
+            row |= find_sources(request.tree)
+        asked = f.open_question(parsed(request.root.input))
+        row |= {"question": asked if isinstance(asked, str) else None, "error": str(error)}
+        # A question that got no answer lowers the coverage.
+        return row if is_mapped or row["question"] or isinstance(error, FailedRequestError) else None, error

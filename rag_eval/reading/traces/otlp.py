@@ -14,6 +14,9 @@ from rag_eval.reading.decoding import storable, storable_value
 
 MOST_SPANS = 20_000
 MOST_VALUES = 1_000_000
+FAILED = "It ended in an error."
+"""The failure of a span that gives no reason."""
+_LONGEST_ERROR = 500
 _HEX = re.compile(r"(?:0x)?([0-9a-f]*)")
 _HAS_REMOTE_PARENT, _ERROR = 0x200, 2
 _SPANS_ARE_AT = (1, 2, 2)
@@ -33,7 +36,8 @@ class RawSpan(NamedTuple):
     name: str
     attributes: dict[str, Any]
     resource: dict[str, Any]
-    failed: bool = False
+    failure: str | None = None
+    """Its error, if it ended in one."""
     has_remote_parent: bool = False
     is_cut: bool = False
     """Its sender dropped some of its attributes."""
@@ -66,7 +70,7 @@ def from_protobuf(data: bytes) -> Iterator[RawSpan]:
                 storable(span.name),
                 values.pairs(span.attributes),
                 resource,
-                span.status.code == _ERROR,
+                _failure(span.status.code == _ERROR, span.status.message),
                 bool(span.flags & _HAS_REMOTE_PARENT),
                 span.dropped_attributes_count > 0,
             )
@@ -122,18 +126,12 @@ class _ProtobufValues:
         return items
 
 
-def is_otlp(record: Mapping[str, Any]) -> bool:
-    """Tell a request, one resource's part of it, or a span as the console exporter prints it."""
-    is_request = not {"resourceSpans", "resource_spans", "scopeSpans", "scope_spans"}.isdisjoint(record)
-    return is_request or {"context", "attributes", "resource", "parent_id"} <= record.keys()
-
-
 def from_json(record: Any) -> Iterator[RawSpan]:
     try:
         if "context" in record:
             yield _printed_span(record)
             return
-        if record and not is_otlp(record):
+        if record and {"resourceSpans", "resource_spans", "scopeSpans", "scope_spans"}.isdisjoint(record):
             raise KeyError
         for source in _get(record, "resourceSpans") or [record]:
             resource = _json_pairs((source.get("resource") or {}).get("attributes"))
@@ -144,6 +142,7 @@ def from_json(record: Any) -> Iterator[RawSpan]:
 
 
 def _json_span(span: dict[str, Any], resource: dict[str, Any]) -> RawSpan:
+    status = span.get("status") or {}
     return RawSpan(
         _json_id(_get(span, "traceId"), 32),
         _json_id(_get(span, "spanId"), 16),
@@ -153,7 +152,7 @@ def _json_span(span: dict[str, Any], resource: dict[str, Any]) -> RawSpan:
         storable(span.get("name") or ""),
         _json_pairs(span.get("attributes")),
         resource,
-        (span.get("status") or {}).get("code") in (_ERROR, "STATUS_CODE_ERROR"),
+        _failure(status.get("code") in (_ERROR, "STATUS_CODE_ERROR"), status.get("message")),
         bool(int(span.get("flags") or 0) & _HAS_REMOTE_PARENT),
         bool(span.get("droppedAttributesCount")),
     )
@@ -170,7 +169,7 @@ def _printed_span(span: dict[str, Any]) -> RawSpan:
         storable(span["name"]),
         storable_value(dict(span["attributes"])),
         storable_value(dict(span["resource"]["attributes"])),
-        span["status"]["status_code"] == "ERROR",
+        _failure(span["status"]["status_code"] == "ERROR", span["status"].get("description")),
     )
 
 
@@ -194,6 +193,10 @@ def _json_id(written: str | None, digits: int) -> str:
     if match and len(match[1]) in (0, digits):
         return match[1]
     return base64.b64decode(written).hex() if written and written.endswith("=") else ""
+
+
+def _failure(has_failed: bool, message: object) -> str | None:
+    return storable(str(message or FAILED)[:_LONGEST_ERROR]) if has_failed else None
 
 
 def _parent(span_id: str) -> str | None:

@@ -3,8 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
 from types import MappingProxyType
 from typing import Any, NamedTuple
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class TraceSpan(NamedTuple):
@@ -20,8 +23,9 @@ class TraceSpan(NamedTuple):
     input: Any = None
     output: Any = None
     details: Mapping[str, Any] = MappingProxyType({})
-    """Any of: metadata, documents, usage, failed, is_root, is_cut; and the trace's name, environment, release, tags
-    and conversation_id."""
+    """Any of: metadata, documents, usage, tool (its name), failed (the error), calls (the searches that a model's
+    vendor ran), only_calls (a model asked for tools, and said nothing), is_root and is_cut; and the trace's name,
+    environment, release, tags and conversation_id."""
 
 
 class SpanTree:
@@ -58,6 +62,10 @@ class SpanTree:
 
 def _start(span: TraceSpan) -> tuple[int, str]:
     return span.start, span.id
+
+
+def nanoseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1) * 1000
 
 
 def parsed(raw: Any) -> Any:

@@ -9,6 +9,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from rag_eval.reading.fields import NAMES, get
+from rag_eval.reading.messages import as_one_turn
 from rag_eval.reading.vendors import apis, frameworks
 from rag_eval.reading.vendors.reply import VendorReply
 
@@ -31,7 +33,7 @@ _OTHER_SIGNS = frozenset([*_BESIDE_ANSWER[1:], "context", "sources", "source_doc
 
 
 def from_vendor(row: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Return `answer`, with `contexts` and `citations` where the reply has them.
+    """Return `answer`, with `contexts`, `citations`, `steps` and `usage` where the reply has them.
 
     None if the row holds no vendor's reply.
     """
@@ -48,7 +50,13 @@ def from_vendor(row: Mapping[str, Any]) -> dict[str, Any] | None:
         )
     else:
         is_read = reply.read(row) or reply.read(raw)
-    return reply.as_row() if is_read and reply.has_text else None
+    if not (is_read and reply.has_text):
+        return None
+    whole = raw if isinstance(raw, Mapping) else row
+    # OpenAI's Responses list the searches that it ran itself.
+    steps = as_one_turn(listed).steps if isinstance(listed := whole.get("output"), list) else None
+    beside = {"steps": steps, "usage": next(filter(None, (get(raw, name) for name in NAMES["usage"])), None)}
+    return reply.as_row() | {name: value for name, value in beside.items() if value}
 
 
 def _is_plain(citations: Any) -> bool:
@@ -58,10 +66,7 @@ def _is_plain(citations: Any) -> bool:
 
 
 def _decoded(value: Any) -> Any:
-    """Decode a reply that is JSON text.
-
-    A table holds a reply as JSON text. An answer that merely is JSON has none of these words, and is left be.
-    """
+    """Decode a vendor's reply that a table holds as JSON text. An answer that merely is JSON is left as it is."""
     signs = ('"role"', '"citations"', '"annotations"', '"source_nodes"', '"page_content"')
     if isinstance(value, str) and value.startswith(("{", "[{")) and any(sign in value for sign in signs):
         try:
@@ -75,5 +80,5 @@ def _decoded(value: Any) -> Any:
 
 def _read_beside(answer: str, row: Mapping[str, Any], reply: VendorReply) -> bool:
     reply.say(answer)
-    apis.read_documents(row, reply)
+    apis.read_cohere_documents(row, reply)
     return sum(reply.read_citations(row.get(key)) for key in _BESIDE_ANSWER) > 0

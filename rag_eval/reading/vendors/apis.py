@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rag_eval.reading.fields import Node, get, joined_text, list_of, number_of, text_of
-from rag_eval.reading.passages import as_context, as_free_form_context
+from rag_eval.reading.fields import DOCUMENT, Node, get, joined_text, list_of, number_of, text_of
+from rag_eval.reading.passages import as_context
 from rag_eval.reading.vendors.reply import Span, VendorReply
 
 _LOCATIONS = ("documentChar", "documentPage", "documentChunk", "searchResultLocation", "web")
@@ -97,15 +97,26 @@ def read_cohere(node: Node, reply: VendorReply) -> bool:
         return True
     if isinstance(node.get("text"), str) and "type" not in node and ("citations" in node or "generation_id" in node):
         reply.say(node["text"])
-        read_documents(node, reply)
+        read_cohere_documents(node, reply)
         reply.read_citations(node.get("citations"))
         return True
     return False
 
 
-def read_documents(node: Node, reply: VendorReply) -> None:
+def read_cohere_documents(node: Node, reply: VendorReply) -> None:
     if any("document_ids" in citation for citation in list_of(node, "citations") if isinstance(citation, Mapping)):
-        reply.replace_contexts(map(as_free_form_context, list_of(node, "documents")))
+        reply.replace_contexts(map(_cohere_context, list_of(node, "documents")))
+
+
+def _cohere_context(document: Any) -> dict[str, Any]:
+    """Make a context of a document whose fields are the user's own. With none named as text, all are its text."""
+    context = as_context(document)
+    if "text" not in context and isinstance(document, Mapping):
+        values = [
+            str(value) for name, value in document.items() if name not in ("id", "title", "type", *DOCUMENT) and value
+        ]
+        context |= {"text": "\n".join(values)} if values else {}
+    return context
 
 
 def _cohere_cite(citation: Node, reply: VendorReply) -> None:
@@ -133,7 +144,7 @@ def _cohere_source(key: str | None, document: object, reply: VendorReply) -> str
     numbered = re.fullmatch(r"doc[:_](\d{1,9})", key or "")
     if numbered and reply.given and not any(get(each, "id") for each in reply.given):
         return reply.at_index(int(numbered[1]))
-    context = as_free_form_context(document)
+    context = _cohere_context(document)
     if "text" not in context or (reply.given and all(get(each, "id") for each in reply.given) and numbered is None):
         return reply.named(key, context.get("document"), title=context.get("title"))
     return reply.retrieved(context | ({"id": key} if key else {}))

@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from rag_eval.reading.fields import Node, text_of
+from rag_eval.reading.fields import NAMES, Node, text_of
 from rag_eval.reading.passages import as_context
 
 Span = tuple[int, int]
-_GIVEN = (
-    *("contexts", "retrieved_contexts", "retrieval_context", "retrieved_documents", "retrieved_chunks", "context"),
-    *("source_documents", "documents", "chunks", "passages", "sources", "search_results"),
-)
+_GIVEN = (*(name for name in NAMES["contexts"] if name != "source_nodes"), "search_results")
 _POINTERS = ("context", "context_id", "chunk_id", "source_id")
 _DEEPEST = 12
 _UNNAMED = "unnamed source"

@@ -2,6 +2,7 @@ import pytest
 
 from rag_eval.citations import answer_prose, check_citations
 from rag_eval.citations.markers.own import compile_marker
+from rag_eval.reading import parse_answer
 from rag_eval.records import Answer, Context
 
 TEXTS = ["The ferry leaves at 07:40, in wind of [3,6].", "Bicycles are free."]
@@ -103,3 +104,41 @@ def test_a_declared_pattern(pattern, text, expected):
 def test_a_pattern_that_is_no_template_is_refused(pattern):
     with pytest.raises(ValueError, match="marker"):
         compile_marker(pattern)
+
+
+LOCKERS = [
+    {
+        "text": "Lockers are emptied every Friday. Open ports 80 and 443. Schritt 1 ist leicht.",
+        "document": "lockers.md",
+    },
+    {"text": "The sauna is closed on Mondays.", "document": "sauna.md"},
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "outcomes"),
+    [
+        ("Perjantaisin (Lähde 1). Kuukauden (Lähde 6).", "resolved dangling"),
+        ("शुक्रवार को [स्रोत 1, पृष्ठ 4]।", "resolved"),
+        ("Los viernes (Fuentes 1 y 2).", "resolved resolved"),
+        ("Open it (Step 1). Close it (Step 6).", ""),
+        ("Öffnen (Schritt 1). Schließen (Schritt 6).", ""),
+        ("It runs there (Windows 11), from spring (March 1).", ""),
+        ("Open ports [80, 443].", ""),
+        ("Open ports [80, 444].", "dangling dangling"),
+        ('Fridays [1].\n\nSources:\n1. lockers.md - "Lockers are emptied every Friday. Open ports"', "resolved exact"),
+        ('Fridays [1].\n\nSources:\n[1] "A Guide to the Lockers of the Club"', "resolved"),
+        ("Fridays.\n\nSources:\n- `rules.md`", "dangling"),
+    ],
+)
+def test_worded_markers_values_and_closing_lists(text, outcomes):
+    answer = parse_answer({"answer": text, "contexts": LOCKERS}, "a")
+    assert [citation.outcome for citation in check_citations(answer).citations] == outcomes.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "cited"), [("Yes [1][2].", ["31", "2"]), ("Yes [31][2].", ["31", "2"]), ("Yes [1][9].", ["31", "9"])]
+)
+def test_a_stores_small_ids_do_not_capture_numbered_markers(text, cited):
+    answer = parse_answer({"answer": text, "contexts": [{"id": 31, "text": "a"}, {"id": 2, "text": "b"}]}, "a")
+    assert [citation.context for citation in check_citations(answer).citations] == cited

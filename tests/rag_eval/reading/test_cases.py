@@ -7,7 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from leadline.cli.main import app
-from rag_eval.reading import read_corpus, read_questions
+from rag_eval.errors import DataError
+from rag_eval.reading import read_answers, read_corpus, read_questions
 
 CASES = Path(__file__).parent / "cases"
 
@@ -34,6 +35,12 @@ def run(*args):
         ("refused-context.json", "1/1/0"),
         ("refused-chat.jsonl", "1/1/0"),
         ("refused-promptfoo.json", "0/0/0"),
+        ("chunk-number.jsonl", "1/1/0 1/1/0 1/1/0"),
+        ("count-as-context.jsonl", "1/0/0 1/0/0"),
+        ("marker-worded.jsonl", "2/2/1 2/2/1 2/2/1 2/2/1"),
+        ("answer-json.jsonl", "1/1/1 1/1/1 0/0/0"),
+        ("source-list.jsonl", "2/2/1 2/2/1"),
+        ("header-line.jsonl", "1/1/0 1/1/0"),
     ],
 )
 def test_citations_checkable_and_misses(name, expected):
@@ -94,3 +101,13 @@ def test_import_sums_up_its_repairs(tmp_path):
     (file := tmp_path / "a.json").write_text(json.dumps(rows))
     text = CliRunner().invoke(app, ["dataset", "import", str(file), "--out", str(tmp_path / "set")]).stdout
     assert text.count("repair:") == 1 and "9 spans, such as question 'row-1'" in text
+
+
+def test_a_flag_marks_a_question_as_unanswerable():
+    assert [each.type for each in read_questions(CASES / "abstain-flag.jsonl").questions] == [None, "unanswerable"]
+
+
+def test_a_reply_is_not_offered_as_its_own_reference():
+    with pytest.raises(DataError, match="--field 'answer=") as caught:
+        read_answers(CASES / "hint-own-reply.jsonl")
+    assert "reference=" not in str(caught.value)

@@ -36,6 +36,12 @@ PASSAGES = {"retrievalResults": [{"content": {"text": each}} for each in BOTH]}
 CITED = [{"content": each, "filepath": "a.md", "chunk_id": key} for each, key in zip(BOTH, "20", strict=True)]
 GROUPS = [{"source": {"id": "kb"}, "document": BOTH, "metadata": [{"source": "a.md"}, {"source": "b.md"}]}]
 USER, REPLY = {"role": "user", "content": Q}, {"role": "assistant", "content": A}
+FOLDED = '<details type="reasoning" done="true">\nMaybe [9].\n</details>\n'
+TREE = {
+    "u": USER,
+    "a": {"role": "assistant", "content": "An earlier try.", "parentId": "u"},
+    "b": {"role": "assistant", "content": FOLDED + A, "parentId": "u", "sources": GROUPS},
+}
 CASE = {"input": Q, "actualOutput": A, "expectedOutput": GOLD, "retrievalContext": BOTH}
 RESULT = {
     "vars": {"query": Q, "expected": GOLD},
@@ -63,6 +69,8 @@ FILES = [
     ("Dify", None, [{"query": Q, "response": {"answer": A, "metadata": {"retriever_resources": under("content")}}}]),
     ("RAGFlow", None, [{"question": Q, "data": {"answer": A, "reference": {"chunks": under("content_with_weight")}}}]),
     ("Open WebUI", None, [{"id": "c", "chat": {"messages": [USER, REPLY | {"sources": GROUPS}]}}]),
+    ("Open WebUI", None, [{"id": "c", "chat": {"messages": [USER], "history": {"currentId": "b", "messages": TREE}}}]),
+    ("RAGFlow", None, [{"question": Q, "choices": [{"message": REPLY | {"reference": under("content")}}]}]),
     ("Open WebUI", None, [{"question": Q, "sources": GROUPS, "choices": [{"message": REPLY}]}]),
     ("a table", None, [{"question": Q, "response": A, "sources": GROUPS}]),
     ("Phoenix", None, [SPAN | {"parent_id": "r", "attributes.retrieval.documents": under("document.content")}, SPAN]),
@@ -337,3 +345,18 @@ def test_flags_and_sources_are_not_taken_for_the_gold_answer():
 )
 def test_a_row_may_list_its_facts(row):
     assert read_questions([row]).questions[0].facts == ["It leaves at 07:40.", "It sails daily."]
+
+
+@pytest.mark.parametrize("key", ["Answerability", "answerability"])
+def test_mtrag_marks_its_unanswerable_questions(key):
+    assert read_questions([MTRAG | {key: ["UNANSWERABLE"]}]).questions[0].type == "unanswerable"
+
+
+def test_a_bedrock_evaluation_keeps_its_citations():
+    cited = {
+        "generatedResponsePart": {"textResponsePart": {"text": "At 7."}},
+        "retrievedReferences": [{"content": {"text": TWO}}],
+    }
+    output = {"text": "At 7.", "retrievedPassages": PASSAGES, "citations": [cited]}
+    [answer] = read_answers([{"conversationTurns": [{"inputRecord": TURN, "output": output}]}])
+    assert ([each.text for each in answer.contexts], [each.context for each in answer.citations]) == (BOTH, ["2"])

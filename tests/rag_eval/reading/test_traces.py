@@ -9,9 +9,9 @@ from leadline.tracing.pull.source import TraceMapping
 from rag_eval.citations import check_citations
 from rag_eval.errors import DataError
 from rag_eval.reading import read_answer_set
-from rag_eval.reading.traces.assembly import find_requests
 from rag_eval.reading.traces.conventions import read_spans
 from rag_eval.reading.traces.otlp import from_protobuf
+from rag_eval.reading.traces.requests import find_requests
 from rag_eval.reading.traces.tree import IncompleteError, OtherTraceError, UnmappedError
 from tests.standins.spans import PASSAGES, QUESTION, REPLY, App, as_json, as_protobuf, documents
 

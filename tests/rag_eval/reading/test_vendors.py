@@ -208,6 +208,10 @@ CASES = {
 }
 
 
+def as_answer(row):
+    return Answer(id="a", **{name: row[name] for name in ("answer", "contexts", "citations") if name in row})
+
+
 def checked(answer):
     citations = check_citations(answer).citations
     return [
@@ -218,7 +222,7 @@ def checked(answer):
 @pytest.mark.parametrize("name", CASES)
 def test_formats(name):
     row, expected = CASES[name]
-    answer = Answer(id="a", **from_vendor(row))
+    answer = as_answer(from_vendor(row))
     assert answer.answer == TEXT
     assert checked(answer) == expected
     assert checked(parse_answer(row, "a")) == expected
@@ -234,7 +238,7 @@ def test_formats(name):
     ],
 )
 def test_frameworks_leave_their_markers_in_the_text(row):
-    answer = Answer(id="a", **from_vendor(row))
+    answer = as_answer(from_vendor(row))
     assert [(context.text, context.start) for context in answer.contexts] == [(RETURNS, None)]
     assert [outcome for outcome, _ in checked(answer)] == ["resolved", "dangling"]
 
@@ -244,7 +248,7 @@ def test_an_assistants_marker_is_no_quote():
     annotation = {"type": "file_citation", "text": marker, "start_index": 4, "file_citation": {"file_id": "file-a"}}
     content = [{"type": "text", "text": {"value": f"Yes.{marker} No.", "annotations": [annotation]}}]
     row = {"role": "assistant", "content": content, "contexts": [{"id": "file-a", "text": RETURNS}]}
-    assert checked(Answer(id="a", **from_vendor(row))) == [("resolved", f"Yes.{marker}")]
+    assert checked(as_answer(from_vendor(row))) == [("resolved", f"Yes.{marker}")]
 
 
 @pytest.mark.parametrize(
@@ -277,5 +281,5 @@ def test_any_field_may_be_null_or_of_another_type(name):
         for junk in (None, -7, "x", [], [None], {}):
             holder[key] = junk
             converted = from_vendor(row)
-            assert converted is None or all(backed != "" for _, backed in checked(Answer(id="a", **converted)))
+            assert converted is None or all(backed != "" for _, backed in checked(as_answer(converted)))
         holder[key] = original
