@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint bench wheels lock
+.PHONY: install demo test test-fast lint bench wheels lock
 
 install: $(INSTALLED)
 
@@ -17,9 +17,13 @@ demo: install
 	$(BIN)/leadline run examples/demo.yaml --exit-zero --report .leadline/demo.html
 
 # Compiled first, as the tests start hundreds of processes, which PYTHONDONTWRITEBYTECODE would have each compile anew.
+# The processes keep every core busy, so threads within torch would only wait for each other.
 test: install
 	$(BIN)/python -m compileall -q api leadline rag_eval ruler workers
-	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
+
+test-fast: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m 'not slow'
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,6 +10,16 @@ import leadline  # noqa: F401 - it sets the environment that torch reads on impo
 
 # With torch and every test in memory, collecting at Python's usual pace takes a sixth of the run.
 gc.set_threshold(50_000)
+# Each of these starts a server, a process or a browser, downloads data, or opens a database to run whole jobs in.
+_SLOW_FIXTURES = {"service", "each_service", "postgres", "redis", "processes", "llm", "page", "upgraded", "wheel"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that are slow by their fixtures. Any other that loads a model or takes seconds marks itself."""
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +66,17 @@ def _migrated_home(tmp_path_factory):
     return home
 
 
+@pytest.fixture(scope="session")
+def _migrated_database(postgres, _migrated_home):
+    """The same for PostgreSQL, which copies it as a template."""
+    from leadline.config.settings import Settings
+    from leadline.service import open_service
+
+    url = postgres.new_database()
+    open_service(Settings(home=_migrated_home, database_url=url)).db.engine.dispose()
+    return url
+
+
 @pytest.fixture
 def service(monkeypatch, tmp_path, _migrated_home):
     """On SQLite. Its settings are in the environment too, so commands and child processes share its store."""
@@ -76,7 +97,8 @@ def service(monkeypatch, tmp_path, _migrated_home):
 def each_service(request, monkeypatch):
     """The same, once on each database."""
     if request.param == "postgres":
-        monkeypatch.setenv("LEADLINE_DATABASE_URL", request.getfixturevalue("postgres").new_database())
+        migrated = request.getfixturevalue("_migrated_database")
+        monkeypatch.setenv("LEADLINE_DATABASE_URL", request.getfixturevalue("postgres").new_database(migrated))
     return request.getfixturevalue("service")
 
 

@@ -131,6 +131,7 @@ class Processes:
 def _is_up(process):
     assert process.poll() is None, process.log.read_text()
     try:
-        return httpx.get(f"{process.url}/healthz").is_success
+        # Loading certificates, which plain HTTP never uses, would cost 30 ms at each look.
+        return httpx.get(f"{process.url}/healthz", verify=False).is_success
     except httpx.TransportError:
         return False

@@ -30,10 +30,12 @@ def free_port():
 
 def wait_for(condition, seconds=120, what="the condition"):
     """The first true value of `condition()`. The limit is generous: it catches a hang, and times nothing."""
-    give_up = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"gave up waiting for {what}"
+        # In a long wait, asking often would take the processor from the work that is waited for.
+        time.sleep(min(0.02 + waited / 20, 0.2))
     return value
 
 
@@ -80,10 +82,11 @@ class Postgres:
         self.stop()
         shutil.rmtree(self._data)
 
-    def new_database(self):
+    def new_database(self, like=None):
+        """Return the URL of an empty database, or of a copy of the one at the URL `like`."""
         name = f"test_{uuid.uuid4().hex}"
         with self._connect() as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2] if like else 'template1'}")
         return self._url(name)
 
     def _connect(self):

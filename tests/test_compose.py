@@ -12,6 +12,7 @@ import yaml
 from tests.driving import PIPELINE, command, ruler_job
 from tests.servers import free_port, need, wait_for
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 OURS = ("api", "gpu-worker", "score-worker", "ops-worker")
 

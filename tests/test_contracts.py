@@ -31,6 +31,7 @@ from tests.driving import finish
 from tests.release import story
 from tests.standins.model_server import ModelServer
 
+pytestmark = pytest.mark.slow
 TEXT = "Returns are accepted within 30 days of delivery."
 GOLD = {"answer": "30 days", "spans": [Span(document="d", start=28, end=35, text="30 days")]}
 QUESTIONS = [Question(id="q", question="How long?", **own) for own in ({}, GOLD, {"type": "unanswerable"})]

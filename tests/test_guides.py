@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.driving import EXAMPLES
 from tests.servers import free_port
 
+pytestmark = pytest.mark.slow
 GUIDES = Path(__file__).parent.parent / "docs" / "guides"
 # A verdict other than `ship` has an exit code too, and only 2 is a fault. The shell ends what it started.
 PREAMBLE = f"""

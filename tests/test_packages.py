@@ -16,6 +16,7 @@ import leadline
 from leadline.extras import EXTRAS
 from tests.driving import RECORDED
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 WHOLE, CORE = (tomllib.loads((ROOT / at / "pyproject.toml").read_text())["project"] for at in (".", "packages/core"))
 OPTIONAL = {name: lines for name, lines in CORE["optional-dependencies"].items() if name != "all"}

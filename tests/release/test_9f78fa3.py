@@ -17,6 +17,7 @@ from tests.servers import wait_for
 from tests.standins.model_server import ModelServer
 from tests.standins.receiver import Receiver
 
+pytestmark = pytest.mark.slow
 RELEASE = "9f78fa3"
 IDS = json.loads(story.load(RELEASE, "replies.json.gz"))["ids"]
 

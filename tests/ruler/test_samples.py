@@ -53,6 +53,7 @@ def test_long_documents_do_not_leave_a_sample_short(name, make):
     assert all(0.98 * 16384 <= make(name, 16384, index).prompt_tokens + 32 <= 16384 for index in range(12))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["niah_single_2", "qa_1", "cwe"])
 def test_a_length_past_the_end_of_the_data_is_still_filled(name, make):
     length = 700_000 if name == "niah_single_2" else 230_000

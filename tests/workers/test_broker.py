@@ -9,6 +9,8 @@ from leadline.errors import InputError
 from tests.servers import free_port, need, wait_for
 from workers.broker import check_broker
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def running(folder, *arguments):

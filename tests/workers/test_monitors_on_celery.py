@@ -1,11 +1,14 @@
 """A monitor in a service of real processes: an API, Redis, and a Celery worker on the `ops` queue."""
 
 import httpx
+import pytest
 
 from tests.driving import AUTH, KEY, Processes
 from tests.servers import wait_for
 from tests.standins.receiver import Receiver, verified
 from tests.standins.traffic import answers
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_ops_worker_fires_and_resolves_an_alert_on_pushed_answers(redis, tmp_path):

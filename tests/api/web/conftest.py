@@ -12,20 +12,27 @@ _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--
 _TIMEOUT_MS = 120_000
 
 
-@pytest.fixture
-def page():
-    """Any dialog, script error or breach of the content security policy fails the test."""
-    program, faults = need("chromium"), []
+@pytest.fixture(scope="module")
+def _browser():
+    """It lasts for one file, since Playwright keeps an event loop running that other tests would trip over."""
+    program = need("chromium")
     expect.set_options(timeout=_TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        page.set_default_timeout(_TIMEOUT_MS)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        yield page
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(_browser):
+    """It has cookies of its own. Any dialog, script error or breach of the content security policy fails the test."""
+    page, faults = _browser.new_page(viewport={"width": 390, "height": 800}), []
+    page.set_default_timeout(_TIMEOUT_MS)
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    yield page
+    page.close()
     assert not faults
 
 

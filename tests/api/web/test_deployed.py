@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
+import pytest
 
 from leadline.client import Client
 from tests.api.web.visiting import Visiting, answer
@@ -18,6 +19,7 @@ from tests.faults.rig import Cluster
 from tests.servers import free_port, need, wait_for
 from tests.standins.langfuse_server import PROJECT, LangfuseServer
 
+pytestmark = pytest.mark.slow
 _CERTIFICATE = (
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out cert.pem -subj /CN=proxy "
     "-addext subjectAltName=IP:127.0.0.1"

@@ -9,6 +9,7 @@ from leadline.core.stats import screened_mean
 from rag_eval.judges.local import judge
 from tests.driving import command
 
+pytestmark = pytest.mark.slow
 POLICY = "Returns are accepted within 30 days. Gift cards cannot be refunded."
 FALSE = "Every order comes with a free umbrella."
 RELEASED = "2-5b1f0c3a-0.75"

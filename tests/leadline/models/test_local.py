@@ -8,6 +8,7 @@ from leadline.models import open_model
 from leadline.models.base import ModelError, ModelInfo, Request
 from ruler.prompt import Prompt
 
+pytestmark = pytest.mark.slow
 ENDPOINT = ModelEndpoint(local="HuggingFaceTB/SmolLM2-135M-Instruct")
 
 

@@ -64,6 +64,7 @@ def test_functions_are_variants_and_the_cheapest_good_one_is_recommended():
     assert "k8" in str(result)
 
 
+@pytest.mark.slow
 def test_a_fast_job_stops_paying_for_losers():
     calls = Counter()
     variants = {f"k{k}": partial(bot, k=k, knows=knows, calls=calls) for k, knows in {1: 0.5, 2: 1, 8: 1}.items()}
@@ -95,6 +96,7 @@ class MuteModel:
         return Reply("No idea.", 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ruler_mode", ["fast", "canonical"])
 def test_a_variant_may_leave_before_ruler_has_begun(monkeypatch, ruler_mode):
     for module in ("draft", "access"):
@@ -122,6 +124,7 @@ def test_variants_that_share_a_system_share_its_sessions():
     assert (len(heard), [len(turns) for turns in sessions.values()]) == (40, [20, 20])
 
 
+@pytest.mark.slow
 def test_a_variant_comes_back_if_the_one_that_beat_it_fails_the_gate():
     calls, lean_so_far = Counter(), []
 

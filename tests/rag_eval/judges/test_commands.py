@@ -7,6 +7,7 @@ from leadline.cli.judge import app
 from leadline.errors import InputError
 from tests.standins.model_server import ModelServer
 
+pytestmark = pytest.mark.slow
 POLICY = "Returns are accepted within 30 days. Gift cards cannot be refunded."
 
 

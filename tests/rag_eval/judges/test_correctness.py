@@ -14,6 +14,7 @@ from rag_eval.score import score
 from rag_eval.text.word_match import compare_with_gold
 from tests.judging import exchange
 
+pytestmark = pytest.mark.slow
 FIGURES = [
     ("By how much did sales grow?", "0.125", "Sales grew by 12.5%.", "Sales grew by 125%."),
     ("What was the margin?", "31.4%", "It was 31.42%.", "It was 34.1%."),

@@ -1,17 +1,22 @@
+"""Each test imports torch for itself, so that a run which leaves them out does not wait for it."""
+
 import pytest
-import torch
-import transformers
 
 from rag_eval.errors import DataError
-from rag_eval.judges.local import deberta
 from rag_eval.judges.local.entailment import entailment
 
+pytestmark = pytest.mark.slow
 TINY = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64, "vocab_size": 50}
 V3 = {"relative_attention": True, "position_buckets": 256, "share_att_key": True, "pos_att_type": ["p2c", "c2p"]}
 
 
 @pytest.mark.parametrize("length", [3, 16, 141, 512])
 def test_the_fast_forward_pass_equals_that_of_transformers(length):
+    import torch
+    import transformers
+
+    from rag_eval.judges.local import deberta
+
     torch.manual_seed(0)
     config = transformers.DebertaV2Config(
         **TINY,
@@ -34,6 +39,9 @@ def test_the_fast_forward_pass_equals_that_of_transformers(length):
 
 
 def saved(folder, labels):
+    import torch
+    import transformers
+
     config = transformers.BertConfig(**TINY, id2label=dict(enumerate(labels)))
     model = transformers.BertForSequenceClassification(config)
     model.classifier.weight.data.zero_()

@@ -11,6 +11,7 @@ from rag_eval.judges.local.words import terms
 from rag_eval.records import Answer, Context
 from tests.judging import score_one
 
+pytestmark = pytest.mark.slow
 RETURNS = "Returns are accepted within 30 days of delivery. Gift cards cannot be refunded."
 COMPANY = "Norland was founded in Bergen by Ida Holm. Express shipping is faster than standard shipping."
 

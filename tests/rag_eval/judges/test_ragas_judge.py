@@ -13,6 +13,7 @@ from rag_eval.records import Answer, Context
 from tests.judging import score_one
 from tests.standins.judge import reply, request
 
+pytestmark = pytest.mark.slow
 POLICY = "Returns are accepted within 30 days. Refunds go to the original card."
 OTHER = "The office cat is called Miso."
 HALF_TRUE = "Returns are accepted within 30 days. Shipping costs nothing anywhere."

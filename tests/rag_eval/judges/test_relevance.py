@@ -5,6 +5,7 @@ from rag_eval.judges.words import answers_by_words
 from rag_eval.records import Answer, Context, Message
 from tests.judging import exchange, score_one
 
+pytestmark = pytest.mark.slow
 QUESTION = "How long do customers have to return an order?"
 RIGHT = "Customers can return an order within 30 days of delivery."
 BESIDE = "The warehouse in Leeds was rebuilt after a fire."

@@ -9,6 +9,7 @@ from tests.judging import score_one
 from tests.rag_eval.judges.test_ragas_judge import Server, answer, embed
 from tests.standins.judge import request
 
+pytestmark = pytest.mark.slow
 TRUE, FALSE = "Returns are accepted within 30 days.", "Shipping costs nothing anywhere."
 NEVER = 1e-9
 

@@ -40,6 +40,7 @@ def test_chunks_hold_every_character_within_their_size(text, size, share):
     assert all(at in covered or character.isspace() for at, character in enumerate(text))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given",
     [{}, {"retriever": "dense"}, {"retriever": "hybrid", "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2"}],
@@ -60,6 +61,7 @@ def test_keywords_in_a_script_without_spaces():
     assert len(found.retrieve("?")) == 3
 
 
+@pytest.mark.slow
 def test_embeddings_are_cached_by_model_and_content():
     cache = Cache()
     vectors = Embedder(cache=cache).embed(["one", "two", "one"])

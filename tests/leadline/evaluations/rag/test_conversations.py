@@ -140,6 +140,7 @@ def test_a_conversation_is_one_cluster_and_may_cite_its_earlier_contexts():
     assert (linked["citation_miss_rate"].value, linked["citation_miss_rate"].n) == (0, 24)
 
 
+@pytest.mark.slow
 def test_a_judge_reads_the_history_and_accepts_an_earlier_turns_context(model):
     tool = {"role": "tool", "content": FERRY}
     messages = [said(ASKED[0])[0], tool, *said("", "Yes.", ASKED[1], FERRY)[1:]]
