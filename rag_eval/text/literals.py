@@ -46,6 +46,7 @@ _DEFINED = re.compile(
     re.MULTILINE,
 )
 _WORD = re.compile(rf"(?:{_SLOT}|[\w.~/\\%*+@$-])++")
+_PROSE = re.compile(r"\W*[A-Z][a-z]*(?:,? [\w']+){3}")
 _PROMPT = re.compile(r"^\s*(?:\$|PS[^>\n]*>) (.*(?:\\\n.*)*)", re.MULTILINE)
 _COMMON = frozenset(
     {*keyword.kwlist, *dir(builtins), "true", "false", "null", "export", "env", "cd", "echo", "source", "ls", "cat"}
@@ -160,7 +161,10 @@ def _in_code(code: str, is_example: bool) -> Iterator[Literal]:
         yield from _in_program(code)
         return
     for line in code.replace("\\\n", " ").splitlines():
-        yield from (each for each in _anywhere(line) if each.kind == "address")
+        is_prose = bool(_PROSE.match(line))
+        yield from (each for each in _anywhere(line) if is_prose or each.kind == "address")
+        if is_prose:
+            continue
         line = _STRING.sub(lambda quoted: "" if " " in quoted[0] else quoted[0], re.sub(r"\S+://\S+|\$env:", "", line))
         words = [word.rstrip(".") for word in _WORD.findall(line) if any(map(str.isalnum, word))]
         for place, (before, word) in enumerate(pairwise(["", *words])):

@@ -45,6 +45,13 @@ _OPENERS = _words(
 _AFTER_ORDINAL = _words(
     "januar februar märz april mai juni juli august september oktober november dezember jahrhundert jahrhunderts"
 )
+_DANGLING = _words("the a an of to and or with for by from than see")
+_NARROWEST, _WIDEST = 50, 125
+_OPEN_END = re.compile(r"[\w,;`)\]*\"'’”%/] ?$")
+_CONTINUATION = re.compile(
+    r"""[ \t]{0,8}(?:> )?(?!\(?\w{1,3}[.)] |```|[A-Z][\w ]{0,24}: )(?P<word>\w+|[`(\["“$]|\*+\w)"""
+)
+_FINISHES = re.compile(r"(?:[^\n]{50,125}\n(?![\r\n])){0,3}?[^\n]{0,125}?[.:?](?:\s|\Z)")
 _ITEM_NUMBER = re.compile(r"[\s#*(-]*\d{1,3}")
 _BEFORE_ORDINAL = re.compile(r"\b(?:am|im|vom|zum|zur|der|des|dem|den|die|das) \d{1,3}$", re.IGNORECASE)
 
@@ -89,13 +96,20 @@ def _ends(text: str) -> Iterator[int]:
 
 
 def _is_wrapped_line(text: str, at: int) -> bool:
-    """Say if a line break is in the middle of a sentence: after a long line, between lower-case words."""
+    """Tell whether a line break is in the middle of a sentence, as an editor or a PDF leaves it."""
     if text.startswith("\r\n", at):
         return True
-    last = at - 2 if text[at - 1 : at] == "\r" else at - 1
-    if last < 50 or not (text[last].islower() or text[last] == ",") or "\n" in text[last - 50 : last]:
+    line = text[max(at - _WIDEST, 0) : at].removesuffix("\r").rpartition("\n")[2]
+    following = _CONTINUATION.match(text, at + 1)
+    if not following or not _OPEN_END.search(line[-2:]) or line.lstrip().startswith(("#", "|", "```", "$ ")):
         return False
-    return text[at + 1 : at + 2].islower() and text[at + 2 : at + 3] not in ").•"
+    word = following["word"]
+    if line.rpartition(" ")[2] in _DANGLING and " " in line.strip():
+        return True
+    if len(line) < _NARROWEST or (word.istitle() and word.lower() in _OPENERS):
+        return False
+    # A capital, a figure or code may as well open a line of a list with no bullets, but those have no full stop.
+    return word[:1].islower() or (len(line) < _WIDEST and bool(_FINISHES.match(text, following.start("word"))))
 
 
 def _is_end(text: str, start: int, stop: re.Match[str], after: int) -> bool:

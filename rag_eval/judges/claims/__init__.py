@@ -70,7 +70,10 @@ class Statement:
     words: str = ""
     """The sentence as a reader sees it, with any phrase such as "according to the documents"."""
     kind: Literal["sentence", "lead", "code"] = "sentence"
-    """A heading, a lead-in or a block of code frames other statements, and is checked only where there are none."""
+    """A heading or a lead-in frames other statements, and is checked only where there are none. Code is a fenced
+    block together with the sentence that introduces it, and is always checked."""
+    code: str = ""
+    """The block's content, with which `text` ends."""
 
     @property
     def in_context(self) -> str:
@@ -96,12 +99,12 @@ def split_answer(answer: Answer) -> list[Statement]:
 def word_claims(statements: Sequence[Statement], question: str) -> list[Statement]:
     """Word the statements that are claims: a pronoun gets its subject, and a bare "Yes" or "30 days" its question."""
     claims: list[Statement] = []
-    spare: dict[str, list[Statement]] = {"code": [], "lead": []}
+    leads: list[Statement] = []
     question = " ".join(question.split())
     subject = grammar.name_in(question)
     for claim in statements:
-        if claim.kind in spare:
-            spare[claim.kind].append(claim)
+        if claim.kind == "lead":
+            leads.append(claim)
             subject = None
             continue
         if not grammar.opens_with_pronoun(claim.text):
@@ -109,7 +112,7 @@ def word_claims(statements: Sequence[Statement], question: str) -> list[Statemen
         elif subject:
             claim = replace(claim, text=grammar.with_subject(claim.text, subject))
         claims.append(claim)
-    return _with_question(claims or spare["code"] or spare["lead"], question)
+    return _with_question(claims or leads, question)
 
 
 def _with_question(claims: list[Statement], question: str) -> list[Statement]:
@@ -120,7 +123,7 @@ def _with_question(claims: list[Statement], question: str) -> list[Statement]:
     for claim in claims:
         bare = None if claim.lead else _YES_OR_NO.fullmatch(claim.text)
         restated = grammar.as_statement(question, bool(bare[1])) if bare else None
-        if not restated and (is_short or is_bare_list) and len(question.split()) > 2:
+        if not restated and not claim.code and (is_short or is_bare_list) and len(question.split()) > 2:
             restated = f'The answer to "{question}" {"is" if is_short else "includes"} {claim.text.rstrip(".")}.'
         # With no question that it could answer, a "Yes." beside other claims only sums them up.
         if restated or not bare or len(claims) == 1:
@@ -150,9 +153,11 @@ class _Prose:
         sentence = self._text[part.start : part.end]
         if part.kind == "item" and part.leads and _SUGGESTIONS.search(self._words(part.leads[-1])):
             return
-        if part.kind == "code":
-            kind: Literal["sentence", "code"] = "code" if "\n" in sentence else "sentence"
-            yield Statement(sentence, part.start, part.end, lead=self._lead(part), words=sentence, kind=kind)
+        if part.block:
+            code = self._text[slice(*part.block)].partition("\n")[2].rstrip("`~").strip()
+            words = self._words((part.start, part.end))
+            text = f"{unframed(words)} {code}".strip()
+            yield Statement(text, part.start, part.block[1], None, self._lead(part), words or code, "code", code)
             return
         for first, last in grammar.split_clauses(sentence):
             place = part.start + first, part.start + last

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -30,6 +30,8 @@ class Part:
     kind: Literal["sentence", "item", "cell", "lead", "code"]
     leads: tuple[Place, ...] = ()
     """From the outermost. A cell's last two are its row and column."""
+    block: Place | None = None
+    """For code, the fenced block. The part itself is the sentence that introduces it, and is empty if none does."""
 
 
 @dataclass
@@ -49,6 +51,7 @@ class _Level:
 def outline(text: str) -> Iterator[Part]:
     lines = [0, *(line.end() for line in re.finditer(r"\r\n?|\n", text)), len(text)]
     tokens, levels = _MARKDOWN.parse(_UNDERLINED.sub(r"## \1", _BULLET.sub(r"\1-", text))), [_Level()]
+    introduction: Part | None = None
     for at, token in enumerate(tokens):
         level = levels[-1]
         start, end = (lines[number] for number in token.map or (0, 0))
@@ -61,12 +64,16 @@ def outline(text: str) -> Iterator[Part]:
         elif token.type == "heading_open":
             yield from _heading(text, start, end, level, int(token.tag[1]))
         elif token.type == "paragraph_open":
-            yield from _paragraph(text, start, end, levels, _opens_list(tokens[at + 3 : at + 6]))
+            parts = list(_paragraph(text, start, end, levels, _opens_list(tokens[at + 3 : at + 6])))
+            following = next((each for each in tokens[at + 3 : at + 9] if not each.type.endswith("_close")), token)
+            introduction = parts.pop() if parts and following.type == "fence" and following.content.strip() else None
+            yield from parts
         elif token.type == "table_open":
             yield from _table(text, start, end, level.leads)
-        elif token.type == "fence" and (code := token.content.strip()):
-            first = text.find(code.splitlines()[0], text.find("\n", start), end)
-            yield Part(max(first, start), min(max(first, start) + len(code), end), "code", level.leads)
+        elif token.type == "fence" and token.content.strip():
+            block = text.find(token.markup, start), start + len(text[start:end].rstrip())
+            yield replace(introduction or Part(block[0], block[0], "code", level.leads), kind="code", block=block)
+            introduction, level.lead = None, ()
 
 
 def _opens_list(following: Sequence[Token]) -> bool:

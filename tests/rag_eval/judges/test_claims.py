@@ -106,3 +106,11 @@ def test_a_claim_carries_what_it_stands_under(text, expected):
 )
 def test_what_surrounds_an_answer_is_no_claim(text):
     assert [claim.alone for claim in claims(text.format("Tea is free."))] == ["Tea is free."]
+
+
+def test_a_block_of_code_belongs_to_the_sentence_that_introduces_it():
+    text = "It syncs. Run this [1]:\n\n```sh\nbrack push\nbrack list\n```\n\nIt is logged.\n\n```\nbrack log\n```"
+    _, first, second = split_claims(Answer(id="a", answer=text, contexts=[Context(id="1", text="Brack syncs.")]))
+    assert (first.text, first.code) == ("Run this: brack push\nbrack list", "brack push\nbrack list")
+    assert text[first.start : first.end] == "Run this [1]:\n\n```sh\nbrack push\nbrack list\n```"
+    assert (second.in_context, second.code) == ("It is logged. brack log", "brack log")

@@ -23,6 +23,12 @@ from rag_eval.text.sentences import split_sentences
         "it is cheap.| it is good.",
         "Add 2 tbsp. sugar.| Stir.",
         "This line is long enough to have been wrapped by an editor and\ncarries on here.",
+        "To keep the files that are only on the remote, always pass\n"
+        "  `--merge`, which came with the latest release of Brack\n2.1.",
+        "Folders are synced by the\nBrack daemon.",
+        "A line that is long enough to have been wrapped has no stop\n|The next one opens a sentence.",
+        "Free shipping on all orders over fifty euros within Germany\n|Returns within thirty days",
+        "Free shipping on all orders over fifty euros within Germany\n|Returns: within thirty days.",
     ],
 )
 def test_boundaries(marked):
