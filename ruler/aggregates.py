@@ -7,17 +7,17 @@ from statistics import fmean
 from ruler.errors import RulerError
 
 FLOOR = 85.6
-"""Llama-2-7B-chat's score at 4K. It was drawn for the mean of v1's 13 tasks, and for nothing else."""
+"""RULER's threshold is Llama-2-7B-chat's score at 4K. It is meant only for the mean of v1's 13 tasks."""
 
 STEP_PAIRS: Mapping[str, tuple[str, str]] = {
     "multi_key": ("mk_niah_medium", "mk_niah_hard"),
     "multi_value": ("mv_niah_medium", "mv_niah_hard"),
     "qa": ("qa_medium", "qa_hard"),
 }
-"""For each RULERv2 category, the task that retrieves and then solves, and the same in one step."""
+"""Each RULERv2 category has a task that retrieves and then solves, and one that does both in one step."""
 
 MODEL_CARD_SAMPLING: Mapping[str, float] = {"temperature": 0.6, "top_p": 0.95}
-"""The "RULER 128K" protocol of model cards, which also sets no output limit but the window."""
+"""These settings are the "RULER 128K" protocol of model cards, which sets no output limit but the window."""
 
 
 def _by_length(shortest: int, rows: Mapping[str, tuple[float, ...]]) -> dict[str, dict[int, float]]:
@@ -51,18 +51,18 @@ PUBLISHED: Mapping[str, Mapping[str, Mapping[int, float]]] = {
         },
     ),
 }
-"""A selection of the results that NVIDIA publishes: suite, then model, then length."""
+"""These are some of the results that NVIDIA publishes, by suite, then model, then length."""
 
 
 @dataclass(frozen=True)
 class Standing:
     lengths: tuple[int, ...]
-    """Those that were both tested and published. Every average here is over them alone."""
+    """These lengths were both tested and published. Every average here is over them alone."""
     average: float
     rank: int
-    """From 1, among the published rows and this model."""
+    """The rank counts from 1, among the published models and this one."""
     published: tuple[tuple[str, float], ...]
-    """Model and average, best first."""
+    """Each published model is listed with its average, best first."""
 
 
 def average(scores: Mapping[int, float]) -> float:

@@ -12,15 +12,15 @@ from ruler.prompt import PrefixMode
 class Options:
     seed: int = 42
     prefix: PrefixMode = "prefill"
-    """Where v1's answer prefix goes. The default is the leaderboard's."""
+    """This says where v1's answer prefix goes. The default is the leaderboard's."""
     output_tokens: int | None = None
-    """Replaces each task's own output limit."""
+    """This replaces each task's own output limit."""
     reserve_tokens: int = 0
-    """Room for thinking, which v1 counts inside the length."""
+    """This many tokens are kept free for thinking, which v1 counts inside the length."""
     documents: str | None = field(default=None, repr=False)
-    """The user's own text, to take the place of the essays."""
+    """The user's own text takes the place of the essays."""
     data_dir: Path | None = None
-    """Where `leadline ruler fetch` put RULERv2's data, if not in the default folder."""
+    """RULERv2's data is read from here, if `leadline ruler fetch` did not put it in the default folder."""
 
     def __post_init__(self) -> None:
         if self.prefix not in get_args(PrefixMode):

@@ -13,7 +13,7 @@ from ruler.sources import v1, v2
 from ruler.tasks import Task
 
 GENERATOR_VERSION = 1
-"""Raised whenever the same settings would give another prompt."""
+"""Raise this whenever the same settings would give another prompt."""
 
 _PACKAGED = ("constants.py", v1.ESSAYS, v1.SQUAD, v1.HOTPOTQA)
 

@@ -25,7 +25,7 @@ class Tokenizer(Protocol):
 
     @property
     def name(self) -> str:
-        """What a result records as its tokenizer."""
+        """Return the name that a result records for its tokenizer."""
 
     def count(self, texts: Sequence[str]) -> list[int]:
         """Return the tokens in each text, with no special tokens added."""

@@ -25,11 +25,11 @@ class Task(BaseModel):
 
     name: str
     base: str
-    """The built-in task that it is, or that it was made from."""
+    """This names the built-in task that this one is, or was made from."""
     category: str
     version: Literal["v1", "v2"]
     variant: bool
-    """Not one of the published tasks, so its scores compare with no published ones."""
+    """A variant is not one of the published tasks, so its scores compare with no published ones."""
     scorer: _Scorer
     generator: _Generator = Field(discriminator="kind")
 

@@ -14,7 +14,7 @@ class Alert(SQLModel, table=True):
 
     id: str = Field(default_factory=lambda: new_id("alert"), primary_key=True)
     owner_kind: str
-    """`monitor` or `schedule`."""
+    """The owner is a `monitor` or a `schedule`."""
     owner_id: str = Field(index=True)
     owner_name: str
     rule: str
@@ -22,7 +22,7 @@ class Alert(SQLModel, table=True):
     finding: dict[str, Any] = Field(sa_type=JSON)
     resolution: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     announced: bool = False
-    """False while a mute keeps it from the webhooks."""
+    """This stays False while a mute keeps the alert from the webhooks."""
     fired_at: datetime = Field(default_factory=now, sa_type=Moment)
     resolved_at: datetime | None = Field(default=None, sa_type=Moment)
 

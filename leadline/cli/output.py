@@ -23,9 +23,9 @@ JUnit = Annotated[Path | None, typer.Option(help="Also write the checks to this 
 Markdown = Annotated[Path | None, typer.Option(help="Also write a summary to this file as Markdown.")]
 Report = Annotated[Path | None, typer.Option(help="Also write the report to this file: .html, .md, .json or .csv.")]
 Reports = Callable[[str, str], bytes]
-"""From a job's id and a file ending to its report."""
+"""Makes a report, given a job's id and a file's ending."""
 Failing = Callable[["JobView"], Sequence["SampleView"]]
-"""From a job to some of its failing samples, among which the examples are chosen."""
+"""Fetches some of a job's failing samples, among which the examples are chosen."""
 
 _LEAST_LINES = 16
 _REPORT_ENDINGS = (".html", ".md", ".json", ".csv")

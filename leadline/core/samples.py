@@ -9,7 +9,7 @@ from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
 
 OVER_BUDGET: Final = "over_budget"
-"""The kind of problem of a sample that the job's budget left unasked."""
+"""A sample has this kind of problem when the job's budget ran out before it was asked."""
 _CUT_OFF = Failure(kind="cut_off", message="The reply reached its output limit. It was scored as it stood.")
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=500)] | None
 
@@ -47,9 +47,9 @@ class SampleResult(BaseModel):
 
     key: str = Field("", exclude=True)
     detail: dict[str, Any] = Field(default_factory=dict, exclude=True)
-    """What else a reader wants to see, such as the reply. A summary does not load it."""
+    """This holds what a reader wants to see, such as the reply. Summing up does not load it."""
     done: bool = Field(True, exclude=True)
-    """False while it waits for a later stage."""
+    """This is False while the sample waits for a later stage, such as its judge."""
     problem: Failure | None = None
     cut_off: bool = False
     usage: Usage | None = None

@@ -30,7 +30,7 @@ from leadline.store.tables import Blob, Job
 
 _LARGE_BYTES = 4 * 1024**2
 _PACKING = 8
-"""About how many times smaller a job's scores are in the store."""
+"""A job's scores are about this many times smaller in the store than in a result file."""
 MOST_UNPACKED_BYTES = 512 * 1024**2
 MOST_FILES = 100_000
 MOST_CELLS = 10_000_000

@@ -24,12 +24,12 @@ class RunView(BaseModel):
     id: str
     state: Literal["starting", "running", "finished", "failed", "not_started", "timed_out", "cancelled"]
     due_at: datetime | None
-    """None for a run asked for by hand."""
+    """This is the time that the cron expression named, or None for a run started by hand."""
     job_id: str | None
     verdict: str | None
     error: str | None
     skipped: int
-    """Firings that were passed over because it was under way."""
+    """This many firings were passed over because the run was still under way."""
     created_at: datetime
     ended_at: datetime | None
 
@@ -44,11 +44,11 @@ class _Shown(BaseModel):
     next_at: datetime | None
     created_at: datetime
     job: dict[str, Any]
-    """Less the secrets."""
+    """This is the job's spec without its secrets."""
     alert: ScheduleAlertView | None
-    """The one that is firing."""
+    """This is the schedule's alert, while one is firing."""
     runs: list[RunView]
-    """The latest few, newest first."""
+    """Only the latest few runs are listed, newest first."""
 
 
 class ScheduleView(_Shown):
@@ -60,4 +60,4 @@ class MadeSchedule(_Shown):
 
     webhooks: list[MadeWebhook]
     job_secrets: list[str] = Field(repr=False)
-    """For the job's own webhooks, in their order. Every run signs with the same."""
+    """These sign the job's own webhooks, in their order. Every run signs with the same."""

@@ -20,10 +20,10 @@ class Schedule(SQLModel, table=True):
     timezone: str
     timeout_hours: float
     job: dict[str, Any] = Field(sa_type=JSON, repr=False)
-    """The job's spec, secrets and all. Never shown."""
+    """This is the job's spec with its secrets, so it is never shown."""
     shown_job: dict[str, Any] = Field(sa_type=JSON)
     next_at: datetime | None = Field(sa_type=Moment, index=True)
-    """None while it is paused."""
+    """This is when the schedule next fires, or None while it is paused."""
     created_at: datetime = Field(default_factory=now, sa_type=Moment)
 
 
@@ -36,13 +36,13 @@ class Run(SQLModel, table=True):
     schedule_id: str = Field(foreign_key="schedule.id", index=True)
     state: str = Field(default="starting", index=True)
     due_at: datetime | None = Field(default=None, sa_type=Moment)
-    """The time that the cron expression named. None for a run asked for by hand."""
+    """This is the time that the cron expression named, or None for a run started by hand."""
     job_id: str | None = None
     verdict: str | None = None
     error: str | None = None
     skipped: int = 0
-    """Firings that were passed over because it was under way."""
+    """This many firings were passed over because the run was still under way."""
     claimed_until: datetime = Field(default_factory=now, sa_type=Moment)
-    """While it is starting: after this, any scheduler may take it."""
+    """If the run is still starting after this time, any scheduler may take it over."""
     created_at: datetime = Field(default_factory=now, sa_type=Moment)
     ended_at: datetime | None = Field(default=None, sa_type=Moment)

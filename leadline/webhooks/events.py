@@ -25,7 +25,7 @@ class Window(_Part):
 
 class Stratum(_Part):
     name: str
-    """Such as "query length: long"."""
+    """The name reads like "query length: long"."""
     value: float | None = None
     low: float | None = None
     high: float | None = None
@@ -36,12 +36,12 @@ class EventData(_Part):
     """What every event has."""
 
     name: str
-    """Of the monitor, schedule or job."""
+    """This names the monitor, schedule or job that the event is about."""
     severity: Severity
     message: str
-    """Plain text."""
+    """The message is plain text, with no markup."""
     link: str | None = None
-    """Its page. A path such as /alerts/ID is put after LEADLINE_URL when it is sent, as are `examples`."""
+    """This leads to the event's page. A path such as /alerts/ID gets LEADLINE_URL in front when it is sent."""
 
 
 class AlertData(EventData):
@@ -61,7 +61,7 @@ class AlertData(EventData):
     release: str | None = None
     worst_stratum: Stratum | None = None
     examples: list[str] = []
-    """Links to answers or traces that show the fault."""
+    """These link to answers or traces that show the fault. Their paths get LEADLINE_URL in front too."""
 
 
 class JobData(EventData):

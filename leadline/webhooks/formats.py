@@ -24,7 +24,7 @@ class Notice:
     id: str
     event: Event
     earlier: Sequence[Event] = ()
-    """The events of the same alert that went to this receiver before."""
+    """These events of the same alert went to this receiver before."""
     routing_key: str | None = None
 
     @property
@@ -44,13 +44,13 @@ class Format:
     host: str | None = None
     """A URL on this host, or under it, has this format unless told otherwise."""
     path: str | None = None
-    """The path to post to when the URL has none."""
+    """This path is added to a URL that has none."""
     secret_url: bool = False
     needs_routing_key: bool = False
     final_statuses: tuple[int, ...] = (400,)
-    """Statuses after which the same body is not tried again."""
+    """After one of these statuses, the same body is not tried again."""
     repeat: timedelta | None = None
-    """How often an alert that still fires is sent again, for a receiver that forgets."""
+    """An alert that still fires is sent again this often, for a receiver that forgets."""
 
 
 def _title(event: Event) -> str:

@@ -15,7 +15,7 @@ UNSENT = ("held", "pending")
 class Webhook(SQLModel, table=True):
     id: str = Field(default_factory=lambda: new_id("hook"), primary_key=True)
     owner_id: str = Field(index=True)
-    """A monitor, a schedule or a job."""
+    """The owner is a monitor, a schedule or a job."""
     position: int
     url: str = Field(repr=False)
     format: str
@@ -23,9 +23,9 @@ class Webhook(SQLModel, table=True):
     routing_key: str | None = Field(default=None, repr=False)
     secret: str = Field(repr=False)
     trusted: bool = False
-    """From the operator's own command line, so it may name a private host and hold `${VAR}`."""
+    """A trusted webhook came from the operator's own command line, so it may name a private host and hold `${VAR}`."""
     removed: bool = False
-    """It is kept only until its last deliveries end."""
+    """A removed webhook is kept only until its last deliveries end."""
     disabled_at: datetime | None = Field(default=None, sa_type=Moment)
     created_at: datetime = Field(default_factory=now, sa_type=Moment)
 
@@ -49,12 +49,12 @@ class Delivery(SQLModel, table=True):
     state: str = "held"
     error: str | None = None
     due_at: datetime | None = Field(default=None, sa_type=Moment, index=True)
-    """When it is next tried, or repeated."""
+    """The delivery is next tried, or repeated, at this time."""
     queued_at: datetime | None = Field(default=None, sa_type=Moment)
-    """When it last became pending. `tries` counts from then."""
+    """The delivery last became pending at this time, and `tries` counts from then."""
     tries: int = 0
     sending_until: datetime | None = Field(default=None, sa_type=Moment)
-    """The lease of the process that is sending it."""
+    """Until this time the delivery belongs to the process that is sending it."""
     created_at: datetime = Field(default_factory=now, sa_type=Moment)
 
     def queue(self) -> None:

@@ -18,14 +18,14 @@ class WebhookView(BaseModel):
     id: str
     owner_id: str
     url: str
-    """Less what may be secret."""
+    """The parts of the URL that may be secret are hidden."""
     format: str
     min_severity: str
     disabled_at: datetime | None
     created_at: datetime
     unsent: int
     last_error: str | None
-    """Why the latest try failed, if it did."""
+    """This says why the latest attempt failed, if it did."""
 
     @property
     def is_failing(self) -> bool:
@@ -41,11 +41,11 @@ class AttemptView(BaseModel):
 
 class DeliveryView(BaseModel):
     id: str
-    """Sent as `webhook-id`."""
+    """The id is sent in the header `webhook-id`."""
     webhook_id: str
     type: str
     state: str
-    """held (behind an earlier event of its alert), pending, delivered or failed."""
+    """A delivery is held (behind an earlier event of its alert), pending, delivered or failed."""
     error: str | None
     created_at: datetime
     next_attempt_at: datetime | None

@@ -20,7 +20,7 @@ class SuiteCase(BaseModel):
     """One request, and how its reply is scored."""
 
     id: str
-    """The cases of one question share it."""
+    """The cases of one question share an id."""
     question: str
     text: str
     chat: bool = True
@@ -32,9 +32,9 @@ class SuiteCase(BaseModel):
     groups: dict[str, str] = {}
     tokens: int = 0
     kept: float = 1
-    """The share of its context that was left after a cut."""
+    """This share of the context was left after it was cut to fit."""
     material: dict[str, Any] = {}
-    """What a suite's own `grade` needs beside the references."""
+    """This holds what a suite's own `grade` needs beside the references."""
 
     @property
     def prompt(self) -> Prompt:
@@ -48,7 +48,7 @@ class Room:
     tokenizer: Tokenizer
     tokens: int
     margin: float = 0.001
-    """The share that is left free in a prompt made to measure, since a server may count a little more than we do."""
+    """This share of a prompt's room is left free, since a server may count a little more than Leadline does."""
 
     @property
     def to_fill(self) -> int:
@@ -89,14 +89,14 @@ class Room:
 
 
 Question = Callable[[Room], list[SuiteCase]]
-"""It makes its cases only once it is drawn, since they are large."""
+"""A question is a function that makes its cases. They are large, so they are made only once it is drawn."""
 
 
 @dataclass(frozen=True)
 class LoadOptions:
     length: int
     data: Path | None = None
-    """A file or a folder. With none, the data and the prompts are downloaded."""
+    """The data is in this file or folder. With None, the data and the prompts are downloaded."""
     chat: bool = False
     """Use the chat template even where the benchmark does not."""
     samples: int = 100
@@ -109,15 +109,15 @@ class Benchmark:
 
     parts: dict[str, list[Question]]
     labels: list[str] = field(default_factory=list)
-    """How a run departs from the official protocol."""
+    """Each label names one way in which a run departs from the official protocol."""
     official_questions: int | None = None
-    """How many the official protocol draws from each part, if not all."""
+    """The official protocol draws this many questions from each part. None means all of them."""
     is_drawn: bool = False
-    """The questions are in the order in which to take them."""
+    """If this is True, the questions are already in the order in which to take them."""
     how_cut: str = ""
-    """What a label says of the prompts that were cut to fit."""
+    """A label uses these words to say how the prompts were cut to fit."""
     length: int | None = None
-    """The length that the data is meant for, if it is shorter than the one asked."""
+    """The data is meant for this length. It is set only when that is shorter than the one asked for."""
 
 
 class SuiteJudge(Protocol):
@@ -132,7 +132,7 @@ class SuiteJudge(Protocol):
 class Grade(NamedTuple):
     score: float
     measures: Mapping[str, float] = {}
-    """What the score is made of."""
+    """These are the separate measures that make up the score."""
 
 
 @dataclass(frozen=True)
@@ -142,22 +142,22 @@ class Suite:
     title: str
     load: Callable[[LoadOptions], Benchmark]
     output_tokens: int | Mapping[str, int]
-    """One limit, or one for each part."""
+    """Replies have this limit, which may be given for each part."""
     temperature: float = 0
     is_bare: bool = False
-    """Its official prompt is bare text, with no chat template."""
+    """This is True if the official prompt is bare text, with no chat template."""
     is_generated: bool = False
     least_room: int = 1
-    """The tokens under which its instructions and demonstrations leave no context worth asking about."""
+    """Under this many tokens, the instructions and demonstrations leave no context worth asking about."""
     archived: Callable[[int], list[str]] = lambda _: []
-    """Names the files of HELMET's archive that it reads at a length."""
+    """Names the files of HELMET's archive that the suite reads at a length."""
     extra: str | None = None
-    """The extra of `leadline-core` that it needs."""
+    """The suite needs this extra of `leadline-core`."""
     judge: Literal["entailment", "llm"] | None = None
     judge_window: int = 0
-    """The tokens that an LLM needs to grade it."""
+    """An LLM needs a window of this many tokens to grade the suite."""
     grade: Callable[[SuiteCase, str, SuiteJudge], Grade] | None = None
-    """Without one, a reply is scored by the rule that its case names."""
+    """Grades a reply. Without such a function, a reply is scored by the rule that its case names."""
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:

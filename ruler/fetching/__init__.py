@@ -22,7 +22,7 @@ def fetch(
     substitute_hotpotqa: bool = False,
     report: Report = lambda step, done, total: None,
 ) -> dict[str, v2.ManifestEntry]:
-    """Returns the manifest. With `source`, a folder of the makers' files or an earlier fetch, nothing is downloaded."""
+    """Fill the folder and return its manifest. If `source` holds the makers' files, nothing is downloaded."""
     target = v2.data_folder(folder)
     if source is not None and not source.is_dir():
         raise RulerError(f"{source} is not a folder. Name the one that holds the downloaded files.")

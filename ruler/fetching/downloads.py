@@ -12,7 +12,7 @@ import httpx
 from ruler.errors import RulerError
 
 Report = Callable[[str, int, int | None], None]
-"""Told what is being done, how much of it is, and how much there is, if that is known."""
+"""A report is called with what is being done, how much is done, and how much there is, if that is known."""
 
 _NO_NETWORK = "With no network, download it elsewhere and pass --from FOLDER."
 _PIP_SECONDS = 1800
@@ -22,7 +22,7 @@ _PIP_SECONDS = 1800
 class PinnedFile:
     path: str
     sha256: str | None
-    """None where only the revision and the number of rows pin the file."""
+    """This is None where only the revision and the number of rows pin the file."""
     dataset: str | None = None
     revision: str | None = None
     rows: int | None = None

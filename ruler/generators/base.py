@@ -22,7 +22,7 @@ class PromptFrame:
     prefix: str
     references: Sequence[str]
     evidence: Sequence[int] = ()
-    """Numbers of the context's pieces, in the order of the references where each has its own."""
+    """These pieces of the context hold the answer. Where each reference has its own, they are in the same order."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,16 @@ class Recipe:
     least: int
     most: int
     unit_tokens: float
-    """A first guess at the tokens in one unit of filler."""
+    """This is a first guess at the tokens in one unit of filler."""
     when_short: Callable[[int], "Recipe"] | None = None
-    """What to try when this amount leaves the prompt short and no more fits."""
+    """This is tried when the amount leaves the prompt short and no more fits."""
 
 
 class Generator(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
     knobs: ClassVar[tuple[str, ...]] = ()
-    """The fields that a user may change."""
+    """A user may change these fields."""
 
     @abstractmethod
     def recipe(self, draw: Draw) -> Recipe: ...
@@ -70,7 +70,7 @@ class Generator(BaseModel):
 
     @property
     def files(self) -> tuple[str, ...]:
-        """The data files that it reads, beside its wording."""
+        """Name the data files that the generator reads, beside its wording."""
         return ()
 
     def group_size(self, length: int) -> int:

@@ -163,7 +163,7 @@ class _QuestionGroup:
         return ordered
 
     def placed(self, draw: Draw, filler: Sequence[int], together: bool) -> list[int]:
-        """The filler shuffled, with the gold documents at evenly spread depths: a question's together, or apart."""
+        """Shuffle the filler and spread the gold documents evenly over it, with a question's together or apart."""
         depths: dict[int, float] = {}
         for number, query in enumerate(self.queries):
             drawn = draw.depths(1, number) * len(query.gold) if together else draw.depths(len(query.gold), number)

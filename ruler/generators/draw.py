@@ -21,7 +21,7 @@ class Draw:
     length: int
     index: int
     size: int
-    """How many questions share the context."""
+    """This many questions share the context."""
     attempt: int
     tokenizer: Tokenizer
     options: Options

@@ -32,9 +32,9 @@ class Needles(Generator):
     value_type: _Kind = "numbers"
     keys: int = Field(1, ge=1, le=_MOST_NEEDLES)
     values: int = Field(1, ge=1, le=64)
-    """For each key."""
+    """Each key has this many values."""
     queries: int = Field(1, ge=1, le=64)
-    """How many keys are asked for. There are at least as many keys."""
+    """This many keys are asked for. The haystack has at least as many."""
     v2: bool = False
 
     knobs: ClassVar[tuple[str, ...]] = ("haystack", "key_type", "value_type", "keys", "values", "queries")
@@ -115,7 +115,7 @@ class Needles(Generator):
 @dataclass(frozen=True)
 class _Decoys:
     lines: NDArray[np.object_]
-    """A row for each key."""
+    """There is one row for each key."""
     keys: frozenset[str]
 
 

@@ -39,7 +39,7 @@ def measure(recipe: Recipe, amount: int, counter: Counter) -> Fit:
 
 
 def fill(recipe: Recipe, smallest: Fit, room: int, counter: Counter) -> Fit:
-    """Grows a draft that fits until its longest prompt is just inside `room`."""
+    """Grow a draft that fits until its longest prompt is just inside `room`."""
     best = _search(recipe, smallest, room, counter)
     for _ in range(_MOST_CHANGES):
         if recipe.when_short is None or room - best.tokens <= max(room // 70, 200):
@@ -76,21 +76,21 @@ class Sample:
     prompt: Prompt = field(repr=False)
     references: tuple[str, ...]
     depths: tuple[float, ...]
-    """For each piece of evidence, the share of the context's tokens before it. Empty for a task without depth."""
+    """Each piece of evidence has this share of the context's tokens before it. Tasks without depth have none."""
     evidence: tuple[tuple[int, int], ...]
-    """Where each piece of evidence stands in `text`."""
+    """Each piece of evidence stands between these offsets in `text`."""
     context: tuple[int, int]
-    """Where the haystack stands in `text`."""
+    """The haystack stands between these offsets in `text`."""
     prompt_tokens: int
     max_tokens: int
     digest: str
-    """SHA-256 of the prompt."""
+    """This is the SHA-256 of the prompt."""
     substitutes: tuple[str, ...] = ()
-    """Stand-in data that only this length and tokenizer called for, which `provenance` cannot foresee."""
+    """Only this length and tokenizer called for these stand-in data, so `provenance` cannot foresee them."""
 
     @property
     def text(self) -> str:
-        """The user's message, or the whole of a bare prompt."""
+        """Return the user's message, or the whole of a bare prompt."""
         return self.prompt.messages[0]["content"] if self.prompt.text is None else self.prompt.text
 
 

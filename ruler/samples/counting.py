@@ -42,7 +42,7 @@ def build_prompt(question: PromptFrame, context: str, mode: PrefixMode) -> Promp
 
 
 def choose_counter(tokenizer: Tokenizer, mode: PrefixMode, task: Hashable, probe: Callable[[], Composition]) -> Counter:
-    """Adds up only with our own tokenizer, if no token can span a cut, and once a trial sum has come out right."""
+    """Count by adding up pieces only with a local tokenizer whose tokens span no cut, and whose trial sum is right."""
     whole = WholeCounter(tokenizer, mode)
     if not isinstance(tokenizer, LocalTokenizer):
         return whole

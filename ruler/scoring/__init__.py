@@ -12,11 +12,11 @@ from ruler.tasks import Task
 @dataclass(frozen=True)
 class Score:
     official: float
-    """From 0 to 1, by the benchmark's own rule."""
+    """This score follows the benchmark's own rule, from 0 to 1."""
     strict: float
-    """From 0 to `official`, with no credit for parts of words, wrong extras or repeating the prompt."""
+    """This score is at most `official`. It gives no credit for parts of words, wrong extras or repeating the prompt."""
     found: list[tuple[float, float]]
-    """Each piece of evidence's depth, and the credit that it earned."""
+    """Each piece of evidence is listed with its depth and the credit that it earned."""
 
 
 def score(task: Task, sample: Sample, reply: str) -> Score:

@@ -57,7 +57,7 @@ def _soft(text: str, reference: str) -> float:
 
 
 def _without_documents(text: str) -> str:
-    """Drops each copied document, from its header to the next empty line."""
+    """Drop each copied document, from its header to the next empty line."""
     kept, start = [], 0
     while (header := _DOCUMENT_HEADER.search(text, start)) and (end := text.find("\n\n", header.end())) >= 0:
         kept.append(text[start : header.start()])

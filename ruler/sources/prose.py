@@ -39,7 +39,7 @@ def prose(documents: str | None) -> Prose:
 
 
 def split_sentences(text: str) -> Iterator[str]:
-    """Cuts before the space between sentences, so that the parts join up to the text again."""
+    """Cut before the space between sentences, so that the parts join up to the text again."""
     start = 0
     ends = [end.end() for end in _END.finditer(text) if not _NO_END.search(text, max(end.start() - 6, 0), end.end())]
     for end in [*ends, len(text)]:

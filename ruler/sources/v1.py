@@ -41,9 +41,9 @@ class Query:
     text: str
     answers: tuple[str, ...]
     gold: tuple[int, ...]
-    """The documents that hold the answer."""
+    """These documents hold the answer."""
     own: tuple[int, ...]
-    """All that come with the question, in RULER's order: with the rest of its article, or with its distractors."""
+    """These documents come with the question, in RULER's order: the rest of its article, or its distractors."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def words(*kinds: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=32)
 def dictionary_words() -> tuple[str, ...]:
-    """Takes the place of RULER's large word list, which no package holds."""
+    """Return the words that take the place of RULER's large word list, which no package holds."""
     from english_words import get_english_words_set
 
     return tuple(sorted(get_english_words_set(["web2"], alpha=True, lower=True)))

@@ -26,7 +26,7 @@ class ManifestEntry:
 
     sha256: str
     substitute: str | None = None
-    """What stands in for the benchmark's own data."""
+    """This says what stands in for the benchmark's own data, if anything does."""
 
 
 class Rows:

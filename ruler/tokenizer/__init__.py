@@ -88,7 +88,7 @@ class LocalTokenizer:
         self._template = template
         self.name = name
         self.checksum = checksum
-        """Of the vocabulary, the chat template and its options."""
+        """The checksum covers the vocabulary, the chat template and its options."""
 
     @property
     def has_chat_template(self) -> bool:

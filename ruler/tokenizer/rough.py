@@ -72,7 +72,7 @@ class AdjustedTokenizer:
     template_tokens: int = 0
     scale: float = 1.0
     templated: bool = True
-    """False to count the messages' text alone, for a tokenizer that has no chat template."""
+    """If this is False, only the messages' text is counted, as for a tokenizer that has no chat template."""
 
     def count(self, texts: Sequence[str]) -> list[int]:
         return [round(tokens * self.scale) for tokens in self.inner.count(texts)]

@@ -11,10 +11,10 @@ from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
 
 ASKING = "suite_reply"
-"""The kind of unit that only asks the model, in a job whose suites need a judge."""
+"""A unit of this kind only asks the model. It is used when a judge scores the replies later."""
 ASKED = "asked"
 MEASURE = "measure"
-"""The breakdown that takes a score apart, where the others take the samples apart."""
+"""The breakdown of this name splits a score into its measures. The others split the samples into groups."""
 _OFF_FORMAT = Failure(
     kind="off_format", message="The reply was not in the form asked for. It was scored by the suite's own rule."
 )
@@ -31,9 +31,9 @@ class SuitePlan(BaseModel):
     method: dict[str, Any]
     part_limits: dict[str, int] = {}
     data_length: int | None = None
-    """The length that its data is meant for, if that is shorter than the job's."""
+    """The suite's data is meant for this length. It is set only when that is shorter than the job's."""
     entailment: str | None = None
-    """The local model that judges it."""
+    """This names the local model that judges the suite's replies."""
 
     def limit_for(self, part: str) -> int:
         return self.part_limits.get(part, self.max_tokens)
@@ -46,14 +46,14 @@ class SuiteSample(SampleResult):
     suite: str
     index: int
     question_id: str
-    """Samples that share it are one cluster."""
+    """The samples that share a question are one cluster."""
     question: str
     part: str = ""
     """The suite's score is the mean of its parts' means."""
     groups: dict[str, str] = Field({})
     score: float | None = None
     measures: dict[str, float] = Field({})
-    """What the score is made of."""
+    """These are the separate measures that make up the score."""
     off_format: bool = False
     judge_usage: Usage | None = None
 
@@ -72,7 +72,7 @@ class BesideRuler(BaseModel):
     title: str
     score: Figure
     gap: Figure
-    """RULER's score less the category's."""
+    """This is RULER's score minus the category's."""
     flatters: bool
 
 
@@ -83,10 +83,10 @@ class SuiteResult(BaseModel):
     scored: int
     planned: int
     breakdowns: dict[str, dict[str, Figure]]
-    """By dimension, then its value."""
+    """Each group's score is listed by dimension, such as difficulty, and then by that dimension's value."""
     labels: list[str]
-    """How the run departs from the official protocol."""
+    """Each label names one way in which the run departs from the official protocol."""
     method: dict[str, Any]
     length: int | None = None
-    """The length that it tested."""
+    """This is the context length, in tokens, that the suite tested."""
     ruler: BesideRuler | None = None

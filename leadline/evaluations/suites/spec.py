@@ -18,13 +18,13 @@ class SuiteSpec(Shape):
     name: SuiteName
     data: str | None = Field(None, min_length=1)
     samples: int = Field(100, ge=1, le=2000)
-    """Questions. In HELMET, for each of its data sets, and each is asked at every depth."""
+    """This many questions are asked. HELMET takes so many from each data set, and asks each at every depth."""
     min_score: float | None = Field(None, ge=0, le=1)
     seed: int = Field(42, ge=0, lt=2**31)
     temperature: float | None = Field(None, ge=0, le=2)
     output_tokens: Length | None = None
     chat: bool | None = None
-    """For a suite whose official prompt is bare text: whether to use the chat template."""
+    """This says whether to use the chat template, for a suite whose official prompt is bare text."""
 
     @field_validator("min_score", mode="before")
     @classmethod

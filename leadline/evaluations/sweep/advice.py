@@ -11,7 +11,7 @@ from leadline.evaluations.sweep.shapes import RETAINED, SweepPlan, SweepResult
 
 _Scores = Mapping[int, float]
 _Grid = Mapping[int, _Scores]
-"""Each question's score, by depth."""
+"""A grid holds each question's score at each depth."""
 _NEGLIGIBLE = 0.05
 # The instructions and the question; and the heading of each passage.
 _FRAME_TOKENS, _HEADING_TOKENS = 100, 6

@@ -26,7 +26,7 @@ class SweepPlan(BaseModel):
     lengths: list[int]
     depths: list[int]
     distractors: list[int]
-    """The grid is run at the first; each other count at one depth for each question."""
+    """Every depth is tried with the first count of near misses. Each other count is tried at one depth a question."""
     chunk_size: int
     embedder: str
     max_tokens: int
@@ -39,7 +39,7 @@ class SweepPlan(BaseModel):
 class SweepSample(SampleResult):
     question: int
     fingerprint: str | None = None
-    """Of the question, to tell whether another job asked the same."""
+    """This hash of the question tells whether another job asked the same one."""
     trial: Trial
     echo: bool = False
     score: float | None = None
@@ -56,13 +56,13 @@ class SweepLength(BaseModel):
     score: Figure
     depth: dict[str, Figure]
     grid: dict[int, Figure]
-    """By depth, in percent."""
+    """The score is given for each depth of the gold passage, in percent."""
     margin: Figure
-    """The score less the share of the gold-alone score that it must keep."""
+    """This is how far the score is above the least that keeps the length effective."""
     distractor_loss: dict[int, Figure]
-    """By the number of near misses, against the same question and depth in the grid."""
+    """For each count of near misses, this is the score lost against the same question and depth in the grid."""
     wording: dict[str, Figure]
-    """For the questions that echo their passage, and for those in other words."""
+    """The score is given apart for questions that echo their passage and for those in other words."""
     scored: int
     planned: int
 
@@ -70,12 +70,12 @@ class SweepLength(BaseModel):
 class SweepResult(BaseModel):
     questions: int
     known: int
-    """Those that the model answered with no context. They are left out of every figure but `no_context`."""
+    """The model answered this many with no context. They are left out of every figure but `no_context`."""
     no_context: Figure
     gold_alone: Figure
     effective_length: int | None
     effective_length_range: tuple[int | None, int | None]
-    """The same, by the pessimistic and by the optimistic end of each interval."""
+    """These are the effective lengths by the pessimistic and by the optimistic end of each interval."""
     lengths: list[SweepLength]
     advice: list[str]
     method: dict[str, Any]

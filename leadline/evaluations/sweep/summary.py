@@ -16,7 +16,7 @@ from leadline.evaluations.sweep.shapes import RETAINED, RIGHT, SweepLength, Swee
 from ruler import ZONES, zone
 
 _Scores = dict[int, float]
-"""By question."""
+"""Maps a question's position to its score."""
 
 
 def summarise_sweep(part: Part[SweepPlan, SweepSample]) -> SweepResult:

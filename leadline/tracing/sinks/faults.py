@@ -26,9 +26,9 @@ _FIXES = {
 }
 _REST_SECONDS = 3
 _INGESTION_SECONDS = 30
-"""Langfuse queues what it accepts, so an earlier look for it would find nothing."""
+"""Langfuse queues what it accepts, so looking for a span sooner than this would find nothing."""
 _TURN_SECONDS = 35
-"""Well within the outbox's claim, after which another worker would send the same messages."""
+"""A batch stops well before its claim on the outbox ends, when another worker would send the same messages."""
 
 
 class SinkError(Exception):

@@ -18,9 +18,9 @@ from leadline.tracing.trace import ENVIRONMENT, Trace, TraceScore, fit, make_id,
 from rag_eval.records import Question
 
 OLDEST_SERVER = (3, 59)
-"""The first that reads the SDK's span attributes."""
+"""This is the first version of the server that reads the SDK's span attributes."""
 SDK_5_SERVER = (4, 59)
-"""The first that is known to take a list of scores, and metadata as JSON."""
+"""This is the first version that is known to take a list of scores, and metadata as JSON."""
 _REVIEW_SCORE = "grounded"
 _SECONDS = 10
 _SCORES_A_REQUEST = 300

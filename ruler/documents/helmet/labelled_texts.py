@@ -34,7 +34,7 @@ class Splits(NamedTuple):
 class _ClassificationSet(NamedTuple):
     classes: int
     shots: tuple[int, ...]
-    """At each of HELMET's lengths."""
+    """A prompt holds this many labelled examples at each of HELMET's lengths."""
     repository: str | None
     names: tuple[str, ...]
     read: Callable[..., Splits]

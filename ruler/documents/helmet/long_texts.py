@@ -17,7 +17,7 @@ from ruler.documents.helmet.wording import MakersCode, render
 
 HOW_CUT = "A document's end goes, as in the official protocol, but by the model's tokenizer and not by Llama 2's."
 CHARACTERS_A_TOKEN = 4
-"""By which documents are told to be long enough, where the makers use Llama 2's tokenizer, which is gated."""
+"""This estimate tells whether a document is long enough. HELMET uses Llama 2's tokenizer, which is gated."""
 _PIECE = 100
 _REPLY = "\0"
 
@@ -38,7 +38,7 @@ class LongText:
     question: str
     references: list[str]
     shown: str
-    """Itself as a demonstration."""
+    """This is how the question reads when it serves as a demonstration."""
     slots: dict[str, str] = field(default_factory=dict)
     material: dict[str, Any] = field(default_factory=dict)
 
