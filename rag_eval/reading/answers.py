@@ -178,7 +178,8 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
         try:
             found[name] = read()
         except DataError as fault:
-            if faults is None:
+            # Only the large numbers of a column have two readings, so the rest would make the system look quick.
+            if faults is None or isinstance(fault, f.TwoReadingsError):
                 raise
             faults[name] = fault
     return _without_reasoning(Answer.model_validate(found))

@@ -53,10 +53,11 @@ _INSTEAD_OF = {
     "contexts": f.NAMES["contexts"],
 }
 _SHORTEST_PASSAGE = 60
+# The first words can mean little else. The others are said of codes, hints and many things beside an answer.
 _GOLD_WORD = re.compile(
-    r"(?:^|_)(?:gold(?:en)?|truth|gt|expect(?:ed|ation)|ref(?:erence)?|right|correct|true|ideal|target|desired"
-    r"|approved|accepted|canonical|official|verified|validated|expert|sme|solution|answer_key|key_answer"
-    r"|should_(?:be|say))s?(?:_|$)"
+    r"(?:^|_)(?:gold(?:en)?|truth|gt|solution|answer_key|key_answer|should_(?:be|say))s?(?:_|$)"
+    r"|^(?=.*(?:answer|(?:^|_)ans(?:_|$)|respon|repl|output|result|text))(?:.*_)?(?:expect(?:ed|ation)|ref(?:erence)?"
+    r"|right|correct|true|ideal|target|desired|approved|accepted|canonical|official|verified|expert|sme)(?:_|$)"
 )
 _NOT_AN_ANSWER = re.compile(
     r"source|doc|file|chunk|page|tool|url|link|context|passage|categor|intent|tag|keyword|topic|section|citation|quot"

@@ -52,6 +52,10 @@ _ASKED = (*QUESTION, "messages", "kwargs", "args", "text", "content", "message")
 Node = Mapping[str, Any]
 
 
+class TwoReadingsError(DataError):
+    """A number such as `1,234` is written in a way that has two readings."""
+
+
 @lru_cache(maxsize=4096)
 def plain_name(key: str) -> str:
     """Return `ground_truth` for `Ground Truth`, `groundTruth` and `GROUND-TRUTH` alike."""
@@ -147,7 +151,7 @@ def as_number(value: Any, field: str, unit: str = "") -> float | None:
     written = unicodedata.normalize("NFKC", str(value)).strip().removeprefix(unit).removesuffix(unit)
     written = re.sub(r"(?<=\d)\s(?=\d{3})", "", written).strip()
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", written):
-        raise DataError(f"{field}: {show(value)} can be read in two ways; write it with no comma")
+        raise TwoReadingsError(f"{field}: {show(value)} can be read in two ways; write it with no comma")
     if grouped := re.fullmatch(r"[1-9]\d{0,2}(?:(,)\d{3})+(?:\.\d+)?|[1-9]\d{0,2}(?:\.\d{3})+,\d+", written):
         written = written.replace(grouped[1] or ".", "")
     try:
@@ -165,7 +169,7 @@ def as_integer(value: Any, field: str) -> int | None:
     # In a whole number, a separator before three digits marks thousands, unless it is a point before three zeros.
     if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(?:[,.'’]\d{3})+", value.strip()):
         if re.fullmatch(r"\d+\.000", value.strip()):
-            raise DataError(f"{field}: {show(value)} can be read in two ways; write it with no point")
+            raise TwoReadingsError(f"{field}: {show(value)} can be read in two ways; write it with no point")
         value = re.sub(r"\D", "", value)
     number = as_number(value, field)
     if number is not None and not number.is_integer():

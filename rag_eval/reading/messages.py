@@ -137,7 +137,11 @@ def opened(item: Any) -> tuple[str | None, dict[str, Any]]:
     kind = item["id"][-1] if inner and isinstance(item.get("id"), list) and item["id"] else None
     message = item | inner
     labels = (*map(message.get, ("role", "_role", "speaker", "from", "sender", "type", "kind", "__class__")), kind)
-    names = (label.lower().removesuffix("chunk").removesuffix("message") for label in labels if isinstance(label, str))
+    names = (
+        label.strip().lower().removesuffix("chunk").removesuffix("message")
+        for label in labels
+        if isinstance(label, str)
+    )
     return next((_ROLES[name] for name in names if name in _ROLES), None), message
 
 

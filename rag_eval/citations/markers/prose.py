@@ -39,14 +39,14 @@ _COUNTED = re.compile(
 def worded(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     """Read a word and a number in brackets, with or without a page: `(Fuente 1)`, `[Chunk 1 | Page: 4]`.
 
-    A word that is not known to mean a source counts if the answer uses it as one: at the end of a clause, for at least
-    one context, and where no source has such a word of its own.
+    A word that is not known to mean a source counts if the answer uses it as one: for at least one context, in square
+    brackets or at the end of a clause, and where no source has such a word of its own.
     """
     found = [(match, re.findall(r"\d+", match["numbers"])) for match in _WORDED.finditer(visible)]
     fitting = {
         match["word"]
         for match, names in found
-        if any(map(sources.resolve, names)) and _ENDS_A_CLAUSE.match(text, match.end())
+        if any(map(sources.resolve, names)) and (match[0][0] in "[【" or _ENDS_A_CLAUSE.match(text, match.end()))
     }
     for match, names in found:
         word = match["word"]

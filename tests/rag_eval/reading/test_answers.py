@@ -176,3 +176,8 @@ def test_a_bad_cell_in_an_optional_column_costs_only_that_cell():
     loaded = read_answer_set([{"answer": "Yes", "latency_ms": cell, "refused": "no"} for cell in ("80", "timeout")])
     assert [(answer.latency_ms, answer.refused) for answer in loaded.answers] == [(80, False), (None, False)]
     assert "latency_ms is left out of 1 of its rows" in loaded.layout.notes[0] and "row 2" in loaded.layout.notes[0]
+
+
+def test_large_numbers_with_two_readings_are_not_dropped_from_among_the_small_ones():
+    with pytest.raises(DataError, match="two ways"):
+        read_answer_set([{"answer": "Yes", "latency_ms": cell} for cell in ("80", "2,500")])

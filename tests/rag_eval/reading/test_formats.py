@@ -332,7 +332,7 @@ def test_a_column_that_may_be_the_gold_answer_is_asked_about(name):
 
 def test_flags_and_sources_are_not_taken_for_the_gold_answer():
     row = {"question": Q, "response": A, "Answer correct?": "yes", "expected_source": "a.md", "correct_score": "0.5"}
-    assert read_questions([row]).questions[0].answer is None
+    assert read_questions([row | {"expected_codes": ["COMP 101"]}]).questions[0].answer is None
 
 
 @pytest.mark.parametrize(
