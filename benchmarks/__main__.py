@@ -26,6 +26,7 @@ RUNS = {
     "scale": [["questions"], ["corpus"], ["length"]],
     "service": [["status"], ["burst"], ["workers"], ["resume"]],
     "correctness": [[DATA]],
+    "zoo.traps": [[DATA]],
     "zoo.verdicts": [[DATA]],
     # It writes the judge's weights, so it is run only by hand.
     "judge.fit": [],

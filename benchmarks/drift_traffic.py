@@ -16,12 +16,14 @@ from benchmarks.drift import GIVE_UP, PER, WARM_UP
 from leadline.monitors.detector import Detector
 from leadline.monitors.spec import MonitorSettings
 from leadline.monitors.traffic import Recent
+from rag_eval.citations.report import build_report
 from rag_eval.records import Answer, Usage
 
-SETTINGS = MonitorSettings.model_validate({"checks": [{"name": "own_check", "forbid": "x"}]})
+SETTINGS = MonitorSettings.model_validate({"checks": [{"name": "own_check", "require": "x"}]})
 A_MONITOR = 20_000
 """Most false alarms come from an unlucky baseline, so many short lives tell more than one long one."""
 _STRATA = [(f"query_length:{length}", f"tag:{tag}") for length in range(3) for tag in range(20)]
+_ANSWERED = build_report([], [])
 _LOAD_LASTS, _A_DAY = 100, 5000
 
 
@@ -56,7 +58,7 @@ class Stream:
         rng, rules = self.rng, dict(SETTINGS.rules)
         for _ in range(answers):
             self.position += 1
-            errors = self.recent.measure(self._answer(traffic), False, rules)
+            errors = self.recent.measure(self._answer(traffic), _ANSWERED, rules)
             errors["own_check"] = (rng.random() < traffic.failing, 1)
             if rng.random() < SETTINGS.sample_rate:
                 errors["answer_relevance"] = (rng.random() < traffic.irrelevant, 1)

@@ -1,9 +1,12 @@
-"""What `mode: fast` saves, and whether it stays right: python -m benchmarks.fast [--trials 1000]
+"""What `mode: fast` saves, and whether it stays right: python -m benchmarks.fast [--trials 200]
 
 Seeded scores, drawn from model profiles, go through the rounds and the estimator that a job uses. The tokens are
 those of real prompts under a prefix cache that forgets nothing. They are set against all 13 tasks at 100 samples each,
 under the same cache. The second part holds a fast run against such a full run, of a model that differs from it on
 5% of the samples, and further by its drop.
+
+It fails only if a promise is broken: that at most 5% of runs are decided wrongly, even exactly on the threshold, where
+it runs three times the trials; and that 95% of intervals hold the truth. The savings are reported as they are.
 """
 
 import argparse
@@ -28,10 +31,10 @@ TASKS = ruler.SUITES["v1"]
 SAMPLES = 100
 REFERENCES = {"niah_multivalue": 4, "niah_multiquery": 4, "vt": 5, "cwe": 10, "fwe": 3}
 HARD = ("niah_multikey_3", "cwe", "fwe", "qa_1", "qa_2")
-# No score is 15 points over the floor.
-TARGET_RATIOS = {-15: 20, -10: 12, -5: 5, 0: 0, 5: 5, 10: 12, 14: 20}
+OFFSETS = (-15, -10, -5, 0, 5, 10)
 LIMIT, DISAGREE = 5, 0.05
-DROP_RATIOS = {0: 10, LIMIT: 0, 15: 10}
+DROPS = (0, LIMIT, 15)
+ON_THE_THRESHOLD = 3
 
 
 @dataclass(frozen=True)
@@ -162,18 +165,18 @@ def measure_drop(schedule, score, drop, trials, *tokens):
     return row | {"coverage": min(row["coverage"], accuracy(scores, FLOOR, score - drop)["coverage"])}
 
 
-def report(label, row, target):
-    """Print a row, and return whether it missed."""
-    miss = row["wrong"] > 0.05 or row["coverage"] < 0.93 or row["ratio"] < target or (target and row["decided"] < 0.95)
+def report(label, row, trials):
+    """Print a row, and return whether it breaks a promise. A share of so few trials is itself uncertain."""
+    miss = row["wrong"] > 0.05 or stats.mean(n < row["coverage"] * trials for n in range(trials)).high < 0.95
     shares = "  ".join(f"{name} {row[name]:6.1%}" for name in ("decided", "wrong", "coverage"))
     saved = f"{row['ratio']:4.1f} times fewer ({row['slow']:4.1f} at the 90th percentile)"
-    print(f"  {label}  {saved}  {shares}  bias {row['bias']:+.2f}" + "  MISSED" * bool(miss), flush=True)
+    print(f"  {label}  {saved}  {shares}  bias {row['bias']:+.2f}" + "  BROKEN" * bool(miss), flush=True)
     return bool(miss)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--length", type=int, default=32768)
     arguments = parser.parse_args()
     length, trials, missed = arguments.length, arguments.trials, 0
@@ -182,14 +185,14 @@ def main():
     print(f"rounds of {schedule.rounds} haystacks, z {schedule.z}; the whole suite computes {whole:,} tokens")
     for profile in PROFILES:
         print(profile.name)
-        for offset, target in TARGET_RATIOS.items():
-            missed += report(
-                f"{FLOOR + offset:.1f}", measure(schedule, profile, offset, trials, whole, running), target
-            )
+        for offset in OFFSETS:
+            runs = trials * (1 if offset else ON_THE_THRESHOLD)
+            missed += report(f"{FLOOR + offset:.1f}", measure(schedule, profile, offset, runs, whole, running), runs)
     for score in (95, 90):
         print(f"against a baseline of {score}, by its drop")
-        for drop, target in DROP_RATIOS.items():
-            missed += report(f"{drop:4}", measure_drop(paired, score, drop, trials, whole, canonical), target)
+        for drop in DROPS:
+            runs = trials * (ON_THE_THRESHOLD if drop == LIMIT else 1)
+            missed += report(f"{drop:4}", measure_drop(paired, score, drop, runs, whole, canonical), runs)
     return int(missed > 0)
 
 

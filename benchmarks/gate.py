@@ -1,29 +1,36 @@
-"""How often the default gate cries wolf, and how many samples each check needs. Seeded, with no model.
+"""How often the default gate is wrong: python -m benchmarks.gate [--trials 1000] [--sizes]
 
-Samples are drawn from a profile and then go through the product's own summary, comparison and gate.
+Seeded samples are drawn from a profile, with no model, and then go through the product's own rounds, summary,
+comparison and gate. `--sizes` also finds how many samples each check needs to fail a fault.
 """
 
 import argparse
 import random
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
 
 import ruler
-from leadline.evaluations.base.evaluation import Part
+from leadline.evaluations.base.evaluation import Brief, Part
 from leadline.evaluations.base.plan import BaselinePlan, Plan
 from leadline.evaluations.rag.baseline import question_scores
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
+from leadline.evaluations.ruler.fast.course import holds_open
+from leadline.evaluations.ruler.fast.paired import group_sizes
+from leadline.evaluations.ruler.fast.rounds import run_rounds
+from leadline.evaluations.ruler.fast.schedule import make_schedule
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import RulerPlan
 from leadline.gate.thresholds import Gate
-from leadline.results.scores import Scores
 from leadline.results.summary import summarise
 from rag_eval.metrics import JOB_METRICS
 
 LENGTHS = [4096, 32768, 40960]
-REFERENCES = {"niah_multiquery": 4, "niah_multikey_2": 1, "vt": 5, "fwe": 3}
-# The share of samples that come out the same in a job and in its baseline; the rest are drawn afresh.
-REPEATABLE = 0.7
+REFERENCES = {"niah_multivalue": 4, "niah_multiquery": 4, "vt": 5, "cwe": 10, "fwe": 3}
+DEFAULT = "default"
+"""In place of a number of samples: `ruler: {}`, which is v1 in fast mode. A number runs `quick` with that many."""
 METHOD = {"by_meaning": {"correctness": 1, "answer_relevance": 1}}
 
 
@@ -41,6 +48,8 @@ class Profile:
     relevant: float = 0.92
     declines: float = 0.9
     """The share of unanswerable questions that it refuses."""
+    repeatable: float = 0.7
+    """The share of samples that come out the same in a job and in its baseline. The rest are drawn afresh."""
 
 
 HEALTHY = Profile()
@@ -83,57 +92,68 @@ def _answer(rng, profile, index):
     claims, citations = rng.randint(1, 8), 0 if uncited else rng.randint(1, 5)
     if not abstains:
         scores |= {"uncited_rate": uncited, "faithfulness": sum(_hits(rng, profile.faithfulness, claims)) / claims}
+        scores["unfaithful_rate"] = scores["faithfulness"] < 1
         scores["answer_relevance"] = rng.random() < profile.relevant
         ratios["citation_miss_rate"] = (int(sum(_hits(rng, profile.misses, citations))), citations)
     return RagSample(question_id=str(index), question="", fingerprint=str(index), scores=scores, ratios=ratios)
 
 
-def _sample(rng, profile, task, length, index):
+def _sample(rng, profile, task, length, index, haystack=None):
     depths = random.Random(f"{task}{length}{index}")
     chance = profile.ruler - profile.past_production * (length > LENGTHS[1])
-    found = [(depths.random(), hit) for hit in _hits(rng, chance, REFERENCES[task])]
-    found = [(d, hit * (not 0.1 <= d <= 0.9 or rng.random() >= profile.mid_context / chance)) for d, hit in found]
+    found = [(depths.random(), hit) for hit in _hits(rng, chance, REFERENCES.get(task, 1))]
+    if has_depth := ruler.TASKS[task].has_depth:
+        lost = rng.random() < profile.mid_context / chance
+        found = [(depth, hit * (not lost or ruler.zone(depth) != "middle")) for depth, hit in found]
     score = sum(hit for _, hit in found) / len(found)
-    return RulerSample(
-        task=task,
-        length=length,
-        index=index,
-        official=score,
-        strict=score,
-        found=[] if task == "fwe" else found,
-        chained=task == "vt",
-    )
+    cell = {"task": task, "length": length, "index": index, "haystack": haystack, "chained": task == "vt"}
+    return RulerSample(**cell, official=score, strict=score, found=found if has_depth else [])
 
 
-def _run(profile, questions, samples, trial, run):
-    def rng(*key):
-        shared = random.Random(f"repeat {trial} {key}").random() < REPEATABLE
-        return random.Random(f"{trial} {key} {shared or run}")
-
-    cells = [(task, length, index) for task in REFERENCES for length in LENGTHS for index in range(samples)]
-    long_context = [_sample(rng(cell), profile, *cell) for cell in cells]
-    return long_context, [_answer(rng(index), profile, index) for index in range(questions)]
+def _luck(profile, trial, run, key):
+    shared = random.Random(f"repeat {trial} {key}").random() < profile.repeatable
+    return random.Random(f"{trial} {key} {shared or run}")
 
 
-def _plans(samples):
-    tasks = [ruler.resolve_task(name) for name in REFERENCES]
+def _questions(job, profile, luck, size, baseline):
     metrics = [metric.name for metric in JOB_METRICS if metric.target is not None]
-    long_context = RulerPlan.model_construct(
-        suite="quick", mode="canonical", tasks=tasks, lengths=LENGTHS, samples=samples, method={"substitutes": []}
-    )
-    return long_context, RagPlan.model_construct(
-        source="recorded", metrics=metrics, judged=list(METHOD["by_meaning"]), judge_label=None, method=METHOD
-    )
+    judged = {"judged": list(METHOD["by_meaning"]), "judge_label": None, "method": METHOD}
+    plan = RagPlan.model_construct(source="recorded", metrics=metrics, **judged)
+    return Part(job, plan, [_answer(luck(index), profile, index) for index in range(size)], baseline)
+
+
+def _long_context(job, profile, luck, samples, baseline):
+    suite, mode = ("v1", "fast") if samples == DEFAULT else ("quick", "canonical")
+    tasks, method = [ruler.TASKS[name] for name in ruler.SUITES[suite]], {"substitutes": [], "mode": mode}
+    plan = RulerPlan.model_construct(suite=suite, mode=mode, tasks=tasks, lengths=LENGTHS, method=method, labels=[""])
+    part = Part(job, plan, [], baseline)
+
+    def draw(*cell, haystack=None):
+        return _sample(luck(cell), profile, *cell, haystack)
+
+    def ask(haystacks):
+        return [draw(each.task, each.length, n, haystack=each.number) for each in haystacks for n in each.indices]
+
+    if mode == "fast":
+        groups = baseline and group_sizes(baseline.scores)
+        plan.schedule = make_schedule(tasks, LENGTHS, 100, opening=LENGTHS[1:], repeated=LENGTHS[1:2], groups=groups)
+        part.samples = run_rounds(plan.schedule, job.gate.ruler_floor, ask, partial(holds_open, part))
+    else:
+        plan.samples = samples
+        part.samples = [draw(task.name, length, n) for task in tasks for length in LENGTHS for n in range(samples)]
+    return part
 
 
 def simulate(before, now, questions, samples, trial):
-    """The result of a job with the profile `now`, held against a baseline with the profile `before`."""
-    old, new = _run(before, questions, samples, trial, "baseline"), _run(now, questions, samples, trial, "job")
-    baseline = BaselinePlan(label="baseline", scores_id="")
-    job = Plan(trusted=True, context_length=LENGTHS[1], gate=Gate(), baseline=baseline)
-    earlier = Scores(ruler=old[0], rag=question_scores(old[1]), rag_method=METHOD).briefs()
-    kinds = zip(("ruler", "rag"), _plans(samples), new, strict=True)
-    return summarise(job, {name: Part(job, plan, drawn, earlier[name]) for name, plan, drawn in kinds if drawn})[0]
+    """The result of a job with the profile `now`, held against any baseline with the profile `before`."""
+    job = Plan(trusted=True, context_length=LENGTHS[1], gate=Gate())
+    job.baseline, parts = before and BaselinePlan(label="baseline", scores_id=""), {}
+    for name, run, size in (("ruler", _long_context, samples), ("rag", _questions, questions)):
+        if size:
+            old = before and run(job, before, partial(_luck, now, trial, "baseline"), size, None).samples
+            earlier = old and (Brief(question_scores(old), METHOD) if name == "rag" else Brief(old))
+            parts[name] = run(job, now, partial(_luck, now, trial, "job"), size, earlier)
+    return summarise(job, parts)[0]
 
 
 def _size_that_catches(check, fault, trials):
@@ -148,17 +168,51 @@ def _size_that_catches(check, fault, trials):
     return f"over {size}"
 
 
+def _cases():
+    """Yield each case's name, its profiles and sizes, and the least and the most of its jobs that should ship."""
+    yield "healthy, 50 questions", (HEALTHY, HEALTHY, 50, 0), 0.85, 1
+    yield "healthy, 200 questions", (HEALTHY, HEALTHY, 200, 0), 0.95, 1
+    yield "healthy, 50 questions, no baseline", (None, HEALTHY, 50, 0), 0.85, 1
+    yield "healthy, 50 questions, 90% repeat", (HEALTHY, replace(HEALTHY, repeatable=0.9), 50, 0), 0.85, 1
+    yield "just inside the thresholds, 50 questions", (MARGINAL, MARGINAL, 50, 0), 0, 1
+    for field in ("correct", "recall", "relevant", "faithfulness"):
+        worse = replace(HEALTHY, **{field: getattr(HEALTHY, field) - 0.15})
+        yield f"{field} 15 points down, 50 questions", (HEALTHY, worse, 50, 0), 0, 0.1
+    yield "15 points more refusals, 50 questions", (HEALTHY, replace(HEALTHY, abstains=0.18), 50, 0), 0, 0.1
+    for samples, name in ((DEFAULT, "ruler: {}"), (20, "quick")):
+        yield f"healthy, {name}", (HEALTHY, HEALTHY, 0, samples), 0.85 * (samples == DEFAULT), 1
+        yield f"15 points down, {name}", (HEALTHY, replace(HEALTHY, ruler=0.78), 0, samples), 0, 0.1
+        for score in (0.93, 0.99):
+            blind = replace(HEALTHY, ruler=score, mid_context=0.2)
+            yield f"{score:.0%}, and 20 points less mid-context, {name}", (None, blind, 0, samples), 0, 0.1
+
+
+def _show(name, case, least, most, trials):
+    """Print the case's row, and tell whether it breaks a promise: that faults do not ship, nor health get `fix`."""
+    results = [simulate(*case, trial) for trial in range(trials)]
+    share = {word: fmean(each.verdict == word for each in results) for word in ("ship", "inconclusive", "fix")}
+    held = Counter(check.name for each in results for check in each.checks if check.outcome != "pass")
+    is_broken = share["ship"] > most or (least and share["fix"] >= 0.01)
+    line = f"{name}, {trials} trials: " + ", ".join(f"{word} {value:.1%}" for word, value in share.items())
+    line += "; held by " + ", ".join(f"{check} {count / trials:.1%}" for check, count in held.most_common(5))
+    if case[3]:
+        line += f"; {fmean(each.ruler.at(LENGTHS[1]).score.n for each in results):.0f} samples at the production length"
+    print(line + ("  BROKEN" if is_broken else f"  (the aim is {least:.0%})" * (share["ship"] < least)), flush=True)
+    return is_broken
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
-    trials = parser.parse_args().trials
-    for name, profile, questions in (("healthy", HEALTHY, 50), ("healthy", HEALTHY, 200), ("marginal", MARGINAL, 50)):
-        verdicts = Counter(simulate(profile, profile, questions, 20, trial).verdict for trial in range(trials))
-        shares = ", ".join(f"{word} {verdicts[word] / trials:.1%}" for word in ("ship", "inconclusive", "fix"))
-        print(f"{name}, {questions} questions, {trials} trials: {shares}", flush=True)
-    for check, (words, fault) in FAULTS.items():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--trials", type=int, default=1000, help="RULER's cases get a fifth as many")
+    parser.add_argument("--only", default="", help="words that the names of the cases to run hold")
+    parser.add_argument("--sizes", action="store_true")
+    arguments = parser.parse_args()
+    trials, cases = arguments.trials, [case for case in _cases() if arguments.only in case[0]]
+    broken = [_show(*case, trials // 5 if case[1][3] else trials) for case in cases]
+    for check, (words, fault) in FAULTS.items() if arguments.sizes else ():
         print(f"{check} ({words}): {_size_that_catches(check, fault, trials // 10)}", flush=True)
+    return int(any(broken))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -3,7 +3,8 @@
     python -m benchmarks.variants [--trials 400]
 
 Each trial draws new true scores and prices. An answer is right or wrong, and two variants of the same quality agree
-on about nine questions in ten. Every variant passes the gate.
+on about nine questions in ten. Every variant passes the gate. A last part tries 12 variants on 50 questions
+against a threshold of 0.7, and counts how often one ships.
 """
 
 import argparse
@@ -12,8 +13,10 @@ import random
 import sys
 from statistics import NormalDist, fmean
 
+from leadline.core import stats
 from leadline.core.stats import Figure
 from leadline.evaluations.base.series import Entry
+from leadline.gate.checks import Criterion, check
 from leadline.results.candidates import recommend
 from leadline.variants.candidate import Candidate, Quality, by_key
 from leadline.variants.choosing import make_rule
@@ -84,6 +87,26 @@ def outcome(truth, entries, asked):
     }
 
 
+def gated_candidate(place, scores):
+    figure, entries = stats.mean(scores), (Entry(str(n), score, str(n)) for n, score in enumerate(scores))
+    made = check(Criterion("correctness", "rag", "target", "at_least", 0.7, "Correctness", figure, None), strict=False)
+    verdict = {"pass": "ship", "fail": "fix"}.get(made.outcome, "inconclusive")
+    view = VariantView(name=str(place), verdict=verdict, held_by=[] if verdict == "ship" else [made.name])
+    return Candidate(view, {"correctness": Quality(figure, by_key(entries))}, [made])
+
+
+def best_of_twelve(first, others, trials):
+    """Return how often some variant passes by its own job's gate, and how often one is recommended."""
+    alone = shipped = 0
+    for trial in range(trials):
+        draw = random.Random(f"{trial} {first} {others}")
+        truths = enumerate([first, *[others] * 11])
+        field = [gated_candidate(place, [draw.random() < truth for _ in range(50)]) for place, truth in truths]
+        alone += any(each.view.verdict == "ship" for each in field)
+        shipped += recommend(field, WANTED).variant is not None
+    return alone / trials, shipped / trials
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--trials", type=int, default=400)
@@ -101,6 +124,10 @@ def main():
             missed |= miss
             shares = "  ".join(f"{name} {share:.1%}" for name, share in means.items())
             print(f"{kind.__name__:10}{mode}  {shares}" + "  MISSED" * miss, flush=True)
+    for first, others in ((0.6, 0.6), (0.65, 0.65), (0.85, 0.65)):
+        alone, shipped = best_of_twelve(first, others, trials)
+        missed |= first < 0.7 and shipped > 0.25
+        print(f"one at {first} and 11 at {others}: one passes alone {alone:.1%}, and one ships {shipped:.1%}")
     return int(missed)
 
 

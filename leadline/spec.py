@@ -104,7 +104,7 @@ class JobSpec(WithJudge, WithVariables):
         if self.recommend or self.mode == "fast":
             raise ValueError("`recommend` and `mode` need `variants`; RULER's own fast mode is `ruler: {mode: fast}`")
         if not any(evaluation.part_of(self) for evaluation in EVALUATIONS.values()):
-            raise ValueError("the job tests nothing: add `ruler: {suite: quick}`, a `rag` section, or `suites`")
+            raise ValueError("the job tests nothing: add `ruler: {}`, a `rag` section, or `suites`")
         refuse_taken(self.rag.checks if self.rag else (), Gate.model_fields)
         if not self.model and (users := self._model_users()):
             raise ValueError(f"model: this key is required by {users[0]}; give {{url, name}}, {{local}} or a name")

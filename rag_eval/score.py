@@ -96,6 +96,7 @@ def _judge(case: Case, metrics: Sequence[Metric], judge: Judge) -> None:
         roles = _roles(case.exchange, judge)
     applying = [metric for metric in metrics if not (roles.refused and metric.of_answers)]
     of_support = [metric.name for metric in applying if metric.judged and not metric.ask]
+    of_support += [metric.follows for metric in applying if metric.follows and metric.follows not in of_support]
     case.judgement = support_in_conversation(judge, case.exchange, roles, of_support) if of_support else Judgement()
     judgement = case.judgement
     judgement.abstained, judgement.sentences = roles.refused, roles.sentences

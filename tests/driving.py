@@ -24,6 +24,8 @@ from tests.servers import free_port, wait_for
 EXAMPLES = Path(__file__).parent.parent / "examples"
 KEY = "test-admin-key"
 AUTH = {"Authorization": f"Bearer {KEY}"}
+TRIAL = {"min_samples": 1}
+"""The gate that a user sets for a trial run that is too small to ship by default."""
 RECORDED = {
     "dataset": str(EXAMPLES / "questions.jsonl"),
     "corpus": str(EXAMPLES / "corpus"),
@@ -35,7 +37,8 @@ PIPELINE = {key: value for key, value in RECORDED.items() if key != "answers"} |
 
 def ruler_job(model, **ruler):
     """A small job's data, for a simulated server."""
-    return {"model": {"url": model.url}, "context_length": "2K", "ruler": {"lengths": ["2K"], "samples": 2} | ruler}
+    usual = {"lengths": ["2K"], "samples": 2} | ({} if "tasks" in ruler else {"suite": "quick"})
+    return {"model": {"url": model.url}, "context_length": "2K", "ruler": usual | ruler, "gate": TRIAL}
 
 
 def make_job(service, data, **options):

@@ -31,6 +31,8 @@ class Finding(BaseModel):
     worst_stratum: str | None = None
     worst_figure: Figure | None = None
     """Since the trouble began."""
+    confined_to: list[str] = []
+    """The strata that each hold nearly all of the bad answers. Only their answers can show that the fault has gone."""
     examples: dict[str, str] = {}
     """A link for each of a few bad answers or jobs, by its id."""
     withdrawn: bool = False

@@ -12,11 +12,13 @@ from rag_eval.metrics import Alerting, Case, Count, Metric, own_metric
 from rag_eval.metrics.metric import from_judgement
 
 Measure = Callable[[Case], Count | Failure | None]
+# A monitor tests a rate, which needs some room. One failure in its largest window is still over this.
+_ALMOST_ALL = 0.99995
 
 
 def as_metric(check: CheckSpec, load: Callable[[CheckSpec], Measure]) -> Metric:
     """Make the metric. A function is loaded when it is first needed, so that showing figures runs no user's code."""
-    alerting = Alerting(line=check.min or None, change=check.drop or None, fault=check.name)
+    alerting = Alerting(line=min(check.min or 0, _ALMOST_ALL) or None, change=check.drop or None, fault=check.name)
     if check.rubric:
         return rubric_metric(check.name, Rubric(check.rubric, check.with_contexts), alerting)
     return own_metric(check.name, measure=_measure(check, load), alerting=alerting)

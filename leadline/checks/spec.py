@@ -67,7 +67,7 @@ class CheckSpec(Shape):
     """Where the function's module is looked for first: the job file's folder."""
     score: Name | None = Field(None, description="The name of one of the `scores` that answers come with.")
     scale: tuple[float, float] = Field((0, 1), description="The worst and the best value of that score.")
-    min: _Share = 0.95
+    min: _Share = Field(0.95, description="The threshold of its mean. For `forbid` it is 1, which allows no match.")
     drop: _Share = Field(0.05, description="The most that it may fall from a baseline.")
 
     @field_validator("name")
@@ -85,6 +85,8 @@ class CheckSpec(Shape):
             raise ValueError("`with_contexts` goes with `rubric`")
         if self.scale != (0, 1) and (not self.score or self.scale[0] == self.scale[1]):
             raise ValueError("`scale` goes with `score`, and holds its worst and its best value, such as [1, 5]")
+        if self.forbid and "min" not in self.model_fields_set:
+            self.min = 1
         return self
 
     def anchor(self, folder: Path) -> None:

@@ -1,12 +1,20 @@
 """The pieces of a result that every kind of evaluation shares."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel
 
 Axis = Literal["ruler", "rag", "suite"]
 Verdict = Literal["ship", "fix", "inconclusive"]
+Outcome = Literal["fail", "unclear", "unmeasured", "pass"]
+WORDS: dict[Outcome, str] = {
+    "fail": "fails",
+    "unclear": "not enough evidence",
+    "unmeasured": "not measured",
+    "pass": "passes",
+}
+"""Each outcome as people are shown it, the worst first. All but the last block a release."""
 Method = dict[str, Any]
 """How figures were made. Those made in different ways are not compared without a warning."""
 
@@ -31,7 +39,7 @@ class Coverage(BaseModel):
 class Check(BaseModel):
     name: str
     axis: Axis
-    outcome: Literal["pass", "fail", "unclear", "unmeasured"]
+    outcome: Outcome
     decided: bool
     value: float | None
     low: float | None
@@ -41,14 +49,26 @@ class Check(BaseModel):
     side: Literal["above", "at_least", "at_most"]
     """Where the value should be."""
     message: str
+    """The finding, and then the remedy."""
+    finding: str | None = None
+    """The figure against its threshold, or why there is none. Results of earlier versions have only a message."""
+    remedy: str | None = None
+    """The shortest way to decide it, or to measure it."""
+    clearance: float | None = None
+    """By how many standard errors it passes. None if luck can have played no part."""
 
     @property
     def word(self) -> str:
-        """Its outcome as people are shown it. A comparison that only lacks the samples to fail is no plain pass."""
-        if self.outcome != "pass" or self.decided:
-            return self.outcome
-        is_over = self.value is None or (self.side == "at_most" and self.value > self.threshold)
-        return "undecided" if is_over else "pass"
+        return WORDS[self.outcome]
+
+    @property
+    def is_about_the_job(self) -> bool:
+        """Whether it says that the job is too small, unfinished or without a check, and nothing of the system."""
+        return self.name in ("budget", "left_early", "no_check", *(f"{axis}_samples" for axis in get_args(Axis)))
+
+
+def worst_first(checks: Iterable[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: list(WORDS).index(check.outcome))
 
 
 class Problem(BaseModel):

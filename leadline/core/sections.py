@@ -40,7 +40,7 @@ def show_effective(length: int | None, measured: Mapping[int, bool]) -> str:
     following = next((longer for longer in measured if longer > (length or 0)), None)
     if following and not measured[following]:
         known = f"at least {show_length(length)}" if length else "not known"
-        return f"{known}, as {show_length(following)} is unmeasured"
+        return f"{known}, as {show_length(following)} was not measured"
     return show_length(length) if length else "none of those tested"
 
 

@@ -35,6 +35,12 @@ class Figure(BaseModel):
         low, high = sorted((self.low * factor, self.high * factor))
         return _figure(self.value * factor, low, high, self.n)
 
+    def widened(self, too_low: float, too_high: float) -> "Figure":
+        """Return a share whose interval also allows for a measure that may put it this much too low or too high."""
+        if self.value is None or self.low is None or self.high is None:
+            return self
+        return _figure(self.value, max(self.low - too_high, 0), min(self.high + too_low, 1), self.n)
+
 
 def z_for(comparisons: int) -> float:
     """Return the width, in standard errors, that keeps this many intervals right together 95% of the time."""
@@ -154,6 +160,13 @@ def total(amounts: Sequence[Figure]) -> Figure:
     value, low, high = map(sum, zip(*known, strict=True))
     n = min(each.n for each in amounts)
     return Figure(value=value, low=low, high=high, n=n) if low < high else Figure(value=value, n=n)
+
+
+def sign_test(worse: int, better: int) -> float:
+    """Return the exact chance that at least `worse` of these changes go one way, if each is as likely to go either."""
+    n = worse + better
+    scale = math.lgamma(n + 1) - n * math.log(2)
+    return math.fsum(math.exp(scale - math.lgamma(k + 1) - math.lgamma(n - k + 1)) for k in range(better + 1))
 
 
 def samples_to_decide(figure: Figure, line: float, *, is_difference: bool = False) -> int | None:

@@ -67,8 +67,8 @@ def _exportable(spec: JobSpec) -> tuple[JobSpec, list[str]]:
     spec = spec.model_copy(deep=True, update={"baseline": None, "webhooks": [], "budget": None, "reuse": False})
     if not has_sweep:
         spec.rag = None
-    if spec.ruler and spec.ruler.mode != "canonical":
-        notes.append(f"RULER's samples are the canonical ones, where the job's mode is {spec.ruler.mode}.")
+    if spec.ruler and spec.ruler.is_fast:
+        notes.append("RULER's samples are the canonical ones, where the job's mode is fast.")
         spec.ruler.mode = "canonical"
     if judged := [suite.name for suite in spec.suites if CATALOG[suite.name].judge]:
         notes.append(f"Left out, since a judge scores them: {', '.join(judged)}.")

@@ -15,6 +15,7 @@ from ruler.aggregates import FLOOR
 Points = Annotated[float, Field(ge=0, le=100)] | None
 Share = Annotated[float, Field(ge=0, le=1)] | None
 Amount = Annotated[float, Field(ge=0)] | None
+Count = Annotated[int, Field(ge=0, le=10**9)] | None
 _StratumLine = Annotated[Amount, BeforeValidator(lambda value: read_switch(value, "a threshold as a number"))]
 
 AMOUNTS = {
@@ -32,11 +33,13 @@ class _EvaluationKeys(Shape):
     ruler_floor: Points = FLOOR
     ruler_headroom: Points = 5
     depth_gap: Points = 10
+    strict_gap: Points = 40
     ruler_drop: Points = 5
     domain_effective_length: Length | Literal["production"] | None = "production"
     sweep_drop: Share = 0.05
     suite_drop: Share = 0.05
     failure_rate: Share = 0.5
+    regressions: Count | Literal["test"] = "test"
 
 
 if TYPE_CHECKING:
@@ -55,6 +58,8 @@ class Gate(_Keys):
     """Each check's threshold. `off`, `false` or `null` turns one off."""
 
     strict: bool = False
+    min_samples: Count = 20
+    """With fewer questions, RULER samples at the production length or samples of a suite, a job does not ship."""
     own: SkipJsonSchema[dict[str, Share]] = Field({})
     """The thresholds of the job's own checks. Planning copies them here."""
     by: dict[str, dict[str, _StratumLine]] = Field({})
@@ -62,8 +67,8 @@ class Gate(_Keys):
 
     def threshold(self, key: str) -> float | None:
         """Return the threshold of a metric, or of its change from the baseline."""
-        value: float | None = self.own[key] if key in self.own else getattr(self, key)
-        return value
+        value: float | str | None = self.own[key] if key in self.own else getattr(self, key)
+        return None if isinstance(value, str) else value
 
     def written(self) -> list[str]:
         """Name the thresholds that the user set. A copy that was stored no longer knows."""
@@ -94,7 +99,7 @@ class Gate(_Keys):
         """Return the effective length that a sweep must show."""
         return production if self.domain_effective_length == "production" else self.domain_effective_length
 
-    @field_validator(*_Keys.model_fields, mode="before")
+    @field_validator(*_Keys.model_fields, "min_samples", mode="before")
     @classmethod
     def _read_switch(cls, value: Any) -> Any:
         return read_switch(value, "a threshold as a number")
@@ -120,10 +125,10 @@ def in_stratum(key: str, stratum: str) -> str:
 
 def is_change(check: str) -> bool:
     """Tell whether a check is on a change from the baseline."""
-    return check.partition("[")[0].endswith(("_drop", "_rise"))
+    return check.partition("[")[0].endswith(("_drop", "_rise")) or check == "regressions"
 
 
 def is_ceiling(check: str) -> bool:
     key = check.partition("[")[0]
-    losses = ("ruler_headroom", "depth_gap", "failure_rate", *AMOUNTS)
+    losses = ("ruler_headroom", "depth_gap", "strict_gap", "failure_rate", *AMOUNTS)
     return is_change(key) or key in losses or metric_named(key).better == "lower"

@@ -72,7 +72,7 @@ def delete_monitor(session: Session, monitor_id: str) -> None:
 def relearn_baselines(session: Session, service: Service, monitor: Monitor) -> None:
     """Take the next answers as the baselines, after a change that was meant."""
     reason, metrics = "The baseline is being learned again", settings_of(monitor).metrics
-    monitor.recent = monitor.recent | {"learning": {}, "baselines": {}}
+    monitor.recent = monitor.recent | {"learning": {}, "baselines": {}, "answered": 0, "cited": 0}
     start_afresh(session, service, monitor, [metrics[name] for name in AMOUNTS], reason)
     detector = follow_settings(session, service, monitor)
     for metric in metrics.values():

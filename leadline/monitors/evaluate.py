@@ -7,22 +7,26 @@ from sqlmodel import Session, col, or_, select
 
 from leadline.alerts import control as alerts
 from leadline.alerts.mutes import EVERY_RULE, live_mutes, set_mute
+from leadline.alerts.shapes import Finding, describe_stratum
 from leadline.core.shapes import suggest
 from leadline.errors import InputError
 from leadline.monitors.detector import Detector, load_detector, save_detector
 from leadline.monitors.drift.watch import Change, Watch
 from leadline.monitors.drift.window import RateWindow, figure_of
-from leadline.monitors.findings import describe
-from leadline.monitors.health import check_health, resolve_open
+from leadline.monitors.findings import describe, unproven_stratum
+from leadline.monitors.health import check_health
 from leadline.monitors.rules import HEALTH_RULES, as_error, default_thresholds, from_errors
 from leadline.monitors.shapes import Rate, Threshold
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer, get_monitor
+from leadline.monitors.traffic import Recent
 from leadline.service import Service
 from leadline.store.columns import now
 from rag_eval.metrics import Metric
 
 _ANSWERS_A_STEP = 5000
+# Chance alone practically never leaves a gap of so many times the usual one.
+_LONG_GAP = 20
 _Unseen = tuple[int, Mapping[str, Sequence[float]], Sequence[str]]
 _DUE = select(Monitor.id).where(
     or_(
@@ -63,7 +67,10 @@ def evaluate(session: Session, service: Service, monitor: Monitor) -> None:
             }
             for metric, rule, change in detector.observe(position, errors, tuple(strata)):
                 finding = describe(session, service.settings, monitor, metrics[metric], rule, change)
-                (alerts.fire if change.firing else resolve_open)(session, monitor, rule, change.severity, finding)
+                if change.firing:
+                    alerts.fire(session, monitor, rule, change.severity, finding)
+                else:
+                    _close(session, monitor, rule, change, finding)
         keep(session, monitor, detector)
     alerts.announce_open(session, monitor.id)
     monitor.check_at = min(live_mutes(session, monitor.id).values(), default=None)
@@ -73,7 +80,8 @@ def evaluate(session: Session, service: Service, monitor: Monitor) -> None:
 def follow_settings(session: Session, service: Service, monitor: Monitor) -> Detector:
     """Load the detector and bring it, and the alerts, into line with the settings. The caller must `keep` it."""
     settings, detector = settings_of(monitor), load_detector(session, monitor.id)
-    for rule, changes in detector.follow(settings.metrics.values(), settings.rules).items():
+    rules = settings.rules.for_system(cites=Recent(**monitor.recent).cites)
+    for rule, changes in detector.follow(settings.metrics.values(), rules).items():
         _settle_alerts(session, service, monitor, settings, rule, changes)
     return detector
 
@@ -102,10 +110,22 @@ def mute(session: Session, monitor: Monitor, rule: str, minutes: float) -> None:
 def keep(session: Session, monitor: Monitor, detector: Detector) -> None:
     """Store the detector, and the present figures."""
     save_detector(session, monitor.id, detector)
+    settings = settings_of(monitor)
     monitor.rates = {
-        name: _rate(metric, detector.windows[name], detector.watches[name]).model_dump(mode="json")
-        for name, metric in settings_of(monitor).metrics.items()
+        name: _rate(settings, metric, detector.windows[name], detector.watches[name]).model_dump(mode="json")
+        for name, metric in settings.metrics.items()
     }
+
+
+def _close(session: Session, monitor: Monitor, rule: str, change: Change, finding: Finding) -> None:
+    """Resolve an alert, or close it as unknown if the answers that went wrong have merely stopped coming."""
+    for alert in alerts.open_alerts(session, monitor.id, rule):
+        if alert.severity != change.severity:
+            continue
+        if stratum := unproven_stratum(Finding.model_validate(alert.finding), change):
+            alerts.withdraw(session, alert, f"Too few answers with {describe_stratum(stratum)} have come to tell")
+        else:
+            alerts.resolve(session, alert, finding)
 
 
 def _settle_alerts(
@@ -139,7 +159,7 @@ def _step(done: int, total: int) -> tuple[int, int]:
     return done + 1, min(done + _ANSWERS_A_STEP, total)
 
 
-def _rate(metric: Metric, window: RateWindow, watches: Mapping[str, Watch]) -> Rate:
+def _rate(settings: MonitorSettings, metric: Metric, window: RateWindow, watches: Mapping[str, Watch]) -> Rate:
     lines = {
         rule: Threshold(
             threshold=None if watch.line is None else as_error(metric, watch.line),
@@ -147,6 +167,10 @@ def _rate(metric: Metric, window: RateWindow, watches: Mapping[str, Watch]) -> R
         )
         for rule, watch in watches.items()
     }
-    seen = window.observations
-    latest = seen[-1].position if seen else None
-    return Rate(figure=from_errors(metric, figure_of(seen)), answers=len(seen), latest=latest, lines=lines)
+    if not (seen := window.observations):
+        return Rate(lines=lines)
+    first, latest, least = seen[0].position, seen[-1].position, settings.rules.least_of(metric)
+    usual_gap = max((latest - first + 1) / len(seen), 1 / (settings.sample_rate or 1) if metric.judged else 1)
+    stale_at = latest + max(round(_LONG_GAP * usual_gap), least if metric.judged else 3 * least)
+    figure = from_errors(metric, figure_of(seen))
+    return Rate(figure=figure, answers=len(seen), latest=latest, stale_at=stale_at, lines=lines)

@@ -19,6 +19,7 @@ from rag_eval.metrics import Metric
 
 _EXAMPLES = 5
 _BAD_ANSWERS_READ = 200
+_NEARLY_ALL = 0.8
 
 
 def describe(
@@ -28,7 +29,6 @@ def describe(
     seen = change.observations
     finding = Finding(metric=metric.name, message="", threshold=as_error(metric, change.line), stratum=change.stratum)
     if not seen:
-        finding.message = f"The window holds no more answers with {describe_stratum(change.stratum or '')}."
         return finding
     finding.figure, finding.answers = from_errors(metric, figure_of(seen)), len(seen)
     ends = [row.at for row in _rows(session, monitor.id, (seen[0].position, seen[-1].position))]
@@ -37,6 +37,17 @@ def describe(
         _trace_cause(session, settings, monitor.id, metric, finding, change)
     finding.message = _message(title_of(monitor, metric), metric, finding, change, relative=rule != metric.name)
     return finding
+
+
+def unproven_stratum(fired: Finding, recovery: Change) -> str | None:
+    """Name a stratum that an alert was about, and that the answers which end it do not show to be better."""
+    if not recovery.observations:
+        return recovery.stratum
+    for stratum in filter(None, (fired.stratum, *fired.confined_to)):
+        since = figure_of(seen for seen in recovery.observations if stratum in seen.strata)
+        if not stratum.startswith("release:") and (since.low is None or since.low > recovery.line):
+            return stratum
+    return None
 
 
 def title_of(monitor: Monitor, metric: Metric) -> str:
@@ -65,6 +76,9 @@ def _trace_cause(
     finding.since = min((row.at for row in rows.values()), default=None)
     finding.release = next((name for name, _ in Counter(row.release for row in rows.values()).most_common()), None)
     finding.examples = {row.id: _link(settings, row) for seen in worst if (row := rows.get(seen.position))}
+    # A release that has no more traffic was replaced, which is how a fault is fixed.
+    holding = Counter(stratum for seen in bad for stratum in seen.strata if not stratum.startswith("release:"))
+    finding.confined_to = [stratum for stratum, count in holding.items() if count >= _NEARLY_ALL * len(bad)]
     finding.worst_stratum = change.stratum or worst_stratum(since)
     if finding.worst_stratum:
         within = (seen for seen in since if finding.worst_stratum in seen.strata)
@@ -88,7 +102,7 @@ def _message(title: str, metric: Metric, finding: Finding, change: Change, *, re
     origin = ", drawn from its own baseline" if relative else ""
     message = (
         f"{title} is {value} ({low} to {high}) in the latest {finding.answers:,} "
-        f"{'judged ' if metric.judged else ''}answers{among}: {'' if change.firing else 'back '}{side} the line of "
-        f"{line}{origin}."
+        f"{'judged ' if metric.judged else ''}answers{among}: {'' if change.firing else 'back '}{side} the "
+        f"threshold of {line}{origin}."
     )
     return message + (" A sequential test rules out chance." if change.firing and change.severity == "critical" else "")

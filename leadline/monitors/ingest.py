@@ -112,7 +112,7 @@ def store_answers(session: Session, service: Service, monitor: Monitor, batch: S
     withhold_misread(fresh, recent.signs)
     for position, checked in enumerate(fresh, monitor.answers + 1):
         key, scores = {"monitor_id": monitor.id, "position": position}, scores_of(checked.counts)
-        counts = checked.counts | recent.measure(checked.answer, checked.citations.abstained, rules)
+        counts = checked.counts | recent.measure(checked.answer, checked.citations, rules)
         rows.append(key | _findings(checked, received) | {"counts": counts, "fault": (fault := settings.fault(scores))})
         texts.append(key | _words(checked, received))
         found = (checked.answer, scores, checked.citations, fault is not None)

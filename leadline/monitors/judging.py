@@ -1,7 +1,9 @@
 """Judges a monitor's sample, in order of arrival and within the day's budget. The judge never runs in a transaction."""
 
+import math
 import threading
 import time
+from datetime import timedelta
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
@@ -26,6 +28,8 @@ from rag_eval.records import Answer
 from rag_eval.score import MODEL_NOT_LOADED, ScoredAnswer, score
 
 _TURN_SECONDS = 20
+# This share of the daily budget, and at least this many answers, may be spent at any hour.
+_UP_FRONT, _SMALLEST_SPREAD = 0.2, 10
 # These say nothing of the judge's health.
 _NOT_THE_JUDGES = ("no_claims", "no_context_text", "judge_window_too_small", MODEL_NOT_LOADED, *local.UNREAD)
 
@@ -60,8 +64,7 @@ def _next_waiting(lease: TaskLease) -> AnswerText | None:
     with lease.writing() as (session, monitor, _):
         if monitor.budget_day != (today := now().date().isoformat()):
             monitor.budget_day, monitor.budget_used = today, 0
-        if monitor.budget_used >= (budget := settings_of(monitor).daily_budget):
-            _pass_over(session, monitor, "over_budget", f"The daily budget of {budget:,} was spent.")
+        if not _keep_to_budget(session, monitor):
             return None
         position = col(MonitorAnswer.position)
         kept = (col(AnswerText.monitor_id) == MonitorAnswer.monitor_id) & (col(AnswerText.position) == position)
@@ -70,6 +73,22 @@ def _next_waiting(lease: TaskLease) -> AnswerText | None:
         earlier = [position < text.position] if text else []
         _pass_over(session, monitor, "expired", "Retention removed the text before it was judged.", *earlier)
         return text
+
+
+def _keep_to_budget(session: Session, monitor: Monitor) -> bool:
+    """Pass over the oldest waiting answers that the budget cannot cover yet, and tell whether it covers any.
+
+    Most of it is given out evenly over the day, or a busy morning would leave the rest of the day unwatched.
+    """
+    settings, midnight = settings_of(monitor), now().replace(hour=0, minute=0, second=0, microsecond=0)
+    elapsed = min((settings.schedule.next_after(now()) - midnight) / timedelta(days=1), 1)
+    allowed = max(math.ceil(settings.daily_budget * (_UP_FRONT + (1 - _UP_FRONT) * elapsed)), _SMALLEST_SPREAD)
+    left, position = max(min(allowed, settings.daily_budget) - monitor.budget_used, 0), col(MonitorAnswer.position)
+    newest_first = select(position).where(*monitor.waiting_for_judge).order_by(position.desc())
+    if last := session.exec(newest_first.offset(left).limit(1)).first():
+        message = f"The daily budget of {settings.daily_budget:,} is spread over the day, and is spent for now."
+        _pass_over(session, monitor, "over_budget", message, position <= last)
+    return left > 0
 
 
 def _pass_over(session: Session, monitor: Monitor, why: str, message: str, *filters: ColumnElement[bool]) -> None:

@@ -1,4 +1,4 @@
-"""The `rules` section of a monitor. Each watched metric gives two: a fixed line, and a change from its baseline."""
+"""The `rules` section of a monitor. Each watched metric gives two: a fixed threshold and a limit on change."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Self
@@ -15,6 +15,8 @@ HEALTH_RULES = ("silence_minutes", "unchecked_answers", "judge_failures", "pull_
 # benchmarks/drift.py measures what these give.
 _URGENT_BAR, _BAR, _BURSTY_WEIGHT = 110, 3000, 0.2
 _JUDGED_WINDOW = 300
+# Some kinds of question are rightly always refused, or need no source, so these defaults are for the whole traffic.
+_CEILINGS = ("abstention_rate", "uncited_rate", "empty_context_rate")
 
 _Switch = BeforeValidator(lambda value: read_switch(value, "a number"))
 _Share = Annotated[Annotated[float, Field(gt=0, lt=1)] | None, _Switch]
@@ -68,6 +70,11 @@ class Rules(_MetricRules):
                 raise ValueError(f"{name} is more than the window of {self.window} holds, so nothing could warn")
         return self
 
+    def for_system(self, *, cites: bool) -> Self:
+        """Leave out the default ceiling on uncited answers for a system that has never been seen to cite."""
+        is_held = cites or "uncited_rate" in self.model_fields_set
+        return self if is_held else self.model_copy(update={"uncited_rate": None})
+
     def window_of(self, metric: Metric) -> int:
         return min(self.window, _JUDGED_WINDOW) if metric.judged else self.window
 
@@ -91,7 +98,7 @@ class Rules(_MetricRules):
                 bar=_URGENT_BAR if is_urgent and name == metric.name else _BAR,
                 # Slowness comes in bursts, and some kinds of question are always slow, or always get one answer.
                 weight=_BURSTY_WEIGHT if is_traffic else 1,
-                by_stratum=not is_traffic,
+                by_stratum=not is_traffic and (name not in _CEILINGS or name in self.model_fields_set),
             )
             for name, value in self.thresholds(metric).items()
         }

@@ -14,7 +14,7 @@ from rag_eval.records import Answer, Question
 from rag_eval.score import ScoredAnswer
 
 Status = Literal["critical", "warning", "warming_up", "unmeasured", "ok"]
-"""With no alert open: `warming_up` has too few answers to warn on; `unmeasured` has enough, but too few cite now."""
+"""With no alert open: `warming_up` has too few answers to warn on; `unmeasured` has, but too few cite or are judged."""
 Judging = Literal["waiting", "scored", "not_applicable", "failed", "over_budget", "expired"]
 
 
@@ -31,6 +31,10 @@ class Rate(BaseModel):
     answers: int = 0
     latest: int | None = None
     """The position, from 1, of the newest of them among all the monitor's answers."""
+    stale_at: int | None = None
+    """The count of answers from which the window is too old to stand for the present, if nothing is added to it."""
+    stale: bool = False
+    """That count has been reached, so there is no figure."""
     lines: dict[str, Threshold] = {}
     """By rule."""
 

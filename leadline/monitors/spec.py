@@ -47,8 +47,8 @@ class MonitorSettings(ReadingSettings, WithJudge):
         faults = ((metric.alerting and metric.alerting.fault) or "" for metric in watched_metrics().values())
         refuse_taken(self.checks, {*Rules.model_fields, *faults})
         for check in self.checks:
-            if 1 in (check.min, check.drop):
-                raise ValueError(f"checks: {check.name}: a monitor tests a rate, so give a line under 1, such as 0.999")
+            if check.drop == 1:
+                raise ValueError(f"checks: {check.name}: nothing can drop by more than 1; give less, or `off`")
             if check.rubric and not isinstance(self.judge, str | ModelEndpoint):
                 raise ValueError(f"checks: {check.name}: a rubric is read by a language model; give one as `judge`")
         return self

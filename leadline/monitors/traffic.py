@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from leadline.core.stats import quantile
+from rag_eval.citations import CitationReport
 from rag_eval.metrics import Alerting, Metric
 from rag_eval.records import Answer
 
 _REMEMBERED = 200
 _BASELINE_ANSWERS = 300
 _P95 = 0.95
+# A model that was never asked to cite writes a marker in fewer of its answers than this.
+_CITING_SHARE, _CITING_ANSWERS = 0.03, 5
 
 
 class Spending(NamedTuple):
@@ -61,6 +64,14 @@ class Recent:
     """The far end of the interval of each amount's 95th percentile, over the first answers."""
     signs: list[list[str]] = field(default_factory=list)
     """The kinds of evidence, in each of the latest answers, on whether its citations were read rightly."""
+    answered: int = 0
+    cited: int = 0
+    """How many answers were no refusals, and how many of those cited a source, until it is clear that it cites."""
+
+    @property
+    def cites(self) -> bool:
+        """Whether the system is meant to cite. Once it has shown that, it stays so until baselines are relearned."""
+        return self.cited >= max(_CITING_ANSWERS, _CITING_SHARE * self.answered)
 
     def limit(self, metric: str, rules: Mapping[str, Any]) -> float | None:
         """Return the fixed limit, or the one drawn from the baseline if that is lower."""
@@ -69,9 +80,13 @@ class Recent:
         limit: float | None = min(fixed or float("inf"), baseline * (1 + rise)) if rise and baseline else fixed
         return limit
 
-    def measure(self, answer: Answer, abstained: bool, rules: Mapping[str, Any]) -> dict[str, tuple[float, int]]:
+    def measure(self, answer: Answer, report: CitationReport, rules: Mapping[str, Any]) -> dict[str, tuple[float, int]]:
         """Remember the next answer, and return its count for each metric that applies to it."""
-        counts: dict[str, tuple[float, int]] = {} if abstained else {"repeat_rate": (int(self._repeats(answer)), 1)}
+        counts: dict[str, tuple[float, int]] = {}
+        if not report.abstained:
+            counts["repeat_rate"] = (int(self._repeats(answer)), 1)
+            if not self.cites:
+                self.answered, self.cited = self.answered + 1, self.cited + report.cites_on_purpose
         for metric, amount in AMOUNTS.items():
             if (spent := amount.of(answer)) is not None and spent >= 0:
                 if (limit := self.limit(metric, rules)) is not None:

@@ -1,6 +1,8 @@
 """Reads monitors for showing. No secret leaves here."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from sqlmodel import Session, col, func, select
@@ -15,12 +17,13 @@ from leadline.monitors.drift.window import by_stratum, figure_of
 from leadline.monitors.rules import from_errors
 from leadline.monitors.shapes import CurrentRates, MonitorBrief, MonitorProblem, MonitorView, Rate, Status, TaskView
 from leadline.monitors.spec import MonitorSettings, settings_of
-from leadline.monitors.tables import Monitor, MonitorTask, get_monitor
+from leadline.monitors.tables import Monitor, MonitorAnswer, MonitorTask, get_monitor
 from leadline.monitors.traces import count_waiting
 from leadline.store.columns import now
 from leadline.webhooks.views import webhooks_of
 
 _MOST_VALUES_SHOWN = 50
+_OVERDUE = timedelta(minutes=10)
 
 
 def list_monitors(
@@ -39,8 +42,9 @@ def view_monitor(session: Session, monitor_id: str) -> MonitorView:
     settings = settings_of(monitor)
     waiting = session.exec(select(func.count()).where(*monitor.waiting_for_judge)).one()
     tasks = session.exec(select(MonitorTask).where(MonitorTask.monitor_id == monitor.id)).all()
+    brief = _brief(session, monitor)
     return MonitorView(
-        **_brief(session, monitor),
+        **brief,
         settings=settings.public(),
         judge=monitor.judge and monitor.judge["label"],
         audit=audit_of(session, monitor, settings),
@@ -48,7 +52,7 @@ def view_monitor(session: Session, monitor_id: str) -> MonitorView:
         waiting_for_judge=waiting,
         waiting_for_evaluation=monitor.answers - monitor.answers_evaluated,
         waiting_traces=count_waiting(session, monitor.id),
-        strata=_strata(session, monitor.id, settings),
+        strata=_strata(session, monitor.id, settings, brief["rates"]),
         alerts=[view_alert(session, alert) for alert in open_alerts(session, monitor.id)],
         problems=[MonitorProblem(kind=kind, **problem) for kind, problem in monitor.problems.items()],
         duties={task.kind: _task(task, settings, is_idle=task.kind == "judge" and not waiting) for task in tasks},
@@ -60,7 +64,7 @@ def current_rates(session: Session) -> list[CurrentRates]:
     return [
         CurrentRates(
             **monitor.model_dump(include={"id", "name", "answers", "last_answer_at"}),
-            rates={metric: rate["figure"] for metric, rate in monitor.rates.items()},
+            rates={metric: rate.figure for metric, rate in _rates(session, monitor, settings_of(monitor)).items()},
             open_alerts={"warning": 0, "critical": 0} | _severities(session, monitor),
         )
         for monitor in session.exec(select(Monitor)).all()
@@ -73,29 +77,47 @@ def _severities(session: Session, monitor: Monitor) -> Counter[str]:
 
 def _brief(session: Session, monitor: Monitor) -> dict[str, Any]:
     settings, severities = settings_of(monitor), _severities(session, monitor)
+    rates = _rates(session, monitor, settings)
     return monitor.model_dump(include={"id", "name", "created_at", "last_answer_at", "answers", "judged"}) | {
-        "rates": {name: monitor.rates.get(name, Rate()) for name in settings.metrics},
-        "status": _status(monitor, settings, severities),
+        "rates": rates,
+        "status": _status(monitor, settings, severities, rates),
         "open_alerts": severities.total(),
         "mutes": live_mutes(session, monitor.id),
         "failing_webhooks": sum(webhook.is_failing for webhook in webhooks_of(session, monitor.id)),
     }
 
 
-def _status(monitor: Monitor, settings: MonitorSettings, severities: Counter[str]) -> Status:
+def _rates(session: Session, monitor: Monitor, settings: MonitorSettings) -> dict[str, Rate]:
+    """A window moves only with the answers that it applies to, so an old healthy figure would stand for ever."""
+    rates = {name: Rate.model_validate(monitor.rates.get(name, {})) for name in settings.metrics}
+    for name, rate in rates.items():
+        is_old = rate.stale_at is not None and monitor.answers_evaluated >= rate.stale_at
+        if is_old and not (settings.metrics[name].judged and _is_being_judged(session, monitor)):
+            rate.figure, rate.stale = Figure(), True
+    return rates
+
+
+def _is_being_judged(session: Session, monitor: Monitor) -> bool:
+    """Tell whether newer scores are on their way: a large batch leaves a gap only until the judge's next run."""
+    task = session.get(MonitorTask, (monitor.id, "judge"))
+    waiting = session.exec(select(MonitorAnswer.position).where(*monitor.waiting_for_judge).limit(1)).first()
+    return bool(waiting and task and not task.failures and task.due_at > now() - _OVERDUE)
+
+
+def _status(monitor: Monitor, settings: MonitorSettings, severities: Counter[str], rates: Mapping[str, Rate]) -> Status:
     if severities.total():
         return "critical" if severities["critical"] else "warning"
-    least = settings.rules.least_of(settings.metrics["citation_miss_rate"])
-    rate = Rate.model_validate(monitor.rates["citation_miss_rate"])
-    if rate.answers >= least:
-        # The window moves only with answers that can be checked, so an old healthy one would stand for ever.
-        is_stale = rate.latest is not None and monitor.answers_evaluated - rate.latest >= 3 * least
-        return "unmeasured" if is_stale else "ok"
-    return "warming_up" if monitor.answers_evaluated < 3 * least else "unmeasured"
+    least, misses = settings.rules.least_of(settings.metrics["citation_miss_rate"]), rates["citation_miss_rate"]
+    if misses.stale or (rates["faithfulness"].stale and settings.sample_rate):
+        return "unmeasured"
+    return "ok" if misses.answers >= least else "warming_up" if monitor.answers_evaluated < 3 * least else "unmeasured"
 
 
-def _strata(session: Session, monitor_id: str, settings: MonitorSettings) -> dict[str, dict[str, dict[str, Figure]]]:
+def _strata(
+    session: Session, monitor_id: str, settings: MonitorSettings, rates: Mapping[str, Rate]
+) -> dict[str, dict[str, dict[str, Figure]]]:
     windows = load_detector(session, monitor_id).windows
+    windows = {name: window for name, window in windows.items() if name in rates and not rates[name].stale}
     groups = {name: by_stratum(windows[name].observations if name in windows else ()) for name in settings.metrics}
     sizes: Counter[str] = Counter()
     for strata in groups.values():

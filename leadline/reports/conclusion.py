@@ -11,10 +11,12 @@ _AXES = {"ruler": "the use of long contexts", "suite": "reading real documents"}
 _TOPICS = {
     **{key: "speed" if key.startswith("latency") else "cost" for key in AMOUNTS},
     **dict.fromkeys(("failure_rate", "rag_coverage"), "the quality of answers"),
+    "regressions": "answers that it used to get right",
     **dict.fromkeys(("domain_effective_length", "sweep_drop", "sweep_coverage"), _AXES["ruler"]),
 }
-_UNFINISHED = ("budget", "left_early")
-_OUTCOMES = ("fail", "unclear", "unmeasured", "undecided", "pass")
+_UNFINISHED = "the job did not run to its end"
+_NO_CHECK = "the job has no check that could show it fit to ship"
+_ABOUT_THE_JOB = {"budget": _UNFINISHED, "left_early": _UNFINISHED, "no_check": _NO_CHECK}
 
 
 def conclusion(job: JobView) -> str:
@@ -30,16 +32,18 @@ def conclusion(job: JobView) -> str:
         reasons = [f"it falls short on {_listed(short)}"] if short else []
         reasons += [f"it is worse than its baseline on {_listed(worse)}"] if worse else []
         return f"Not ready to ship: {', and '.join(reasons)}."
-    if any(check.name in _UNFINISHED for check in job.checks):
-        return "No decision yet: the job did not run to its end."
+    if about := [check.name for check in job.checks if check.is_about_the_job]:
+        reasons = [_ABOUT_THE_JOB[name] for name in about if name in _ABOUT_THE_JOB]
+        return f"No decision yet: {reasons[0] if reasons else 'the job is too small to ship on'}."
     lacking, thin = (_topics(c for c in job.checks if c.outcome == outcome) for outcome in ("unmeasured", "unclear"))
-    reasons = [f"{_listed(lacking)} could not be measured in full"] if lacking else []
-    reasons += [f"the evidence on {_listed(thin)} does not settle it"] if thin else []
+    reasons = [f"there is not enough evidence on {_listed(thin)}"] if thin else []
+    reasons += [f"{_listed(lacking)} could not be measured"] if lacking else []
     return f"No decision yet: {', and '.join(reasons)}." if reasons else ""
 
 
-def worst_first(checks: Iterable[Check]) -> list[Check]:
-    return sorted(checks, key=lambda check: _OUTCOMES.index(check.word))
+def first_step(job: JobView) -> str:
+    """Say what to do first about a release that is blocked."""
+    return f"First: {job.advice[0]}" if job.advice and job.verdict != "ship" else ""
 
 
 def metric_of(check: Check) -> str:
@@ -49,8 +53,11 @@ def metric_of(check: Check) -> str:
 
 
 def alarming(job: JobView) -> list[str]:
-    """Name the metrics that are past their usual line, and that no check looks at."""
+    """Name the metrics that are past their usual threshold, and that no check looks at."""
     figures, checked = job.rag.metrics if job.rag else {}, {check.name for check in job.checks}
+    if "uncited_rate" in job.not_gated:
+        # To cite nothing is no fault in a system that need not cite.
+        checked |= {"uncited_rate", "citation_recall"}
     return [
         name for name, each in figures.items() if name not in checked and metric_named(name).is_alarming(each.value)
     ]

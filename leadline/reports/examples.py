@@ -5,12 +5,12 @@ from itertools import chain, zip_longest
 
 from sqlmodel import Session, col, func, select
 
-from leadline.core.results import Check
+from leadline.core.results import Check, worst_first
 from leadline.engine.jobs.samples import view_samples
 from leadline.engine.jobs.shapes import JobView, SampleView
 from leadline.engine.jobs.views import get_job
 from leadline.evaluations import EVALUATIONS
-from leadline.reports.conclusion import metric_of, worst_first
+from leadline.reports.conclusion import metric_of
 from leadline.reports.csv import flat_row
 from leadline.reports.outline import leader
 from leadline.store.tables import Sample
@@ -44,7 +44,7 @@ def stored_candidates(session: Session, job: JobView) -> list[SampleView]:
 def choose_examples(job: JobView, samples: Sequence[SampleView], count: int = 3) -> list[SampleView]:
     """Choose one for each check that does not pass, and one of each cause or task before a second of any."""
     left = [sample for sample in samples if sample.passed is False and sample.variant in (None, leader(job))]
-    wanting = [check for check in worst_first(job.checks) if check.word != "pass"]
+    wanting = [check for check in worst_first(job.checks) if check.outcome != "pass"]
     chosen: list[SampleView] = []
     while left and wanting and len(chosen) < count:
         kinds = {_kind(sample) for sample in chosen}

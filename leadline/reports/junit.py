@@ -6,12 +6,12 @@ from leadline.engine.jobs.shapes import JobView
 from leadline.reports.outline import printable
 
 # What holds the release must not show as skipped.
-_TAGS = {"fail": "failure", "unclear": "error", "unmeasured": "error", "undecided": "skipped"}
+_TAGS = {"fail": "failure", "unclear": "error", "unmeasured": "error"}
 
 
 def to_junit(job: JobView) -> str:
     cases: list[tuple[str, str, str, str]] = [
-        (check.name, check.axis, check.word, check.message) for check in job.checks
+        (check.name, check.axis, check.outcome, check.message) for check in job.checks
     ]
     if job.status != "finished":
         cases.append(("job", "job", "unmeasured", job.error or f"The job is {job.status}."))

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from leadline.core.sections import Section
 from leadline.engine.jobs.shapes import JobView
-from leadline.reports.conclusion import conclusion
+from leadline.reports.conclusion import conclusion, first_step
 from leadline.reports.outline import decision, headline, outline, printable
 
 # An underscore inside a word, as in a metric's name, is no markup.
@@ -15,7 +15,8 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_])")
 
 def to_markdown(job: JobView) -> str:
     word, why = headline(job)
-    lines = [f"## Leadline: **{word}** for {_text(job.name)}", "", _text(f"{conclusion(job)} {why}".strip()), ""]
+    opening = " ".join(filter(None, (conclusion(job), first_step(job), why)))
+    lines = [f"## Leadline: **{word}** for {_text(job.name)}", "", _text(opening), ""]
     for section in (*decision(job), *outline(job)):
         lines += _section(section)
     traces = f" · [traces]({quote(job.langfuse_url, safe=':/?=&%')})" if job.langfuse_url else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from leadline.core.results import WORDS, worst_first
 from leadline.core.sections import Section
 from leadline.engine.jobs.shapes import JobView
 from leadline.evaluations import EVALUATIONS, AnyEvaluation
@@ -9,9 +10,9 @@ from leadline.reports.variants import variant_sections
 from leadline.results.shapes import Comparison, JobUsage
 
 COLOURS = {
-    **dict.fromkeys(("ship", "pass"), "bold green"),
-    **dict.fromkeys(("fix", "fail", "failed"), "bold red"),
-    **dict.fromkeys(("inconclusive", "unclear", "unmeasured"), "bold yellow"),
+    **dict.fromkeys(("ship", WORDS["pass"]), "bold green"),
+    **dict.fromkeys(("fix", WORDS["fail"], "failed"), "bold red"),
+    **dict.fromkeys(("inconclusive", WORDS["unclear"], WORDS["unmeasured"]), "bold yellow"),
 }
 
 
@@ -30,10 +31,10 @@ def outline(job: JobView) -> list[Section]:
 
 
 def decision(job: JobView) -> list[Section]:
-    checks = [[check.name, check.word, check.message] for check in job.checks]
+    checks = [[check.name, check.word, check.finding or check.message] for check in worst_first(job.checks)]
     sections = [
         Section(checks_title(job), [["check", "outcome", ""], *checks] if checks else []),
-        Section("Try", notes=job.advice),
+        Section("What to do", notes=job.advice),
     ]
     return [section for section in sections if section.table or section.notes]
 

@@ -1,4 +1,4 @@
-"""A result on one screen: the verdict, what failed, three examples and what to do.
+"""A result on one screen: the verdict, what to do first, what blocks the release, and three examples.
 
 It is what the terminal prints, and the message of a failed test.
 """
@@ -11,9 +11,10 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from leadline.core.results import worst_first
 from leadline.core.sections import show_figure
 from leadline.engine.jobs.shapes import JobView, SampleView
-from leadline.reports.conclusion import alarming, conclusion, topic_of, worst_first
+from leadline.reports.conclusion import alarming, conclusion, first_step, topic_of
 from leadline.reports.csv import flat_row
 from leadline.reports.examples import choose_examples, describe
 from leadline.reports.outline import COLOURS, headline, leader, printable
@@ -50,6 +51,7 @@ def short_report(
         Text(f"{_cut(job.name, width - len(job.id) - 3)} ({job.id})", "bold"),
         Text(f"{'Verdict' if job.verdict else 'Status'}: {word}", COLOURS.get(word, "bold")),
         *_wrap("", conclusion(job), width, 2),
+        *_wrap("", first_step(job), width, 2),
         *_wrap("", why or job.waiting or "", width, 3),
     ]
     blocks = _blocks(job, samples, width)
@@ -76,11 +78,9 @@ def _blocks(job: JobView, samples: Sequence[SampleView], width: int) -> list[_Bl
         return [_wrap("  - ", text, width, 3) for text in texts]
 
     def checks(*, passed: bool) -> list[_Entry]:
-        chosen = [check for check in worst_first(job.checks) if (check.word == "pass") == passed]
+        chosen = [check for check in worst_first(job.checks) if (check.outcome == "pass") == passed]
         column = max((len(check.word) for check in chosen), default=0)
-        # What would decide a check that passes is no news beside the verdict.
-        texts = (check.message.partition(". The")[0].rstrip(".") + "." if passed else check.message for check in chosen)
-        return [_wrap(f"  {c.word:<{column}}  ", text, width, 3) for c, text in zip(chosen, texts, strict=True)]
+        return [_wrap(f"  {each.word:<{column}}  ", each.finding or each.message, width, 3) for each in chosen]
 
     examples = [
         [*_wrap("  ", title, width, 1), *_wrap("    ", fault, width, 1)]
@@ -93,12 +93,12 @@ def _blocks(job: JobView, samples: Sequence[SampleView], width: int) -> list[_Bl
     whose = f" in {leader(job)}" if job.recommendation else ""
     return [
         *_variants(job, width),
-        _Block(f"What {'failed' if job.verdict == 'fix' else 'is not settled'}{whose}", checks(passed=False), 0, 3),
-        _Block(f"What passed{whose}", checks(passed=True) if job.verdict == "ship" else [], 5, 1),
+        _Block(f"What blocks the release{whose}", checks(passed=False), 0, 3),
+        _Block(f"What passes{whose}", checks(passed=True) if job.verdict == "ship" else [], 5, 1),
         _Block("Problems", notes([f"{p.count:,} × {p.kind}: {p.message}" for p in job.problems]), 1, 6),
         _Block("Examples", examples, 2, 0.1),
-        _Block("What to do", notes(job.advice), 1.5, 3.5),
-        _Block("Alarming, though not gated", notes(alarms), 4.5 if job.verdict == "ship" else 12, 2),
+        _Block("What else to do", notes(job.advice[bool(first_step(job)) :]), 4, 3.5),
+        _Block("Alarming, though not checked", notes(alarms), 4.5 if job.verdict == "ship" else 12, 2),
         _Block("Warnings", notes(job.warnings), 4, 4),
         _Block("Not tested", notes(job.not_tested), 20, 1),
     ]

@@ -15,7 +15,7 @@ from leadline.evaluations.sweep.report import show_sweep_length
 from leadline.results.scores import Scores
 from leadline.results.shapes import Result
 from leadline.variants.candidate import Candidate, Quality, by_key
-from leadline.variants.choosing import choose, make_rule
+from leadline.variants.choosing import allow_for_tries, choose, make_rule
 from leadline.variants.context import enough_context
 from leadline.variants.racing import RESERVE
 from leadline.variants.shapes import Recommendation, VariantView
@@ -28,6 +28,7 @@ _USUAL_QUALITY = ("correctness", "faithfulness", "answer_relevance")
 
 def recommend(candidates: Sequence[Candidate], wanted: Recommend) -> Recommendation:
     """Choose one, and fill in each candidate's view."""
+    allow_for_tries(candidates)
     rule = make_rule(wanted, candidates)
     if any(each.view.left_early for each in candidates):
         rule = replace(rule, reserve=RESERVE)
@@ -45,7 +46,7 @@ def make_candidate(view: VariantView, result: Result, scores: Scores, length: in
     return Candidate(
         view,
         {name: qualities[name] for name in _in_usual_order(list(qualities), result.rag.metrics if result.rag else ())},
-        [check.name for check in result.checks if check.outcome == "fail" and check.decided],
+        list(result.checks),
         list(_lengths(result)),
     )
 
@@ -63,7 +64,7 @@ def qualities_planned(job: Plan) -> dict[str, str]:
 
 
 def _in_usual_order(names: Sequence[str], of_rag: Collection[str]) -> list[str]:
-    """Put first the domain set's telling metrics, then the other evaluations, and last its other metrics."""
+    """Put first the most telling of the RAG checks, then the other evaluations, and last the other RAG checks."""
     rest = sorted((name for name in names if name not in _USUAL_QUALITY), key=lambda name: name in of_rag)
     return [*(name for name in _USUAL_QUALITY if name in names), *rest]
 

@@ -23,6 +23,17 @@ from rag_eval.records import Usage
 
 Parts = Mapping[str, Part[Any, Any]]
 """By evaluation."""
+BUDGET_ADVICE = "Raise the budget and run again. If the model has a `revision`, --reuse keeps what was paid for."
+_SAMPLES: dict[Axis, tuple[str, str]] = {
+    "rag": ("questions", "Add {} or more questions"),
+    "ruler": ("RULER samples at the production length", "Raise `ruler.samples`"),
+    "suite": ("samples in the largest suite", "Raise the suite's `samples`"),
+}
+_KEY_TO_SET: dict[Axis, str] = {
+    "rag": "a threshold such as `gate.correctness`",
+    "ruler": "`gate.ruler_floor`",
+    "suite": "a suite's `min_score`",
+}
 
 
 def make_parts(job: Plan, samples: Callable[[AnyEvaluation], list[Any]], baseline: Scores | None = None) -> Parts:
@@ -57,8 +68,9 @@ def summarise(job: Plan, stored: Parts, *, over_budget: bool = False) -> tuple[R
     notes += [("suite", set_beside_ruler(result, job.gate.ruler_floor))] if result.suites else []
     criteria += _unmet(job, criteria, notes[0][0])
     result.not_gated = [*(name for _, each in notes for name in each.not_gated), *job.gate.turned_off()]
-    criteria += [_left_early(job.left_early, notes[0][0])] if job.left_early else []
-    decide(result, [*criteria, *([_budget(job, notes[0][0])] if over_budget else [])], job.gate.strict, notes)
+    criteria += _left_early(job.left_early, notes[0][0]) if job.left_early else _too_few(job, criteria)
+    criteria += _budget(job, notes[0][0]) if over_budget else []
+    decide(result, criteria or _no_check(job, notes), job.gate.strict, notes)
     _add_caveats(result, job, parts, [each for _, each in notes])
     return result, Scores.of(briefs)
 
@@ -74,7 +86,7 @@ def _criteria(
 ) -> list[Criterion]:
     criteria = list(evaluation.criteria(part, figures))
     if change := comparison and comparison.change_in(evaluation.name):
-        criteria += evaluation.baselines.criteria(part.job, change)
+        criteria += evaluation.baselines.criteria(part, change)
     coverage = evaluation.coverage(figures)
     if criteria or not coverage or coverage.enough:
         return criteria
@@ -92,25 +104,59 @@ def _unmet(job: Plan, criteria: Sequence[Criterion], axis: Axis) -> Iterator[Cri
         if key not in made and (job.baseline or not is_change(key)):
             why = "the job and its baseline do not both have it" if is_change(key) else "this job does not score it"
             side: Literal["at_most", "at_least"] = "at_most" if is_ceiling(key) else "at_least"
-            why += "; give the job what it needs, or take it out of the gate"
-            yield Criterion(key, axis, "target", side, threshold, key, Figure(), None, why)
+            remedy = "Give the job what it needs, or take that key out of the gate."
+            yield Criterion(key, axis, "target", side, threshold, key, Figure(), None, why, to_measure=remedy)
 
 
-def _budget(job: Plan, axis: Axis) -> Criterion:
+def _too_few(job: Plan, criteria: Sequence[Criterion]) -> list[Criterion]:
+    """Make a check that cannot pass for each axis whose checks all rest on too few samples to ship on."""
+    least, counts = job.gate.min_samples, dict[Axis, int]()
+    for each in (each for each in criteria if each.figure.value is not None):
+        # Citations and repeats are more than the questions that they come from.
+        count = each.coverage.planned if each.coverage else each.figure.n
+        counts[each.axis] = max(counts.get(each.axis, 0), min(count, each.size.now) if each.size else count)
+    return [
+        Criterion(
+            f"{axis}_samples",
+            axis,
+            "target",
+            "at_least",
+            least,
+            f"The number of {_SAMPLES[axis][0]}",
+            Figure(value=count, n=count),
+            None,
+            show="{:,.0f}".format,
+            to_decide=f"{_SAMPLES[axis][1].format(least - count)}, or lower `gate.min_samples` for a trial run.",
+            may_fail=False,
+        )
+        for axis, count in counts.items()
+        if least and count < least
+    ]
+
+
+def _budget(job: Plan, axis: Axis) -> list[Criterion]:
     """Make a check that cannot pass, so that a partial result never ships, however few samples it lacks."""
     assert job.budget
     tokens, cost = job.budget.tokens, job.budget.cost
     limits = [f"{tokens:,} tokens"] if tokens else []
     limits += [f"{cost:g} in cost"] if cost else []
     why = f"its budget ({', '.join(limits)}) ran out, so this result is partial"
-    return Criterion(
-        "budget", axis, "target", "at_most", tokens or cost or 0, "The rest of the job", Figure(), None, why
-    )
+    return _blocker("budget", axis, "The rest of the job", why, BUDGET_ADVICE, tokens or cost or 0)
 
 
-def _left_early(reason: str, axis: Axis) -> Criterion:
-    why = f"this variant left early, since {reason}"
-    return Criterion("left_early", axis, "target", "at_most", 0, "The rest of the job", Figure(), None, why)
+def _left_early(reason: str, axis: Axis) -> list[Criterion]:
+    return _blocker("left_early", axis, "The rest of the job", f"this variant left early, since {reason}")
+
+
+def _no_check(job: Plan, notes: Sequence[tuple[Axis, Notes]]) -> list[Criterion]:
+    """Make a check that cannot pass, since a job in which nothing could have failed is no evidence."""
+    keys = " or ".join(dict.fromkeys(_KEY_TO_SET[axis] for axis, _ in notes))
+    remedy = f"Set {keys}{'' if job.baseline else ', or give the job a `baseline`'}."
+    return _blocker("no_check", notes[0][0], "Whether it is fit to ship", "no figure has a threshold", remedy)
+
+
+def _blocker(name: str, axis: Axis, subject: str, why: str, remedy: str = "", limit: float = 0) -> list[Criterion]:
+    return [Criterion(name, axis, "target", "at_most", limit, subject, Figure(), None, why, to_measure=remedy or None)]
 
 
 def _add_caveats(result: Result, job: Plan, parts: Parts, notes: Sequence[Notes]) -> None:

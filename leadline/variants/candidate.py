@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from leadline.core import stats
+from leadline.core.results import Check
 from leadline.core.stats import Figure
 from leadline.evaluations.base.series import Entry
 from leadline.variants.shapes import VariantView
@@ -26,14 +27,18 @@ class Candidate:
     view: VariantView
     qualities: dict[str, Quality]
     """By name, the most telling first."""
-    surely_fails: list[str] = field(default_factory=list)
-    """The checks that it fails with their whole interval."""
+    checks: list[Check] = field(default_factory=list)
     lengths: list[str] = field(default_factory=list)
     """What else was found about the context length that works, in words."""
 
     @property
     def name(self) -> str:
         return self.view.name
+
+    @property
+    def surely_fails(self) -> list[str]:
+        """The checks that it fails with their whole interval."""
+        return [check.name for check in self.checks if check.outcome == "fail"]
 
     def level(self, metric: str) -> float | None:
         """Return its quality, signed so that higher is better."""

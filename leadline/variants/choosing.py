@@ -1,12 +1,16 @@
 """Chooses the cheapest variant that passes the gate and is within a margin of the best."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import get_args
 
 from leadline.core import stats
+from leadline.core.results import Check
 from leadline.core.stats import Figure
+from leadline.gate.checks import MOST_QUESTIONS_ADVISED
 from leadline.variants.candidate import Candidate, lead
 from leadline.variants.shapes import Recommendation
 from leadline.variants.spec import Cheapest, Recommend
@@ -14,7 +18,8 @@ from leadline.variants.spec import Cheapest, Recommend
 # Prices this close are noise, and then the better variant is the one to take.
 _SAME_PRICE = 0.02
 _MOST_NAMED = 3
-_MOST_SAMPLES_ADVISED = 20_000
+# How often, at most, luck may carry one of many variants that are all exactly on a threshold over it.
+_LUCKY = 0.25
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,30 @@ def make_rule(wanted: Recommend, candidates: Sequence[Candidate]) -> Rule:
     # The best is picked from the data, so any pair may be the one that is shown.
     z = stats.z_for(math.comb(len(candidates), 2))
     return Rule(wanted.metric or next(iter([*shared, *names]), ""), wanted.margin, next(known, None), z)
+
+
+def allow_for_tries(candidates: Sequence[Candidate]) -> None:
+    """Hold back a variant that passes a check by no more than the luckiest of so many tries would.
+
+    A check that no variant narrowly misses did not pick the winner, so it is left as it is.
+    """
+    every = [check for each in candidates for check in each.checks]
+    missed = {check.name for check in every if check.outcome == "unclear"}
+    tries = Counter(check.name for check in every if check.name in missed and check.outcome in ("pass", "unclear"))
+    for each in candidates:
+        each.checks = [_unless_lucky(check, tries[check.name]) for check in each.checks]
+        if lucky := [c.name for c in each.checks if c.outcome != "pass" and c.name not in each.view.held_by]:
+            each.view.held_by += lucky
+            each.view.verdict = "inconclusive" if each.view.verdict == "ship" else each.view.verdict
+
+
+def _unless_lucky(check: Check, tries: int) -> Check:
+    if not tries or check.clearance is None or check.clearance >= NormalDist().inv_cdf(1 - _LUCKY / tries):
+        return check
+    finding = f"{check.finding} The best of {tries} variants that are this near the threshold may pass by luck."
+    remedy = "Run this variant alone, on other questions or samples than those that chose it."
+    held = {"outcome": "unclear", "decided": False, "clearance": None, "finding": finding, "remedy": remedy}
+    return check.model_copy(update=held | {"message": f"{finding} {remedy}"})
 
 
 def choose(candidates: Sequence[Candidate], rule: Rule) -> Recommendation:
@@ -132,7 +161,7 @@ def _more_samples(doubts: Sequence[_Doubt], asked: int, rule: Rule) -> int | Non
         if not doubt.gap or not (more := stats.samples_to_decide(doubt.gap, -rule.margin, is_difference=True)):
             return None
         counts.append(max(more - (asked - doubt.gap.n if doubt.other.view.left_early else 0), 0))
-    if not counts or (most := max(counts)) > _MOST_SAMPLES_ADVISED:
+    if not counts or (most := max(counts)) > MOST_QUESTIONS_ADVISED:
         return None
     step: int = 10 ** max(len(str(most)) - 2, 0)
     return math.ceil(most / step) * step

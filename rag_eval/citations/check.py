@@ -45,6 +45,8 @@ def check_citations(answer: Answer, quotes_are_citations: bool = False) -> Citat
     prose_quotes = [checker.check_prose(claimed) for claimed in checker.within_limits(apart)]
     prose = reading.prose()
     report = build_report(citations, prose_quotes)
+    if reading.markers and not answer.citations and not report.checkable_quotes:
+        report.in_passing = all(marker.prose for marker in reading.markers)
     report.unchecked, report.signs = checker.unchecked, find_signs(answer.answer, prose, citations, checker.sources)
     return report
 

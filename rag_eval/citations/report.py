@@ -60,6 +60,12 @@ class CitationReport(BaseModel):
     unchecked: int = 0
     """Citations and quoted strings past the limits on one answer. They are in none of the counts."""
     signs: list[Sign] = Field(default_factory=list)
+    in_passing: bool = False
+    """It only names its sources in its sentences ("passage 2 says"), as models do that were never asked to cite."""
+
+    @property
+    def cites_on_purpose(self) -> bool:
+        return bool(self.citations) and not self.in_passing
 
     def as_refusal(self, refused: bool) -> Self:
         """Return the report of an answer that the judge has found to be a refusal, or not. A refusal need not cite."""

@@ -13,10 +13,11 @@ METRICS = (
         measure=lambda case: one(case.abstained),
         better="lower",
         target=0.3,
+        drop=0.05,
         advice="Many questions are refused: see whether anything on their subject was retrieved, and if so soften the "
         "instruction to refuse. If they ought to be refused, give them the type `unanswerable`.",
         headline=True,
-        alerting=Alerting(change=0.05),
+        alerting=Alerting(line=0.5, change=0.05),
     ),
     Metric(
         name="wrong_abstention_rate",
@@ -35,6 +36,7 @@ METRICS = (
         measure=lambda case: one(case.abstained) if case.answerable is False else None,
         needs=(_UNANSWERABLE,),
         target=0.6,
+        drop=0.2,
         advice="Questions that the documents do not answer are answered anyway: tell the model to say so, and drop "
         "passages that score low.",
     ),

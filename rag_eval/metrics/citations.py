@@ -39,7 +39,14 @@ METRICS = (
     ),
     _rate("quote_miss_rate", "The quote miss rate", alerting=Alerting()),
     _rate("pointer_miss_rate", "The pointer miss rate"),
-    _rate("wrong_source_rate", "The share of quotes from another context than the cited one"),
+    _rate(
+        "wrong_source_rate",
+        "The share of quotes from another context than the cited one",
+        target=0.1,
+        optional=True,
+        advice="Quotes are put down to the wrong source: see that the prompt numbers the passages as the reply does.",
+        alerting=Alerting(line=0.1),
+    ),
     _rate("prose_quote_miss_rate", "The miss rate of words in quotation marks"),
     Metric(
         name="uncited_rate",
@@ -49,9 +56,10 @@ METRICS = (
         better="lower",
         group="citations",
         target=0.1,
+        drop=0.05,
         advice="Answers cite nothing: demand a citation for each sentence, with an example in the prompt.",
         why_empty="every answer was a refusal",
         headline=True,
-        alerting=Alerting(change=0.05),
+        alerting=Alerting(line=0.5, change=0.05),
     ),
 )

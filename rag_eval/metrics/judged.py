@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from rag_eval.metrics.metric import GOLD, Alerting, Metric, from_judgement
+from rag_eval.judges.base import Failure
+from rag_eval.metrics.case import Case
+from rag_eval.metrics.metric import GOLD, Alerting, Count, Metric, from_judgement
 
 
 def _judged(name: str, title: str, **rest: Any) -> Metric:
@@ -15,6 +17,16 @@ def _judged(name: str, title: str, **rest: Any) -> Metric:
         judged=True,
         **(defaults | rest),
     )
+
+
+def unfaithful(faithfulness: float) -> float:
+    """Return an answer's `unfaithful_rate`, which follows from its faithfulness, be that a judge's or a person's."""
+    return float(faithfulness < 1)
+
+
+def _is_unfaithful(case: Case) -> Count | Failure | None:
+    score = case.judgement.scores.get("faithfulness")
+    return case.judgement.failures.get("faithfulness") or (None if score is None else (unfaithful(score), 1))
 
 
 METRICS = (
@@ -31,7 +43,29 @@ METRICS = (
         headline=True,
         alerting=Alerting(line=0.9, change=0.05, fault="unfaithful"),
     ),
-    _judged("citation_precision", "Citation precision", group="citation_support", of_answers=True),
+    Metric(
+        name="unfaithful_rate",
+        title="The share of answers with an unsupported claim",
+        measure=_is_unfaithful,
+        better="lower",
+        follows="faithfulness",
+        group="faithfulness",
+        of_answers=True,
+        target=0.4,
+        advice="Read the unsupported claims in the samples, and tell the model to say only what its passages do.",
+        why_empty="no answer made a claim",
+    ),
+    _judged(
+        "citation_precision",
+        "Citation precision",
+        group="citation_support",
+        of_answers=True,
+        target=0.5,
+        optional=True,
+        advice="Citations point at passages that do not say it: see that the prompt numbers the passages as the reply "
+        "does, and ask for a citation after each sentence.",
+        why_empty="no answer has a citation",
+    ),
     _judged("citation_recall", "Citation recall", group="citation_support", of_answers=True),
     _judged(
         "context_precision",

@@ -50,6 +50,8 @@ class Metric:
     """A job with no model still scores it, by word match, which cannot fail a release."""
     ask: Callable[[Judge, Case], float | None] | None = None
     """Puts this metric's question to the judge. `measure` then finds the score in `Case.judgement`."""
+    follows: str | None = None
+    """The judged metric whose score it is worked out from. A label or an audit of that one counts in it too."""
     of_answers: bool = False
     """It does not apply to a refusal."""
     pooled: bool = False

@@ -68,7 +68,7 @@ METRICS = (
         title="The share of answers with nothing retrieved",
         measure=_is_empty,
         better="lower",
-        alerting=Alerting(change=0.05),
+        alerting=Alerting(line=0.5, change=0.05),
         in_jobs=False,
     ),
 )

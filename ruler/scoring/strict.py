@@ -18,6 +18,7 @@ from ruler.tasks import Task
 
 _ECHO = 200
 _ECHO_STEP = 20
+_LOOP = re.compile(r"(.{3,40}?)\1{3}", re.DOTALL)
 _ARTICLES = ("a", "an", "the")
 
 
@@ -36,6 +37,11 @@ def strict_score(task: Task, sample: Sample, reply: str) -> float:
     if task.scorer == "soft_part":
         return right / (right + wrong) if right else 0.0
     return right / max(len(sample.references), right + wrong)
+
+
+def is_unfinished(task: Task, sample: Sample, reply: str) -> bool:
+    """Tell whether a reply that was cut off might still have come right: it offers no wrong answer, and is no loop."""
+    return not _wrong_answers(task, sample, reply) and not _LOOP.search(reply)
 
 
 def _wrong_answers(task: Task, sample: Sample, text: str) -> int:

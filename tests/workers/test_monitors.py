@@ -194,6 +194,22 @@ def test_the_budget_holds_across_workers_and_returns_the_next_day(each_service, 
     assert watching.view.judged == 7
 
 
+def test_the_budget_is_spread_over_the_day_and_an_old_figure_is_not_shown(service, judge, monkeypatch):
+    def at(hour):
+        monkeypatch.setattr("leadline.monitors.judging.now", lambda: now().replace(hour=hour, minute=0))
+        work(watching)
+        return watching.view
+
+    watching = Watching(service, sample_rate=1, daily_budget=50, rules={"window": 20})
+    watching.take(answers(20))
+    assert (at(0).judged, watching.view.status) == (11, "ok")
+    watching.take(answers(40, "unfaithful"))
+    stale = at(0)
+    assert (stale.status, stale.rates["faithfulness"].figure.value) == ("unmeasured", None)
+    watching.take(answers(40, "unfaithful"))
+    assert (at(12).judged, watching.view.status) == (31, "critical")
+
+
 def test_text_that_is_gone_and_judging_that_is_turned_off_call_no_judge(service, judge):
     watching = Watching(service, sample_rate=1)
     watching.take(answers(1))
@@ -279,12 +295,16 @@ def test_a_mapping_that_reads_nothing_does_not_look_healthy(langfuse):
 
 
 def test_neither_a_harsher_judge_nor_a_language_that_it_cannot_read_raises_an_alert(service, judge, monkeypatch):
-    watching = Watching(service, sample_rate=1, rules={"min_judged": 20, "faithfulness": "off", "judge_failures": 2})
+    watching = Watching(
+        service, sample_rate=1, daily_budget=1000, rules={"min_judged": 20, "faithfulness": "off", "judge_failures": 2}
+    )
     unread = Judgement(failures={"faithfulness": Failure(kind="language_unread", message="Not Finnish.")})
+    figures = []
     for version, judgement in enumerate([*(Judgement(scores={"faithfulness": each}) for each in (1, 0.6)), unread]):
         judge.identity["version"] = str(version)
         monkeypatch.setattr(judge, "support", lambda *_, given=judgement: given.model_copy(deep=True))
         watching.take(answers(45))
         work(watching)
-    assert watching.view.rates["faithfulness"].figure.value == pytest.approx(0.6)
+        figures.append(watching.view.rates["faithfulness"].figure.value)
+    assert figures == [1, pytest.approx(0.6), None]
     assert (watching.problems, watching.story) == ({"language_unread": 45}, [])

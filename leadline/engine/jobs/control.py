@@ -12,7 +12,7 @@ from leadline.errors import ConflictError, NothingToDoError
 from leadline.evaluations import BY_STAGE, EVALUATIONS
 from leadline.evaluations.base.access import inline_endpoints
 from leadline.evaluations.base.budget import has_ended
-from leadline.results.verdict import BUDGET_ADVICE
+from leadline.results.summary import BUDGET_ADVICE
 from leadline.store.leases import lock_job
 from leadline.store.tables import DELETING, OPEN, Baseline, Job, Sample, Unit, with_variants
 from leadline.variants.shapes import VariantsPlan

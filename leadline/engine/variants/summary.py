@@ -10,6 +10,7 @@ from leadline.engine.jobs.clock import seconds_worked
 from leadline.results.candidates import make_candidate, recommend
 from leadline.results.scores import Scores
 from leadline.results.shapes import JobUsage, Result
+from leadline.results.verdict import remedies
 from leadline.store import blobs
 from leadline.store.tables import Job, Sample, with_variants
 from leadline.variants.candidate import Candidate
@@ -30,11 +31,12 @@ def summarise_variants(
     over_budget = [check for each in results.values() for check in each.checks if check.name == "budget"][:1]
     if over_budget:
         made.decided, made.reason = False, f"A partial result: the budget ran out. {made.reason}"
+    checks = next(each.checks for each in candidates if each.name == leader)
     result = Result(
         verdict=_verdict(candidates, is_chosen=bool(made.variant) and not over_budget),
         summary=made.reason,
-        checks=[*(check for check in results[leader].checks if check.name != "budget"), *over_budget],
-        advice=results[leader].advice,
+        checks=[*(check for check in checks if check.name != "budget"), *over_budget],
+        advice=results[leader].advice or list(remedies(checks)),
         not_tested=results[leader].not_tested,
         warnings=_warnings(job, results, jobs),
         problems=_problems(results),

@@ -79,7 +79,7 @@ class Baselines(Generic[PlanT, SampleT]):
     """Says why nothing of a job could be held against this baseline. It raises where that alone rules it out."""
     compare: Callable[[Brief, Brief, list[str]], Any]
     """Gives the change from the first to the second, and adds to the warnings."""
-    criteria: Callable[[Plan, Any], Iterable[Criterion]]
+    criteria: Callable[[Part[PlanT, SampleT], Any], Iterable[Criterion]]
     wanted: Callable[[Part[PlanT, SampleT]], Iterable[str]]
     """Names the checks that the gate asks for, so that any that could not be made is told of."""
     sections: Callable[[str, Any], Iterable[Section]]

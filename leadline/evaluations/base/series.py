@@ -13,8 +13,7 @@ from leadline.core.sections import Section, listing
 from leadline.core.stats import Figure
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Baselines, Brief, Part, PlanT, SampleT
-from leadline.evaluations.base.plan import Plan
-from leadline.gate.checks import Criterion
+from leadline.gate.checks import Criterion, unless_few_pair
 
 
 class Entry(NamedTuple):
@@ -42,6 +41,8 @@ class SeriesChange(BaseModel):
     check: str | None
     score: Figure
     coverage: Coverage
+    unpaired: int = 0
+    """The later job's samples that the baseline did not ask."""
 
 
 def by_series(
@@ -77,11 +78,7 @@ def _compare(before: Brief, after: Brief, warnings: list[str]) -> list[SeriesCha
     changes = []
     for series in (series for series in after.scores if series.title in earlier):
         warnings += method_warnings(series.title, earlier[series.title].method, series.method)
-        change = _change(earlier[series.title], series)
-        if change.coverage.planned:
-            changes.append(change)
-        else:
-            warnings.append(f"{series.title} has no sample that both jobs asked, so it is not compared.")
+        changes.append(_change(earlier[series.title], series))
     return changes
 
 
@@ -94,18 +91,23 @@ def _change(before: Series, after: Series) -> SeriesChange:
         parts[entry.part] += [] if old is None or entry.score is None else [(entry.cluster, entry.score - old)]
     score = stats.paired([stats.clustered(members) for members in parts.values()])
     coverage = Coverage(scored=score.n, planned=len(paired))
-    return SeriesChange(title=after.title, check=after.check, score=score, coverage=coverage)
+    unpaired = len(after.entries) - len(paired)
+    return SeriesChange(title=after.title, check=after.check, score=score, coverage=coverage, unpaired=unpaired)
 
 
-def _criteria(axis: Axis, gate_key: str, job: Plan, changes: list[SeriesChange]) -> Iterator[Criterion]:
-    limit = job.gate.threshold(gate_key)
+def _criteria(
+    axis: Axis, gate_key: str, part: Part[PlanT, SampleT], changes: list[SeriesChange]
+) -> Iterator[Criterion]:
+    limit = part.job.gate.threshold(gate_key)
     for change in changes:
         if change.check and limit is not None:
             subject, drop = f"The drop from the baseline in {change.title}", change.score.scaled(-1)
             why = "too few samples have a score in both jobs"
             advice = f"{change.title} fell: look at what changed in the model or its serving since the baseline."
             held = (subject, drop, change.coverage, why, advice)
-            yield Criterion(change.check, axis, "comparison", "at_most", limit, *held, key=gate_key)
+            criterion = Criterion(change.check, axis, "comparison", "at_most", limit, *held, key=gate_key)
+            paired = change.coverage.planned
+            yield unless_few_pair(criterion, paired, paired + change.unpaired, "samples")
 
 
 def _sections(axis: Axis, title: str, changes: list[SeriesChange]) -> list[Section]:

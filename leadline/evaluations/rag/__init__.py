@@ -10,6 +10,7 @@ from leadline.evaluations.rag.plan import plan_rag
 from leadline.evaluations.rag.rejudging import accept_baseline, renewed_baseline
 from leadline.evaluations.rag.report import change_sections, rag_notes, rag_sections
 from leadline.evaluations.rag.run import blank_samples, run_rag
+from leadline.evaluations.rag.scope import excuse
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.summary import spent_on
 from leadline.evaluations.rag.trace import trace_rag
@@ -19,6 +20,7 @@ _PIPELINE = "the built-in pipeline (as `rag` has no `answers` or `endpoint`)"
 
 def _review(part: Part[RagPlan, RagSample]) -> None:
     withhold_misread(part)
+    excuse(part)
     pair_with_auditor(part)
 
 

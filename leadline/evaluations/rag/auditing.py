@@ -19,6 +19,7 @@ from leadline.judges import Llm
 from leadline.labels.audit import FEWEST, PEOPLE, Draw, Item, rank
 from leadline.labels.kinds import KINDS, Labels
 from rag_eval.metrics import Case, Metric, metric_named
+from rag_eval.metrics.judged import unfaithful
 from rag_eval.records import Question
 
 AUDITOR: Role = "rag.audit.judge"
@@ -100,7 +101,8 @@ def draw_of(audit: AuditPlan, items: Sequence[Item]) -> Draw:
 
 def pair_with_auditor(part: Part[RagPlan, RagSample]) -> None:
     """Ready the samples for figures: add a metric that labels alone give, and note what an audit corrects by."""
-    part.plan.metrics += labelled_metrics(part.plan, part.samples)
+    labelled = labelled_metrics(part.plan, part.samples)
+    part.plan.metrics += [*labelled, *(["unfaithful_rate"] if "faithfulness" in labelled else [])]
     if not part.plan.audit:
         return
     draw, labels = _draw_and_labels(part.plan.audit, part)
@@ -110,6 +112,9 @@ def pair_with_auditor(part: Part[RagPlan, RagSample]) -> None:
         for sample, item in zip(part.samples, draw.items, strict=True):
             if kind.name in item.scores:
                 sample.paired |= {kind.metric: (item.scores[kind.name], opinions.get(item.key))}
+    for sample in (sample for sample in part.samples if "faithfulness" in sample.paired):
+        score, opinion = sample.paired["faithfulness"]
+        sample.paired["unfaithful_rate"] = unfaithful(score), None if opinion is None else unfaithful(opinion)
 
 
 def summarise_audited(part: Part[RagPlan, RagSample]) -> RagResult:

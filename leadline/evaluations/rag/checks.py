@@ -1,33 +1,35 @@
-"""The domain set's checks: one for each metric and amount, for its change from the baseline, and for any stratum."""
+"""The RAG checks: one for each metric and amount, for its change from the baseline, and for any stratum."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from leadline.core import stats
 from leadline.core.results import Coverage
 from leadline.core.shapes import suggest
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Brief, Part
-from leadline.evaluations.base.plan import Plan
 from leadline.evaluations.rag.baseline import question_scores
 from leadline.evaluations.rag.compare import compare_rag, is_usually_gated
-from leadline.evaluations.rag.labelling import count_audited, is_vouched
+from leadline.evaluations.rag.labelling import count_audited, is_vouched, judges_error
+from leadline.evaluations.rag.regressions import regressions
 from leadline.evaluations.rag.rejudging import renewed_baseline
+from leadline.evaluations.rag.scope import unchecked
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.summary import amount_of, coverage_of, figure_of, judged_first
-from leadline.gate.checks import Criterion, Size, check
+from leadline.gate.checks import MOST_QUESTIONS_ADVISED, Criterion, Size, check, unless_few_pair
 from leadline.gate.thresholds import AMOUNTS, in_stratum
 from rag_eval.metrics import JOB_METRICS, Metric
 
 _Part = Part[RagPlan, RagSample]
-_BY_WORDS = "Words miss answers that are put differently, so this cannot fail a release; a judge would decide it."
-_JUDGES_ERROR = (
-    "The local judge can put a whole system up to {:g} too low, so this may be its own error; "
-    "an LLM `judge`, or a `rag.audit`, would decide it."
+_BY_WORDS = (
+    "Add `correctness` to `rag.metrics`, for any baseline too, so that a judge reads the answers: a word match misses "
+    "those that are put differently."
 )
-_ASK_FOR_A_JUDGE = "to score by meaning, add `correctness` or `answer_relevance` to rag.metrics, for any baseline too."
+# A judge whose error is not known may flag many faithful answers: RAGAS flags 38% of those in MTRAG.
+_UNFAITHFUL_BY_ANY_JUDGE = 0.5
+_IN_THE_INPUT = ("misread", "no_context_text", "unplaced_contexts", "language_unread", "language_differs")
+_OF_SUBSTANCE = ("faithfulness", "correctness", "span_recall")
 _BY_AMOUNT = {
     "latency": "Answers are slow: send fewer passages, cap the output, or serve a smaller model.",
     "other": "Answers take too many tokens: send fewer or shorter passages, or cap the output.",
@@ -35,29 +37,41 @@ _BY_AMOUNT = {
 
 
 def rag_criteria(part: _Part, rag: RagResult) -> Iterator[Criterion]:
-    criteria = list(_by_the_gate(part, rag))
+    excused = unchecked(part)
+    criteria = list(_by_the_gate(part, rag, excused))
     yield from criteria
     yield from _failures(part, is_held=any(check(each, strict=False).outcome != "pass" for each in criteria))
+    telling = {*_OF_SUBSTANCE, *part.job.gate.own}.intersection(each.name for each in criteria)
+    if "uncited_rate" in excused and not telling and not part.job.gate_written:
+        subject, why = "Whether the answers are right or supported", "they seldom cite, and nothing else tells"
+        remedy = "Give the questions gold answers, or add `faithfulness` to `rag.metrics`."
+        yield Criterion("no_check", "rag", "target", "at_most", 0, subject, Figure(), None, why, to_measure=remedy)
 
 
-def _by_the_gate(part: _Part, rag: RagResult) -> Iterator[Criterion]:
+def _by_the_gate(part: _Part, rag: RagResult, excused: Collection[str]) -> Iterator[Criterion]:
     gate = part.job.gate
-    for metric in judged_first(rag.metrics):
+    for metric in judged_first(name for name in rag.metrics if name not in excused):
         threshold, figure = _threshold(part, metric, rag), rag.metrics[metric.name]
         if threshold is not None and (figure.n or not metric.optional or metric.name in part.job.gate_written):
             yield _target(part, metric, threshold, figure, rag.coverage[metric.name], rag.questions)
     for key in AMOUNTS:
         if (ceiling := gate.threshold(key)) is not None:
-            yield _amount(key, ceiling, part.samples)
+            yield replace(_amount(key, ceiling, part.samples), size=_questions(rag.questions))
     for stratum, lines in gate.by.items():
         yield from _in_stratum(part, rag, stratum, lines)
 
 
-def change_criteria(job: Plan, change: RagChange) -> Iterator[Criterion]:
-    known = [*(metric.name for metric in JOB_METRICS), *job.gate.own]
-    for metric in judged_first(name for name in known if name in change.metrics):
-        if (limit := job.gate.threshold(metric.change_name)) is not None:
-            yield _change(metric, limit, change)
+def change_criteria(part: _Part, change: RagChange) -> Iterator[Criterion]:
+    gate, excused, criteria = part.job.gate, unchecked(part), []
+    known = [*(metric.name for metric in JOB_METRICS), *gate.own]
+    whole = change.paired + len(change.changed) + max(len(change.added), len(change.removed))
+    for metric in judged_first(name for name in known if name in change.metrics and name not in excused):
+        applies = change.metrics[metric.name].n or not change.coverage[metric.name].enough or 2 * change.paired < whole
+        if applies and (limit := gate.threshold(metric.change_name)) is not None:
+            criteria.append(_change(metric, limit, change))
+    if gate.regressions is not None:
+        criteria.append(regressions(part, change, excused))
+    yield from (unless_few_pair(each, change.paired, whole, "questions") for each in criteria)
 
 
 def brief_rag(part: _Part) -> Brief:
@@ -73,23 +87,35 @@ def brief_rag(part: _Part) -> Brief:
 
 
 def wanted_changes(part: _Part) -> list[str]:
-    names = (metric.change_name for metric in judged_first(part.plan.metrics))
-    return [name for name in names if part.job.gate.threshold(name) is not None]
+    excused = unchecked(part)
+    metrics = judged_first(name for name in part.plan.metrics if name not in excused)
+    return [metric.change_name for metric in metrics if part.job.gate.threshold(metric.change_name) is not None]
 
 
 def not_gated(part: _Part, rag: RagResult) -> list[str]:
-    """Name the metrics that are gated wherever the data allows, and that this job's did not."""
+    """Name the metrics that are checked wherever the data allows, and that this job's did not."""
+    checked = rag.metrics.keys() - unchecked(part).keys()
     expected = (metric for metric in JOB_METRICS if part.job.gate.threshold(metric.name) is not None)
-    return [metric.name for metric in expected if metric.name not in rag.metrics and not metric.optional]
+    return [each.name for each in expected if each.name not in checked and not each.optional]
 
 
 def _threshold(part: _Part, metric: Metric, rag: RagResult) -> float | None:
     threshold = part.job.gate.threshold(metric.name)
-    if metric.name != "abstention_rate" or threshold is None or metric.name in part.job.gate_written:
+    if threshold is None or metric.name in part.job.gate_written:
+        return threshold
+    if metric.name == "unfaithful_rate":
+        is_a_judges_audit = part.plan.audit and part.plan.audit.cut and count_audited(metric.name, part.samples)
+        is_known = judges_error(metric.name, part.samples) is not None and not is_a_judges_audit
+        return threshold if is_known else max(threshold, _UNFAITHFUL_BY_ANY_JUDGE)
+    if metric.name != "abstention_rate":
         return threshold
     # The default ceiling is raised by the questions that ought to be refused.
     unanswerable = rag.metrics.get("right_abstention_rate", Figure()).n / max(rag.metrics[metric.name].n, 1)
     return math.ceil(round(100 * (threshold + unanswerable * (1 - threshold)), 6)) / 100
+
+
+def _questions(count: int, unit: str = "questions") -> Size:
+    return Size(count, unit, MOST_QUESTIONS_ADVISED)
 
 
 def _target(
@@ -98,17 +124,16 @@ def _target(
     advice = metric.advice or f"Read the answers with the worst {metric.words} among the samples."
     held = (metric.title, figure, coverage, metric.why_empty, advice)
     is_audited = count_audited(metric.name, part.samples) == figure.n < questions
-    size = Size(figure.n, "audited answers") if is_audited else Size(questions, "questions")
+    size = _questions(figure.n, "audited answers") if is_audited else _questions(questions)
     criterion = Criterion(metric.name, "rag", "target", metric.side, threshold, *held, size=size)
+    if not coverage.enough:
+        # No retry cures these, and their messages say what does.
+        faults = (each.failures.get(metric.name) for each in part.samples)
+        return replace(criterion, to_measure=next((f.message for f in faults if f and f.kind in _IN_THE_INPUT), None))
     if metric.by_words and metric.name not in part.plan.judged and not is_vouched(metric.name, part.samples):
         return _by_words(criterion)
-    errors = [
-        each.errors[metric.name].too_low for each in part.samples if metric.name in each.errors.keys() & each.scores
-    ]
-    if errors and not is_vouched(metric.name, part.samples):
-        error = round(fmean(errors), 2)
-        return replace(criterion, leeway=error, doubt=_JUDGES_ERROR.format(error))
-    return criterion
+    too_low, too_high = judges_error(metric.name, part.samples) or (0, 0)
+    return replace(criterion, too_low=too_low, too_high=too_high)
 
 
 def _change(metric: Metric, limit: float, change: RagChange) -> Criterion:
@@ -124,15 +149,14 @@ def _change(metric: Metric, limit: float, change: RagChange) -> Criterion:
         change.coverage[metric.name],
         "no unchanged question has a score in both jobs",
         _questions_that_fell(metric, change),
-        size=Size(change.paired, "questions"),
+        size=_questions(change.paired, "questions, here and in the baseline,"),
     )
     return _by_words(criterion) if metric.name in change.by_words else criterion
 
 
 def _by_words(criterion: Criterion) -> Criterion:
-    advice = f"{criterion.advice} Right ones in other words count against a word match: {_ASK_FOR_A_JUDGE}"
     subject = f"{criterion.subject}, by word match,"
-    return replace(criterion, subject=subject, advice=advice, leeway=math.inf, doubt=_BY_WORDS)
+    return replace(criterion, subject=subject, may_fail=False, to_decide=_BY_WORDS)
 
 
 def _amount(key: str, ceiling: float, samples: Sequence[RagSample]) -> Criterion:
@@ -161,7 +185,7 @@ def _failures(part: _Part, *, is_held: bool) -> Iterator[Criterion]:
     if "failure_rate" in part.job.gate_written:
         yield criterion
     elif (figure.value or 0) > ceiling and not is_held:
-        yield replace(criterion, leeway=math.inf, doubt="Read them by cause, among the samples.")
+        yield replace(criterion, may_fail=False, to_decide="Read the failed answers by cause, among the samples.")
 
 
 def _in_stratum(part: _Part, rag: RagResult, stratum: str, lines: Mapping[str, float | None]) -> Iterator[Criterion]:

@@ -1,4 +1,4 @@
-"""The domain set against a baseline, question by question."""
+"""Compares a job's answers with its baseline's, question by question."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,6 +30,8 @@ def compare_rag(before: Brief, after: Brief, warnings: list[str]) -> RagChange:
     left = old.keys() - pairs.values()
     metrics = _shared_metrics(list(old.values()), list(new.values()))
     watched = [name for name in sorted(metrics) if name in after.gated or is_usually_gated(metric_named(name))]
+    # A metric that follows from another would list the same answers again.
+    watched = [name for name in watched if not metric_named(name).follows]
     moves, lost = sorted(_moves(both, watched), key=lambda move: move.gain), _lost(both, watched)
     return RagChange(
         paired=len(pairs),
@@ -78,7 +80,10 @@ def _metric_change(metric: str, pairs: Sequence[tuple[QuestionScores, QuestionSc
     counted = [(key, a.ratios[metric], b.ratios[metric]) for key, a, b in keyed if metric in a.ratios.keys() & b.ratios]
     if counted:
         return stats.difference(_pooled((key, new) for key, _, new in counted), _pooled(c[:2] for c in counted))
-    scored = ((key, a.scores, b.scores) for key, a, b in keyed if metric in a.scores and metric in b.scores)
+    scored = [(key, a.scores, b.scores) for key, a, b in keyed if metric in a.scores and metric in b.scores]
+    if metric == "abstention_rate":
+        # To begin refusing what ought to be refused is no rise in refusals.
+        scored = [(key, a, b) for key, a, b in scored if "right_abstention_rate" not in b]
     return stats.paired([stats.clustered((key, b[metric] - a[metric]) for key, a, b in scored)])
 
 

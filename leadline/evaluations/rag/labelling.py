@@ -12,6 +12,9 @@ from leadline.gate.thresholds import Gate
 from leadline.labels.audit import FEWEST
 from leadline.labels.kinds import CORRECT, FAITHFUL, KINDS, Given, LabelKind, Labels, digests_of, own_labels
 from leadline.labels.store import has_labels, history_of, keep_labels, standing
+from rag_eval.judges.base import JudgeError
+from rag_eval.metrics import metric_named
+from rag_eval.metrics.judged import unfaithful
 from rag_eval.records import Answer, Question
 
 
@@ -46,6 +49,8 @@ def overrule(plan: RagPlan, gate: Gate, sample: RagSample, labels: Labels) -> No
         for name, label in labels.items()
         if label.value is not None and _counts(KINDS[name], label.value, own.scores, sample.detail)
     }
+    if FAITHFUL.metric in scores:
+        scores["unfaithful_rate"] = unfaithful(scores[FAITHFUL.metric])
     sample.labels, sample.overruled = labels, own if scores else None
     sample.scores = own.scores | scores
     sample.failures = {name: failure for name, failure in own.failures.items() if name not in scores}
@@ -72,18 +77,30 @@ def count_audited(metric: str, samples: Sequence[RagSample]) -> int:
 def is_vouched(metric: str, samples: Sequence[RagSample]) -> bool:
     """Tell whether a figure is free of the scorer's own error: an audit corrects it, or nearly all of it is labels."""
     scored = [sample for sample in samples if metric in sample.scores]
-    labelled = sum(_is_labelled(sample, kind) for kind in KINDS.values() if kind.metric == metric for sample in scored)
-    audited = count_audited(metric, samples)
+    labelled, audited = sum(_has_label(sample, metric) for sample in scored), count_audited(metric, samples)
     return audited >= FEWEST or max(labelled, audited) >= ENOUGH_COVERAGE * len(scored) > 0
+
+
+def judges_error(metric: str, samples: Sequence[RagSample]) -> JudgeError | None:
+    """Return how far off the figure may be. A labelled answer has no error. None if the judge's was never measured."""
+    if is_vouched(metric, samples):
+        return JudgeError(0, 0)
+    scored = [sample for sample in samples if metric in sample.scores]
+    errors = [sample.errors[metric] for sample in scored if metric in sample.errors and not _has_label(sample, metric)]
+    return JudgeError(*(round(sum(side) / len(scored), 3) for side in zip(*errors, strict=True))) if errors else None
+
+
+def _has_label(sample: RagSample, metric: str) -> bool:
+    overruled = metric_named(metric).follows or metric
+    return any(_is_labelled(sample, kind) for kind in KINDS.values() if kind.metric == overruled)
 
 
 def unlabelled_scores(repeats: Sequence[RagSample]) -> dict[str, float]:
     """Return the judge's own mean over one question's answers, for each metric on which a label overrules it."""
-    return {
-        kind.metric: fmean(own[kind.metric] for each in repeats if kind.metric in (own := each.by_judge().scores))
-        for kind in KINDS.values()
-        if any(score is not None for _, score in _overruled(kind, repeats))
-    }
+    names = [kind.metric for kind in KINDS.values() if any(score is not None for _, score in _overruled(kind, repeats))]
+    names += ["unfaithful_rate"] if FAITHFUL.metric in names else []
+    own = {name: [it[name] for each in repeats if name in (it := each.by_judge().scores)] for name in names}
+    return {name: fmean(scores) for name, scores in own.items() if scores}
 
 
 def count_labels(samples: Sequence[RagSample]) -> dict[str, LabelCount]:

@@ -13,6 +13,7 @@ from leadline.evaluations.rag.auditing import plan_audit
 from leadline.evaluations.rag.conversations import arrange_turns, batches
 from leadline.evaluations.rag.domain import DomainSet, read_domain_set
 from leadline.evaluations.rag.own_checks import add_checks, plan_checks
+from leadline.evaluations.rag.scope import is_asked_to_cite, seems_to_cite
 from leadline.evaluations.rag.shapes import RagPlan, sample_key
 from leadline.evaluations.rag.spec import BY_MEANING, METRIC_GROUPS, RagSpec
 from leadline.extras import has_extra, require_extra
@@ -66,6 +67,9 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
         read=domain.read,
         metrics=[metric.name for metric in metrics],
         judged=[metric.name for metric in metrics if metric.judged] + by_meaning,
+        asked=spec.metrics or [],
+        asked_to_cite=is_asked_to_cite(spec, draft),
+        seems_to_cite=bool(domain.answers and seems_to_cite(domain.answers)),
         local_judge=draft.judge if isinstance(draft.judge, LocalJudgeSpec) else None,
         audit=plan_audit(spec, draft, domain.questions, metrics),
         judge_label=judge.label if judge else None,

@@ -10,6 +10,7 @@ from leadline.evaluations.rag.audit_report import audit_sections, audit_summary,
 from leadline.evaluations.rag.checks import not_gated
 from leadline.evaluations.rag.compare import by_meaning, by_question
 from leadline.evaluations.rag.labelling import is_vouched
+from leadline.evaluations.rag.scope import unchecked
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.topics import by_topic
 from rag_eval.metrics import metric_named
@@ -67,6 +68,7 @@ def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
         not_gated=not_gated(part, rag),
         summary=[
             *([f"Judge: {rag.judge}."] if rag.judge else []),
+            *dict.fromkeys(unchecked(part).values()),
             *audit_summary(rag),
             *_by_words(part, rag),
             *_without_quotes(rag),

@@ -71,8 +71,10 @@ class JobScorer:
 def cause_of(plan: RagPlan, gate: Gate, scored: ScoredAnswer) -> str | None:
     """Return why an answer failed, if it did by what this job scores and its gate asks for."""
     threshold = gate.threshold("faithfulness")
-    cause = failure_cause(scored, FAITHFUL if threshold is None else min(threshold, FAITHFUL))
+    usual = 1 if gate.threshold("unfaithful_rate") is not None else FAITHFUL
+    cause = failure_cause(scored, threshold if threshold is not None and threshold < FAITHFUL else usual)
     if cause != "cited_wrongly":
         return cause
-    need_not_cite = scored.citations.uncited and gate.threshold("uncited_rate") is None
+    must_cite = (plan.asked_to_cite or plan.seems_to_cite) and gate.threshold("uncited_rate") is not None
+    need_not_cite = scored.citations.uncited and not must_cite
     return None if need_not_cite or "citation_miss_rate" not in plan.metrics else cause

@@ -66,6 +66,12 @@ class RagPlan(BaseModel):
     metrics: list[str]
     judged: list[str]
     """The metrics that the judge scores."""
+    asked: list[str] = []
+    """What the user listed under `rag.metrics`."""
+    asked_to_cite: bool = True
+    """If not, its answers show whether it is held to citing."""
+    seems_to_cite: bool = False
+    """The recorded answers that were read ahead do cite."""
     local_judge: LocalJudgeSpec | None
     judge_label: str | None
     audit: AuditPlan | None = None
@@ -108,6 +114,8 @@ class RagSample(SampleResult):
     cause: str | None = None
     signs: list[Sign] | None = None
     """Evidence on whether its citations were read rightly. None if it has no answer, or declines."""
+    in_passing: bool = False
+    """It names its sources only in its sentences."""
     context_characters: int | None = None
     judge_usage: Usage | None = None
     unaudited: float | None = None
@@ -123,6 +131,7 @@ class RagSample(SampleResult):
         for name in _IN_FACTS:
             setattr(self, name, getattr(scored, name))
         self.signs = None if scored.abstained else scored.citations.signs
+        self.in_passing = scored.citations.in_passing
         self.latency_ms, self.usage = answer.latency_ms, answer.usage
         self.context_characters = sum(len(each.text or "") for each in answer.contexts) or None
         self.detail |= scored.model_dump(mode="json", include=_IN_DETAIL)

@@ -8,6 +8,7 @@ from leadline.core import stats
 from leadline.core.results import Coverage
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Part, Spent
+from leadline.evaluations.rag.labelling import judges_error
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
 from leadline.labels.audit import FEWEST
 from rag_eval.metrics import Metric, metric_named
@@ -45,6 +46,11 @@ def spent_on(part: Part[RagPlan, RagSample]) -> Spent:
 
 
 def figure_of(metric: str, facts: Sequence[RagSample]) -> Figure:
+    """Return the metric's figure, with an interval that allows both for chance and for its judge's error."""
+    return _by_chance(metric, facts).widened(*judges_error(metric, facts) or (0, 0))
+
+
+def _by_chance(metric: str, facts: Sequence[RagSample]) -> Figure:
     corrected = stats.corrected([(fact.cluster, *fact.paired[metric]) for fact in facts if metric in fact.paired])
     if corrected.n >= FEWEST:
         return corrected

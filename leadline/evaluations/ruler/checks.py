@@ -1,6 +1,7 @@
 """RULER's checks, and what to try when one does not pass."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 
 from leadline.core import stats
@@ -8,9 +9,8 @@ from leadline.core.results import Coverage
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Part
-from leadline.evaluations.base.plan import Plan
-from leadline.evaluations.ruler.samples import RulerSample
-from leadline.evaluations.ruler.shapes import RulerChange, RulerLength, RulerPlan, RulerResult
+from leadline.evaluations.ruler.samples import RulerSample, by_task
+from leadline.evaluations.ruler.shapes import FEW_CUT_OFF, ROOM_ENOUGH, RulerChange, RulerLength, RulerPlan, RulerResult
 from leadline.evaluations.ruler.summary import gate_zones
 from leadline.gate.checks import Criterion
 
@@ -19,6 +19,11 @@ _ADVICE = {
     "depth_gap": "Where the evidence stands matters: put the best passages in the strongest zone, and send fewer.",
     "ruler_drop": "Look at what changed in serving since the baseline: weights, quantisation, KV cache type, template.",
 }
+_MORE_ROOM = f"Set `ruler.output_tokens` to {ROOM_ENOUGH} or more, so that replies can reach their answer."
+_READ_REPLIES = (
+    "Read some replies: the server may be echoing the prompt, or the model listing every candidate. "
+    "If they are sound, set `gate.strict_gap: off`."
+)
 
 
 def ruler_criteria(part: Part[RulerPlan, RulerSample], ruler: RulerResult) -> Iterator[Criterion]:
@@ -28,56 +33,70 @@ def ruler_criteria(part: Part[RulerPlan, RulerSample], ruler: RulerResult) -> It
     if gate.ruler_floor is not None:
         figure, coverage = (row.score, row.coverage) if row else (Figure(), None)
         why = "a task has no scored sample" if row else f"add {show_length(production)} to ruler.lengths"
-        yield Criterion(
-            "ruler_floor",
-            "ruler",
-            "target",
-            "above",
-            gate.ruler_floor,
-            f"RULER {at}",
-            figure,
-            coverage,
-            why,
-            _floor_advice(ruler),
-        )
+        held = (f"RULER {at}", figure, coverage, why, _floor_advice(ruler))
+        floor = Criterion("ruler_floor", "ruler", "target", "above", gate.ruler_floor, *held)
+        yield _cut_off(floor, row.cut_off) if row and row.lacks_room else floor
+    if not row:
+        return
     past = next((longer for longer in ruler.lengths if longer.length > production), None)
-    if row and past and gate.ruler_headroom is not None:
+    if past and gate.ruler_headroom is not None:
         subject = f"The loss from {show_length(production)} to {show_length(past.length)}"
         loss, coverage = stats.difference(row.score, past.score), _worse_covered(row, past)
-        yield _loss("ruler_headroom", gate.ruler_headroom, subject, loss, coverage)
-    zones = gate_zones(part.samples, production, _looks(part))
-    if row and zones and gate.depth_gap is not None:
-        subject, gap = _depth_gap(zones, gate.depth_gap)
-        yield _loss("depth_gap", gate.depth_gap, f"{subject} {at}", gap, row.coverage)
+        yield _loss("ruler_headroom", gate.ruler_headroom, subject, loss, coverage, past.cut_off)
+    # A fast run looks at the gap after every round.
+    looks = len(part.plan.schedule.rounds) if part.plan.schedule else 1
+    zones = gate_zones(part.samples, production, looks)
+    if gate.depth_gap is not None and (found := _depth_gap(zones, gate.depth_gap)):
+        gap = _loss("depth_gap", gate.depth_gap, f"{found[0]} {at}", found[1], row.coverage, row.cut_off)
+        # The outer zones have so few samples that the interval nearly always allows for no gap.
+        yield replace(gap, kind="target")
+    if gate.strict_gap is not None:
+        yield from _strict_gap(part, row, gate.strict_gap)
 
 
-def drop_criteria(job: Plan, changes: list[RulerChange]) -> Iterator[Criterion]:
+def drop_criteria(part: Part[RulerPlan, RulerSample], changes: list[RulerChange]) -> Iterator[Criterion]:
+    job = part.job
     for change in changes:
         if change.length == job.context_length and job.gate.ruler_drop is not None:
-            subject = f"RULER's drop from the baseline at {show_length(change.length)}"
-            yield _loss("ruler_drop", job.gate.ruler_drop, subject, change.score.scaled(-1), change.coverage)
+            subject, drop = f"RULER's drop from the baseline at {show_length(change.length)}", change.score.scaled(-1)
+            yield _loss("ruler_drop", job.gate.ruler_drop, subject, drop, change.coverage, change.cut_off)
 
 
-def _looks(part: Part[RulerPlan, RulerSample]) -> int:
-    """Count how many times the comparisons may be looked at."""
-    return len(part.plan.schedule.rounds) if part.plan.schedule and part.job.gate.strict else 1
-
-
-def _loss(name: str, threshold: float, subject: str, loss: Figure, coverage: Coverage) -> Criterion:
+def _loss(name: str, limit: float, subject: str, loss: Figure, coverage: Coverage, cut_off: float) -> Criterion:
     why = "there are too few samples to compare; raise ruler.samples"
-    return Criterion(name, "ruler", "comparison", "at_most", threshold, subject, loss, coverage, why, _ADVICE[name])
+    criterion = Criterion(name, "ruler", "comparison", "at_most", limit, subject, loss, coverage, why, _ADVICE[name])
+    is_explained = cut_off > FEW_CUT_OFF and (loss.low or 0) - cut_off <= limit < (loss.value or 0)
+    return _cut_off(criterion, cut_off) if is_explained else criterion
+
+
+def _cut_off(criterion: Criterion, points: float) -> Criterion:
+    why = f"up to {points:.0f} points were lost to replies that reached the output limit before they had answered"
+    return replace(criterion, figure=Figure(n=criterion.figure.n), why_empty=why, to_measure=_MORE_ROOM)
+
+
+def _strict_gap(part: Part[RulerPlan, RulerSample], row: RulerLength, limit: float) -> Iterator[Criterion]:
+    """Hold a release whose official score comes from replies that merely contain the answer among much else."""
+    gaps = [
+        stats.weighted((s.cluster, s.official - (s.strict or 0), s.weight) for s in cell if s.official is not None)
+        for cell in by_task(part.samples, row.length).values()
+    ]
+    gap, is_written = stats.stratified(gaps).scaled(100), "strict_gap" in part.job.gate_written
+    if is_written or (gap.value or 0) > limit:
+        subject = f"The strict score's gap to the official one at {show_length(row.length)}"
+        criterion = Criterion("strict_gap", "ruler", "target", "at_most", limit, subject, gap, row.coverage)
+        yield replace(criterion, to_decide=_READ_REPLIES, may_fail=is_written)
 
 
 def _worse_covered(*rows: RulerLength) -> Coverage:
     return min((row.coverage for row in rows), key=lambda coverage: coverage.scored / max(coverage.planned, 1))
 
 
-def _depth_gap(zones: dict[str, Figure], threshold: float) -> tuple[str, Figure]:
-    """Find the widest gap, unless a narrower one is the one that is clearly over the line."""
+def _depth_gap(zones: dict[str, Figure], threshold: float) -> tuple[str, Figure] | None:
+    """Find the widest gap, unless a narrower one is the one that is clearly over the limit. None with one zone."""
     measured = [zone for zone, figure in zones.items() if figure.value is not None]
     gaps = {(best, worst): stats.difference(zones[best], zones[worst]) for best, worst in permutations(measured, 2)}
     if not gaps:
-        return "The gap between depth zones", Figure()
+        return None
     best, worst = max(gaps, key=lambda pair: ((gaps[pair].low or 0) > threshold, gaps[pair].value))
     # The gate is clear only when every gap is, and a zone with no samples could hide any.
     high = max(gap.high or 0 for gap in gaps.values()) if len(measured) == len(zones) else 100

@@ -11,13 +11,13 @@ from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Brief, Part
 from leadline.evaluations.ruler.depth import depth_tasks
 from leadline.evaluations.ruler.fast.paired import sharpen
-from leadline.evaluations.ruler.samples import RulerSample, clusters_of
+from leadline.evaluations.ruler.samples import RulerSample, clusters_of, points_cut_off
 from leadline.evaluations.ruler.shapes import RulerChange, RulerPlan
 from ruler import ZONES
 
 _Cell = Sequence[RulerSample]
 _Pair = tuple[RulerSample, RulerSample]
-_KEPT = {"task", "length", "index", "haystack", "digest", "official", "found", "chained", "weight"}
+_KEPT = {"task", "length", "index", "haystack", "digest", "official", "found", "chained", "weight", "unfinished"}
 
 
 def brief_ruler(part: Part[RulerPlan, RulerSample]) -> Brief:
@@ -59,6 +59,7 @@ def compare_ruler(before: Brief, after: Brief, warnings: list[str]) -> list[Rule
         is_fast = (after.method or {}).get("mode") == "fast"
         if sharpened := is_fast and sharpen(old[length], {task: new[length][task] for task in shared}, after.z):
             change.score = sharpened.change
+        change.cut_off = points_cut_off(cell for _, cell in shared.values())
         changes.append(change)
     return changes
 

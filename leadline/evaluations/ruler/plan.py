@@ -28,11 +28,12 @@ MOST_SAMPLES = 200_000
 _SHORTEST_PUBLISHED = 4096
 _UNIT_TOKENS = 64 * 1024
 _UNIT_SAMPLES = 5
+_FAST_CAP = 100
 
 
 def plan_ruler(spec: RulerSpec, draft: Draft) -> RulerPlan:
     require_extra("ruler")
-    spec = _like_baseline(spec, draft)
+    spec = _sized_for_rounds(spec, draft)
     binding, info = draft.plan.bindings["model"], draft.models["model"].describe()
     tasks = _tasks(spec)
     sampling = MODEL_CARD_SAMPLING if spec.preset else {"temperature": 0.0, "top_p": 1.0}
@@ -41,7 +42,7 @@ def plan_ruler(spec: RulerSpec, draft: Draft) -> RulerPlan:
         tasks=tasks,
         lengths=[],
         samples=spec.samples,
-        mode=spec.mode,
+        mode="fast" if spec.is_fast else "canonical",
         seed=spec.seed,
         prefix=_prefix(spec, info, tasks),
         temperature=spec.temperature if spec.temperature is not None else sampling["temperature"],
@@ -65,15 +66,17 @@ def plan_ruler(spec: RulerSpec, draft: Draft) -> RulerPlan:
     return plan
 
 
-def _like_baseline(spec: RulerSpec, draft: Draft) -> RulerSpec:
-    """Have a fast job take the seed and the size that it does not set from its baseline, whose prompts it asks."""
-    earlier = draft.baseline.get("ruler")
-    if spec.mode != "fast" or not earlier:
+def _sized_for_rounds(spec: RulerSpec, draft: Draft) -> RulerSpec:
+    """Give a fast job the cap and the seed that it does not set. With a baseline they are that one's."""
+    if not spec.is_fast:
         return spec
-    most = max(sample.index for sample in earlier.scores) + 1
-    taken = {"seed": (earlier.method or {}).get("seed", spec.seed), "samples": max(most, spec.samples)}
-    written = spec.model_dump(exclude_unset=True)
-    return parse(RulerSpec, taken | written, "baseline")
+    taken = {"samples": _FAST_CAP}
+    if earlier := draft.baseline.get("ruler"):
+        method, asked = earlier.method or {}, max(sample.index for sample in earlier.scores) + 1
+        # A fast baseline stopped short of its own cap.
+        least = _FAST_CAP if method.get("mode") == "fast" else spec.samples
+        taken = {"seed": method.get("seed", spec.seed), "samples": max(asked, least)}
+    return parse(RulerSpec, taken | spec.model_dump(exclude_unset=True), "baseline")
 
 
 def _plan_rounds(draft: Draft, plan: RulerPlan, every: list[tuple[str, int, int]]) -> None:
@@ -101,7 +104,7 @@ def _add_samples(
 
 def _tasks(spec: RulerSpec) -> list[ruler.Task]:
     with field_named("ruler.tasks"):
-        tasks = [ruler.resolve_task(entry) for entry in spec.tasks or ruler.SUITES[spec.suite or "quick"]]
+        tasks = [ruler.resolve_task(entry) for entry in spec.tasks or ruler.SUITES[spec.suite or "v1"]]
         name, count = Counter(task.name for task in tasks).most_common(1)[0]
         if count > 1:
             raise InputError(f"{name} is listed {count} times; give each variant its own `name`")
@@ -244,7 +247,8 @@ def _schedule(draft: Draft, plan: RulerPlan) -> Schedule:
     if opening and gate.ruler_headroom is not None:
         opening += [length for length in plan.lengths if length > opening[0]][:1]
     groups = group_sizes(draft.baseline["ruler"].scores) if "ruler" in draft.baseline else {}
-    is_gated = gate.ruler_floor is not None or (groups and gate.ruler_drop is not None)
+    has_depth = gate.depth_gap is not None and any(task.has_depth for task in plan.tasks)
+    is_gated = gate.ruler_floor is not None or has_depth or (groups and gate.ruler_drop is not None)
     repeated = opening if gate.strict else opening[:1] if is_gated else []
     # A model run in the worker has no prefix cache, so sharing a haystack would save nothing.
     has_cache = not isinstance(draft.models["model"], LocalModel)

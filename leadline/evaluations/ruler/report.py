@@ -7,7 +7,7 @@ from leadline.core.shapes import show_length
 from leadline.evaluations.base.evaluation import Notes, Part
 from leadline.evaluations.ruler.fast.course import baseline_warnings, cache_warnings, skipped_lengths
 from leadline.evaluations.ruler.samples import RulerSample
-from leadline.evaluations.ruler.shapes import RulerChange, RulerPlan, RulerResult
+from leadline.evaluations.ruler.shapes import FEW_CUT_OFF, RulerChange, RulerPlan, RulerResult
 from ruler.aggregates import FLOOR
 
 
@@ -46,6 +46,14 @@ def ruler_notes(part: Part[RulerPlan, RulerSample], result: RulerResult) -> Note
             f"The floor of {FLOOR} was drawn for the mean of RULER's 13 v1 tasks; here it is applied to "
             f"the {result.suite} suite, which may be harder or easier."
         )
-    if gate.depth_gap is not None and not any(row.task_depth for row in result.lengths):
-        not_tested.append("depth_gap: none of the tasks has a depth.")
+    row = result.at(part.job.context_length)
+    if gate.depth_gap is not None and row and sum(bool(zone.n) for zone in row.depth.values()) < 2:
+        why = "too few samples were scored to compare zones" if row.task_depth else "none of the tasks has a depth"
+        not_tested.append(f"depth_gap: {why}.")
+    warnings += [
+        f"At {show_length(each.length)}, replies that reached the output limit before they had answered cost up to "
+        f"{each.cut_off:.0f} points. Raise ruler.output_tokens to learn what the model can do."
+        for each in result.lengths
+        if each.cut_off > FEW_CUT_OFF
+    ]
     return Notes(warnings, not_tested)

@@ -11,11 +11,12 @@ from leadline.evaluations.base.evaluation import Batch
 from leadline.evaluations.base.sizing import Sizing
 from leadline.evaluations.ruler.prompts import make_samples, options_for
 from leadline.evaluations.ruler.samples import RulerSample
-from leadline.evaluations.ruler.shapes import RulerPlan
+from leadline.evaluations.ruler.shapes import ROOM_ENOUGH, RulerPlan
 from leadline.models.base import Request
 from leadline.models.estimates import rescaled
 from leadline.store.blobs import digest
 from leadline.store.database import Database
+from ruler.scoring.strict import is_unfinished
 
 _EXAMPLES = 2
 _MOST_EVIDENCE, _LONGEST_EXCERPT = 12, 600
@@ -88,7 +89,10 @@ def run_ruler(plan: RulerPlan, sample: RulerSample, context: Context) -> None:
     made, reply = Sizing(context, sample.length, make, f"ruler {sample.task} {sample.length}", example).ask()
     if info.estimates_lengths and reply.prompt_length:
         sample.detail["tokens"] = reply.prompt_length
-    _score(sample, plan.task(sample.task), made, asking.note_reply(context, sample, reply).text)
+    task, text = plan.task(sample.task), asking.note_reply(context, sample, reply).text
+    _score(sample, task, made, text)
+    if sample.cut_off and sample.official != 1 and plan.reply_limit(made, info.window) < ROOM_ENOUGH:
+        sample.unfinished = is_unfinished(task, made, text)
 
 
 def _score(sample: RulerSample, task: ruler.Task, made: ruler.Sample, reply: str) -> None:

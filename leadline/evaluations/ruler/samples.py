@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from statistics import fmean
 from typing import Literal, TypeVar
 
 from pydantic import Field
@@ -31,6 +32,8 @@ class RulerSample(SampleResult):
     chained: bool = False
     """Each piece of evidence can be found only through the one before it."""
     empty: bool = False
+    unfinished: bool = False
+    """Its reply reached a tight output limit before it had given an answer, right or wrong."""
     substitutes: list[str] = Field([])
     round: int = 0
     weight: float = 1.0
@@ -71,6 +74,12 @@ class RulerSample(SampleResult):
 
 def clusters_of(cell: Iterable[RulerSample], metric: Literal["official", "strict"] = "official") -> list[Cluster]:
     return weighted((fact.cluster, score, fact.weight) for fact in cell if (score := getattr(fact, metric)) is not None)
+
+
+def points_cut_off(cells: Iterable[Iterable[RulerSample]]) -> float:
+    """Return the most that unfinished replies can have taken off the mean of these tasks' scores."""
+    losses = [[(1 - each.official) * each.unfinished for each in cell if each.official is not None] for cell in cells]
+    return round(100 * fmean([fmean(lost) for lost in losses if lost] or [0]), 10)
 
 
 def by_task(samples: Iterable[RulerSample], length: int | None) -> dict[str, list[RulerSample]]:

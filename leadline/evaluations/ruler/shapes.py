@@ -11,6 +11,11 @@ from leadline.evaluations.ruler.fast.schedule import Schedule
 from ruler import Task
 from ruler.prompt import PrefixMode
 
+ROOM_ENOUGH = 1024
+"""A reply that has given no answer in this many tokens is not short of room."""
+FEW_CUT_OFF = 5
+"""The points that may be lost to unfinished replies before a shortfall is no longer put down to the model."""
+
 
 class RulerPlan(BaseModel):
     suite: str
@@ -58,10 +63,14 @@ class RulerLength(BaseModel):
     task_depth: dict[str, Depth]
     contrast: dict[str, Figure] = {}
     """RULERv2: retrieve-then-solve less one-step, for each family of tasks."""
+    cut_off: float = 0
+    """The most points that were lost to replies which reached the output limit before they had answered."""
+    lacks_room: bool = False
+    """Those points may be all that keeps it under the floor, so it says nothing of the model."""
 
     @property
     def is_measured(self) -> bool:
-        return self.coverage.enough and self.score.value is not None
+        return self.coverage.enough and self.score.value is not None and not self.lacks_room
 
 
 class RulerResult(BaseModel):
@@ -89,3 +98,5 @@ class RulerChange(BaseModel):
     coverage: Coverage
     tasks: dict[str, Figure]
     depth: dict[str, Figure]
+    cut_off: float = 0
+    """The most points that the later job lost to unfinished replies."""

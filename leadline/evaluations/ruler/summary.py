@@ -11,8 +11,8 @@ from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.ruler.depth import depth_of, depth_tasks, zone_figures
 from leadline.evaluations.ruler.fast.paired import sharpen
-from leadline.evaluations.ruler.samples import RulerSample, by_task, clusters_of
-from leadline.evaluations.ruler.shapes import RulerLength, RulerPlan, RulerResult
+from leadline.evaluations.ruler.samples import RulerSample, by_task, clusters_of, points_cut_off
+from leadline.evaluations.ruler.shapes import FEW_CUT_OFF, RulerLength, RulerPlan, RulerResult
 from ruler import aggregates
 
 _Cells = Mapping[str, Sequence[RulerSample]]
@@ -20,6 +20,7 @@ _Cells = Mapping[str, Sequence[RulerSample]]
 
 def summarise_ruler(part: Part[RulerPlan, RulerSample]) -> RulerResult:
     plan, facts, floor = part.plan, part.samples, part.job.gate.ruler_floor
+    floor = aggregates.FLOOR if floor is None else floor
     lengths = sorted({fact.length for fact in facts}) if plan.schedule and facts else plan.lengths
     by_length = {length: _cells(plan, facts, length) for length in lengths}
     rows = [_row(plan, length, cells) for length, cells in by_length.items()]
@@ -27,10 +28,11 @@ def summarise_ruler(part: Part[RulerPlan, RulerSample]) -> RulerResult:
     for row in rows:
         if sharpened := sharpen(by_task(earlier, row.length), by_length[row.length], _z(plan, facts, row.length)):
             row.score = sharpened.score
+        score, high = row.score.value or 0, row.score.high or 0
+        row.lacks_room = row.cut_off > FEW_CUT_OFF and score <= floor < high + row.cut_off
     # A length that was not measured cannot vouch for itself, or for any longer one.
     measured = takewhile(lambda row: row.is_measured, rows)
     scores = {row.length: row.score.value or 0.0 for row in measured}
-    floor = aggregates.FLOOR if floor is None else floor
     substitutes = {*plan.method["substitutes"], *(name for fact in facts for name in fact.substitutes)}
     labels = [*plan.labels, *(f"Stand-in data: {name}." for name in sorted(substitutes))]
     return RulerResult(
@@ -76,6 +78,7 @@ def _row(plan: RulerPlan, length: int, cells: _Cells) -> RulerLength:
         deciles=depth.deciles,
         task_depth={task.name: depth_of(cells[task.name]) for task in plan.tasks if task.has_depth},
         contrast=_contrast(cells, z),
+        cut_off=points_cut_off(cells.values()),
     )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from leadline.core.results import Check, Coverage
+from leadline.core.results import WORDS, Check, Coverage, worst_first
 from leadline.core.samples import SampleFilter
 from leadline.core.sections import Section
 from leadline.core.shapes import show_length
@@ -15,17 +15,9 @@ from leadline.evaluations.rag.shapes import RagResult
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import RulerChange, RulerLength
 from leadline.evaluations.sweep.shapes import RETAINED, SweepResult
-from leadline.reports.conclusion import worst_first
 from leadline.reports.html.wording import ZONES, is_fault_rate, plural, words
 from leadline.reports.outline import sections_of
 
-_OUTCOMES = {
-    "fail": "failed",
-    "unclear": "unclear",
-    "unmeasured": "unmeasured",
-    "undecided": "undecided",
-    "pass": "passed",
-}
 _USUALLY_LEADING = ("faithfulness", "citation_miss_rate", "span_recall", "correctness")
 _ORDERED = ("first", "middle", "last", "short", "medium", "long")
 _T = TypeVar("_T")
@@ -35,9 +27,8 @@ _SWEEP_PARTS = {"grid": "{}%", "wording": "Wording: {}", "distractor_loss": "Los
 
 def tally(checks: Sequence[Check]) -> str:
     counts = Counter(check.word for check in worst_first(checks))
-    (worst, count), *others = counts.items()
-    rest = (f"{number} {_OUTCOMES[outcome]}" for outcome, number in others if outcome != "pass")
-    return ", ".join([f"{count} of {plural(len(checks), 'check')} {_OUTCOMES[worst]}", *rest])
+    blocking = ", ".join(f"{word}: {count}" for word, count in counts.items() if word != WORDS["pass"])
+    return f"{plural(len(checks), 'check')}; {blocking or 'all pass'}"
 
 
 def leading_metrics(rag: RagResult, checks: Iterable[Check]) -> list[str]:

@@ -26,6 +26,8 @@ def behind_check(job: JobView, check: Check) -> str:
     """Return the samples that a check rests on, or the comparison that it was read from."""
     if is_change(check.name) and job.comparison:
         return to("jobs", job.id) + "#change"
+    if check.is_about_the_job:
+        return samples(job.id)
     if check.axis == "suite":
         return samples(job.id, axis="suite", task=check.name)
     if check.name == "domain_effective_length":

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 
 from leadline import __version__
+from leadline.core.results import worst_first
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.rag.topics import by_topic
@@ -56,6 +57,7 @@ _templates.globals |= {
     "assets_hash": hashlib.sha256((STYLE + SCRIPT + ICON).encode()).hexdigest()[:12],
     "nothing": Figure(),
     "conclusion": conclusion,
+    "worst_first": worst_first,
     "holder_of": holder_of,
     "checks_title": checks_title,
     "by_topic": by_topic,

@@ -89,7 +89,7 @@ def check_numbers(check: Check) -> tuple[str, str]:
     """Its value, and what it needs."""
     if check.name == "domain_effective_length":
         value, threshold = "–" if check.value is None else length_or_none(check.value), length_or_none(check.threshold)
-    elif check.name.partition("[")[0] in AMOUNTS:
+    elif check.name.partition("[")[0] in (*AMOUNTS, "regressions") or check.is_about_the_job:
         value, threshold = amount(check.value), amount(check.threshold)
     else:
         value, threshold = number(check.value, check.axis, check.threshold), f"{check.threshold:g}"

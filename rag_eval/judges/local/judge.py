@@ -97,6 +97,7 @@ class LocalJudge:
 
     def error(self, judgement: Judgement) -> dict[str, JudgeError]:
         of_support = dict.fromkeys(METRICS, _MULTILINGUAL_ERROR if judgement.language else _SUPPORT_ERROR)
+        of_support["unfaithful_rate"] = JudgeError(0.12, 0.6 if judgement.language else 0.2)
         return of_support | dict.fromkeys(("correctness", "answer_relevance"), _MEANING_ERROR)
 
 

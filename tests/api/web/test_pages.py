@@ -142,4 +142,4 @@ def test_a_job_whose_every_request_failed_has_a_page_with_no_length_ruled_out(se
     finish(service, job.id)
     visitor.sign_in()
     text = visitor.read(f"/jobs/{job.id}").main.get_text(" ")
-    assert all(words in text for words in ("Inconclusive", "2K is unmeasured", "only 0 of 8 samples"))
+    assert all(words in text for words in ("Inconclusive", "2K was not measured", "only 0 of 8 samples"))

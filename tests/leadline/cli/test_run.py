@@ -12,7 +12,7 @@ import yaml
 from leadline.cli.jobs import status
 from leadline.engine.jobs.views import get_job, list_jobs
 from rag_eval.metrics import JOB_METRICS
-from tests.driving import PIPELINE, RECORDED, command, ruler_job
+from tests.driving import PIPELINE, RECORDED, TRIAL, command, ruler_job
 from tests.servers import free_port
 
 
@@ -90,7 +90,7 @@ def test_a_job_never_runs_on_wrong_spans(job_file, tmp_path):
 
 
 def test_a_baseline_is_an_id_a_name_or_a_file(job_file, model, tmp_path):
-    path = job_file(ruler_job(model, tasks=["niah_single_1"], samples=8) | {"gate": {"ruler_floor": "off"}})
+    path = job_file(ruler_job(model, tasks=["niah_single_1"], samples=8) | {"gate": {"ruler_floor": "off", **TRIAL}})
     first = command("run", path, "--json").out
     (tmp_path / "before.json").write_text(first, encoding="utf-16")
     assert command("baseline", "set", "main", json.loads(first)["id"]).code == 0
@@ -156,8 +156,8 @@ def test_a_job_whose_requests_failed_does_not_ship_with_its_checks_off(job_file,
     model.truncate_at = 200
     off = dict.fromkeys(("ruler_floor", *(metric.name for metric in JOB_METRICS)), "off")
     ran = command("run", job_file(ruler_job(model, tasks=["vt"]) | {"rag": PIPELINE, "gate": off}), "--full")
-    assert (ran.code, "Unmeasured: ruler_coverage, rag_coverage." in " ".join(ran.out.split())) == (3, True)
-    assert "not known, as 2K is unmeasured" in ran.out and "Could not be scored: citation_miss_rate" in ran.out
+    assert (ran.code, "Not measured: ruler_coverage, rag_coverage." in " ".join(ran.out.split())) == (3, True)
+    assert "not known, as 2K was not measured" in ran.out and "Could not be scored: citation_miss_rate" in ran.out
 
 
 def test_a_baseline_that_cannot_serve_is_refused_with_its_cause(job_file, model, tmp_path):

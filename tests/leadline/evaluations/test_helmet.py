@@ -62,7 +62,7 @@ def test_helmet_runs_every_category_and_says_where_ruler_flatters(service, job, 
     scores = {suite.name.removeprefix("helmet_"): suite.score.value for suite in result.suites}
     worst_first = pytest.approx((1 / math.log2(11)) / (3 + 2 / math.log2(3) + 1 / 2))
     assert scores == {"recall": 1, "rag": 0.75, "rerank": worst_first, "cite": 1, "icl": 1, "longqa": 1, "summ": 0.5}
-    assert (result.problems, result.verdict) == ([], "ship")
+    assert (result.problems, result.verdict) == ([], "inconclusive")
     assert {name: f.value for name, f in result.suites[-1].breakdowns["measure"].items()} == {
         "fluency": 1,
         "recall": 0.5,

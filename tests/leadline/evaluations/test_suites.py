@@ -51,7 +51,8 @@ def test_three_suites_run_from_the_database_alone(each_service, job, model, tmp_
     # Three depths of four questions say no more than four answers do.
     assert helmet.breakdowns["data set"]["TriviaQA"].low == pytest.approx(stats.mean([1] * 4).low)
     assert [(problem.kind, problem.count) for problem in result.problems] == [("off_format", 10)]
-    assert (result.verdict, result.checks) == ("ship", [])
+    assert (result.verdict, [check.name for check in result.checks]) == ("inconclusive", ["no_check"])
+    assert result.advice == ["Set a suite's `min_score`, or give the job a `baseline`."]
     assert result.usage.prompt_tokens == result.estimate["prompt_tokens"]
     assert sum(request.get("max_tokens") == 20 and "prompt" in request for request in model.requests) == 41
     report = to_markdown(result)

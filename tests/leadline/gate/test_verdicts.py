@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import leadline
-from benchmarks.zoo import items, systems
+from benchmarks.zoo import items, systems, traps
 from benchmarks.zoo.verdicts import scored
 from leadline.core.shapes import parse
 from leadline.errors import InputError
@@ -14,6 +14,7 @@ from leadline.evaluations.base.plan import BaselinePlan
 from leadline.evaluations.rag.baseline import question_scores
 from leadline.gate.thresholds import Gate
 from leadline.results.summary import summarise
+from rag_eval.judges.base import Failure, JudgeError
 
 FOUND, CORPUS = items.examples()
 POOL = items.drawn(FOUND * 4, 40)
@@ -70,8 +71,8 @@ def gated(good, gate=None, change=lambda sample: {}, baseline=None, **plan_chang
 
 def test_a_good_system_ships_and_the_verdict_says_what_it_rests_on(good):
     result = good[0]
-    assert (result.verdict, result.rag.causes, result.not_gated) == ("ship", {}, ["faithfulness"])
-    assert "Not gated: faithfulness. By word match, with no judge: correctness, answer_relevance." in result.summary
+    assert (result.verdict, result.rag.causes, result.not_gated) == ("ship", {}, ["faithfulness", "unfaithful_rate"])
+    assert "unfaithful_rate. By word match, with no judge: correctness, answer_relevance." in result.summary
 
 
 @pytest.mark.parametrize(
@@ -127,7 +128,89 @@ def test_a_baseline_scored_by_words_is_compared_by_words_which_cannot_fail(good)
 
     assert against(by_meaning["method"]).verdict == "ship"
     result = against(part.plan.method)
-    assert (outcomes(result), result.comparison.rag.by_words[0]) == ({"correctness_drop": "unclear"}, "correctness")
+    assert outcomes(result) == {"correctness_drop": "unclear", "regressions": "unclear"}
     assert result.comparison.warnings == [
         "One job scored correctness by word match, so both are compared by word match."
     ]
+
+
+@pytest.mark.parametrize("trap", [trap for trap in traps.TRAPS if trap.is_quick], ids=lambda trap: trap.name)
+def test_the_default_gate_avoids_the_trap(trap, model, tmp_path):
+    result = traps.spring(trap, traps.Setting(items.drawn(FOUND * 6, traps.QUESTIONS), CORPUS, model), tmp_path)
+    assert result.verdict in trap.verdicts and trap.held_by in (None, *outcomes(result))
+    if result.verdict == "ship":
+        assert not result.rag.causes and "`gate: {uncited_rate: 0.1}` requires them" in result.summary
+    else:
+        assert result.advice
+    if trap.held_by == "ruler_floor":
+        assert "`ruler.output_tokens`" in result.advice[0] and "stronger" not in str(result.advice)
+
+
+def judged(faithfulness, errors=None, **scores):
+    """Plant a judge's scores on the answers that are no refusals."""
+
+    def change(sample):
+        if sample.scores["abstention_rate"]:
+            return {}
+        score = faithfulness(sample.position)
+        planted = {"faithfulness": score, "unfaithful_rate": float(score < 1), **scores}
+        return {"scores": sample.scores | planted, "errors": errors or {}}
+
+    return change
+
+
+def with_judge(good, change, gate=None, baseline=None):
+    metrics = [*good[2].plan.metrics, "faithfulness", "unfaithful_rate", "citation_precision"]
+    return gated(good, gate, change, baseline, metrics=metrics)
+
+
+def test_one_invented_sentence_among_eleven_true_ones_fails(good):
+    assert outcomes(with_judge(good, judged(lambda _: 11 / 12))) == {"unfaithful_rate": "fail"}
+
+
+def test_pointers_that_all_name_an_irrelevant_passage_fail(good):
+    assert outcomes(with_judge(good, judged(lambda _: 1, citation_precision=0))) == {"citation_precision": "fail"}
+
+
+def test_a_judges_error_widens_the_figure_and_an_unknown_one_raises_the_default_for_false_alarms(good):
+    def result(**errors):
+        return with_judge(good, judged(lambda place: 0.95 if place % 20 < 9 else 1, errors))
+
+    unknown, known = result(), result(unfaithful_rate=JudgeError(0.1, 0.2), faithfulness=JudgeError(0, 0.1))
+    assert (unknown.verdict, outcomes(known)) == ("ship", {"faithfulness": "unclear", "unfaithful_rate": "unclear"})
+    narrow, wide = (each.rag.metrics["unfaithful_rate"] for each in (unknown, known))
+    assert (wide.value, wide.low, wide.high) == pytest.approx((narrow.value, narrow.low - 0.2, narrow.high + 0.1))
+    assert "`judge`, or a few labels" in known.advice[0]
+
+
+@pytest.mark.parametrize(
+    ("worse", "better", "limit", "outcome"),
+    [(7, 0, "test", "fail"), (6, 0, "test", "unclear"), (7, 2, "test", None), (1, 5, 0, "fail"), (7, 0, 7, None)],
+)
+def test_answers_that_newly_fail_are_held_against_those_that_newly_pass(good, worse, better, limit, outcome):
+    answered = [sample.position for sample in good[2].samples if not sample.scores["abstention_rate"]]
+    before = judged(lambda place: 0.9 if place in answered[worse : worse + better] else 1)
+    baseline = Brief(question_scores(each.model_copy(update=before(each)) for each in good[2].samples))
+    now = judged(lambda place: 0.9 if place in answered[:worse] else 1)
+    result = with_judge(good, now, {"regressions": limit}, baseline)
+    assert outcomes(result) == ({"regressions": outcome} if outcome else {})
+
+
+def test_gold_answers_without_passages_are_judged_on_correctness_unless_more_was_asked_for(good):
+    lacking = dict.fromkeys(("faithfulness", "unfaithful_rate"), Failure(kind="no_context_text", message="Record."))
+
+    def bare(sample):
+        return {"failures": lacking, "context_characters": None}
+
+    result = with_judge(good, bare)
+    assert (result.verdict, result.not_gated, result.problems) == ("ship", ["faithfulness", "unfaithful_rate"], [])
+    assert outcomes(with_judge(good, bare, {"faithfulness": 0.9})) == {"faithfulness": "unmeasured"}
+    assert with_judge(good, lambda sample: bare(sample) if sample.position else {}).verdict == "inconclusive"
+
+
+def test_a_system_that_need_not_cite_is_still_held_to_something():
+    silent = traps.Setting(POOL, CORPUS).job(gold=False)
+    for row in silent["rag"]["answers"]:
+        row["answer"] = row["answer"].replace("[1]", "")
+    assert outcomes(leadline.evaluate(silent).job)["no_check"] == "unmeasured"
+    assert outcomes(leadline.evaluate(silent | {"gate": {"uncited_rate": 0.1}}).job)["uncited_rate"] == "fail"

@@ -88,7 +88,7 @@ def test_a_figure_under_the_line_by_less_than_the_judges_error_is_unclear(run):
     answers = [f"{POLICY} {POLICY} {FALSE}"] * 12
     near = checks(run(answers, gate={"faithfulness": 0.8 + judge._SUPPORT_ERROR.too_low * 0.9}))["faithfulness"]
     assert (near["value"], near["outcome"]) == (0.8, "unclear")
-    assert "`rag.audit`" in near["message"]
+    assert "`rag.audit: " in near["message"]
     assert checks(run(answers, gate={"faithfulness": 0.99}))["faithfulness"]["outcome"] == "fail"
 
 

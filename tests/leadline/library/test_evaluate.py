@@ -25,7 +25,7 @@ from tests.standins.langfuse_server import LangfuseServer
 
 FACTS = {f"vault{n}.txt": f"The code of vault {n} is {7001 + 37 * n}." for n in range(8)}
 ROWS = [{"id": f"q{n}", "question": f"What opens vault {n}?", "answer": str(7001 + 37 * n)} for n in range(8)]
-LENIENT = {"citation_miss_rate": 0.5}
+LENIENT = {"citation_miss_rate": 0.5, "min_samples": 1}
 
 
 def job(rows=ROWS, **rag):

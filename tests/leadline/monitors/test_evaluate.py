@@ -15,7 +15,7 @@ from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, get_mon
 from leadline.monitors.trend import read_trend
 from leadline.store.columns import now
 from leadline.store.tables import Outbox
-from tests.standins.traffic import Watching, answers
+from tests.standins.traffic import SOURCE, Watching, answers
 
 MISS = "citation_miss_rate"
 SMALL = {"window": 100, "min_answers": 50}
@@ -214,3 +214,39 @@ def test_an_id_that_is_known_costs_no_checking(service, monkeypatch, known):
     watching.take(answers(1, id=known))
     monkeypatch.setattr(ingest, "check_answer", None)
     assert ingest.push_answers(service, watching.id, answers(1, id=known)).duplicates == 1
+
+
+WRONG_SOURCE = {"answer": 'Yes [2: "accepted within 30 days"].', "contexts": [SOURCE, "Lockers are grey."]}
+
+
+@pytest.mark.parametrize(
+    ("bad", "metric"),
+    [
+        ({"answer": "I don't know."}, "abstention_rate"),
+        ({"answer": "Returns are accepted within 30 days."}, "uncited_rate"),
+        (WRONG_SOURCE, "wrong_source_rate"),
+    ],
+)
+def test_traffic_that_is_bad_from_its_first_answer_does_not_become_the_baseline(service, bad, metric):
+    watching = Watching(service, rules=SMALL)
+    watching.take([row | (bad if place % 5 else {}) for place, row in enumerate(answers(100))])
+    assert ("firing", "critical", metric) in watching.story
+
+
+def test_no_ceiling_holds_a_system_that_need_not_cite_or_a_tag_that_is_rightly_refused(service):
+    watching = Watching(service, rules=SMALL)
+    passing = answers(1, answer="According to passage 1, it is 30 days.")[0]
+    for turn in range(8):
+        watching.take(answers(15, "uncited"), answers(5, "abstains", tags=["legal"]), [passing | {"id": f"p{turn}"}])
+    assert not watching.story
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_an_alert_on_a_tag_is_resolved_only_by_answers_with_that_tag(service, comes_back):
+    watching = Watching(service, rules=SMALL)
+    watching.take(answers(100, tags=["usual"]), answers(30, "miss", tags=["billing"]))
+    watching.take(answers(300, tags=["billing" if comes_back else "usual"]))
+    ends = [event["data"] for event in watching.events if event["type"] == "alert.resolved"]
+    assert len(ends) == 2
+    for end in ends:
+        assert (end["value"] is None, "tag: billing have come" in end["message"]) == (not comes_back, not comes_back)

@@ -1,10 +1,11 @@
 import pytest
 
 from leadline.evaluations import EVALUATIONS
+from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.base.inputs import fingerprint, identity
 from leadline.evaluations.base.plan import Plan
 from leadline.evaluations.rag.baseline import question_scores
-from leadline.evaluations.rag.shapes import RagSample
+from leadline.evaluations.rag.shapes import RagPlan, RagSample
 from leadline.evaluations.ruler.depth import depth_tasks
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.gate.thresholds import Gate
@@ -35,7 +36,8 @@ def long_context(scores, prompts="a", **method):
 
 def gated(before, after):
     result = Result(comparison=compare(before, after, "old"))
-    job, changes = Plan(trusted=True, context_length=4096, gate=Gate()), result.comparison.change_in
+    plan, changes = Plan(trusted=True, context_length=4096, gate=Gate(regressions=None)), result.comparison.change_in
+    job = Part(plan, RagPlan.model_construct(metrics=[]), [])
     compared = (evaluation for name, evaluation in EVALUATIONS.items() if changes(name))
     decide(result, [each for kind in compared for each in kind.baselines.criteria(job, changes(kind.name))], False, [])
     return result

@@ -1,3 +1,4 @@
+from benchmarks.variants import gated_candidate
 from leadline.core import stats
 from leadline.core.stats import Figure
 from leadline.evaluations.base.series import Entry
@@ -132,3 +133,12 @@ def test_a_race_drops_the_worse_and_the_dearer_and_keeps_the_close():
         "poor": "good",
         "dear": "good",
     }
+
+
+def test_the_best_of_many_near_the_threshold_must_clear_it_by_more_than_luck():
+    def field(*rights):
+        return choice(*(gated_candidate(place, [1] * right + [0] * (50 - right)) for place, right in enumerate(rights)))
+
+    assert field(37, *range(28, 34), *range(29, 34)).variant is None
+    assert field(44, *range(28, 34), *range(29, 34)).variant == "0"
+    assert field(37, 10, 12).variant == field(37, 36, 36).variant == "0"

@@ -21,7 +21,7 @@ from leadline.errors import ConflictError, InputError
 from leadline.models.base import ModelInfo, Reply
 from leadline.models.function_system import Function
 from leadline.reports.files import make_report
-from tests.driving import EXAMPLES, PIPELINE, RECORDED, command, finish, look, make_job, ruler_job, run_job
+from tests.driving import EXAMPLES, PIPELINE, RECORDED, TRIAL, command, finish, look, make_job, ruler_job, run_job
 from tests.servers import wait_for
 
 TOP_K = {"grid": {"rag.pipeline.top_k": [1, 4]}}
@@ -104,7 +104,7 @@ def test_a_variant_may_leave_before_ruler_has_begun(monkeypatch, ruler_mode):
     variants = {"poor": partial(bot, k=2, knows=0.3), "good": partial(bot, k=2, knows=1)}
     job = locker_job(40, variants=variants, mode="fast", model={"url": "http://127.0.0.1:9/v1"}, context_length="2K")
     job["ruler"] = {"tasks": ["vt"], "lengths": ["2K"], "samples": 2, "mode": ruler_mode}
-    poor, good = leadline.evaluate(job | {"gate": {"ruler_floor": "off"}}).job.variants
+    poor, good = leadline.evaluate(job | {"gate": {"ruler_floor": "off", **TRIAL}}).job.variants
     assert (poor.status, bool(poor.left_early), poor.verdict == "ship") == ("finished", True, False)
     assert (good.left_early, good.verdict) == (None, "ship")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from leadline.core.shapes import show_length
 from leadline.evaluations.base.evaluation import Part
@@ -13,27 +14,33 @@ from leadline.evaluations.ruler.fast.schedule import Schedule
 from leadline.evaluations.ruler.samples import RulerSample, sample_key
 from leadline.evaluations.ruler.shapes import RulerPlan
 from leadline.evaluations.ruler.summary import summarise_ruler
-from leadline.gate.checks import check
+from leadline.gate.checks import Criterion, check
 
 
 def follow(part: Part[RulerPlan, RulerSample]) -> Replay:
     """Replay the rounds."""
-    schedule, gate = part.plan.schedule, part.job.gate
-    assert schedule
+    assert part.plan.schedule
+    return replay(part.plan.schedule, part.job.gate.ruler_floor, part.samples, partial(holds_open, part))
 
-    def holds_open(samples: list[RulerSample]) -> bool:
-        so_far = replace(part, samples=samples)
-        criteria = list(ruler_criteria(so_far, summarise_ruler(so_far)))
-        if part.baseline:
-            criteria += drop_criteria(part.job, compare_ruler(part.baseline, brief_ruler(so_far), []))
-        outcomes = {criterion.name: check(criterion, strict=True).outcome for criterion in criteria}
-        if schedule.paired and outcomes.get("ruler_drop") == "unclear" and _unasked(so_far):
-            return True
-        # Under a strict gate an undecided comparison cannot ship, so it too asks for another round.
-        deciding = [outcome for name, outcome in outcomes.items() if gate.strict or name == "ruler_floor"]
-        return "unclear" in deciding and "fail" not in outcomes.values()
 
-    return replay(schedule, gate.ruler_floor, part.samples, holds_open if gate.strict or schedule.paired else None)
+def holds_open(part: Part[RulerPlan, RulerSample], samples: list[RulerSample]) -> bool:
+    """Tell whether the gate wants another round, given the samples so far."""
+    so_far, gate = replace(part, samples=samples), part.job.gate
+    criteria = list(ruler_criteria(so_far, summarise_ruler(so_far)))
+    if part.baseline:
+        criteria += drop_criteria(part, compare_ruler(part.baseline, brief_ruler(so_far), []))
+    sure = {criterion.name: check(criterion, strict=True).outcome for criterion in criteria}
+    if sure.get("ruler_drop") == "unclear" and _unasked(so_far):
+        return True
+    wanting = [each for each in criteria if sure[each.name] == "unclear" and _wants_samples(each, gate.strict)]
+    return bool(wanting) and "fail" not in sure.values()
+
+
+def _wants_samples(criterion: Criterion, strict: bool) -> bool:
+    """Tell whether a check whose interval crosses its threshold is worth another round."""
+    if criterion.name == "depth_gap" and not strict:
+        return not criterion.is_met_by(criterion.figure.value or 0)
+    return criterion.may_fail and (strict or criterion.name == "ruler_floor")
 
 
 def _unasked(part: Part[RulerPlan, RulerSample]) -> int:
@@ -48,7 +55,7 @@ def baseline_warnings(part: Part[RulerPlan, RulerSample]) -> list[str]:
     """Say so if the drop stayed undecided because the baseline had no more samples."""
     if not part.baseline or _unasked(part):
         return []
-    drops = drop_criteria(part.job, compare_ruler(part.baseline, brief_ruler(part), []))
+    drops = drop_criteria(part, compare_ruler(part.baseline, brief_ruler(part), []))
     return [
         f"The baseline is too small to decide ruler_drop against: all its {drop.figure.n:,} samples at that length "
         "were asked. Run it again with more ruler.samples, and without `mode: fast`."

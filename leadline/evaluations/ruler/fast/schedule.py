@@ -15,11 +15,14 @@ _FIRST_ROUND, _FIRST_OF_A_TASK = 52, 4
 # A length that gets no second round needs a larger first one.
 _ONLY_ROUND, _ONLY_OF_A_TASK = 91, 5
 _GROWTH = (1.5, 1.5, 1.33, 1.33, 1.31, 1.33, 1.36, 1.34)
-# Most of the 5% goes to the middle rounds, where a score 5 points from the line is decided. Stopping on a lucky start
-# biases the score, and few runs reach the last rounds.
+# Most of the allowed error goes to the middle rounds, where a score 5 points from the floor is decided.
+# Stopping on a lucky start biases the score, and few runs reach the last rounds.
 _STRICTNESS = (1.2, 1.15, 1.07, 1, 1, 1, 1.03, 1.12, 1.25, 1.45)
 # A drop's usual limit is a smaller step than a floor's usual distance, but pairs vary less, so it is decided earlier.
 _PAIRED_STRICTNESS = (1.05, 1, 1, 1, 1.05, 1.15, 1.25, 1.35, 1.45, 1.5)
+# The promise is 5%. Scores near the ceiling are skewed and come in clumps, so a boundary drawn for a normal random walk
+# is crossed more often than it should be, and this one is drawn for less.
+_CROSSED = 0.03
 
 
 class Schedule(BaseModel):
@@ -101,14 +104,14 @@ def make_schedule(
 
 
 def _widths(rounds: Sequence[int], strictness: Sequence[float]) -> list[float]:
-    """Return a group-sequential boundary of a fixed shape, scaled until it is crossed 5% of the time."""
+    """Return a group-sequential boundary of a fixed shape, scaled until a normal random walk seldom crosses it."""
     if len(rounds) == 1:
         return [Z95]
     shape = strictness[: len(rounds)]
-    low, high = Z95 / max(shape), NormalDist().inv_cdf(1 - 0.025 / len(rounds))
+    low, high = Z95 / max(shape), NormalDist().inv_cdf(1 - _CROSSED / 2 / len(rounds))
     while high - low > 0.002:
         middle = (low + high) / 2
-        holds = _chance_of_staying(rounds, [middle * factor for factor in shape]) >= 0.95
+        holds = _chance_of_staying(rounds, [middle * factor for factor in shape]) >= 1 - _CROSSED
         low, high = (low, middle) if holds else (middle, high)
     return [round(high * factor, 3) for factor in shape]
 

@@ -215,11 +215,11 @@ def test_a_label_on_the_baseline_alone_makes_no_change(service, tmp_path):
 
 def test_labels_on_a_variant_have_its_job_choose_again(service, tmp_path):
     (other := tmp_path / "other").mkdir()
-    variants = {"reworded": {}, "invented": {"rag": job_of(other, rows(12, "bicycle", 1))["rag"]}}
-    job = run_job(service, job_of(tmp_path, rows(12, "reworded", 1)) | {"variants": variants})
+    variants = {"reworded": {}, "invented": {"rag": job_of(other, rows(20, "bicycle", 1))["rag"]}}
+    job = run_job(service, job_of(tmp_path, rows(20, "reworded", 1)) | {"variants": variants})
     variant = look(service, next(each.job_id for each in job.variants if each.name == "reworded"))
     assert job.verdict == "fix" and "no answers of its own" in command("labels", "apply", job.id).err
-    give(service, variant, [f"q{n}" for n in range(12)], "api", faithful=True)
+    give(service, variant, [f"q{n}" for n in range(20)], "api", faithful=True)
     result = applied(variant)
     assert (result["id"], result["verdict"], result["recommendation"]["variant"]) == (job.id, "ship", "reworded")
     assert json.loads(command("labels", "earlier", job.id, "--json").out)["verdict"] == "fix"

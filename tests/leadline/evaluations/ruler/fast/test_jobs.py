@@ -5,10 +5,10 @@ from sqlmodel import select
 from leadline.engine.jobs.control import retry_job
 from leadline.evaluations.ruler.prompts import remake_sample
 from leadline.store.tables import Job, Sample
-from tests.driving import finish, ruler_job, run_job
+from tests.driving import TRIAL, finish, ruler_job, run_job
 
 TASKS = ["niah_multikey_2", "niah_single_2"]
-ONLY_FLOOR = {"depth_gap": "off"}
+ONLY_FLOOR = {"depth_gap": "off", **TRIAL}
 
 
 def fast_job(model, samples=4, **ruler):
@@ -64,7 +64,9 @@ def test_rounds_go_on_until_decided_and_a_retry_gives_the_clean_result(each_serv
 def test_only_a_strict_gate_lets_a_comparison_hold_the_run_open(service, model, monkeypatch):
     small_rounds(monkeypatch)
     data = ruler_job(model, mode="fast", tasks=["niah_single_2"], samples=14)
-    usual, strict = (run_job(service, data | {"gate": {"ruler_floor": 40, "strict": on}}) for on in (False, True))
+    usual, strict = (
+        run_job(service, data | {"gate": {"ruler_floor": 40, "strict": on, **TRIAL}}) for on in (False, True)
+    )
     assert (usual.checks[0].n, usual.verdict) == (10, "ship")
     assert (strict.checks[0].n, strict.verdict) == (14, "inconclusive")
 

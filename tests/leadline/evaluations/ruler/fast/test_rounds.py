@@ -45,11 +45,11 @@ def model(chance, seed=0, problem=lambda haystack: None):
 
 
 @pytest.mark.parametrize("samples", [8, 20, 100, 1000])
-def test_all_looks_together_miss_one_time_in_twenty(samples):
+def test_all_looks_together_leave_room_under_the_promised_five_percent(samples):
     schedule = make_schedule(V1, [K32], samples, opening=[K32], repeated=[K32])
     steps = np.random.default_rng(0).standard_normal((100_000, len(schedule.rounds))) * np.sqrt(schedule.rounds)
     crossed = np.abs(steps.cumsum(axis=1)) > schedule.z * np.sqrt(list(accumulate(schedule.rounds)))
-    assert crossed.any(axis=1).mean() == pytest.approx(0.05, abs=0.003)
+    assert crossed.any(axis=1).mean() == pytest.approx(0.03, abs=0.003)
 
 
 def test_one_look_needs_no_wider_interval():
