@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from leadline.config.endpoints import RagEndpoint
-from rag_eval.reading.paths import CONTEXT_COLUMNS, find, find_list, join_context_columns
+from rag_eval.reading.paths import CONTEXT_COLUMNS, find, find_list, join_context_columns, leaves
 
 _LISTS = {"contexts", "citations", *CONTEXT_COLUMNS}
 CLOSING_EVENT = "its closing event"
@@ -171,13 +171,5 @@ def _gather(lists: list[list[Any]]) -> list[Any] | None:
 
 def _outline(data: Any) -> str:
     """List the paths that a reply offers, without its values."""
-    paths: dict[str, None] = {}
-    waiting = [("$", data)]
-    for path, value in waiting:
-        if len(waiting) < 2000 and value and isinstance(value, dict):
-            waiting.extend((f"{path}.{key}", item) for key, item in value.items())
-        elif len(waiting) < 2000 and value and isinstance(value, list):
-            waiting.extend((f"{path}[*]", item) for item in [*value[:5], *value[-5:]])
-        else:
-            paths[path] = None
+    paths = leaves([data])
     return ", ".join(paths) if list(paths) != ["$"] else f"a bare {type(data).__name__}"

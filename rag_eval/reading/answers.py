@@ -17,7 +17,7 @@ from rag_eval.reading.passages import read_citations, read_contexts
 from rag_eval.reading.rows import Row, convert_rows
 from rag_eval.reading.steps import read_steps
 from rag_eval.reading.table import Layout, Source, flatten_row, load_table
-from rag_eval.reading.usage import usage_of_row
+from rag_eval.reading.usage import COLUMNS, usage_of_row
 from rag_eval.reading.vendors import from_vendor
 from rag_eval.records import Answer, Question
 from rag_eval.text.reasoning import reasoning_spans, split_reasoning
@@ -172,8 +172,10 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
     found: dict[str, Any] = {"id": name, "question": f.asked(fields), "answer": f.as_text(fields["answer"], "answer")}
     found |= _sources(fields) | conversation_fields(fields)
     fields = _as_langfuse_means_them(fields)
-    optional = {name: partial(read, fields) for name, read in _READERS.items()}
-    done = {*found, *optional, *CONVERSATION, "contexts", "steps", "earlier_contexts"}
+    optional = {
+        name: partial(read, fields) for name, read in _READERS.items() if not fields.keys().isdisjoint(_SIGNS[name])
+    }
+    done = {*found, *_READERS, *CONVERSATION, "contexts", "steps", "earlier_contexts"}
     for name, read in (optional | f.plain_fields(Answer, fields, done)).items():
         try:
             found[name] = read()
@@ -276,3 +278,4 @@ _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "tags": lambda fields: f.as_tags(f.pick(fields, f.NAMES["tags"])),
 }
 """The optional fields that take more than their type to read."""
+_SIGNS = f.NAMES | {"usage": (*f.NAMES["usage"], *COLUMNS)}

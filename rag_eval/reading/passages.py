@@ -13,6 +13,7 @@ from rag_eval.records import Citation, Context, names_of
 
 _POINTER = ("context", "context_id", "chunk_id", "source_id", "id", *f.DOCUMENT)
 _NAMES = {field: names.all for field, names in names_of(Context).items()}
+_TEXT = (*f.PASSAGE, "text_resource", "data")
 _NAMED_BY = (*f.DOCUMENT, "name")
 _QUOTE = ("quote", "cited_text", "text", "snippet", "excerpt")
 # A quote under a name that is passed over would leave a pointer, which resolves whatever the words are.
@@ -48,10 +49,11 @@ def read_contexts(value: Any) -> list[Context]:
 
 def as_contexts(found: list[dict[str, Any]]) -> list[Context]:
     """Give each context that has no id its position, from 1."""
-    contexts = [Context.model_validate({"id": str(place)} | fields) for place, fields in enumerate(found, 1)]
-    for context in contexts:
-        context.number = None if str(context.number) == context.id else context.number
-    return contexts
+    named = [{"id": str(place)} | fields for place, fields in enumerate(found, 1)]
+    for fields in named:
+        if "number" in fields and str(fields["number"]) in (fields["id"], "None"):
+            del fields["number"]
+    return list(map(Context.model_validate, named))
 
 
 def context_fields(value: Any) -> list[dict[str, Any]]:
@@ -201,16 +203,18 @@ def as_context(item: Any) -> dict[str, Any]:
         return {"document": link[2], "title": link[1]}
     if not isinstance(item, dict):
         return {"document" if _is_address(item) else "text": item} if isinstance(item, str) else {}
-    wrapper = next((key for key in _WRAPPERS if isinstance(item.get(key), dict)), None)
-    own = (
-        item if wrapper is None else item[wrapper] | {key: item[key] for key in item.keys() - {wrapper, *item[wrapper]}}
-    )
-    fields = f.by_plain_name(own, strict=False)
-    text = _passage(fields)
-    # A number among the metadata is the store's own count, which no marker uses.
-    outside = set(map(f.plain_name, own))
-    name = _first(fields, (key for key in _NAMES["id"] if key in outside or not str(fields.get(key)).isdecimal()))
-    number, start = _first(fields, (key for key in _NAMES["number"] if key in outside)), _first(fields, f.START)
+    for wrapper in _WRAPPERS:
+        if isinstance(inner := item.get(wrapper), dict):
+            item = {key: value for key, value in item.items() if key != wrapper} | inner
+            break
+    fields = f.by_plain_name(item, strict=False)
+    text, name = _passage(fields), _first(fields, _NAMES["id"])
+    number, start = _first(fields, _NAMES["number"]), _first(fields, f.START)
+    if "metadata" in fields or "meta" in fields:
+        # A number among the metadata is the store's own count, which no marker uses.
+        outside = {f.plain_name(key): value for key, value in item.items()}
+        name = _first(outside, _NAMES["id"]) if str(name).isdecimal() else name
+        number = _first(outside, _NAMES["number"])
     found = {
         "id": f.as_name(name, "id"),
         "text": text,
@@ -226,11 +230,14 @@ def as_context(item: Any) -> dict[str, Any]:
 
 def _first(fields: dict[str, Any], names: Iterable[str]) -> Any:
     """Return the first text or number under any of the names."""
-    return f.pick(fields, (name for name in names if isinstance(fields.get(name), str | int | float)))
+    for name in names:
+        if name in fields and isinstance(value := fields[name], str | int | float) and value != "":
+            return value
+    return None
 
 
 def _passage(fields: dict[str, Any]) -> str | None:
-    text = next((fields[name] for name in (*f.PASSAGE, "text_resource") if fields.get(name) is not None), None)
+    text = next((fields[name] for name in _TEXT if fields.get(name) is not None), None)
     # Anthropic's documents. The data of a PDF or an image is base64, not text.
     if text is None and isinstance(source := fields.get("source"), dict):
         text = source.get("data" if source.get("type") == "text" else "content")

@@ -49,16 +49,16 @@ def usage_of_row(fields: Mapping[str, Any]) -> Counts | None:
 
 def usage_of_reply(reply: Any) -> Counts:
     """Read the usage that a model's reply or message carries."""
-    holders = (reply, *(f.get(reply, key) for key in ("meta", "_meta", "response_metadata")))
-    found = (f.get(holder, name) for holder in holders for name in f.NAMES["usage"])
-    return next((read_usage(given) for given in found if isinstance(given, dict)), {})
+    named = f.by_plain_name(reply, strict=False) if isinstance(reply, dict) else {}
+    given = f.pick(named, f.NAMES["usage"]) or f.pick(f.nested(named, "response_metadata"), f.NAMES["usage"])
+    return read_usage(given) if isinstance(given, dict) else {}
 
 
 def read_usage(given: Mapping[str, Any]) -> Counts:
     if not given:
         return {}
     named = f.by_plain_name(given)
-    for details in _DETAILS:
+    for details in named.keys() & _DETAILS:
         named = f.by_plain_name(f.nested(named, details)) | named
     prompt, completion, cached, total = (
         f.as_count(f.pick(named, names), names[0]) for names in (_PROMPT, _COMPLETION, _CACHED, _TOTAL)

@@ -95,7 +95,7 @@ def read_spans(raws: Iterable[RawSpan], named: Container[str] | None = None) -> 
 
 def _kind(attributes: Mapping[str, Any]) -> str | None:
     # OpenLLMetry calls every step of LlamaIndex a task, so what it takes and returns has to tell.
-    asked, said = (str(attributes.get(f"traceloop.entity.{side}")) for side in ("input", "output"))
+    asked, said = str(attributes.get("traceloop.entity.input")), str(attributes.get("traceloop.entity.output"))
     if said.startswith("[") and ("NodeWithScore" in said or (said == "[]" and "query_bundle" in asked)):
         return "RERANKER" if '"nodes"' in asked else "RETRIEVER"
     if written := f.pick(attributes, _KIND):
@@ -122,7 +122,7 @@ def _span(raw: RawSpan, kind: str | None, *, is_whole: bool, for_paths: bool) ->
     if is_whole or kind in _READ_WHEREVER:
         said = _unwrapped(attributes, _shown(f.pick(attributes, _OUTPUT)))
         details |= _usage(attributes, said if kind == "LLM" else None) if kind != "EMBEDDING" else {}
-        if kind == "LLM" or said is None:
+        if kind == "LLM" or (said is None and is_whole):
             said = _reply(attributes, said, details)
         details |= _documents(raw, kind) if kind != "LLM" else {}
     if is_whole or kind in ("RETRIEVER", "TOOL"):
@@ -196,7 +196,7 @@ def _usage(attributes: Mapping[str, Any], output: Any) -> dict[str, Counts]:
         counts = {name: f.pick(attributes, keys) for name, keys in _USAGE.items()}
         usage = read_usage({name: count for name, count in counts.items() if count is not None})
         for key in _USAGE_OBJECTS:
-            usage = read_usage(f.nested(attributes, key)) | usage
+            usage = read_usage(f.nested(attributes, key)) | usage if key in attributes else usage
         usage = usage or usage_of_reply(_generated(output))
         if costs := f.nested(attributes, "langfuse.observation.cost_details"):
             parts = [costs["total"]] if "total" in costs else costs.values()
