@@ -164,7 +164,9 @@ def _from_a_vendor(events: list[Any]) -> dict[str, Any] | None:
     elif "response.created" in kinds:
         reply, is_whole = events[-1].get("response"), kinds[-1] == "response.completed"
     elif "message_start" in kinds:
-        reply, is_whole = events, "message_stop" in kinds
+        # The SDK's helper adds events of its own, which repeat the text.
+        reply = [event for event in events if f.get(event, "type") in ("content_block_start", "content_block_delta")]
+        is_whole = "message_stop" in kinds
     elif candidates := [each for event in events for each in f.list_of(event, "candidates")[:1]]:
         parts = [part for each in candidates for part in f.list_of(each, "content", "parts") if not part.get("thought")]
         content = {"parts": [{"text": "".join(f.text_of(part, "text") or "" for part in parts)}]}

@@ -179,6 +179,19 @@ def test_a_vendors_stream_is_joined_and_one_that_was_cut_off_is_refused():
         returned(Streamed(pieces[:2]))
 
 
+def test_the_events_that_anthropics_helper_adds_do_not_repeat_the_text():
+    usage = {"input_tokens": 110, "cache_read_input_tokens": 47_000, "cache_creation_input_tokens": 500}
+    events = [
+        {"type": "message_start", "message": {"role": "assistant", "content": [], "usage": usage}},
+        {"type": "content_block_start", "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Now."}},
+        {"type": "text", "text": "Now.", "snapshot": "Now."},
+        {"type": "message_stop", "message": {"role": "assistant", "content": [{"type": "text", "text": "Now."}]}},
+    ]
+    answer = returned(Streamed(events))
+    assert (answer.answer, answer.usage.prompt_tokens) == ("Now.", 47_610)
+
+
 @pytest.mark.parametrize("mode", ["values", "updates", "messages", ["updates", "messages"]])
 def test_a_graphs_stream_is_joined(mode):
     from langchain_core.messages import AIMessage, ToolMessage
