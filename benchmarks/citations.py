@@ -6,7 +6,7 @@ import random
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from rag_eval.citations import check_citations
@@ -14,33 +14,13 @@ from rag_eval.records import Answer, Context
 from rag_eval.text.abstention import is_abstention
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import compare_with_gold
+from tests.simulations.cited_answers import expertqa, quotesum
 
 TARGET = 2000
 
 
 def _rows(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line.strip()]
-
-
-def expertqa(folder: Path) -> Iterator[Answer]:
-    """Each listed source is a context, with the text that the claims give as its evidence."""
-    for number, row in enumerate(_rows(folder / "expertqa.jsonl")):
-        texts = {}
-        for evidence in (evidence for claim in row["claims"] for evidence in claim["evidence"]):
-            heading, _, text = evidence.partition("\n\n")
-            texts.setdefault(heading.strip(), {})[text] = None
-        contexts = [
-            Context(id=source[1 : source.index("]")], text="\n".join(texts.get(source.strip(), ())) or None)
-            for source in row["attribution"]
-        ]
-        yield Answer(id=str(number), question=row["question"], answer=row["answer_string"], contexts=contexts)
-
-
-def quotesum(folder: Path) -> Iterator[Answer]:
-    for row in _rows(folder / "quotesum_dev.jsonl"):
-        numbers = [n for n in range(1, 9) if row[f"source{n}"]]
-        contexts = [Context(id=str(n), text=row[f"source{n}"], title=row[f"title{n}"]) for n in numbers]
-        yield Answer(id=row["unique_id"], question=row["question"], answer=row["summary"], contexts=contexts)
 
 
 def _show_data(folder):

@@ -10,11 +10,11 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.zoo.items import rows
 from rag_eval.judges.local import LocalJudge
 from rag_eval.metrics import METRICS, Case
 from rag_eval.records import Answer, Question
 from rag_eval.score import score
+from tests.simulations.items import rows
 
 TARGET = 0.86
 SCORERS = ("correctness", "word_match")

@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from benchmarks.drift import GIVE_UP, PER, WARM_UP
 from leadline.monitors.detector import Detector
 from leadline.monitors.spec import MonitorSettings
 from leadline.monitors.traffic import Recent
 from rag_eval.citations.report import build_report
 from rag_eval.records import Answer, Usage
+from tests.simulations.drift import GIVE_UP, PER, WARM_UP
 
 SETTINGS = MonitorSettings.model_validate({"checks": [{"name": "own_check", "require": "x"}]})
 A_MONITOR = 20_000

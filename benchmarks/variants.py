@@ -13,16 +13,15 @@ import random
 import sys
 from statistics import NormalDist, fmean
 
-from leadline.core import stats
 from leadline.core.stats import Figure
 from leadline.evaluations.base.series import Entry
-from leadline.gate.checks import Criterion, check
 from leadline.results.candidates import recommend
 from leadline.variants.candidate import Candidate, Quality, by_key
 from leadline.variants.choosing import make_rule
 from leadline.variants.racing import exits, round_ends
 from leadline.variants.shapes import VariantView
 from leadline.variants.spec import Recommend
+from tests.simulations.variants import gated_candidate
 
 VARIANTS, QUESTIONS, UNIT, SHARED = 8, 400, 4, 0.9
 WANTED = Recommend()
@@ -85,14 +84,6 @@ def outcome(truth, entries, asked):
         "decided and outside": made.decided and is_outside,
         "all intervals hold": all(gap.low <= true <= gap.high for gap, true in gaps if gap.value is not None),
     }
-
-
-def gated_candidate(place, scores):
-    figure, entries = stats.mean(scores), (Entry(str(n), score, str(n)) for n, score in enumerate(scores))
-    made = check(Criterion("correctness", "rag", "target", "at_least", 0.7, "Correctness", figure, None), strict=False)
-    verdict = {"pass": "ship", "fail": "fix"}.get(made.outcome, "inconclusive")
-    view = VariantView(name=str(place), verdict=verdict, held_by=[] if verdict == "ship" else [made.name])
-    return Candidate(view, {"correctness": Quality(figure, by_key(entries))}, [made])
 
 
 def best_of_twelve(first, others, trials):

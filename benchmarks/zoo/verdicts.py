@@ -7,21 +7,13 @@ with replacement, and each is summed up and gated by the product.
 import argparse
 import random
 import sys
-import tempfile
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-import leadline
-from benchmarks.zoo import items
-from benchmarks.zoo.systems import BAD, GOOD, job_of
-from leadline.config.settings import Settings
-from leadline.engine.jobs.samples import load_samples
-from leadline.evaluations.base.plan import Plan
-from leadline.results.summary import make_parts, summarise
-from leadline.service import open_service
-from leadline.store.tables import Job
+from leadline.results.summary import summarise
+from tests.simulations import items
+from tests.simulations.systems import BAD, GOOD, job_of, scored
 
 SIZES = (50, 200)
 SHOWN = ("correctness", "answer_relevance", "faithfulness")
@@ -35,18 +27,6 @@ DATA = {
     "financebench.right": lambda folder: items.financebench(folder / "financebench.jsonl", "Correct Answer"),
     "financebench.wrong": lambda folder: items.financebench(folder / "financebench.jsonl", "Incorrect Answer"),
 }
-
-
-def scored(job):
-    """Run the job, and return its result, its plan and its samples."""
-    with tempfile.TemporaryDirectory() as home:
-        result = leadline.evaluate(job, home=home).job
-        db = open_service(Settings(home=Path(home), database_url=None)).db
-        with db.read() as session:
-            plan = Plan.model_validate(session.get(Job, result.id).plan)
-            part = make_parts(plan, partial(load_samples, session, result.id))["rag"]
-        db.engine.dispose()
-    return result, plan, part
 
 
 def verdicts(plan, part, size, draws):

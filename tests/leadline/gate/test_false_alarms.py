@@ -1,7 +1,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from benchmarks.gate import DEFAULT, HEALTHY, simulate
+from tests.simulations.gate import DEFAULT, HEALTHY, simulate
 
 
 def test_a_healthy_system_rarely_gets_fix_at_50_questions():

@@ -5,8 +5,6 @@ from dataclasses import replace
 import pytest
 
 import leadline
-from benchmarks.zoo import items, systems, traps
-from benchmarks.zoo.verdicts import scored
 from leadline.core.shapes import parse
 from leadline.errors import InputError
 from leadline.evaluations.base.evaluation import Brief
@@ -15,6 +13,8 @@ from leadline.evaluations.rag.baseline import question_scores
 from leadline.gate.thresholds import Gate
 from leadline.results.summary import summarise
 from rag_eval.judges.base import Failure, JudgeError
+from tests.simulations import items, systems, traps
+from tests.simulations.systems import scored
 
 FOUND, CORPUS = items.examples()
 POOL = items.drawn(FOUND * 4, 40)

@@ -1,4 +1,3 @@
-from benchmarks.variants import gated_candidate
 from leadline.core import stats
 from leadline.core.stats import Figure
 from leadline.evaluations.base.series import Entry
@@ -8,6 +7,7 @@ from leadline.variants.choosing import make_rule
 from leadline.variants.racing import exits
 from leadline.variants.shapes import VariantView
 from leadline.variants.spec import Recommend
+from tests.simulations.variants import gated_candidate
 
 
 def candidate(name, wrong, tokens, verdict="ship", n=1000, sign=1, **view):

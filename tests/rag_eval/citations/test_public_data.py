@@ -1,6 +1,6 @@
-from benchmarks.citations import expertqa, quotesum
 from rag_eval.citations import check_citations
 from tests.public_data import DATA, needs_public_data
+from tests.simulations.cited_answers import expertqa, quotesum
 
 pytestmark = needs_public_data
 

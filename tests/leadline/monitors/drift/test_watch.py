@@ -1,9 +1,9 @@
 import pytest
 
-from benchmarks import drift as simulation
 from leadline.monitors.drift.cusum import Cusum
 from leadline.monitors.drift.watch import MOST_STRATA, RateRule, Watch
 from leadline.monitors.drift.window import Observation, RateWindow, onset, worst_stratum
+from tests.simulations import drift as simulation
 
 
 class Feed:

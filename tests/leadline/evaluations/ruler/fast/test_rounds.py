@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import ruler
-from benchmarks.fast import PROFILES, schedule_for, simulate
 from leadline.core.samples import OVER_BUDGET
 from leadline.core.stats import Z95
 from leadline.evaluations.ruler.fast.paired import sharpen
@@ -16,6 +15,7 @@ from leadline.evaluations.ruler.fast.schedule import make_schedule
 from leadline.evaluations.ruler.fast.tally import Tally
 from leadline.evaluations.ruler.samples import RulerSample
 from rag_eval.judges.base import Failure
+from tests.simulations.fast import PROFILES, schedule_for, simulate
 
 V1 = [ruler.TASKS[name] for name in ruler.SUITES["v1"]]
 K32 = 32768

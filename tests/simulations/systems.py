@@ -1,11 +1,21 @@
 """Systems that a careful engineer would ship, and systems that one would not."""
 
 import random
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.zoo.items import Item
+import leadline
+from leadline.config.settings import Settings
+from leadline.engine.jobs.samples import load_samples
+from leadline.evaluations.base.plan import Plan
+from leadline.results.summary import make_parts
+from leadline.service import open_service
+from leadline.store.tables import Job
+from tests.simulations.items import Item
 
 REFUSAL = "I don't know. The documents do not say."
 NO_JUDGE = ["citations", "spans"]
@@ -176,3 +186,15 @@ def _gold(item):
         return {"type": "unanswerable"}
     span = {"document": item.document, "start": item.start, "end": item.start + len(item.span), "text": item.span}
     return {"answer": item.gold} | ({"spans": [span]} if item.span else {})
+
+
+def scored(job):
+    """Run the job, and return its result, its plan and its samples."""
+    with tempfile.TemporaryDirectory() as home:
+        result = leadline.evaluate(job, home=home).job
+        db = open_service(Settings(home=Path(home), database_url=None)).db
+        with db.read() as session:
+            plan = Plan.model_validate(session.get(Job, result.id).plan)
+            part = make_parts(plan, partial(load_samples, session, result.id))["rag"]
+        db.engine.dispose()
+    return result, plan, part
