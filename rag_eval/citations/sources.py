@@ -13,9 +13,24 @@ from rag_eval.records import Answer, Context
 from rag_eval.retrieval.keywords import split_terms
 from rag_eval.text.normalise import Normalised
 
+SOURCE_ABROAD = (
+    "quelle",
+    "fuente",
+    "fonte",
+    "bron",
+    "kaynak",
+    "źródło",
+    "источник",
+    "来源",
+    "文档",
+    "资料",
+    "出典",
+    "출처",
+)
+"""Words for a source in other languages than English."""
 LABEL = (
     r"(?:sources?|passages?|documents?|docs?|contexts?|chunks?|refs?|references?|citations?|cite"
-    r"|quelle|fuente|fonte|bron|kaynak|źródło|источник|来源|文档|资料|出典|출처)"
+    rf"|{'|'.join(SOURCE_ABROAD)})"
 )
 _NUMBERED = re.compile(rf"\[?(?:{LABEL}[ _#:-]{{0,2}})?(\d{{1,9}})\]?", re.IGNORECASE)
 _IN_BRACKETS = re.compile(r"[\[(【][^\d\[\]()]{0,12}(\d{1,3}(?:[,;] ?\d{1,3}){0,9})\b")

@@ -26,15 +26,15 @@ _FORMATS = (
     prose.worded,
     prose.mentions,
 )
-_NARROW_SPACES = str.maketrans("\u00a0\u202f\u2009", "   ")
+_UNBREAKING = str.maketrans("\u00a0\u202f\u2009\u2011", "   -")
 _GAP = re.compile(r"[\s,，、]*")
 
 
 def read_markers(text: str, sources: Sources) -> list[Marker]:
     """Return the markers in the order in which they stand."""
     markers: list[Marker] = []
-    # Models put a space that does not break between a word and its number.
-    visible = hide_code(text if text.isascii() else text.translate(_NARROW_SPACES))
+    # Models put spaces and hyphens that do not break between a word and its numbers.
+    visible = hide_code(text if text.isascii() else text.translate(_UNBREAKING))
     for read in _FORMATS:
         if found := _within_limit(read(visible, text, sources)):
             markers += found

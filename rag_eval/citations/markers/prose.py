@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterator
 
 from rag_eval.citations.markers.marker import Marker
-from rag_eval.citations.sources import LABEL, Sources
+from rag_eval.citations.sources import LABEL, SOURCE_ABROAD, Sources
 
-_NOUNS = ("passage", "source", "document", "doc", "context", "excerpt", "chunk")
+_NOUNS = ("passage", "source", "document", "doc", "context", "excerpt", "chunk", *SOURCE_ABROAD)
 _NUMBER = r"#?\d{1,2}(?![\w%]|[.,:/]\d)"
 _MENTION = re.compile(
     rf"\b(?P<noun>{'|'.join(_NOUNS)})(?P<plural>s)? (?P<numbers>{_NUMBER}"
     rf"(?:(?: ?[-–&] ?|,? and |, ?){_NUMBER}(?(plural)|(?=[,).]| and|$))){{0,20}})",
     re.IGNORECASE,
 )
-_LEADS_IN = re.compile(r"(?:[(（] ?|\b(?:according to|see|per|in|from|based on|by) |\d[,;] |\d and )$", re.IGNORECASE)
+_LEADS_IN = re.compile(r"(?:[(（*“] ?|\b(?:according to|see|per|in|from|based on|by) |\d[,;] |\d and )$", re.IGNORECASE)
 _REPORTS = re.compile(r":| (?:also )?(?:say|state|mention|note|report|describe|explain|show|indicate|suggest|confirm)")
 _UNITS = re.compile(r" (?:times|days|weeks|months|years|hours|minutes|million|billion|percent)\b")
 _OF_OTHER = re.compile(r" of (?!the (?:provided|given|retrieved|context|sources|passages|documents))")
-_HINT = re.compile(r"[estck] #?\d")
+_HINT = re.compile(r"[^\W\d] #?\d")
 # The vowel signs of Indic scripts and Thai are not word characters to `re`.
 _LETTER = r"(?:[^\W\d_]|[\u0900-\u0e4e])"
 _WORDED = re.compile(
@@ -66,7 +66,9 @@ def mentions(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     for match in _MENTION.finditer(visible):
         start, end = match.span()
         before = text[max(0, start - 16) : start]
-        is_cued = match["noun"].lower() == "passage" or _LEADS_IN.search(before) or _REPORTS.match(text, end)
+        # The words that lead into a mention are known only in English.
+        is_cued = match["noun"].lower() in ("passage", *SOURCE_ABROAD) or _LEADS_IN.search(before)
+        is_cued = is_cued or _REPORTS.match(text, end)
         if not is_cued or _UNITS.match(text, end):
             continue
         names = _numbers(match["numbers"])
@@ -76,7 +78,7 @@ def mentions(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
         if before.endswith("(") and text.startswith(")", end):
             yield from (Marker(start - 1, end + 1, name) for name in names)
         else:
-            yield from (Marker(start, end, name, prose=match[0]) for name in names)
+            yield from (Marker(start, end, name, prose=text[start:end]) for name in names)
 
 
 def _numbers(listed: str) -> list[str]:

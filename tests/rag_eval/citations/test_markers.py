@@ -121,6 +121,7 @@ LOCKERS = [
         ("Perjantaisin (Lähde 1). Kuukauden (Lähde 6).", "resolved dangling"),
         ("शुक्रवार को [स्रोत 1, पृष्ठ 4]।", "resolved"),
         ("【片段2】和【片段3】也这样说。", "resolved dangling"),
+        ("Cuma (Kaynak\u202f1 – tanıtım). **Kaynak 7**’de yazar.", "resolved dangling"),
         ("Los viernes (Fuentes 1 y 2).", "resolved resolved"),
         ("Open it (Step 1). Close it (Step 6).", ""),
         ("Öffnen (Schritt 1). Schließen (Schritt 6).", ""),
