@@ -28,10 +28,11 @@ RUNS = {
     "correctness": [[DATA]],
     "zoo.traps": [[DATA]],
     "zoo.verdicts": [[DATA]],
-    # It writes the judge's weights, so it is run only by hand.
+    # These write the judge's weights, so they are run only by hand.
     "judge.fit": [],
+    "roles.fit": [],
 }
-TAKE_DATA_IF_GIVEN = {"citations"}
+TAKE_DATA_IF_GIVEN = {"citations", "roles.accuracy"}
 
 
 def names():

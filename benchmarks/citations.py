@@ -1,6 +1,5 @@
 """Speed and accuracy of the checks that need no judge: python -m benchmarks.citations [DATA_FOLDER]."""
 
-import hashlib
 import json
 import random
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from rag_eval.citations import check_citations
 from rag_eval.records import Answer, Context
-from rag_eval.text.abstention import is_abstention
+from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import compare_with_gold
 from tests.simulations.cited_answers import expertqa, quotesum
@@ -37,27 +36,15 @@ def _show_data(folder):
             print(f"  words in quotation marks straight before a marker: {dict(Counter(beside))}")
 
 
-def _show_abstentions(folder):
+def _show_refusals(folder):
     rows = [row for path in sorted((folder / "ragtruth").glob("*.jsonl")) for row in _rows(path)]
     texts = [each["response"] for row in rows for each in row.get("responses", ())] + [
         a.answer for a in expertqa(folder)
     ]
-    declined = [text for text in texts if is_abstention(text)]
-    print(f"RAGTruth and ExpertQA: {len(declined)} of {len(texts):,} answers abstain")
+    declined = [text for text in texts if is_plain_refusal(text)]
+    print(f"RAGTruth and ExpertQA: {len(declined)} of {len(texts):,} answers are on the short list of refusals")
     for text in declined:
         print(f"  {text[:150]!r}")
-
-
-def _show_refusals(folder):
-    """Count the refusals of FinanceBench that are seen. The rules were written without reading the held-out part."""
-    counts = Counter()
-    for row in _rows(folder / "financebench.jsonl"):
-        lot = hashlib.sha256(row["question"].encode()).digest()
-        part = "tuning" if lot[0] % 2 or lot[1] % 2 else "held-out"
-        counts[part, row["judged"] == "Refusal", is_abstention(row["response"])] += 1
-    for part in ("tuning", "held-out"):
-        seen, missed, false, right = (counts[part, label, said] for label in (True, False) for said in (True, False))
-        print(f"FinanceBench, {part}: {seen} of {seen + missed} refusals, and {false} of {false + right} other answers")
 
 
 def _show_correctness(folder):
@@ -68,7 +55,7 @@ def _show_correctness(folder):
         for paragraph in (paragraph for article in articles for paragraph in article["paragraphs"]):
             text = paragraph["context"]
             spans = split_sentences(text)
-            declined += [is_abstention(text[start:end]) for start, end in spans]
+            declined += [is_plain_refusal(text[start:end]) for start, end in spans]
             for question in paragraph["qas"]:
                 gold, at = question["answers"][0]["text"], question["answers"][0]["answer_start"]
                 holding = " ".join(text[start:end] for start, end in spans if start < at + len(gold) and at < end)
@@ -77,7 +64,7 @@ def _show_correctness(folder):
                 wrong += [_passes(other, gold, question["question"]) for other in others[:1]]
         print(
             f"XQuAD {language}: correctness is 0.5 or more for {sum(right):,} of {len(right):,} right sentences and "
-            f"{sum(wrong)} of {len(wrong):,} wrong ones; {sum(declined)} of {len(declined):,} sentences abstain"
+            f"{sum(wrong)} of {len(wrong):,} wrong ones; {sum(declined)} of {len(declined):,} sentences refuse"
         )
 
 
@@ -154,6 +141,6 @@ def _show_speed():
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        for show in (_show_data, _show_abstentions, _show_refusals, _show_correctness):
+        for show in (_show_data, _show_refusals, _show_correctness):
             show(Path(sys.argv[1]))
     _show_speed()

@@ -90,7 +90,8 @@ class Exchange:
         """Apply a role to each of `statements`. A claim that only frames others, as a heading does, is an aside."""
         pairs = list(zip(self.statements, roles, strict=False))
         claims = word_claims([each for each, role in pairs if role == "claim"], self.question)
-        checked = {claim.start for claim in claims}
+        # One claim may hold several statements, as a sentence holds its clauses.
+        checked = {at for claim in claims for at in range(claim.start, claim.end)}
         sentences = [
             Sentence(start=each.start, end=each.end, role=role if role != "claim" or each.start in checked else "aside")
             for each, role in pairs

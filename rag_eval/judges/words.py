@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from rag_eval.judges.base import Fact, Failure, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.exchange import Exchange, Roles
-from rag_eval.text.abstention import is_abstention
 from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
+from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import holds_gold, terms
 
@@ -22,7 +22,7 @@ class WordJudge:
 
     def sentences(self, exchange: Exchange) -> Roles:
         """It checks no claims, so it has no need to divide the answer."""
-        return Roles([], [], is_abstention(exchange.reply))
+        return Roles([], [], is_plain_refusal(exchange.reply))
 
     def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
         return Judgement()

@@ -10,8 +10,8 @@ from rag_eval.judges.exchange import Exchange
 from rag_eval.records import Answer, Corpus, Question
 from rag_eval.retrieval.gold import GoldSpan, find_gold
 from rag_eval.retrieval.metrics import score_retrieval
-from rag_eval.text.abstention import is_abstention
 from rag_eval.text.copying import is_pasted
+from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.word_match import holds_gold
 
 _RETRIEVED = 0.5
@@ -104,4 +104,4 @@ def is_answerable(question: Question) -> bool | None:
     if question.spans:
         return True
     gold = (question.answer or "").strip()
-    return not is_abstention(gold) if gold else True if question.other_answers else None
+    return not is_plain_refusal(gold) if gold else True if question.other_answers else None

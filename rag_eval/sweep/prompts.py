@@ -9,7 +9,7 @@ from rag_eval.citations import strip_markers
 from rag_eval.errors import DataError
 from rag_eval.records import Question
 from rag_eval.sweep.haystack import Haystack, Passage, golds
-from rag_eval.text.abstention import is_abstention
+from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.word_match import compare_with_gold
 
 Messages = list[dict[str, str]]
@@ -49,7 +49,7 @@ def gold_alone(haystack: Haystack, question: Question) -> Case:
 
 def score_reply(question: Question, reply: str) -> float:
     """Return 1 when the reply contains the gold answer, after normalising. A long one earns the share that is there."""
-    if is_abstention(reply):
+    if is_plain_refusal(reply):
         return 0.0
     return compare_with_gold(strip_markers(reply), golds(question), question.question).get("correctness", 0.0)
 

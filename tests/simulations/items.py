@@ -6,7 +6,7 @@ import random
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rag_eval.text.abstention import is_abstention
+from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -97,7 +97,7 @@ def mtrag(path):
     return [
         Item(row["question"].strip(), row["gold"], recorded=row["answer"], earlier=tuple(row["history"]))
         for row in chosen
-        if not is_abstention(row["gold"]) and not is_abstention(row["answer"])
+        if not is_plain_refusal(row["gold"]) and not is_plain_refusal(row["answer"])
     ], {}
 
 

@@ -51,7 +51,10 @@ def show_answer(scored: ScoredAnswer, *, whole: bool = False) -> ShownAnswer:
         pieces=highlight(answer.answer, _claim_spans(answer.answer, claims)),
         claims=[(claim, _evidence(claim, texts)) for claim in claims],
         set_aside=[
-            (each.role, answer.answer[each.start : each.end]) for each in scored.sentences if each.role != "claim"
+            (each.role, answer.answer[each.start : each.end])
+            for each in scored.sentences
+            # What a refusal states by the way is not checked either.
+            if each.role != "claim" or scored.abstained
         ],
         citations=sorted(citations, key=lambda citation: not citation.is_miss),
         prose_misses=[quote for quote in report.prose_quotes if quote.is_miss],

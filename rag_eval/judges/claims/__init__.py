@@ -4,13 +4,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
-from rag_eval.citations.markers import read_markers, remove_markers
+from rag_eval.citations.markers import Marker, read_markers, remove_markers
 from rag_eval.citations.sources import Sources
 from rag_eval.judges.claims import grammar
-from rag_eval.judges.claims.asides import is_aside, without_remarks
-from rag_eval.judges.claims.framing import plain, unframed
+from rag_eval.judges.claims.framing import names_the_sources, plain, unframed
 from rag_eval.judges.claims.outline import Part, Place, outline
 from rag_eval.records import Answer
 from rag_eval.text.reasoning import reasoning_spans
@@ -31,11 +31,6 @@ _SIGNATURE = re.compile(
     re.IGNORECASE,
 )
 _HTML_BREAK = re.compile(r"</(?:li|p)>", re.IGNORECASE)
-_SUGGESTIONS = re.compile(
-    r"\b(?:related|suggested|follow[- ]?up|next|other|further) questions\W*$|\byou (?:might|may|could"
-    r"|can) (?:also )?ask\W*$",
-    re.IGNORECASE,
-)
 _WORD = re.compile(r"[^\W_]")
 # Not the digits of a file's name.
 _NUMBER = re.compile(r"\d{2,}+(?!\.[a-z]{2,4}\b|[ -]words?\b)")
@@ -52,7 +47,6 @@ _ANNOUNCEMENT = re.compile(
     re.IGNORECASE,
 )
 _DENIAL = re.compile(r"\b(?:not|never|no|avoid|banned|prohibited|forbidden|exclu\w+)\b|n['’]t\b", re.IGNORECASE)
-_NO_VALUE = re.compile(r"n/?a|not (?:specified|stated|mentioned|provided|given)|unknown", re.IGNORECASE)
 _TICKS = str.maketrans(dict.fromkeys("✓✔✅", "Yes") | dict.fromkeys("✗✘❌✖", "No"))
 
 
@@ -74,6 +68,11 @@ class Statement:
     block together with the sentence that introduces it, and is always checked."""
     code: str = ""
     """The block's content, with which `text` ends."""
+    is_listed: bool = False
+    """Whether it is a list's item or a table's cell."""
+    whole: "Statement | None" = None
+    """For one of a sentence's `clauses`: the sentence, which is checked in one piece if they are all claims."""
+    clauses: int = 1
 
     @property
     def in_context(self) -> str:
@@ -91,9 +90,9 @@ class Statement:
 
 
 def split_answer(answer: Answer) -> list[Statement]:
-    """Return each sentence, list item and table cell of the answer. This reads syntax alone."""
+    """Return each sentence, clause, list item and table cell of the answer. This reads syntax alone."""
     prose = _Prose(answer)
-    return [statement for part in outline(prose.masked) for statement in prose.statements(part)]
+    return [statement for part in prose.parts() for statement in prose.statements(part)]
 
 
 def word_claims(statements: Sequence[Statement], question: str) -> list[Statement]:
@@ -102,7 +101,7 @@ def word_claims(statements: Sequence[Statement], question: str) -> list[Statemen
     leads: list[Statement] = []
     question = " ".join(question.split())
     subject = grammar.name_in(question)
-    for claim in statements:
+    for claim in _rejoined(statements):
         if claim.kind == "lead":
             leads.append(claim)
             subject = None
@@ -113,6 +112,12 @@ def word_claims(statements: Sequence[Statement], question: str) -> list[Statemen
             claim = replace(claim, text=grammar.with_subject(claim.text, subject))
         claims.append(claim)
     return _with_question(claims or leads, question)
+
+
+def _rejoined(claims: Sequence[Statement]) -> Iterator[Statement]:
+    for whole, group in groupby(claims, key=lambda claim: claim.whole):
+        clauses = list(group)
+        yield from [whole] if whole and len(clauses) == clauses[0].clauses else clauses
 
 
 def _with_question(claims: list[Statement], question: str) -> list[Statement]:
@@ -149,24 +154,42 @@ class _Prose:
             masked[start:end] = "\n" * (end - start)
         self.masked = "".join(masked)
 
+    def parts(self) -> Iterator[Part]:
+        yield from outline(self.masked)
+        # Its lines are one statement, since a name alone would read as a claim.
+        if (signature := _SIGNATURE.search(self._text)) and not self.masked[signature.start() :].strip():
+            yield Part(signature.start() + 1, len(self._text.rstrip()), "sentence")
+
     def statements(self, part: Part) -> Iterator[Statement]:
-        sentence = self._text[part.start : part.end]
-        if part.kind == "item" and part.leads and _SUGGESTIONS.search(self._words(part.leads[-1])):
-            return
         if part.block:
             code = self._text[slice(*part.block)].partition("\n")[2].rstrip("`~").strip()
             words = self._words((part.start, part.end))
             text = f"{unframed(words)} {code}".strip()
             yield Statement(text, part.start, part.block[1], None, self._lead(part), words or code, "code", code)
             return
-        for first, last in grammar.split_clauses(sentence):
-            place = part.start + first, part.start + last
-            words = self._words(place).translate(_TICKS if part.kind == "cell" else {})
-            text = unframed(without_remarks(words))
-            if _WORD.search(words) and not (part.kind == "cell" and _NO_VALUE.fullmatch(text)):
-                statement = Statement(text, *place, lead=self._lead(part), words=words)
-                is_frame = part.kind == "lead" and not self._has_own_figure(text)
-                yield replace(statement, kind="lead") if is_frame else statement
+        for first, last in grammar.split_clauses(self._text[part.start : part.end]):
+            whole = self._statement(part, (part.start + first, part.start + last))
+            clauses = [self._statement(part, place) for place in self._turns((whole.start, whole.end))]
+            if len(clauses) > 1 and all(_WORD.search(clause.words) for clause in clauses):
+                yield from (replace(clause, whole=whole, clauses=len(clauses)) for clause in clauses)
+            elif _WORD.search(whole.words):
+                yield whole
+
+    def _turns(self, place: Place) -> list[Place]:
+        """Divide a sentence where it turns. A citation's quote is never divided."""
+        start, end = place
+        text = self._text[start:end]
+        for marker in self._inside(place):
+            first, last = marker.start - start, min(marker.end, end) - start
+            text = text[:first] + "_" * (last - first) + text[last:]
+        return [(start + first, start + last) for first, last in grammar.split_at_turns(text)]
+
+    def _statement(self, part: Part, place: Place) -> Statement:
+        words = self._words(place).translate(_TICKS if part.kind == "cell" else {})
+        text, is_listed = unframed(words), part.kind in ("item", "cell")
+        statement = Statement(text, *place, lead=self._lead(part), words=words, is_listed=is_listed)
+        opens = part.kind == "lead" and place[1] == part.end
+        return replace(statement, kind="lead") if opens and not self._has_own_figure(text) else statement
 
     def _has_own_figure(self, lead: str) -> bool:
         """Tell a lead-in that says something itself, as "The fee rose to 40 euros because:" does."""
@@ -174,10 +197,10 @@ class _Prose:
         return lead.endswith(":") and any(figure not in self.question for figure in figures)
 
     def _lead(self, part: Part) -> str:
-        leads = [_POINTER.sub("", unframed(self._words(place))).strip() for place in part.leads]
+        leads = [_POINTER.sub("", unframed(self._lead_words(place))).strip() for place in part.leads]
         named = 2 if part.kind == "cell" else 0
         outer = [each for each in leads[: len(leads) - named] if _DENIAL.search(each) or not _ANNOUNCEMENT.search(each)]
-        kept = [each for each in outer if self._says_something(each)]
+        kept = [each for each in outer if not each.endswith(("?", "？"))]
         # The nearest says most. One further out matters when it is a name, or turns the sense around.
         kept = [each for each in kept if each is kept[-1] or len(each.split()) <= _NAME_WORDS or _DENIAL.search(each)]
         kept += filter(None, leads[len(leads) - named :])
@@ -185,14 +208,17 @@ class _Prose:
             kept.pop(0)
         return ": ".join(kept)
 
-    def _says_something(self, lead: str) -> bool:
-        """Alone, "Not covered" reads as a refusal. Above a list it is a heading."""
-        is_heading = len(lead.split()) <= _NAME_WORDS and _DENIAL.search(lead)
-        return without_remarks(lead) == lead and bool(is_heading or not is_aside(lead, self.question))
+    def _lead_words(self, place: Place) -> str:
+        """Of "The passages give no date, but the steps are:", only the last clause leads to what follows."""
+        words = self._words(place)
+        return self._words(self._turns(place)[-1]) if names_the_sources(words) else words
+
+    def _inside(self, place: Place) -> list[Marker]:
+        return self._markers[bisect_left(self._starts, place[0]) : bisect_left(self._starts, place[1])]
 
     def _words(self, place: Place) -> str:
         start, end = place
-        inside = self._markers[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+        inside = self._inside(place)
         shifted = [marker._replace(start=marker.start - start, end=marker.end - start) for marker in inside]
         words = remove_markers(self._text[start:end], shifted)
         # A quote that stands alone is itself what the answer says.

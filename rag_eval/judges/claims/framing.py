@@ -7,7 +7,7 @@ _GIVEN = r"(?:given|provided|retrieved|above|available|supplied)"
 _NUMBERED = (
     rf"(?:the |both )?(?:passage|context|document|source)s? \d\d?\b(?:(?:,? and|,| &| or) (?:{_NOUN} )?\d\d?\b){{0,9}}"
 )
-SOURCE = (
+_SOURCE = (
     rf"(?:{_NUMBERED}"
     rf"|(?:the )?(?:information|details) (?:{_GIVEN} )?(?:in|from) (?:the|these) (?:{_GIVEN} )?{_NOUN}"
     rf"|the (?:{_GIVEN} information|information {_GIVEN})"
@@ -40,23 +40,28 @@ _FOREIGN = (
 )
 _FRAMING = re.compile(
     rf"\(\s*(?:see |from )?{_NOUN} \d(?![^()]{{0,40}} {_SAYS} )[^()]{{0,40}}\)"
-    rf"|,? ?(?:\b(?:(?<!are )(?<!is )based (?:solely )?on|according to|as per|as {_TOLD} (?:in|by))) {SOURCE},?"
+    rf"|,? ?(?:\b(?:(?<!are )(?<!is )based (?:solely )?on|according to|as per|as {_TOLD} (?:in|by))) {_SOURCE},?"
     rf"|\b(?:{_TOLD} )?(?:in|from) {_NUMBERED},?|\b{_NUMBERED}(?: also)? {_SAYS}\b(?: that\b|[,:])?"
-    rf"|^(?:in|from) {SOURCE},(?: it (?:{_SAYS}|is {_TOLD}) that)?"
-    rf"|^{SOURCE}(?: (?:also|further|\w+ly))? {_SAYS}\b(?: that\b|[,:]|(?: \w+)? (?:information|instructions) \w+)?"
-    rf"|(?<=[,;] ){SOURCE}(?: also)? {_SAYS} that\b|^(?:while|although) {SOURCE} {_SAYS}\b(?: that\b)?"
-    rf"|\b(?:{_TOLD}|listed|discussed|given) in {SOURCE}"
+    rf"|^(?:in|from) {_SOURCE},(?: it (?:{_SAYS}|is {_TOLD}) that)?"
+    rf"|^{_SOURCE}(?: (?:also|further|\w+ly))? {_SAYS}\b(?: that\b|[,:]|(?: \w+)? (?:information|instructions) \w+)?"
+    rf"|(?<=[,;] ){_SOURCE}(?: also)? {_SAYS} that\b|^(?:while|although) {_SOURCE} {_SAYS}\b(?: that\b)?"
+    rf"|\b(?:{_TOLD}|listed|discussed|given) in {_SOURCE}"
     rf"|^{_NUMBERED}:|^{_CONNECTIVE}[,!]|^(?:step \d+|note|answer|summary) ?[:.]"
     r"|^(?:it(?: is|['’]s) (?:also )?(?:important to note|worth noting)|please note|note|keep in mind) that\b"
     r"|^the answer(?: to (?:the|your) question)? is\b(?: that\b|:)?"
     rf"|{_FOREIGN}",
     re.IGNORECASE,
 )
+_NAMES_THE_SOURCES = re.compile(_SOURCE, re.IGNORECASE)
 # A star between digits multiplies.
 _EMPHASIS = re.compile(r"(?<![\d*])\*{1,3}|\*{1,3}+(?!\d)|__|`|</?(?:b|i|em|strong|p|li|ul|ol|br ?/?)>")
 _LINK = re.compile(r"!?\[([^\[\]\n]{1,300})\]\([^\s()]{1,2000}\)")
 _EMPTY_BRACKETS = re.compile(r" \( [ ,;]*\)")
 _EMOJI = re.compile("[\\U0001f300-\\U0001faff\\u2600-\\u2604\\u2728\\ufe0f]")
+
+
+def names_the_sources(text: str) -> bool:
+    return _NAMES_THE_SOURCES.search(text) is not None
 
 
 def plain(markdown: str) -> str:

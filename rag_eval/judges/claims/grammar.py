@@ -1,4 +1,4 @@
-"""The little English grammar that it takes to make a claim stand alone. Where a rule does not fit, nothing changes."""
+"""The little grammar that it takes to divide a sentence, and to make an English claim stand alone."""
 
 import re
 
@@ -31,6 +31,20 @@ _JOINT = re.compile(
     r"; |,? (?:whereas|while) (?=(?:the|an?|it|they) |[A-Z])"
     r"|, (?:and|but) (?=(?:it|they|he|she|you|there) |(?:the|their|its) (?:[\w-]+ ){1,3}"
     rf"(?:{_AUXILIARY}) )"
+)
+_BUT = (
+    "but|although|though|however|yet|aber|jedoch|doch|allerdings|mais|cependant|pero|aunque|sin embargo|mas|porém|ma"
+    "|però|maar|men|ale|jednak|ama|ancak|tetapi|namun|nhưng|но|однако|але|لكن|ولكن|लेकिन"
+)
+_TURN = re.compile(
+    rf"(?:[,;،]| [-–—]) (?:{_BUT})\b,? |; |； ?| ?— ?| – | (?:but|लेकिन) (?=(?:I|it|they|the|there|you)\b)"
+    r"|, (?:so|therefore) (?!that\b|as\b)|, (?=only that |probably |maybe |perhaps )"
+    rf"|,? and (?=I )|, and (?=(?:there|it|they|the(?: [\w-]+){{1,3}}) (?:{_AUXILIARY}))"
+    r"|，(?:但是?|不过|然而)|(?<=ませんが)、|(?<=ですが)、|(?<=ますが)、|(?<=지만),? "
+    r"| (?=(?:\([^()]{12,200}\)|\[[^\[\]]{12,200}\])[\W_]{0,12}$)"
+)
+_CONCESSION = re.compile(
+    r"(?:while|although|though|even though|obwohl|bien que|aunque|embora|sebbene|хотя) ([^,]{1,200}), ", re.IGNORECASE
 )
 _LONG_SENTENCE, _SHORTEST_CLAUSE = 24, 7
 _YES_NO_QUESTION = re.compile(
@@ -76,11 +90,27 @@ def split_clauses(sentence: str) -> list[tuple[int, int]]:
     ):
         for joint in _JOINT.finditer(sentence):
             before, after = sentence[start : joint.start()], sentence[joint.end() :]
-            is_open = before.count("(") > before.count(")") or before.count('"') % 2
-            if min(len(before.split()), len(after.split())) >= _SHORTEST_CLAUSE and not is_open:
+            if min(len(before.split()), len(after.split())) >= _SHORTEST_CLAUSE and not _is_open(before):
                 places.append((start, joint.start()))
                 start = joint.end()
     return [*places, (start, len(sentence))]
+
+
+def split_at_turns(sentence: str) -> list[tuple[int, int]]:
+    """Return the places of the clauses that may differ in role, as those of "The docs don't say, but it is free" do."""
+    concession = _CONCESSION.match(sentence)
+    places, start = ([concession.span(1)], concession.end()) if concession else ([], 0)
+    for turn in _TURN.finditer(sentence, start):
+        if turn.start() > start and turn.end() < len(sentence) and not _is_open(sentence[start : turn.start()]):
+            places.append((start, turn.start()))
+            start = turn.end()
+    return [*places, (start, len(sentence))]
+
+
+def _is_open(text: str) -> bool:
+    """Tell whether the text ends inside brackets, quotation marks or code."""
+    unclosed = any(text.count(opening) > text.count(closing) for opening, closing in ("()", "[]", "“”"))
+    return unclosed or any(text.count(mark) % 2 for mark in '"`')
 
 
 def as_statement(question: str, affirmed: bool) -> str | None:

@@ -1,16 +1,45 @@
-"""How the local judge tells an answer's claims from its refusals and asides."""
+"""How the local judge tells an answer's claims from its refusals and asides, and a refusal from an answer."""
 
+import threading
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from rag_eval.errors import DataError
 from rag_eval.judges.base import Role
 from rag_eval.judges.claims import Statement
-from rag_eval.judges.claims.asides import is_aside
 from rag_eval.judges.exchange import Exchange, Roles
+from rag_eval.judges.local import role_model
+from rag_eval.judges.local.role_model import ASIDE, CLAIM, INSTEAD, REFUSAL, Floats
+from rag_eval.judges.words import WordJudge
 from rag_eval.records import Answer
-from rag_eval.text.abstention import is_abstention, is_refusal_sentence
+from rag_eval.text.refusals import is_plain_refusal
+from rag_eval.text.sentences import split_sentences
+
+# To set a claim aside hides an invention, so another class must beat it by these log-odds.
+_LEAN = np.array([0, 0.5, 2, 1], np.float32)
+# A list's items are steps and facts, which are often worded like advice.
+_LISTED_LEAN = np.array([0, 1, 1, 0], np.float32)
+# A passage's sentence that shares this much of a statement's letters may be its source. The claim's odds then rise
+# with their likeness, so far that a statement which a passage makes word for word is always a claim.
+_SHARED_LETTERS, _UNLIKE, _RISE = 0.3, 0.55, 12
+_NEAREST, _SHORTEST_SOURCED, _MOST_COMPARED = 2, 15, 12
+# A monitor reads the whole reply when a refusal comes within these log-odds of the likeliest class.
+_DOUBT = 3
+_SECONDS_BEFORE_RELOADING = 3600
 
 
 def read_roles(exchange: Exchange) -> Roles:
-    roles = [_role(statement, exchange.question) for statement in exchange.statements]
-    return exchange.with_roles(roles, refused=is_abstention(exchange.reply))
+    statements = exchange.statements
+    classes = _classes(exchange)
+    said = [(each.words, found) for each, found in zip(statements, classes, strict=True) if _counts(each, found)]
+    refused = _refuses(exchange.question, said) or (is_plain_refusal(exchange.reply) and REFUSAL in classes)
+    # Unless the reply refuses, a remark on what the sources cover is checked, since it may be invented.
+    roles: dict[int, Role] = {CLAIM: "claim", REFUSAL: "refusal", ASIDE: "aside"}
+    roles[INSTEAD] = "aside" if refused else "claim"
+    return exchange.with_roles([roles[each] for each in classes], refused=refused)
 
 
 def split_claims(answer: Answer) -> list[Statement]:
@@ -18,9 +47,106 @@ def split_claims(answer: Answer) -> list[Statement]:
     return read_roles(Exchange(answer)).claims
 
 
-def _role(statement: Statement, question: str) -> Role:
-    if statement.kind == "code":
-        return "claim"
-    if not any(map(str.isalnum, statement.text)) or is_refusal_sentence(statement.words):
-        return "refusal"
-    return "aside" if is_aside(statement.words, question) or is_aside(statement.text, question) else "claim"
+class RefusalReader(WordJudge):
+    """The judge of every answer that a monitor receives. It only tells refusals from answers, and that cheaply.
+
+    While the encoder cannot be loaded it goes by the short list of refusals, and `problem` says why.
+    """
+
+    def __init__(self) -> None:
+        self.problem: str | None = None
+        self._next_try = 0.0
+        # Or each waiting thread would try to load it too.
+        self._turn = threading.Lock()
+
+    def sentences(self, exchange: Exchange) -> Roles:
+        return Roles([], [], is_plain_refusal(exchange.reply) or self._refuses(exchange))
+
+    def _refuses(self, exchange: Exchange) -> bool:
+        """A refusal says so at its start or its end, so most answers need no more reading than that."""
+        reply = exchange.reply
+        places = split_sentences(reply)
+        ends = (reply[start:end] for start, end in sorted({*places[:2], *places[-2:]}))
+        if not (doubtful := tuple(filter(role_model.could_refuse, ends))):
+            return False
+        with self._turn:
+            if time.monotonic() < self._next_try:
+                return False
+            try:
+                odds, self.problem = _odds(doubtful), None
+                return bool((odds.max(1) - odds[:, REFUSAL]).min() < _DOUBT) and read_roles(exchange).refused
+            except (DataError, ImportError) as error:
+                self.problem, self._next_try = str(error), time.monotonic() + _SECONDS_BEFORE_RELOADING
+                return False
+
+
+def _classes(exchange: Exchange) -> list[int]:
+    # Code is a claim, and "Passage 2:" is an aside, by syntax alone.
+    prose = [each for each in exchange.statements if each.kind != "code" and any(map(str.isalnum, each.text))]
+    odds = dict(zip(prose, _odds(tuple(each.words for each in prose)), strict=True)) if prose else {}
+    return [
+        _class(each, odds[each], exchange.passages) if each in odds else CLAIM if each.kind == "code" else ASIDE
+        for each in exchange.statements
+    ]
+
+
+# A system words its refusals in a few ways, and says each many times.
+@lru_cache(maxsize=1024)
+def _odds(texts: tuple[str, ...]) -> Floats:
+    return role_model.class_odds(texts)
+
+
+def _class(statement: Statement, odds: Floats, passages: Sequence[str]) -> int:
+    odds = odds - _LEAN - _LISTED_LEAN * statement.is_listed
+    if odds.argmax() != CLAIM and statement.kind != "lead":
+        odds[CLAIM] += _RISE * max(0, _likeness_to_passages(statement.words, passages) - _UNLIKE)
+    return int(odds.argmax())
+
+
+def _likeness_to_passages(text: str, passages: Sequence[str]) -> float:
+    """Return how near in meaning the closest sentence of the passages is, or 0 if none has much of its wording."""
+    if len(text.encode()) < _SHORTEST_SOURCED:
+        return 0
+    letters = role_model.letter_sequences(text)
+    held = np.zeros(2**role_model.BUCKET_BITS, bool)
+    held[letters] = True
+    shares = {
+        sentence: held[theirs].sum() / max(len(letters), len(theirs) / 2)
+        for passage in passages
+        for sentence, theirs in _lettered_sentences(passage)
+    }
+    nearest = sorted((each for each in shares if shares[each] >= _SHARED_LETTERS), key=shares.__getitem__)
+    return float(role_model.likeness(text, nearest[-_NEAREST:]).max()) if nearest else 0
+
+
+@lru_cache(maxsize=32)
+def _lettered_sentences(passage: str) -> list[tuple[str, role_model.Buckets]]:
+    sentences = (passage[start:end] for start, end in split_sentences(passage))
+    return [(sentence, role_model.letter_sequences(sentence)) for sentence in sentences]
+
+
+def _counts(statement: Statement, found: int) -> bool:
+    """Tell whether it bears on the reply being a refusal, as asides and headings do not."""
+    return found != ASIDE and (statement.kind != "lead" or found != CLAIM)
+
+
+def _refuses(question: str, said: Sequence[tuple[str, int]]) -> bool:
+    """Tell whether the reply answers no part of the question, from its statements and their classes."""
+    classes = {found for _, found in said}
+    if REFUSAL not in classes or CLAIM not in classes:
+        return REFUSAL in classes
+    return bool(question.strip()) and float(mixed_signs(question, said) @ role_model.shipped()["mixed"]) > 0
+
+
+def mixed_signs(question: str, said: Sequence[tuple[str, int]]) -> Floats:
+    """Describe a reply with both claims and refusals, which is a partial answer or some working that comes to nothing.
+
+    In the second, the refusals come last and restate the question, while the claims are beside it.
+    """
+    classes = [found for _, found in said]
+    claims, refusals = ([text for text, found in said if found == each][-_MOST_COMPARED:] for each in (CLAIM, REFUSAL))
+    near = role_model.likeness(question, [*claims, *refusals])
+    ends_without, opens_without = classes[-1] != CLAIM, classes[0] != CLAIM
+    nearest = near[: len(claims)].max(), near[len(claims) :].max()
+    beside = min(len(classes) - classes.count(CLAIM), 3)
+    return np.array([1, ends_without, opens_without and ends_without, beside, *(5 * each for each in nearest)], "f4")

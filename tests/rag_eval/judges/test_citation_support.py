@@ -2,7 +2,7 @@ import pytest
 
 from rag_eval.judges import citation_support
 from rag_eval.judges.base import Unscorable
-from rag_eval.judges.local.roles import split_claims
+from rag_eval.judges.claims import split_answer, word_claims
 from rag_eval.records import Answer, Citation, Context
 
 CONTEXTS = [
@@ -19,7 +19,7 @@ def holds_every_word(claim, contexts):
 
 def scored(text, citations=None):
     answer = Answer(id="a", answer=text, contexts=CONTEXTS, citations=citations)
-    scores = citation_support.score(answer, split_claims(answer), holds_every_word)
+    scores = citation_support.score(answer, word_claims(split_answer(answer), ""), holds_every_word)
     return scores.get("citation_precision"), scores["citation_recall"]
 
 

@@ -3,6 +3,8 @@ import pytest
 from rag_eval.judges.local.roles import split_claims
 from rag_eval.records import Answer, Context
 
+pytestmark = pytest.mark.slow
+
 CONTEXTS = [Context(id="1", text="a", document="refunds.md"), Context(id="2", text="b")]
 
 
@@ -82,7 +84,10 @@ def test_a_short_answer_is_joined_to_its_question():
         ("## Banned items\n### Sharp\n- knives", ["Banned items: Sharp: Knives"]),
         ("- Basic\n  - $59 a month\n- Elite: $19", ["Basic: $59 a month", "Elite: $19"]),
         ("| | Basic | Elite |\n|---|---|---|\n| Sauna | ✅ | no |", ["Sauna: Basic: Yes", "Sauna: Elite: No"]),
-        ("Basic is cheap. This helps. It costs $5.", ["Basic is cheap.", "This helps.", "Basic costs $5."]),
+        (
+            "Basic is cheap. This saves $20 a year. It costs $5.",
+            ["Basic is cheap.", "This saves $20 a year.", "Basic costs $5."],
+        ),
         ("Consider the Elite plan. It costs $19.", ["Consider the Elite plan.", "The Elite plan costs $19."]),
         ("Yes, you can.", ["I can bring tea."]),
         ("No, you can't bring it. Tea is banned.", ["I can not bring tea.", "Tea is banned."]),

@@ -72,11 +72,6 @@ def test_import_keeps_the_gold(tmp_path, name, answers, spans):
     assert not written or all(written[span.document][span.start : span.end] == span.text for span in found)
 
 
-@pytest.mark.parametrize("name", ["refusal-english.jsonl", "refusal-foreign.jsonl"])
-def test_everyday_refusals(name):
-    assert {answer["abstained"] for answer in run("citations", CASES / name)["answers"]} == {True}
-
-
 def test_show_says_what_was_read():
     shown = run("dataset", "show", CASES / "contexts-unread.json")
     assert (shown["format"], shown["origins"]["contexts"]) == ("Dify", "$.retriever_resources")

@@ -11,7 +11,7 @@ from rag_eval.errors import DataError
 from rag_eval.reading import read_corpus
 from rag_eval.retrieval import REFUSAL, Embedder, PipelineSettings, Retriever, build_messages, prepare
 from rag_eval.retrieval.chunks import split_chunks
-from rag_eval.text.abstention import is_abstention
+from rag_eval.text.refusals import is_plain_refusal
 
 CORPUS = read_corpus(Path(__file__).parents[3] / "examples" / "corpus")
 
@@ -91,7 +91,7 @@ def test_top_k_gives_way_to_the_length():
 
 def test_the_refusal_that_the_prompt_asks_for_counts_as_one():
     assert REFUSAL in build_messages("?", [])[0]["content"]
-    assert is_abstention(REFUSAL)
+    assert is_plain_refusal(REFUSAL)
 
 
 @pytest.mark.parametrize("given", [{"overlap": 500}, {"top_k": 0}, {"chunk_size": 1}, {"topk": 3}])

@@ -1,0 +1,118 @@
+"""The classifier of a sentence's role: a multilingual sentence encoder's lower layers, of which the last are tuned.
+
+Before it stands a far cheaper one on letter sequences, which only says whether a text could be a refusal.
+`python -m benchmarks.roles.fit` makes the weights of both.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rag_eval.weights import pretrained
+
+Floats = NDArray[np.float32]
+Buckets = NDArray[np.uint32]
+
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+FILE = Path(__file__).with_name("roles.npz")
+CLAIM, REFUSAL, ASIDE, INSTEAD = range(4)
+"""The classes. The last says what the sources cover instead of the answer, or what an answer would need."""
+# The encoder's top four layers know a sentence's subject better than its purpose, so they are not run.
+FROZEN, TUNED = 4, 4
+BUCKET_BITS = 15
+_MOST_TOKENS, _MOST_CHARACTERS, _BATCH = 96, 600, 16
+
+
+@cache
+def shipped() -> dict[str, Floats]:
+    with np.load(FILE) as arrays:
+        return {name: arrays[name].astype(np.float32) for name in arrays}
+
+
+@cache
+def digest() -> str:
+    return hashlib.sha256(FILE.read_bytes()).hexdigest()[:8]
+
+
+def letter_sequences(text: str) -> Buckets:
+    """Return the buckets into which the text's sequences of two to six characters hash."""
+    padded = f" {text[:_MOST_CHARACTERS].lower().replace('’', chr(39))} "
+    points = np.frombuffer(padded.encode("utf-32-le", errors="replace"), np.uint32)
+    hashes = [points]
+    for length in range(1, 6):
+        hashes.append(hashes[-1][:-1] * np.uint32(1_000_003) + points[length:])
+    return np.concatenate(hashes[1:]) * np.uint32(2_654_435_761) >> np.uint32(32 - BUCKET_BITS)
+
+
+def could_refuse(text: str) -> bool:
+    """Tell, with no model loaded, whether the text is enough like a refusal for the encoder to read it."""
+    buckets, weights = letter_sequences(text), shipped()
+    return bool(weights["letters"][buckets].sum() / len(buckets) ** 0.5 > weights["letters_threshold"])
+
+
+def class_odds(texts: Sequence[str]) -> Floats:
+    """Return each text's log-odds of each class, or raise DataError if the encoder cannot be loaded."""
+    order = np.argsort([len(text) for text in texts], kind="stable")
+    with pretrained(ENCODER, "AutoModel") as (tokenizer, encoder):
+        tuned = _shipped_layers(encoder)
+        batches = ([texts[at] for at in order[first : first + _BATCH]] for first in range(0, len(texts), _BATCH))
+        odds: Floats = np.concatenate([tuned(*lower_states(tokenizer, encoder, batch)) for batch in batches])
+    return odds[np.argsort(order)]
+
+
+def likeness(text: str, others: Sequence[str]) -> Floats:
+    """Return how near in meaning each of the others is to the text, up to 1, by the whole encoder as published."""
+    with pretrained(ENCODER, "AutoModel") as (tokenizer, encoder):
+        tokens = _tokens(tokenizer, [text, *others])
+        sums = (encoder(**tokens).last_hidden_state * tokens.attention_mask[..., None]).sum(1)
+    vectors: Floats = (sums / sums.norm(dim=1, keepdim=True)).numpy()
+    return vectors[1:] @ vectors[0]
+
+
+def lower_states(tokenizer: Any, encoder: Any, texts: Sequence[str]) -> tuple[Any, Any]:
+    """Return each token's state after the frozen layers, and which tokens are not padding."""
+    tokens = _tokens(tokenizer, texts)
+    mask = tokens.attention_mask.bool()
+    return _through(encoder.encoder.layer[:FROZEN], encoder.embeddings(tokens.input_ids), mask), mask
+
+
+class TunedLayers:
+    """Copies of the layers above the frozen ones, with a low-rank change to each matrix, and a linear head."""
+
+    def __init__(self, encoder: Any, tensors: Mapping[str, Any]) -> None:
+        self.layers, self._tensors = deepcopy(encoder.encoder.layer[FROZEN : FROZEN + TUNED]), tensors
+        for name, module in self.layers.named_modules():
+            if f"{name}.down" in tensors:
+                module.register_forward_hook(partial(self._changed, name))
+
+    def __call__(self, states: Any, mask: Any) -> Any:
+        """Return the log-odds of each class, from what `lower_states` gave."""
+        pooled = (_through(self.layers, states, mask) * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        return pooled @ self._tensors["head"] + self._tensors["bias"]
+
+    def _changed(self, name: str, _: Any, inputs: Any, output: Any) -> Any:
+        return output + inputs[0] @ self._tensors[f"{name}.down"] @ self._tensors[f"{name}.up"]
+
+
+def _tokens(tokenizer: Any, texts: Sequence[str]) -> Any:
+    texts = [text[:_MOST_CHARACTERS].encode(errors="replace").decode() for text in texts]
+    return tokenizer(texts, padding=True, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
+
+
+def _through(layers: Any, states: Any, mask: Any) -> Any:
+    for layer in layers:
+        states = layer(states, attention_mask=mask[:, None, None, :])
+    return states
+
+
+@cache
+def _shipped_layers(encoder: Any) -> TunedLayers:
+    import torch
+
+    return TunedLayers(encoder, {name: torch.tensor(array) for name, array in shipped().items()})
