@@ -26,7 +26,7 @@ from leadline.schedules.shapes import MadeSchedule, RunView, ScheduleSpec, Sched
 from leadline.sender import Sender
 from leadline.spec import JobSpec
 from leadline.store.blobs import is_upload
-from leadline.webhooks import MadeWebhook
+from leadline.webhooks.owners import MadeWebhook
 from rag_eval.reading.in_memory import as_data, as_rows
 
 _OUTAGE_SECONDS = 120

@@ -8,50 +8,24 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from leadline.checks.spec import move_thresholds, refuse_taken
 from leadline.config.endpoints import ModelEndpoint, RagEndpoint
-from leadline.config.judge import JudgeChoice, LocalJudgeSpec, WithJudge
+from leadline.config.judge import WithJudge
 from leadline.config.userfiles import read_yaml
 from leadline.config.variables import WithVariables, expand
 from leadline.core.shapes import Length, Name, Named, parse, written_as
 from leadline.errors import InputError
 from leadline.evaluations import EVALUATIONS
 from leadline.evaluations.base.plan import Budget
-from leadline.evaluations.rag.spec import METRIC_GROUPS, RagSpec, SystemChoice
-from leadline.evaluations.ruler.spec import RulerSpec, TaskChoice
-from leadline.evaluations.suites.spec import SuiteList, SuiteSpec
-from leadline.evaluations.sweep.spec import SweepSpec
+from leadline.evaluations.rag.spec import RagSpec
+from leadline.evaluations.ruler.spec import RulerSpec
+from leadline.evaluations.suites.spec import SuiteList
 from leadline.gate.thresholds import Gate
 from leadline.store.blobs import is_upload
 from leadline.variants.spec import Recommend, check_comparable, expand_variants
 from leadline.webhooks.spec import WebhookSpec
-from rag_eval.retrieval import PipelineSettings
 
 FILE_FIELDS = (("rag", "dataset"), ("rag", "corpus"), ("rag", "answers"), ("ruler", "haystack"))
 _INHERITED = ("baseline", "force_baseline", "budget", "reuse")
 ModelChoice = Annotated[Named | Annotated[ModelEndpoint, Tag("<inline>")], Discriminator(written_as)]
-
-__all__ = [
-    "FILE_FIELDS",
-    "METRIC_GROUPS",
-    "Budget",
-    "Gate",
-    "JobSpec",
-    "JudgeChoice",
-    "LocalJudgeSpec",
-    "ModelChoice",
-    "ModelEndpoint",
-    "PipelineSettings",
-    "RagEndpoint",
-    "RagSpec",
-    "Recommend",
-    "RulerSpec",
-    "SuiteSpec",
-    "SweepSpec",
-    "SystemChoice",
-    "TaskChoice",
-    "WebhookSpec",
-    "load_job",
-    "with_endpoints",
-]
 
 
 class JobSpec(WithJudge, WithVariables):

@@ -22,8 +22,9 @@ from leadline.pruning import jobs as pruning
 from leadline.results.compare import compare
 from leadline.results.shapes import Comparison, Verdict
 from leadline.service import Service
-from leadline.spec import JobSpec, Recommend
+from leadline.spec import JobSpec
 from leadline.store import blobs
+from leadline.variants.spec import Recommend
 from leadline.webhooks.owners import MadeWebhook, made_webhooks
 from ruler.prompt import Message
 

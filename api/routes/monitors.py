@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field
 
 from api.access import TheService, needs
 from api.routes.paging import Limit, Offset, Page, page_of
-from leadline.alerts.mutes import EVERY_RULE
+from leadline.alerts.tables import EVERY_RULE
 from leadline.core.shapes import Shape
 from leadline.monitors import answers, control, promotion, trend, views
 from leadline.monitors.erasing import erase_answer
@@ -18,7 +18,7 @@ from leadline.monitors.spec import MonitorSpec
 from leadline.monitors.tables import get_monitor
 from leadline.monitors.traces import read_whole_traces
 from leadline.service import Service
-from leadline.webhooks import MadeWebhook
+from leadline.webhooks.owners import MadeWebhook
 from leadline.webhooks.views import WebhookView, webhooks_of
 from rag_eval.records import Question
 

@@ -5,7 +5,8 @@ from fastapi import APIRouter
 from api.access import TheService, needs
 from api.routes.paging import Limit, Offset, Page, page_of
 from leadline.core.shapes import Name
-from leadline.webhooks import MadeWebhook, control, views
+from leadline.webhooks import control, views
+from leadline.webhooks.owners import MadeWebhook
 from leadline.webhooks.views import DeliveryView, WebhookView
 
 router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])

@@ -5,12 +5,13 @@ from typing import Any, ClassVar, Protocol
 
 from sqlmodel import Session, col, delete, select, update
 
-from leadline.alerts.mutes import muted_until
 from leadline.alerts.shapes import Finding, Severity
-from leadline.alerts.tables import Alert, Mute
+from leadline.alerts.tables import Alert, Mute, muted_until
 from leadline.alerts.views import event_data
 from leadline.store.columns import now
-from leadline.webhooks import Event, announce, remove_webhooks
+from leadline.webhooks.events import Event
+from leadline.webhooks.owners import remove_webhooks
+from leadline.webhooks.queue import announce
 
 
 class Owner(Protocol):

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from leadline.core.stats import Figure
-from leadline.webhooks import AlertData
+from leadline.webhooks.events import AlertData
 
 Severity = Literal["warning", "critical"]
 State = Literal["firing", "resolved"]

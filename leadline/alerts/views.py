@@ -5,9 +5,8 @@ from typing import Any
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, or_, select
 
-from leadline.alerts.mutes import muted_until
 from leadline.alerts.shapes import AlertView, Finding, ScheduleAlertView, Severity, State, describe_stratum
-from leadline.alerts.tables import Alert
+from leadline.alerts.tables import Alert, muted_until
 from leadline.errors import NotFoundError
 from leadline.webhooks.events import AlertData, Stratum, Window
 

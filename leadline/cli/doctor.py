@@ -12,8 +12,9 @@ from leadline.errors import InputError
 if TYPE_CHECKING:
     from leadline.config.endpoints import ModelEndpoint, RagEndpoint
     from leadline.config.settings import LangfuseSettings, Settings
+    from leadline.evaluations.rag.spec import RagSpec
     from leadline.models.diagnosis import Diagnosis
-    from leadline.spec import JobSpec, RagSpec
+    from leadline.spec import JobSpec
 
 _Sections = Iterator[tuple[str, Iterator["Diagnosis"]]]
 _SECONDS = 5

@@ -8,11 +8,10 @@ yes-or-no samples it is exactly Wilson's interval.
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from statistics import NormalDist, fmean, stdev
 
 from pydantic import BaseModel
-
-from leadline.core.student import t95
 
 Z95 = NormalDist().inv_cdf(0.975)
 Cluster = tuple[float, float]
@@ -272,3 +271,29 @@ def screened_mean(answers: Sequence[Screened]) -> Figure:
     figure = difference(*(stratified([clustered(each)]) for each in (screen, missed)))
     ends = {name: max(getattr(figure, name), 0) for name in ("value", "low", "high")}
     return Figure(**ends, n=len(answers))
+
+
+@lru_cache(maxsize=256)
+def t95(freedom: int) -> float:
+    """Return the half-width, in standard errors, of a 95% interval with so many degrees of freedom.
+
+    SciPy has Student's t too, but would add 140 MB to the light distribution.
+    """
+    scale = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(freedom * math.pi)
+    t, step = 1.959, 1.0
+    # From below, Newton's method never overshoots a concave curve.
+    while step > 1e-9:
+        step = (0.95 - _within(t, freedom)) / (2 * scale * (1 + t * t / freedom) ** (-(freedom + 1) / 2))
+        t += step
+    return t
+
+
+def _within(t: float, freedom: int) -> float:
+    """Return the chance of a value between -t and t (Abramowitz and Stegun, 26.7.3 and 26.7.4)."""
+    angle, is_odd = math.atan(t / math.sqrt(freedom)), freedom % 2
+    squared = math.cos(angle) ** 2
+    total, term = 0.0, math.cos(angle) if is_odd else 1.0
+    for power in range(is_odd, freedom - 1, 2):
+        total += term
+        term *= squared * (power + 1) / (power + 2)
+    return 2 / math.pi * (angle + math.sin(angle) * total) if is_odd else math.sin(angle) * total

@@ -19,8 +19,7 @@ from leadline.monitors.traffic import AMOUNTS
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.tables import Outbox
-from leadline.webhooks import MadeWebhook, check_webhooks, create_webhooks
-from leadline.webhooks.owners import replace_webhooks
+from leadline.webhooks.owners import MadeWebhook, check_webhooks, create_webhooks, replace_webhooks
 from rag_eval.metrics import Metric
 
 

@@ -6,8 +6,8 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select
 
 from leadline.alerts import control as alerts
-from leadline.alerts.mutes import EVERY_RULE, live_mutes, set_mute
 from leadline.alerts.shapes import Finding, describe_stratum
+from leadline.alerts.tables import EVERY_RULE, live_mutes, set_mute
 from leadline.core.shapes import suggest
 from leadline.errors import InputError
 from leadline.monitors.detector import Detector, load_detector, save_detector

@@ -4,13 +4,13 @@ import threading
 
 from leadline import judges
 from leadline.config.endpoints import ModelEndpoint, find_endpoint
+from leadline.config.judge import LocalJudgeSpec
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import check_allowed, refuse_operators_keys
 from leadline.models import open_model
 from leadline.monitors.spec import MonitorSettings
 from leadline.net.guard import Guard
 from leadline.service import Service
-from leadline.spec import LocalJudgeSpec
 from rag_eval.judges import local
 from rag_eval.judges.base import Judge
 

@@ -18,7 +18,7 @@ from leadline.labels.spec import AuditSpec
 from leadline.monitors.rules import Rules, as_error, default_thresholds, watched_metrics
 from leadline.monitors.tables import Monitor
 from leadline.tracing.pull import PullSource, TraceSource
-from leadline.webhooks import WebhookSpec
+from leadline.webhooks.spec import WebhookSpec
 from rag_eval.metrics import Metric
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlmodel import Session, col, func, select
 
 from leadline.alerts.control import open_alerts
-from leadline.alerts.mutes import live_mutes
+from leadline.alerts.tables import live_mutes
 from leadline.alerts.views import is_alerting, view_alert
 from leadline.core.stats import Figure
 from leadline.monitors.audit.pool import audit_of

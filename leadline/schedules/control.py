@@ -12,7 +12,7 @@ from leadline.schedules.views import get_schedule, view_schedule
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import lock
-from leadline.webhooks import check_webhooks, create_webhooks
+from leadline.webhooks.owners import check_webhooks, create_webhooks
 from leadline.webhooks.spec import new_secret
 
 

@@ -9,7 +9,8 @@ from leadline.alerts.shapes import ScheduleAlertView
 from leadline.core.cron import Cron
 from leadline.core.shapes import Name
 from leadline.spec import JobSpec
-from leadline.webhooks import MadeWebhook, WebhookSpec
+from leadline.webhooks.owners import MadeWebhook
+from leadline.webhooks.spec import WebhookSpec
 from leadline.webhooks.views import WebhookView
 
 

@@ -30,7 +30,7 @@ _HINT = re.compile(r"\d[a-f]*[^\w\s.,]|[@^§†]\d")
 _PARTED = re.compile(r"\n\s*\n|\n[-=*_]{3,}|\|\|| ; |\n.{80}")
 _FEWEST_ANSWERS = 3
 _SHARE_OF_ANSWERS = 0.3
-_MENDS = {
+_FIXES = {
     "unread": "hold what looks like a citation marker that was not read, such as {example}. "
     "If it is one, declare it: --marker '{template}' (`marker` in a monitor, or under a job's `rag`)",
     "nameless": "cite a source by name, such as {example}, but no context has such a name. "
@@ -109,7 +109,7 @@ def _cause(name: str, sources: Sources) -> str | None:
 
 
 def misreading(reports: Iterable[CitationReport]) -> str | None:
-    """Say why these answers' citation figures cannot be trusted, with an example and the mend. None if they can."""
+    """Say why these answers' citation figures cannot be trusted, with an example and the fix. None if they can."""
     doubt = weigh_signs([report.signs for report in reports if not report.abstained])
     return doubt.message if doubt else None
 
@@ -124,13 +124,13 @@ def weigh_signs(answers: Sequence[Sequence[Sign]]) -> Doubt | None:
     for kind, count in counts.most_common():
         is_common = count >= max(_FEWEST_ANSWERS, _SHARE_OF_ANSWERS * len(answers))
         explains = kind in ("unread", "nameless", "unrecorded") or count >= 0.8 * counts["dangling"]
-        if kind in _MENDS and is_common and explains and not ruled_out.get(kind):
+        if kind in _FIXES and is_common and explains and not ruled_out.get(kind):
             examples = [sign.example for signs in answers for sign in signs if sign.kind == kind]
             template, alike = Counter(map(_template, examples)).most_common(1)[0]
             if kind != "unread" or alike >= count / 2:
                 example = next(example for example in examples if _template(example) == template)
-                mend = _MENDS[kind].format(example=example, template=template)
-                return Doubt(kind, f"{count} of {len(answers)} answers {mend}")
+                fix = _FIXES[kind].format(example=example, template=template)
+                return Doubt(kind, f"{count} of {len(answers)} answers {fix}")
     return None
 
 

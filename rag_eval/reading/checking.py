@@ -60,7 +60,7 @@ def _faults(question: Question, corpus: Corpus) -> Iterator[str]:
         elif not corpus and not span.text.strip():
             yield f", span {number}: it has no text; give the words that it covers, or the corpus"
         elif not corpus and span.start != NO_OFFSET and (span.start < 0 or span.end - span.start != len(span.text)):
-            yield f", span {number}: {span.start}-{span.end} is not the length of its text; mend the offsets"
+            yield f", span {number}: {span.start}-{span.end} is not the length of its text; fix the offsets"
 
 
 def _diagnose(span: Span, corpus: Corpus) -> str:

@@ -173,8 +173,8 @@ def _documents(span: Span, corpus: Corpus) -> list[str]:
     names = find_documents(span.document, corpus) if span.document else list(corpus)
     if not names:
         nearest = get_close_matches(span.document, list(islice(corpus, 200)), n=1)
-        mend = f"did you mean '{nearest[0]}'?" if nearest else "add it, or mend the name"
-        raise DataError(f"the corpus has no document '{span.document}'; {mend}")
+        fix = f"did you mean '{nearest[0]}'?" if nearest else "add it, or fix the name"
+        raise DataError(f"the corpus has no document '{span.document}'; {fix}")
     return names
 
 

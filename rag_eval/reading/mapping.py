@@ -44,8 +44,8 @@ def check_fields(fields: Mapping[str, str]) -> None:
     for name, path in fields.items():
         if name not in FIELDS and not _NESTED.fullmatch(name):
             near = get_close_matches(name, FIELDS, n=1)
-            mend = f"did you mean '{near[0]}'?" if near else f"the fields are {', '.join(FIELDS)} and scores.NAME"
-            raise DataError(f"there is no field '{name}'; {mend}")
+            fix = f"did you mean '{near[0]}'?" if near else f"the fields are {', '.join(FIELDS)} and scores.NAME"
+            raise DataError(f"there is no field '{name}'; {fix}")
         if not path.strip() or COSTLY_PATH.search(path):
             raise DataError(
                 f"{name}: give a column's name, or a JSONPath with no regular expression and one `..` at most"

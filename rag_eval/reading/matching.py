@@ -57,7 +57,7 @@ def _find(answer: Answer, same_id: Question | None, same_text: list[Question]) -
     if same_id and (same_id in same_text or (has_id and not same_text)):
         return same_id
     if same_id and has_id:
-        raise DataError(f"its id is that of one question, but its text is that of '{same_text[0].id}'; mend the id")
+        raise DataError(f"its id is that of one question, but its text is that of '{same_text[0].id}'; fix the id")
     if len(same_text) == 1:
         return same_text[0]
     if same_text:
@@ -66,7 +66,7 @@ def _find(answer: Answer, same_id: Question | None, same_text: list[Question]) -
         raise DataError("it has neither an id nor a question; add one, so that it can be paired")
     asked = f"the text {show(answer.question)}" if answer.question else ""
     known_by = " or ".join(filter(None, ("this id" if has_id else "", asked)))
-    raise DataError(f"no question has {known_by}; mend it, or remove the answer")
+    raise DataError(f"no question has {known_by}; fix it, or remove the answer")
 
 
 def link_turns(questions: Sequence[Question]) -> None:

@@ -46,7 +46,7 @@ class Layout:
         return f"Read as {self.format}{taken and ': '}{taken}{ignored}."
 
     def warnings(self, wanted: Sequence[str]) -> list[str]:
-        """Return the notes, and the mend for each of the wanted fields that seems to have been missed."""
+        """Return the notes, and the fix for each of the wanted fields that seems to have been missed."""
         return self.notes + [
             f"no field gave the {name}; if {path} does, add {columns.as_options({name: path})} (in a job, rag.fields)"
             for name, path in self.missed.items()

@@ -7,7 +7,11 @@ from sqlmodel import update
 from standardwebhooks import Webhook as Verifier
 
 from leadline.store.columns import now
-from leadline.webhooks import AlertData, Event, WebhookSpec, announce, create_webhooks, delivering
+from leadline.webhooks import delivering
+from leadline.webhooks.events import AlertData, Event
+from leadline.webhooks.owners import create_webhooks
+from leadline.webhooks.queue import announce
+from leadline.webhooks.spec import WebhookSpec
 from leadline.webhooks.tables import Delivery
 from leadline.webhooks.views import list_deliveries
 from tests.standins.serving import LoopbackServer, Response

@@ -8,8 +8,8 @@ from fastapi import Form, Request, Response
 
 from api.access import TheService
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query
-from leadline.alerts.mutes import EVERY_RULE, exempt_rules
 from leadline.alerts.shapes import AlertView, Severity, State
+from leadline.alerts.tables import EVERY_RULE, exempt_rules
 from leadline.alerts.views import get_alert, list_alerts, view_alert
 from leadline.core.stats import Figure
 from leadline.monitors import answers, views

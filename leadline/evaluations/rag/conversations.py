@@ -81,18 +81,18 @@ def _endpoint_warnings(choice: str | RagEndpoint, questions: list[Question], dra
     service = draft.service
     endpoint = find_endpoint(service.settings.endpoints, choice, RagEndpoint) if isinstance(choice, str) else choice
     if not endpoint.function:
-        taken, mend = placeholders(endpoint.body), 'put "{history}" or "{messages}" in its body'
+        taken, fix = placeholders(endpoint.body), 'put "{history}" or "{messages}" in its body'
         for question in questions if any(name.startswith("vars.") for name in taken) else ():
             fill(endpoint.body, question)
     elif endpoint.workers or not any(question.conversation_id for question in questions):
         return []
     else:
         target = find_function(service.functions, endpoint.function).target
-        taken, mend = set(inspect.signature(target).parameters), "give it a parameter `history`"
+        taken, fix = set(inspect.signature(target).parameters), "give it a parameter `history`"
     warnings = placeholder_warnings(endpoint.body)
     follow_ups = sum((question.turn or 1) > 1 for question in questions)
     if follow_ups and not taken & _CARRIERS:
-        warnings.append(f"rag.endpoint: {follow_ups:,} follow-ups are asked with nothing of what went before; {mend}.")
+        warnings.append(f"rag.endpoint: {follow_ups:,} follow-ups are asked with nothing of what went before; {fix}.")
     return warnings
 
 

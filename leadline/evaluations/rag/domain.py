@@ -95,8 +95,8 @@ def _from_answers(path: Path, recorded: AnswerSet, corpus: Corpus | None, fields
 def _verified(found: QuestionSet) -> DomainSet:
     report = check_set(found.questions, found.corpus or None)
     if report.faults:
-        mend = "`leadline dataset import` repairs the spans that have one right reading"
-        raise DataError(f"it has {len(report.faults):,} faults; {mend}", *report.faults)
+        fix = "`leadline dataset import` repairs the spans that have one right reading"
+        raise DataError(f"it has {len(report.faults):,} faults; {fix}", *report.faults)
     return DomainSet(list(found.questions), found.corpus or None, None, [*found.notes, *report.warnings])
 
 

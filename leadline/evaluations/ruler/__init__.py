@@ -7,11 +7,10 @@ from leadline.evaluations.ruler.compare import baseline_obstacle, brief_ruler, c
 from leadline.evaluations.ruler.fast.course import counted_samples, next_round
 from leadline.evaluations.ruler.plan import plan_ruler
 from leadline.evaluations.ruler.report import change_sections, ruler_notes, ruler_sections
-from leadline.evaluations.ruler.run import blank_samples, run_ruler
+from leadline.evaluations.ruler.run import blank_samples, run_ruler, trace_ruler
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import RulerPlan, RulerResult
 from leadline.evaluations.ruler.summary import summarise_ruler
-from leadline.evaluations.ruler.trace import trace_ruler
 
 RULER: Evaluation[RulerPlan, RulerSample, RulerResult] = Evaluation(
     name="ruler",

@@ -13,8 +13,7 @@ from leadline.evaluations.base.plan import Work
 from leadline.evaluations.sweep.run import domain_of
 from leadline.evaluations.sweep.shapes import SweepPlan, Trial
 from leadline.evaluations.sweep.spec import SweepSpec
-from leadline.models.base import ModelInfo
-from leadline.models.served.counting import SERVER
+from leadline.models.base import SERVER, ModelInfo
 from rag_eval.records import Corpus, Question
 from rag_eval.retrieval import PipelineSettings
 from rag_eval.sweep import can_sweep

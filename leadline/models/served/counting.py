@@ -12,8 +12,6 @@ from leadline.models.served.bodies import prompt_fields
 from leadline.models.served.chat import dig_count, route
 from ruler.prompt import Prompt
 
-__all__ = ["SERVER", "ServerTokenizer"]
-
 
 class ServerTokenizer:
     """Counts through the server's /tokenize route, at a request for each text."""

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, t
 
 from leadline.core import stats
-from leadline.core.student import t95
+from leadline.core.stats import t95
 
 
 @pytest.mark.parametrize(("hits", "n"), [(0, 1), (0, 50), (3, 20), (49, 50), (1000, 1000)])

@@ -5,7 +5,7 @@ import pytest
 from leadline.engine.jobs.control import retry_job
 from leadline.engine.jobs.views import list_jobs
 from leadline.errors import InputError
-from leadline.spec import Budget
+from leadline.evaluations.base.plan import Budget
 from tests.driving import PIPELINE, RECORDED, command, finish, make_job, ruler_job, run_job
 
 PRICE = {"input": 1000, "output": 2000}

@@ -5,7 +5,7 @@ import pytest
 from sqlmodel import func, select, update
 
 from leadline import outbox
-from leadline.alerts.mutes import EVERY_RULE
+from leadline.alerts.tables import EVERY_RULE
 from leadline.errors import InputError
 from leadline.monitors import control, ingest, views
 from leadline.monitors.answers import view_answer

@@ -9,8 +9,10 @@ from sqlmodel import select, update
 from leadline.errors import ConflictError, InputError
 from leadline.service import open_service
 from leadline.store.columns import now
-from leadline.webhooks import WebhookSpec, announce, check_webhooks, control, delivering, remove_webhooks
-from leadline.webhooks.spec import new_secret
+from leadline.webhooks import control, delivering
+from leadline.webhooks.owners import check_webhooks, remove_webhooks
+from leadline.webhooks.queue import announce
+from leadline.webhooks.spec import WebhookSpec, new_secret
 from leadline.webhooks.tables import Delivery, Webhook
 from leadline.webhooks.views import webhooks_of
 from tests.driving import RECORDED, run_job

@@ -15,7 +15,7 @@ def report(text, contexts=TEXTS):
 
 
 @pytest.mark.parametrize(
-    ("text", "contexts", "mend"),
+    ("text", "contexts", "fix"),
     [
         ("It leaves early {{1}}.", TEXTS, "--marker '{{{id}}}'"),
         ("It leaves early (1).", TEXTS, "--marker '({id})'"),
@@ -27,8 +27,8 @@ def report(text, contexts=TEXTS):
         ("It leaves early [ID:3].", TEXTS, "'[ID:{number}]'"),
     ],
 )
-def test_a_misreading_is_named_with_its_mend(text, contexts, mend):
-    assert mend in misreading([report(text, contexts)] * 5 + [report("It leaves early.")] * 3)
+def test_a_misreading_is_named_with_its_fix(text, contexts, fix):
+    assert fix in misreading([report(text, contexts)] * 5 + [report("It leaves early.")] * 3)
     assert misreading([report(text, contexts)] * 3 + [report("It leaves early [1].")] * 20) is None
 
 

@@ -97,6 +97,6 @@ def test_annotations_are_read_to_the_last_page(langfuse):
 @pytest.mark.parametrize(
     ("key", "message"), [("wrong", "401; check LANGFUSE_PUBLIC_KEY"), (None, "Set LANGFUSE_BASE_URL")]
 )
-def test_bad_langfuse_settings_name_their_mend(langfuse, key, message):
+def test_bad_langfuse_settings_name_their_fix(langfuse, key, message):
     with pytest.raises(InputError, match=message):
         fetch_annotations("ok", LangfuseSettings(base_url=langfuse, public_key="pk", secret_key=key))

@@ -146,7 +146,7 @@ def test_strangers_and_duplicates_are_all_named():
     given = [("k", None), ("k", None), ("x", None), ("row-1", None), ("k", "Why?")]
     with pytest.raises(DataError) as caught:
         list(answers_in_order(QUESTIONS, [Answer(id=name, question=text, answer="") for name, text in given]))
-    causes = ["answered twice", "no question has this id", "neither an id nor a question", "mend the id"]
+    causes = ["answered twice", "no question has this id", "neither an id nor a question", "fix the id"]
     assert all(cause in fault for cause, fault in zip(causes, caught.value.faults, strict=True))
 
 

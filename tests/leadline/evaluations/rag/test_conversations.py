@@ -4,12 +4,12 @@ import re
 import pytest
 
 import leadline
+from leadline.config.endpoints import ModelEndpoint
 from leadline.config.placeholders import fill, placeholder_warnings
 from leadline.engine.jobs.control import retry_job
 from leadline.errors import InputError
 from leadline.judges import Llm, Setup, make_judge
 from leadline.models import open_model
-from leadline.spec import ModelEndpoint
 from rag_eval.reading import read_answers, read_questions
 from rag_eval.reading.matching import link_turns
 from rag_eval.records import Question
