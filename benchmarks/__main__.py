@@ -20,6 +20,7 @@ RUNS = {
     "harness_agreement": [[NLTK]],
     "judge.accuracy": [[DATA]],
     "judge.languages": [[DATA]],
+    "judge.llm": [[DATA]],
     "judge.speed": [[DATA]],
     "pressure": [["paused"], ["jobs"], ["limit"], ["passing"], ["batch"], ["idle"]],
     "retrieval": [[DATA]],

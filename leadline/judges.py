@@ -1,5 +1,6 @@
 """The kinds of judge, and the only place that builds one for a job, a monitor or a command."""
 
+import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -15,13 +16,23 @@ from leadline.models.base import Model, ModelError, Reply, Request
 from leadline.models.replies import complete_with_room
 from leadline.models.stored import model_key
 from leadline.service import open_service
-from leadline.store.blobs import Cache
-from leadline.store.database import Database
+from leadline.store.blobs import Cache, digest
 from rag_eval.judges import llm, local
 from rag_eval.judges.base import Judge, Unscorable
+from rag_eval.judges.llm import TOP_PASSAGES
 from rag_eval.judges.screened import ScreenedJudge
 from rag_eval.retrieval import Embedder
 from ruler.prompt import Prompt
+
+# The reasons are free text, in which other weights are all but sure to differ.
+_SIGNATURE_INPUT = {
+    "context": "The town library is open on 6 days of the week. Lost cards are replaced for 5 euros.",
+    "statements": ["The library is shut one day a week.", "A new card costs 9 euros.", "The library has a cafe."],
+}
+_SIGNATURE = (
+    "Does the context support each statement? Reply in JSON, with a list `statements` that gives each `statement`, "
+    f"a `reason` of one sentence, and a `verdict` of 1 or 0.\ninput: {json.dumps(_SIGNATURE_INPUT)}\nOutput: "
+)
 
 
 @dataclass(frozen=True)
@@ -37,12 +48,20 @@ class Llm:
         """Return what puts a prompt to the model until the reply is usable, and remembers that reply."""
         info = self.model.describe()
         window = info.window and info.window - info.thinking_tokens
-        return llm.Asker(self._ask, info.name, window, self._count_tokens if info.tokenizer else None, self.cache)
+        return llm.Asker(self._ask, info.answerer, window, self._count_tokens if info.tokenizer else None, self.cache)
+
+    def cache_scope(self, endpoint: ModelEndpoint) -> str:
+        """Name the stored replies that still stand for this model.
+
+        Other weights may have taken its name. So without a `revision`, it must give the same reply to a fixed request.
+        """
+        signature = "" if endpoint.revision else digest(self._ask(_SIGNATURE, None, 200))
+        return f"{model_key(endpoint, self.model.describe())}{signature}:"
 
     def _count_tokens(self, text: str) -> int:
         return self.model.tokenizer().count_prompt(_as_prompt(text))
 
-    def _ask(self, text: str, schema: dict[str, Any], max_tokens: int) -> tuple[str, bool]:
+    def _ask(self, text: str, schema: dict[str, Any] | None, max_tokens: int) -> tuple[str, bool]:
         """Return the reply and whether it was cut off, or raise the fault in a judge's terms."""
         tokens = self._count_tokens(text) if self.model.describe().tokenizer else None
         request = Request(_as_prompt(text), max_tokens, schema=schema, prompt_tokens=tokens)
@@ -62,11 +81,6 @@ def _as_prompt(text: str) -> Prompt:
     return Prompt(messages=[{"role": "user", "content": text}])
 
 
-def reply_cache(db: Database, endpoint: ModelEndpoint, model: Model) -> Cache:
-    """Return the store of this model's replies as a judge."""
-    return Cache(db, f"{model_key(endpoint, model.describe())}:")
-
-
 class Setup(NamedTuple):
     """What the user gave to judge with."""
 
@@ -75,6 +89,8 @@ class Setup(NamedTuple):
     screen: bool = False
     verdicts: Cache | None = None
     """Where the local judge keeps its verdicts."""
+    top_passages: int | None = TOP_PASSAGES
+    """How many passages of long contexts RAGAS's context metrics read. None is all."""
 
 
 class JudgeKind(NamedTuple):
@@ -89,7 +105,7 @@ class JudgeKind(NamedTuple):
 
 def _llm(setup: Setup) -> llm.LlmJudge:
     assert setup.llm
-    return llm.LlmJudge(setup.llm.asker(), Embedder(cache=setup.llm.cache).embed)
+    return llm.LlmJudge(setup.llm.asker(), Embedder(cache=setup.llm.cache).embed, setup.top_passages)
 
 
 def _local(setup: Setup) -> Judge:
@@ -131,7 +147,11 @@ def command_judge(name: str | None, settings: LocalJudgeSpec | None = None, scre
     service = open_service()
     endpoint = find_endpoint(service.settings.endpoints, name, ModelEndpoint)
     model = open_model(endpoint)
-    setup = Setup(llm=Llm(model, reply_cache(service.db, endpoint, model)), screen=screen, verdicts=Cache(service.db))
+    try:
+        replies = Cache(service.db, Llm(model).cache_scope(endpoint))
+    except Unscorable as error:
+        raise InputError(str(error)) from None
+    setup = Setup(llm=Llm(model, replies), screen=screen, verdicts=Cache(service.db))
     return make_judge(setup), endpoint.concurrency
 
 

@@ -87,21 +87,44 @@ def _of_job(spec: "JobSpec", settings: "Settings", question: str | None) -> _Sec
         lengths = [spec.context_length or 0, *(spec.ruler.lengths or () if spec.ruler else ())]
         yield "model", _model(spec.model, settings, spec.asks_model, max(lengths) if spec.asks_model else None)
     if isinstance(spec.judge, str | ModelEndpoint):
-        yield "judge", _model(spec.judge, settings)
+        yield "judge", _model(spec.judge, settings, judges=spec.rag is not None)
     if spec.rag and spec.rag.audit and spec.rag.audit.judge:
-        yield "rag.audit.judge", _model(spec.rag.audit.judge, settings)
+        yield "rag.audit.judge", _model(spec.rag.audit.judge, settings, judges=True)
     if spec.rag and spec.rag.endpoint:
         yield "rag.endpoint", _system(spec.rag.endpoint, settings, question, spec.rag)
 
 
 def _model(
-    choice: "str | ModelEndpoint", settings: "Settings", counted: bool = False, length: int | None = None
+    choice: "str | ModelEndpoint",
+    settings: "Settings",
+    counted: bool = False,
+    length: int | None = None,
+    judges: bool = False,
 ) -> Iterator["Diagnosis"]:
     from leadline.config.endpoints import ModelEndpoint, find_endpoint
     from leadline.models.diagnosis import diagnose_model
 
     endpoint = find_endpoint(settings.endpoints, choice, ModelEndpoint) if isinstance(choice, str) else choice
     yield from diagnose_model(endpoint, counted=counted, length=length)
+    if judges:
+        yield _judge_test(endpoint)
+
+
+def _judge_test(endpoint: "ModelEndpoint") -> "Diagnosis":
+    """Put the judge's real prompts and schemas to it, on the test's own spare answers."""
+    from leadline import judges
+    from leadline.models import open_model
+    from leadline.models.diagnosis import Diagnosis
+    from rag_eval.judges.base import Unscorable
+    from rag_eval.judges.planted import examine
+
+    try:
+        test = examine(judges.make_judge(judges.Setup(llm=judges.Llm(open_model(endpoint)))), [])
+    except Unscorable as error:
+        return Diagnosis("fault", str(error))
+    if test.passed:
+        return Diagnosis("ok", f"It passes the judge's test: {test.summary}")
+    return Diagnosis("fault", f"It fails the judge's test: {test.summary}. Use a stronger judge")
 
 
 def _system(

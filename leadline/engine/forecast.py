@@ -48,6 +48,15 @@ def _less(whole: Estimate, part: Estimate) -> Estimate:
     return rest
 
 
+def _with_judge(plan: Plan, estimate: Estimate, *, is_sound: bool = False) -> Estimate:
+    if not (judge := plan.estimate.judge):
+        return estimate
+    judge = judge.at_least if is_sound and judge.at_least else judge
+    if not estimate.requests:
+        return judge
+    return Estimate.total([estimate, judge.model_copy(update={"seconds": 0})])
+
+
 def _cost(plan: Plan, estimate: Estimate) -> float | None:
     usage = Usage(prompt_tokens=estimate.prompt_tokens, completion_tokens=estimate.completion_tokens)
     cost = plan.bindings["model"].priced(usage).cost if "model" in plan.bindings else None
@@ -80,7 +89,7 @@ def _check_prices(plan: Plan, budget: Budget) -> None:
 def budget_warnings(plan: Plan) -> Iterator[str]:
     if not (budget := plan.budget):
         return
-    needed = plan.estimate.at_least or plan.estimate
+    needed = _with_judge(plan, plan.estimate.at_least or plan.estimate, is_sound=True)
     tokens = needed.prompt_tokens + needed.completion_tokens
     if not plan.reuse and budget.tokens and tokens > budget.tokens:
         yield f"The job may need {tokens:,} tokens and its budget is {budget.tokens:,}, so it may end early."
@@ -95,18 +104,24 @@ def describe(plan: Plan) -> Iterator[str]:
     estimate = plan.estimate
     if estimate.at_least:
         yield f"The first round: {_in_words(estimate.at_least)}"
-        yield f"If it stays undecided, at most: {_in_words(estimate)}"
+        yield f"If it stays undecided, at most: {_in_words(_with_judge(plan, estimate))}"
         yield "Questions that share a haystack are counted in full, though a prefix cache makes them nearly free."
     else:
-        yield f"At most: {_in_words(estimate)}"
+        yield f"At most: {_in_words(_with_judge(plan, estimate))}"
+    if (judge := estimate.judge) and judge.at_least:
+        yield f"Of that, the judge: {_in_words(judge)}"
+        yield f"If every answer is sound, the judge takes about: {_in_words(judge.at_least)}"
+        yield "The judge's tokens are estimated from the texts' sizes, without its reasoning or any second tries."
     if "model" in plan.bindings and estimate.cost is None:
         yield "The cost is not known: the model has no `price`."
     if estimate.seconds is None:
         yield "The time is not known until a job like it has run on this model."
-    if any(role.endswith("judge") for role in plan.bindings):
-        yield "The judge is not counted: its requests depend on the answers."
+    if "judge" in plan.bindings and "suites" in (plan.model_extra or {}):
+        yield "The judge's grading of the suites is not counted: it depends on the replies."
     if "rag.endpoint" in plan.bindings:
         yield "The RAG system's requests are counted, but not its tokens."
+    if "rag.endpoint" in plan.bindings and estimate.judge:
+        yield "The judge is taken to read `context_length` tokens of passages for each answer, or without one 4,000."
     if "variants" in (plan.model_extra or {}):
         yield "Each variant is counted in full, though equal requests are made once."
     if plan.reuse:

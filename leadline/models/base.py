@@ -10,6 +10,8 @@ from ruler.prompt import Prompt, Tokenizer
 
 SERVER = "server"
 ESTIMATE = "estimate"
+OTHER_MODEL = "Another model answers"
+"""The opening of the probe's note on a reply that names another model than was asked for."""
 ErrorKind = Literal[
     "unavailable",
     "unauthorised",
@@ -73,6 +75,8 @@ class Reply:
     """An earlier job stored it, and it was not asked for again."""
     prompt_length: int | None = None
     """The server's count of this prompt, where `prompt_tokens` is what was paid for: none if reused, or all tries."""
+    model: str | None = None
+    """The model that answered, as the reply names it."""
 
 
 class ModelInfo(BaseModel):
@@ -88,6 +92,10 @@ class ModelInfo(BaseModel):
     """A hub name or a folder, "server" when the server counts, or None when lengths are estimated."""
     can_prefill: bool = False
     can_schema: bool = False
+    loose_schema: bool = False
+    """It takes a schema only without the lengths of lists and the choices of integers."""
+    answers_as: str | None = None
+    """The model that its replies name, where that is not `name`."""
     notes: list[str] = []
     thinking_tokens: int = 0
     """Room for reasoning: the endpoint's own figure, or a default when the probe saw the model think."""
@@ -109,6 +117,11 @@ class ModelInfo(BaseModel):
     """The pace that the endpoint's entry sets."""
     forced_sampling: dict[str, float] = {}
     """Settings of the server's own that shape replies and that no request can turn off."""
+
+    @property
+    def answerer(self) -> str:
+        """The model that answered the probe."""
+        return self.answers_as or self.name
 
     @property
     def estimates_lengths(self) -> bool:

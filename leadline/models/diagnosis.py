@@ -36,7 +36,9 @@ def diagnose_model(endpoint: ModelEndpoint, *, counted: bool = False, length: in
         yield Diagnosis("ok", "It continues a begun answer, so RULER's prefix is sent as the leaderboard sends it")
     else:
         yield Diagnosis("note", "It cannot continue a begun answer, so RULER's prefix goes in the user's message")
-    if info.can_schema:
+    if info.loose_schema:
+        yield Diagnosis("ok", "It enforces a JSON schema without list lengths, so as a judge its verdicts are counted")
+    elif info.can_schema:
         yield Diagnosis("ok", "It enforces a JSON schema, so as a judge it is held to one")
     else:
         yield Diagnosis("note", "It does not enforce a JSON schema, so as a judge its replies are parsed and checked")

@@ -24,6 +24,7 @@ _TOO_LONG = (
     r"context[ _](length|size|window|limit)|maximum (model|allowed|prompt) length|max_(model|seq|input)_len"
     r"|max_num_tokens|(prompt|input) is too long|input token count|input tokens exceed|`inputs` (tokens|must have less)"
 )
+_TOO_LONG_CODE = re.compile(r'"(code|type)\\?": ?\\?"(context_length_exceeded|exceed_context_size_error)')
 _READINGS = (
     _Reading((403,), "moderation|was flagged", "refused"),
     _Reading((401, 403), "", "unauthorised", _KEY),
@@ -50,10 +51,11 @@ class StatusError(ModelError):
         super().__init__(kind, f"{fact}; {fix}" if fix else fact)
         self.fact, self.status, self.said = fact, status, said
         self.rate_limited = status == 429 and kind == "unavailable"
+        self.is_invalid = kind == "refused" and status in (400, 422)
 
     def named_field(self, fields: Iterable[str]) -> str | None:
         """Return the first of these request fields that it refuses, as `top_p` or as `topP`."""
-        plain = self.said.lower().replace("_", "") if self.kind == "refused" and self.status in (400, 422) else ""
+        plain = self.said.lower().replace("_", "") if self.is_invalid else ""
         return next((field for field in fields if field.replace("_", "") in plain), None)
 
     def output_cap(self, asked: int) -> int | None:
@@ -71,6 +73,7 @@ def read_refusal(
     said = quote(_error_text(response))
     # A code, such as insufficient_quota, stands beside the message.
     text = response.text[:4000] if status == 429 else said
+    text += " context length" if _TOO_LONG_CODE.search(response.text[:4000]) else ""
     reading = next(r for r in _READINGS if status in r.statuses and re.search(r.words, text, re.IGNORECASE))
     fix = "set api_key" if reading.fix == _KEY and not has_key else reading.fix
     if response.is_redirect:

@@ -11,7 +11,7 @@ from leadline.store.database import Database
 
 _REPLY = TypeAdapter(Reply)
 _SHAPE_NO_REPLY = {"api_key", "ca_file", "concurrency", "timeout", "price", "tokens_per_minute"}
-_SAME_WHEN_UNSET = ("max_output_tokens", "forced_sampling")
+_SAME_WHEN_UNSET = ("max_output_tokens", "forced_sampling", "loose_schema", "answers_as")
 """Left out of the key unless they are set, so that replies stored without them are still found."""
 
 

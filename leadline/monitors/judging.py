@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
+from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.errors import USER_FAULTS
 from leadline.models.base import ModelError
@@ -21,8 +22,8 @@ from leadline.monitors.tasks import TaskLease, TaskResult
 from leadline.monitors.trend import add_to_trend
 from leadline.store.columns import now
 from leadline.tracing.production import report_answer
-from rag_eval.judges import local
-from rag_eval.judges.base import Failure, Judge, Judgement
+from rag_eval.judges import local, planted
+from rag_eval.judges.base import Failure, Judge, Judgement, Unscorable
 from rag_eval.metrics import Case
 from rag_eval.records import Answer
 from rag_eval.score import MODEL_NOT_LOADED, ScoredAnswer, score
@@ -46,7 +47,10 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
         while text := _next_waiting(lease):
             if stop.is_set() or time.monotonic() > until:
                 return TaskResult(more=True)
-            judge = judge or open_judge(lease.service, settings, stop)
+            if judge is None:
+                judge = open_judge(lease.service, settings, stop)
+                if error := _daily_test(lease, judge):
+                    return TaskResult(error=error)
             _spend(lease)
             case = Case.unlabelled(Answer.model_validate(text.answer), settings.citation_style == "quotes")
             [scored] = score([case], [metric for metric in metrics if metric.name not in unloaded], judge)
@@ -60,17 +64,40 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
     return TaskResult()
 
 
+def _daily_test(lease: TaskLease, judge: Judge) -> str | None:
+    """Test the judge on answers that wait, unless it has passed today. Return why it may not judge them, if so."""
+    passed = {"tested_on": now().date().isoformat(), "tested": judge.identity}
+    with lease.writing() as (session, monitor, task):
+        if passed.items() <= task.state.items():
+            return None
+        texts = session.exec(_waiting(monitor).limit(planted.MOST_ANSWERS))
+        answers = [Answer.model_validate(text.answer) for text in texts]
+    try:
+        failure = planted.examine(judge, answers).failure
+    except Unscorable as error:
+        failure = error.failure
+    with lease.writing() as (_, monitor, task):
+        if failure:
+            monitor.note_problem(failure.kind, failure.message)
+            return failure.message
+        task.state = task.state | passed
+    return None
+
+
+def _waiting(monitor: Monitor) -> SelectOfScalar[AnswerText]:
+    position = col(MonitorAnswer.position)
+    kept = (col(AnswerText.monitor_id) == MonitorAnswer.monitor_id) & (col(AnswerText.position) == position)
+    return select(AnswerText).join(MonitorAnswer, kept).where(*monitor.waiting_for_judge).order_by(position)
+
+
 def _next_waiting(lease: TaskLease) -> AnswerText | None:
     with lease.writing() as (session, monitor, _):
         if monitor.budget_day != (today := now().date().isoformat()):
             monitor.budget_day, monitor.budget_used = today, 0
         if not _keep_to_budget(session, monitor):
             return None
-        position = col(MonitorAnswer.position)
-        kept = (col(AnswerText.monitor_id) == MonitorAnswer.monitor_id) & (col(AnswerText.position) == position)
-        waiting = select(AnswerText).join(MonitorAnswer, kept).where(*monitor.waiting_for_judge)
-        text = session.exec(waiting.order_by(position).limit(1)).first()
-        earlier = [position < text.position] if text else []
+        text = session.exec(_waiting(monitor).limit(1)).first()
+        earlier = [col(MonitorAnswer.position) < text.position] if text else []
         _pass_over(session, monitor, "expired", "Retention removed the text before it was judged.", *earlier)
         return text
 

@@ -49,8 +49,8 @@ def summarise(job: Plan, stored: Parts, *, over_budget: bool = False) -> tuple[R
     briefs = {name: EVALUATIONS[name].baselines.brief(part) for name, part in parts.items()}
     result = Result(
         problems=_problems(fault for part in stored.values() for sample in part.samples for fault in sample.faults()),
-        usage=_usage([EVALUATIONS[name].spent(part) for name, part in stored.items()]),
-        warnings=list(job.warnings),
+        usage=_usage([Spent([], job.judge_test_usage), *(EVALUATIONS[n].spent(part) for n, part in stored.items())]),
+        warnings=[*job.warnings, *_other_models(job)],
         not_tested=list(job.not_tested),
     )
     waits = [sample.latency_ms for part in stored.values() for sample in part.samples if sample.latency_ms is not None]
@@ -73,6 +73,15 @@ def summarise(job: Plan, stored: Parts, *, over_budget: bool = False) -> tuple[R
     decide(result, criteria or _no_check(job, notes), job.gate.strict, notes)
     _add_caveats(result, job, parts, [each for _, each in notes])
     return result, Scores.of(briefs)
+
+
+def _other_models(job: Plan) -> Iterator[str]:
+    for role, names in job.also_answered.items():
+        if info := job.bindings[role].info:
+            yield (
+                f"{role}: the model changed within the job, so its figures are of more than one. {info.answerer} "
+                f"answered at first, and some replies came from {', '.join(names)}. Turn the gateway's fallbacks off."
+            )
 
 
 def _counted(evaluation: AnyEvaluation, part: Part[Any, Any]) -> Part[Any, Any]:

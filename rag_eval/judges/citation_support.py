@@ -54,6 +54,11 @@ def score(
     return scores
 
 
+def cited_by(answer: Answer) -> set[int]:
+    """Return the places, among the answer's contexts, of those that it cites."""
+    return {number for citation in check_citations(answer).citations for number in _cited(answer, citation)}
+
+
 def _links(answer: Answer, claims: Sequence[Statement]) -> list[_Link]:
     links = []
     for citation in check_citations(answer).citations:

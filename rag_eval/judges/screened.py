@@ -7,7 +7,6 @@ from statistics import fmean
 from rag_eval.errors import DataError
 from rag_eval.judges import local
 from rag_eval.judges.base import Claim, Fact, Judge, JudgeError, Judgement, Rubric, Unscorable
-from rag_eval.judges.contexts import readable
 from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.llm import LlmJudge
 from rag_eval.records import Answer
@@ -84,7 +83,7 @@ class ScreenedJudge:
         """Put the LLM's verdicts on doubtful and audited claims in the place of the local judge's."""
         sure = [claim.supported and (claim.probability or 0) >= SURE for claim in claims]
         sent = [at for at, passed in enumerate(sure) if is_audited or not passed]
-        verdicts = self._llm.verdicts([roles.claims[at].alone for at in sent], readable(answer)) if sent else []
+        verdicts = self._llm.verdicts([roles.claims[at].alone for at in sent], answer) if sent else []
         judgement.claims = [_by(claim, "local") for claim in claims]
         for at, verdict in zip(sent, verdicts, strict=True):
             decided = {"supported": verdict.supported, "reason": verdict.reason, "probability": None}

@@ -119,10 +119,18 @@ class OpenAI(Hosted):
 
 @dataclass(eq=False, kw_only=True)
 class Gemini(Hosted):
-    """Its thinking shows in `total_tokens` alone. With `only_if_hard`, short prompts get none."""
+    """Its thinking shows in `total_tokens` alone. With `only_if_hard`, short prompts get none.
+
+    It refuses an enum of integers, and does not say why.
+    """
 
     only_if_hard: bool = False
     counts_thinking: bool = True
+
+    def refuse(self, body):
+        if re.search(r'"enum": \[\d', json.dumps(body.get("response_format"))):
+            return Response([{"error": {"code": 400, "message": "Request contains an invalid argument."}}], 400)
+        return None
 
     def _choice(self, body, text, read, limit):
         spent = 0 if self.only_if_hard and not is_long(body) else self.thinking_tokens
@@ -149,7 +157,7 @@ class Bedrock(Hosted):
 
 
 class Claude(Hosted):
-    """It refuses temperature with top_p, and its list of models wants another header than the key's."""
+    """It refuses temperature with top_p, and a list's length in a schema. Its list of models wants another header."""
 
     def respond(self, call):
         return error(401, "Invalid bearer token") if call.path == "/v1/models" else super().respond(call)
@@ -157,6 +165,8 @@ class Claude(Hosted):
     def refuse(self, body):
         if {"temperature", "top_p"} <= set(body):
             return error(400, "`temperature` and `top_p` cannot both be specified for this model. Please use only one.")
+        if re.search(r'"maxItems"|"minItems": (?![01]\b)', json.dumps(body.get("response_format"))):
+            return error(400, "output_format.schema: For 'array' type, property 'maxItems' is not supported")
         return None
 
 

@@ -5,7 +5,7 @@ import re
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W_]+")
-_REFUSAL = re.compile(r"\bI (?:don't|do not|cannot|can't|couldn't) (?:know|find|answer)")
+_REFUSAL = re.compile(r"\bI (?:don't|do not|cannot|can't|couldn't|could not) (?:know|find|answer)")
 _MARKER = re.compile(r"\s*\[\d+(?:,\s*\d+)*\]")
 
 
@@ -19,7 +19,7 @@ def reply(prompt):
     if "gold_answers" in asked:
         answer = review(asked)
     elif "statements" in asked:
-        answer = {"statements": [_verdict(claim, asked["context"], "verdict") for claim in asked["statements"]]}
+        answer = {"statements": [_cited_verdict(claim, asked["context"]) for claim in asked["statements"]]}
     elif "response" in asked:
         evasive = "know" in _words(asked["response"])
         answer = {"question": f"What about {asked['response'].rstrip('.')}?", "noncommittal": int(evasive)}
@@ -42,6 +42,16 @@ def review(asked):
     facts = asked.get("facts") or _sentences("".join(asked["gold_answers"][:1]))
     verdicts["facts"] = [{"fact": fact, "given": _overlap(fact, asked["reply"]) >= 0.7} for fact in facts]
     return {"reason": f"It holds {share:.0%} of the gold answer's words.", "roles": roles, **verdicts}
+
+
+def _cited_verdict(claim, context):
+    """A claim that opens with numbers is judged by those passages alone."""
+    if not (cited := re.match(r"(\[[\d, ]+\]) (.*)", claim, re.DOTALL)):
+        return _verdict(claim, context, "verdict")
+    _, *parts = re.split(r"(?:^|\n\n)\[(\d+)\] ", context)
+    passages = dict(zip(map(int, parts[::2]), parts[1::2], strict=True))
+    text = " ".join(passages[number] for number in json.loads(cited[1]))
+    return _verdict(cited[2], text, "verdict") | {"statement": claim}
 
 
 def _verdict(claim, context, field):

@@ -145,7 +145,11 @@ def test_the_pipeline_answers_and_real_ragas_judges(service, model):
 def test_a_judges_replies_are_cached_for_that_judge_and_not_for_its_namesake(service, model):
     def faithfulness(server):
         rag = RECORDED | {"metrics": ["faithfulness"]}
-        return run_job(service, {"judge": {"url": server.url}, "rag": rag}).rag.metrics["faithfulness"].value
+        return (
+            run_job(service, {"judge": {"url": server.url, "revision": "1"}, "rag": rag})
+            .rag.metrics["faithfulness"]
+            .value
+        )
 
     first = faithfulness(model)
     with ModelServer() as namesake:

@@ -49,6 +49,8 @@ class PlantedJudge(WordJudge):
 def judge(monkeypatch):
     planted = PlantedJudge()
     monkeypatch.setattr(judges, "make_judge", lambda *_: planted)
+    # The judge's daily test has tests of its own.
+    monkeypatch.setattr("leadline.monitors.judging._daily_test", lambda *_: None)
     return planted
 
 

@@ -86,7 +86,8 @@ def _reopen(session: Session, job: Job, foreground: bool) -> None:
     for unit in units:
         if unit.id in reopened:
             unit.state, unit.crashes = "blocked" if unit.after_id in reopened else "waiting", 0
-    job.plan = job.plan | {"left_early": None}
+    passed = {role: test for role, test in job.plan.get("judge_tests", {}).items() if test["passed"]}
+    job.plan = job.plan | {"left_early": None, "judge_tests": passed}
     requeue(session, job, foreground)
 
 

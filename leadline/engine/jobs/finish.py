@@ -99,7 +99,7 @@ def close_job(session: Session, job: Job, status: str) -> None:
     unfinished = (col(Unit.job_id) == job.id, col(Unit.state).in_(UNFINISHED))
     session.exec(delete(Unit).where(*unfinished, col(Unit.kind) == SUMMARY))
     session.exec(update(Unit).where(*unfinished).values(state="cancelled", deadline=None))
-    if job.has_variants:
+    if not job.parent_id:
         forget_shared(session, job.id)
     announce_job_end(session, job)
 

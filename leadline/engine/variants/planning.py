@@ -106,13 +106,7 @@ def _add_up(whole: Plan, plans: Sequence[Plan]) -> None:
     lengths = {plan.context_length for plan in plans}
     whole.context_length = lengths.pop() if len(lengths) == 1 else None
     whole.bindings = {role: binding for plan in plans for role, binding in plan.bindings.items()}
-    whole.estimate = _total([plan.estimate for plan in plans])
+    # Each variant counts in full, as if they shared nothing and none left early.
+    whole.estimate = Estimate.total([plan.estimate.model_copy(update={"at_least": None}) for plan in plans])
     common = [warning for warning in plans[0].warnings if all(warning in plan.warnings for plan in plans)]
     whole.warnings = list(dict.fromkeys([*common, *budget_warnings(whole)]))
-
-
-def _total(estimates: Sequence[Estimate]) -> Estimate:
-    """Add up what the variants ask, as if they shared nothing."""
-    fields = [name for name in Estimate.model_fields if name != "at_least"]
-    columns = {name: [getattr(each, name) for each in estimates] for name in fields}
-    return Estimate(**{name: sum(values) for name, values in columns.items() if None not in values})

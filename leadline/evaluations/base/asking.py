@@ -66,12 +66,22 @@ def _pay(context: Context, role: Role, request: Request) -> Reply:
     model = context.model(role)
     read, written = most_prompt_tokens(request), output_limit(model.describe(), request)
     send = partial(model.complete, request)
-    return within_budget(
+    reply = within_budget(
         context,
         context.plan.bindings[role].priced(Usage(prompt_tokens=read, completion_tokens=written)),
         lambda: retry_policy.with_retries(context, role, send, retry_policy.ping(model), read + written),
         lambda reply: context.usage(role, reply) if reply.prompt_tokens else None,
     )
+    _note_answerer(context, role, reply.model)
+    return reply
+
+
+def _note_answerer(context: Context, role: Role, name: str | None) -> None:
+    """Record it if another model has answered, as when a gateway falls back."""
+    if name and name not in (context.model(role).describe().answerer, *context.plan.also_answered.get(role, ())):
+        context.amend_plan(
+            lambda plan: plan.also_answered.update({role: sorted({name, *plan.also_answered.get(role, ())})})
+        )
 
 
 def within_budget(context: Context, most: Usage, call: Callable[[], T], used: Callable[[T], Usage | None]) -> T:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from sqlmodel import Session
+
 from leadline.core.samples import SampleResult
 from leadline.evaluations.base.access import job_model
 from leadline.evaluations.base.plan import Plan, Role
@@ -57,6 +59,17 @@ class Context:
                 self.resources.push(made)
         kept: T = self._made[make]
         return kept
+
+    def amend_plan(self, change: Callable[[Plan], object]) -> None:
+        """Record a finding about the whole job, for later units and the result to read."""
+
+        def amend(session: Session) -> Plan:
+            job = self.lease.lock_job(session, self.job.id)
+            change(plan := Plan.model_validate(job.plan))
+            job.plan = plan.model_dump(mode="json")
+            return plan
+
+        self.plan = self.service.db.persist(amend)
 
     def check_may_go_on(self) -> None:
         if self.stop.is_set() or self.draining.is_set():

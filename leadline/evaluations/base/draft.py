@@ -117,6 +117,7 @@ class Draft:
     def _record_model(self, endpoint: ModelEndpoint, info: ModelInfo) -> None:
         settings = {key: value for key, value in endpoint.public().items() if key in _SHAPE_REPLIES}
         self.model_method = {"model": info.name, **settings, **info.sampling_departures}
+        self.model_method |= {"answered_by": info.answers_as} if info.answers_as else {}
         self.plan.warnings += [f"model: {note}" for note in info.notes]
 
     def tokenizer_for(self, example: Callable[[], Sequence[str]]) -> Tokenizer:

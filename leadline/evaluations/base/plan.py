@@ -1,5 +1,6 @@
 """A plan: everything about a job that is settled before it runs, so that every worker does the same."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -9,6 +10,7 @@ from leadline.config.endpoints import Price
 from leadline.core.shapes import Shape
 from leadline.gate.thresholds import Gate
 from leadline.models.base import ModelInfo
+from rag_eval.judges.planted import JudgeTest
 from rag_eval.records import Usage
 
 Role = Literal["model", "judge", "rag.endpoint", "rag.audit.judge"]
@@ -78,11 +80,23 @@ class Estimate(BaseModel):
     seconds: int | None = None
     at_least: "Estimate | None" = None
     """For a fast run that ends after its first round."""
+    judge: "Estimate | None" = None
+    """What LLM judges will be asked, at most. Its `at_least` is for a job whose every answer is sound."""
 
     def add(self, requests: int, prompt_tokens: int = 0, completion_tokens: int = 0) -> None:
         self.requests += requests
         self.prompt_tokens += prompt_tokens
         self.completion_tokens += completion_tokens
+
+    @classmethod
+    def total(cls, estimates: "Sequence[Estimate]") -> "Estimate":
+        """Add them up. A cost or a time is known only if all of them know it."""
+        columns = {name: [getattr(each, name) for each in estimates] for name in cls.model_fields}
+        parts = {name: [each for each in columns.pop(name) if each] for name in ("at_least", "judge")}
+        whole = cls(**{name: sum(values) for name, values in columns.items() if None not in values})
+        whole.at_least = cls.total(parts["at_least"]) if len(parts["at_least"]) == len(estimates) else None
+        whole.judge = cls.total(parts["judge"]) if parts["judge"] else None
+        return whole
 
 
 class Plan(BaseModel):
@@ -116,6 +130,11 @@ class Plan(BaseModel):
     """Jobs on one model that have the same take about as long for a token."""
     warnings: list[str] = []
     not_tested: list[str] = []
+    # These three are filled in while the job runs.
+    judge_tests: dict[Role, JudgeTest] = {}
+    judge_test_usage: list[Usage] = []
+    also_answered: dict[Role, list[str]] = {}
+    """The models that gave some of the replies, other than the one that answered the probe."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Makes a request once for all the variants of a job. The first to need it claims it, and the others wait."""
+"""Makes a request once for all the variants or units of a job. The first to need it claims it, and others wait."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from sqlmodel import Session, col, delete, select
 
 from leadline.evaluations.base.context import Context
-from leadline.store.blobs import digest
+from leadline.store.blobs import Cache, digest
 from leadline.store.database import lock
 from leadline.store.leases import Lease
 from leadline.store.tables import Cached, Unit
@@ -20,19 +20,37 @@ _POLL_SECONDS = 0.05
 
 def share(context: Context, request: Callable[[], object], kind: TypeAdapter[T], ask: Callable[[], T]) -> T:
     """Return what another variant got for this request, or else ask. `request` gives all that shapes the reply."""
-    job, db = context.job, context.service.db
-    if not job.parent_id:
+    if not context.job.parent_id:
         return ask()
-    key = f"{_prefix(job.parent_id)}{digest(request())}"
-    while (found := db.persist(partial(_claim, key=key, lease=context.lease))) is not None:
-        if found.startswith(_ANSWERED):
-            asker, _, reply = found.removeprefix(_ANSWERED).partition(b" ")
-            if asker.decode() == job.id:
-                return ask()  # a job that repeats a request means to see it answered again
-            context.took_shared = True
-            return kind.validate_json(reply)
-        context.stop.wait(_POLL_SECONDS)
-        context.check_may_go_on()
+    made, asker = _first(context, request(), kind, ask)
+    if asker == context.job.id:
+        return ask()  # a job that repeats a request means to see it answered again
+    context.took_shared |= asker is not None
+    return made
+
+
+def once_a_run(context: Context, name: object, kind: TypeAdapter[T], make: Callable[[], T]) -> T:
+    """Make something once for all the units of a job and its variants. A retry of the job makes it again."""
+    return _first(context, name, kind, make)[0]
+
+
+def _first(context: Context, request: object, kind: TypeAdapter[T], ask: Callable[[], T]) -> tuple[T, str | None]:
+    """Return the reply, and the id of the job that asked, unless this call did."""
+    job, db = context.job, context.service.db
+    key = f"{_prefix(job.root_id)}{digest(request)}"
+    found = Cache(db).get_many([key]).get(key)
+    while not (found and found.startswith(_ANSWERED)):
+        if (found := db.persist(partial(_claim, key=key, lease=context.lease))) is None:
+            return _answer(context, key, kind, ask), None
+        if found.startswith(_CLAIMED):
+            context.stop.wait(_POLL_SECONDS)
+            context.check_may_go_on()
+    asker, _, reply = found.removeprefix(_ANSWERED).partition(b" ")
+    return kind.validate_json(reply), asker.decode()
+
+
+def _answer(context: Context, key: str, kind: TypeAdapter[T], ask: Callable[[], T]) -> T:
+    job, db = context.job, context.service.db
     try:
         made = ask()
     except Exception:
@@ -44,7 +62,9 @@ def share(context: Context, request: Callable[[], object], kind: TypeAdapter[T],
 
 
 def forget_shared(session: Session, job_id: str) -> None:
-    session.exec(delete(Cached).where(col(Cached.key).startswith(_prefix(job_id), autoescape=True)))
+    key, prefix = col(Cached.key), _prefix(job_id)
+    # The range lets the database use its index.
+    session.exec(delete(Cached).where(key.between(prefix, f"{prefix}z"), key.startswith(prefix, autoescape=True)))
 
 
 def _prefix(job_id: str) -> str:

@@ -8,8 +8,8 @@ from leadline.config.endpoints import ModelEndpoint, RagEndpoint
 from leadline.config.judge import LocalJudgeSpec
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window
-from leadline.evaluations.base.plan import Work
-from leadline.evaluations.rag.auditing import plan_audit
+from leadline.evaluations.base.plan import Estimate, Role, Work
+from leadline.evaluations.rag.auditing import AUDITOR, plan_audit
 from leadline.evaluations.rag.conversations import arrange_turns, batches
 from leadline.evaluations.rag.domain import DomainSet, read_domain_set
 from leadline.evaluations.rag.own_checks import add_checks, plan_checks
@@ -18,12 +18,15 @@ from leadline.evaluations.rag.shapes import RagPlan, sample_key
 from leadline.evaluations.rag.spec import BY_MEANING, METRIC_GROUPS, RagSpec
 from leadline.extras import has_extra, require_extra
 from leadline.judges import Llm
+from leadline.models.base import OTHER_MODEL
 from leadline.models.rag_system import RagSystem
 from leadline.store.tables import QUICK
 from rag_eval.judges import local
 from rag_eval.judges.base import Judge
+from rag_eval.judges.llm import cost
+from rag_eval.judges.llm.passages import size_of
 from rag_eval.metrics import JOB_METRICS, METRICS, Metric
-from rag_eval.records import Question
+from rag_eval.records import Question, Usage
 from rag_eval.retrieval import PipelineSettings
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
 
@@ -33,6 +36,8 @@ _UNIT_SAMPLES = 4
 _UNIT_SAMPLES_OFFLINE, _UNIT_SAMPLES_QUICK = 25, 200
 _CHARACTERS_A_TOKEN = 4
 _PROMPT_FRAME_TOKENS = 150
+# What the forecast assumes of answers that are not yet given, and how many recorded ones it looks at.
+_ANSWER_TOKENS, _PASSAGE_TOKENS, _CONTEXT_TOKENS, _MOST_SIZED = 200, 500, 4000, 500
 # Raise this whenever a change to a judge can move correctness or relevance.
 _MEANING_VERSION = 2
 
@@ -73,9 +78,11 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
         local_judge=draft.judge if isinstance(draft.judge, LocalJudgeSpec) else None,
         audit=plan_audit(spec, draft, domain.questions, metrics),
         judge_label=judge.label if judge else None,
+        top_passages=None if spec.context_passages == "all" else spec.context_passages,
         method=_method(draft, spec, pipeline, judge) | _meaning_method(by_meaning),
     )
     add_checks(plan, checks, draft)
+    _estimate_judges(draft, spec, plan, domain)
     draft.plan.gate.refuse_unknown()
     return plan
 
@@ -132,6 +139,8 @@ def _meaning_method(metrics: list[str]) -> dict[str, Any]:
 def _judge_setup(draft: Draft) -> judges.Setup:
     if isinstance(draft.judge, str | ModelEndpoint):
         draft.bind("judge", draft.judge, ModelEndpoint)
+        notes = draft.models["judge"].describe().notes
+        draft.plan.warnings += [f"judge: {note}" for note in notes if note.startswith(OTHER_MODEL)]
         return judges.Setup(llm=Llm(draft.models["judge"]), screen=draft.plan.screen)
     draft.check_weights("judge.entailment", draft.judge.entailment if draft.judge else None, local.DEFAULT_MODEL)
     return judges.Setup(draft.judge)
@@ -170,7 +179,7 @@ def _metrics(draft: Draft, spec: RagSpec, by_metric: Mapping[str, str | None]) -
 
 def _method(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, judge: Judge | None) -> dict[str, Any]:
     method: dict[str, Any] = {"source": spec.source, "citation_style": spec.citation_style, "repeats": spec.repeats}
-    method |= spec.model_dump(include={"marker", "refusals"}, exclude_defaults=True)
+    method |= spec.model_dump(include={"marker", "refusals", "context_passages"}, exclude_defaults=True)
     if spec.history == "own":
         method["history"] = spec.history
     if pipeline:
@@ -203,3 +212,44 @@ def _estimate(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, qu
         estimate.completion_tokens += questions * (
             pipeline.max_tokens + draft.models["model"].describe().thinking_tokens
         )
+
+
+def _estimate_judges(draft: Draft, spec: RagSpec, plan: RagPlan, domain: DomainSet) -> None:
+    """Add what the LLM judge and the audit's will be asked."""
+    asked: dict[Role, tuple[list[str], float]] = {}
+    if "judge" in draft.plan.bindings and plan.judge_label:
+        asked["judge"] = plan.judged, 1
+    if plan.audit and plan.audit.cut is not None:
+        asked[AUDITOR] = plan.audit.metrics, plan.audit.cut
+    sizes = list(_sizes(draft, plan, domain)) if asked else []
+    rubrics = [check.with_contexts for check in plan.checks if check.rubric]
+
+    def estimate(role: Role, is_sound: bool) -> Estimate:
+        (metrics, share), own = asked[role], rubrics if role == "judge" else []
+        costs = [
+            c for each in sizes for c in cost.answer_costs(each, metrics, own, plan.top_passages, is_sound=is_sound)
+        ]
+        scale = share * len(domain.questions) * spec.repeats / len(sizes)
+        columns = zip(cost.judge_test_cost(is_sound=is_sound), *costs, strict=True)
+        requests, read, written = (round(test + scale * sum(rest)) for test, *rest in columns)
+        price = draft.plan.bindings[role].priced(Usage(prompt_tokens=read, completion_tokens=written)).cost
+        return Estimate(requests=requests, prompt_tokens=read, completion_tokens=written, cost=price)
+
+    if sizes:
+        most, least = (Estimate.total([estimate(role, is_sound) for role in asked]) for is_sound in (False, True))
+        draft.plan.estimate.judge = most.model_copy(update={"at_least": least})
+
+
+def _sizes(draft: Draft, plan: RagPlan, domain: DomainSet) -> Iterator[cost.Sizes]:
+    """Yield the sizes of answers from all over the set, as they were recorded or as they are expected."""
+    pipeline, whole = plan.pipeline, draft.plan.context_length or _CONTEXT_TOKENS
+    each = pipeline.chunk_size / _CHARACTERS_A_TOKEN if pipeline else _PASSAGE_TOKENS
+    count = pipeline.top_k if pipeline and not pipeline.fill else max(round(whole / each), 1)
+    for at in range(0, len(domain.questions), len(domain.questions) // _MOST_SIZED + 1):
+        gold = size_of(domain.questions[at].answer or "") / cost.BYTES_A_TOKEN
+        if domain.answers is None:
+            yield cost.Sizes(_ANSWER_TOKENS, gold, count * each, count)
+        elif answer := domain.answers[at]:
+            texts = [context.text or "" for context in answer.contexts]
+            own, read = (size_of(*some) / cost.BYTES_A_TOKEN for some in ([answer.answer], texts))
+            yield cost.Sizes(own, gold, read, len(texts))

@@ -45,6 +45,9 @@ def rag_sections(rag: RagResult) -> Iterator[Section]:
         shown = [name for name in next(iter(turns.values())) if rag.metrics[name].n][:_METRICS_BY_TURN]
         columns = {name: {f"turn {turn}": figures[name] for turn, figures in turns.items()} for name in shown}
         yield Section("Conversations, by turn", grid(columns, "rag"))
+    if rag.judge_test and rag.judge_test.wrong:
+        wrong = [f"{each.mistake}: {each.claim}" for each in rag.judge_test.wrong]
+        yield Section("Where the judge erred in its test", [], wrong)
     yield from audit_sections(rag)
 
 
@@ -62,6 +65,7 @@ def change_sections(title: str, change: RagChange) -> Iterator[Section]:
 
 def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
     counts = Counter(warning for sample in part.samples for warning in sample.warnings)
+    test = rag.judge_test
     return Notes(
         warnings=[f"{warning} ({count} of the answers)" for warning, count in counts.most_common(5)]
         + [*_pasting(rag), *audit_warnings(part, rag)],
@@ -69,6 +73,7 @@ def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
         summary=[
             *([f"Judge: {rag.judge}."] if rag.judge else []),
             *dict.fromkeys(unchecked(part).values()),
+            *([f"The judge {'passed' if test.passed else 'failed'} its test: {test.summary}."] if test else []),
             *audit_summary(rag),
             *_by_words(part, rag),
             *_without_quotes(rag),

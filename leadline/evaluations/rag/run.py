@@ -42,7 +42,9 @@ def blank_samples(plan: RagPlan, unit: Batch, db: Database) -> Iterator[RagSampl
 
 def run_rag(plan: RagPlan, sample: RagSample, context: Context) -> None:
     if context.unit.kind == "answer":
-        get_answer(plan, sample, context)
+        sample.problem = context.once(JobScorer, plan).reason_not_to_ask()
+        if not sample.problem:
+            get_answer(plan, sample, context)
     elif answer := _answer_to_score(plan, sample, context):
         _score(plan, sample, plan.style.apply(answer), context)
     else:

@@ -1,29 +1,38 @@
-"""Scores a job's answers, with a judge whose requests keep to the job's budget and wait out its outages."""
+"""Scores a job's answers, once its judge has passed its test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import islice
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement
+from sqlmodel import col, select
 
 from leadline import judges
 from leadline.checks.functions import load_function
 from leadline.checks.metrics import as_metric
-from leadline.config.endpoints import ModelEndpoint
 from leadline.errors import USER_FAULTS
-from leadline.evaluations.base import asking
-from leadline.evaluations.base.access import job_endpoint
 from leadline.evaluations.base.context import Context
+from leadline.evaluations.base.inputs import load_answers
+from leadline.evaluations.base.judging import JobLlm
 from leadline.evaluations.base.plan import Role
+from leadline.evaluations.base.sharing import once_a_run
 from leadline.evaluations.rag.shapes import RagPlan
 from leadline.gate.thresholds import Gate
-from leadline.models.base import Reply, Request
 from leadline.store.blobs import Cache
+from leadline.store.tables import Sample
 from rag_eval.causes import FAITHFUL, failure_cause
-from rag_eval.judges import local
-from rag_eval.judges.base import Failure, Judge
+from rag_eval.judges import local, planted
+from rag_eval.judges.base import Failure, Judge, Unscorable
 from rag_eval.judges.words import WORDS, AbsentJudge
 from rag_eval.metrics import Case, Metric, metric_named
-from rag_eval.records import Usage
+from rag_eval.records import Answer, Usage
 from rag_eval.score import ScoredAnswer, score
 
+T = TypeVar("T")
+_TEST, _NOTHING = TypeAdapter(planted.JudgeTest), TypeAdapter[None](None)
+_ASKED_BEFORE_TEST = 4
 _UPGRADED = "The job began under another release of the local judge, so its scores are of two judges. Run it afresh."
 
 
@@ -34,38 +43,102 @@ class JobScorer:
 
     def __init__(self, plan: RagPlan, context: Context) -> None:
         self._plan, self._context = plan, context
-        self._replies: list[Reply] = []
-        load = partial(load_function, context.service.functions, stop=context.stop)
-        own = {check.name: as_metric(check, load) for check in plan.checks}
-        self._metrics = [own.get(name) or metric_named(name) for name in plan.metrics]
+        self._llm = JobLlm(context, self.role) if self.role in context.plan.bindings else None
 
     def score(self, case: Case, metrics: Sequence[Metric] | None = None) -> tuple[ScoredAnswer, Usage | None]:
         """Score it by the job's metrics, or by these, and say what that cost."""
-        self._replies, metrics = [], self._metrics if metrics is None else metrics
+        metrics = self._metrics if metrics is None else metrics
+        failure = self._test_failure
+        if not failure:
+            try:
+                [scored] = score([case], metrics, self._judge)
+                if local.is_other_release(self._plan.method.get("judge"), self._judge.identity):
+                    scored.warnings.append(_UPGRADED)
+            except (*USER_FAULTS, Unscorable) as error:
+                failure = _as_failure(error)
+        if failure:
+            # A judge that cannot be used costs only its own metrics.
+            [scored] = score([case], metrics, AbsentJudge(failure))
+        return scored, self._llm.take_usage() if self._llm else None
+
+    def reason_not_to_ask(self) -> Failure | None:
+        """Return why another question would be paid for in vain: the judge cannot be loaded, or has failed its test."""
+        if not self._plan.judged:
+            return None
+        # An endpoint that has workers of its own may be out of this one's reach, or they may have no judge installed.
+        if any(binding.workers for binding in self._context.plan.bindings.values()):
+            test = self._context.plan.judge_tests.get(self.role)
+            return test.failure if test else None
+        if self.role in self._context.plan.judge_tests or self._has_answers_to_test_on():
+            return self._test_failure
+        return self._loading_failure
+
+    @cached_property
+    def _metrics(self) -> list[Metric]:
+        load = partial(load_function, self._context.service.functions, stop=self._context.stop)
+        own = {check.name: as_metric(check, load) for check in self._plan.checks}
+        return [own.get(name) or metric_named(name) for name in self._plan.metrics]
+
+    @cached_property
+    def _loading_failure(self) -> Failure | None:
         try:
-            [scored] = score([case], metrics, self._judge)
-            if local.is_other_release(self._plan.method.get("judge"), self._judge.identity):
-                scored.warnings.append(_UPGRADED)
-        except USER_FAULTS as error:
-            # A judge that cannot be set up costs only its own metrics.
-            [scored] = score([case], metrics, AbsentJudge(Failure(kind="judge_setup", message=str(error))))
-        return scored, self._context.usage(self.role, *self._replies) if self._replies else None
+            llm = self._llm.fresh if self._llm else None
+            self._once("warm up", _NOTHING, lambda: planted.warm_up(self._make(llm, None)))
+        except (*USER_FAULTS, Unscorable) as error:
+            return _as_failure(error)
+        return None
+
+    @cached_property
+    def _test_failure(self) -> Failure | None:
+        if not self._plan.judged:
+            return None
+        try:
+            test = self._once("test", _TEST, self._examine)
+        except (*USER_FAULTS, Unscorable) as error:
+            return _as_failure(error)
+        if self._context.plan.judge_tests.get(self.role) != test:
+            self._context.amend_plan(lambda plan: plan.judge_tests.update({self.role: test}))
+        return test.failure
+
+    def _examine(self) -> planted.JudgeTest:
+        db, llm = self._context.service.db, self._llm
+        if self._plan.answers_id:
+            answers = list(islice(filter(None, load_answers(db, self._plan.answers_id)), planted.MOST_ANSWERS))
+        else:
+            first = select(Sample.detail).where(*self._answered).order_by(col(Sample.position))
+            details = db.look(lambda session: session.exec(first.limit(planted.MOST_ANSWERS)).all())
+            answers = [Answer.model_validate(detail["answer"]) for detail in details if "answer" in detail]
+        # Stored replies would test the weights that the name once stood for.
+        return planted.examine(
+            self._make(llm.fresh, None) if llm and not llm.endpoint.revision else self._judge, answers
+        )
+
+    def _has_answers_to_test_on(self) -> bool:
+        some = select(Sample.key).where(*self._answered).limit(_ASKED_BEFORE_TEST)
+        return len(self._context.service.db.look(lambda session: session.exec(some).all())) == _ASKED_BEFORE_TEST
+
+    @property
+    def _answered(self) -> list[ColumnElement[bool]]:
+        return [col(Sample.job_id) == self._context.job.id, col(Sample.axis) == "rag", col(Sample.problem).is_(None)]
+
+    def _once(self, step: str, kind: TypeAdapter[T], make: Callable[[], T]) -> T:
+        name = [step, self.role, self._plan.method.get("judge")]
+        return self._llm.once(name, kind, make) if self._llm else once_a_run(self._context, name, kind, make)
 
     @cached_property
     def _judge(self) -> Judge:
         if not (self._plan.judged or any(check.rubric for check in self._plan.checks)):
             return WORDS
-        context, llm = self._context, None
-        if self.role in context.plan.bindings:
-            endpoint, _ = job_endpoint(context.service, context.job, self.role, ModelEndpoint)
-            model = context.model(self.role)
-            llm = judges.Llm(model, judges.reply_cache(context.service.db, endpoint, model), self._complete)
-        screen = context.plan.screen and self.role == "judge"
-        return judges.make_judge(judges.Setup(self._plan.local_judge, llm, screen, Cache(context.service.db)))
+        llm = self._llm.cached if self._llm else None
+        return self._make(llm, Cache(self._context.service.db, job_id=self._context.job.id))
 
-    def _complete(self, request: Request) -> Reply:
-        self._replies.append(asking.ask(self._context, self.role, request))
-        return self._replies[-1]
+    def _make(self, llm: judges.Llm | None, verdicts: Cache | None) -> Judge:
+        screen = self._context.plan.screen and self.role == "judge"
+        return judges.make_judge(judges.Setup(self._plan.local_judge, llm, screen, verdicts, self._plan.top_passages))
+
+
+def _as_failure(error: Exception) -> Failure:
+    return error.failure if isinstance(error, Unscorable) else Failure(kind="judge_setup", message=str(error))
 
 
 def cause_of(plan: RagPlan, gate: Gate, scored: ScoredAnswer) -> str | None:

@@ -16,6 +16,7 @@ from leadline.labels.kinds import Labels
 from rag_eval.citations.report import Sign
 from rag_eval.citations.style import Style
 from rag_eval.judges.base import Failure, JudgeError
+from rag_eval.judges.planted import JudgeTest
 from rag_eval.metrics import metric_named
 from rag_eval.records import Usage
 from rag_eval.retrieval import PipelineSettings
@@ -74,6 +75,8 @@ class RagPlan(BaseModel):
     """The recorded answers that were read ahead do cite."""
     local_judge: LocalJudgeSpec | None
     judge_label: str | None
+    top_passages: int | None = None
+    """How many passages of long contexts RAGAS's context metrics read. None is all."""
     audit: AuditPlan | None = None
     method: dict[str, Any]
     checks: list[CheckSpec] = Field([])
@@ -194,6 +197,7 @@ def sample_key(position: int, repeat: int) -> str:
 
 class RagResult(BaseModel):
     judge: str | None
+    judge_test: JudgeTest | None = None
     questions: int
     read: list[str] = []
     """How each of the job's files was read."""

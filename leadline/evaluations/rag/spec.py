@@ -10,6 +10,7 @@ from leadline.core.reading import ReadingSettings
 from leadline.core.shapes import Named, Shape, suggest, written_as
 from leadline.evaluations.sweep.spec import SweepSpec
 from leadline.labels.spec import AuditSpec
+from rag_eval.judges.llm import TOP_PASSAGES
 from rag_eval.metrics import JOB_METRICS
 from rag_eval.retrieval import PipelineSettings
 
@@ -32,6 +33,8 @@ class RagSpec(ReadingSettings):
     """With `own`, a live system's replies take the place of those in the questions' histories."""
     pipeline: PipelineSettings | None = None
     metrics: list[str] | None = Field(None, min_length=1)
+    context_passages: Annotated[int, Field(ge=1)] | Literal["all"] = TOP_PASSAGES
+    """How many passages of long contexts RAGAS's context precision and recall read."""
     citation_style: Literal["markers", "quotes"] = "markers"
     checks: Checks = Field([])
     audit: AuditSpec | None = None

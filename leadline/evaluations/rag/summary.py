@@ -23,6 +23,7 @@ def summarise_rag(part: Part[RagPlan, RagSample]) -> RagResult:
     plan, facts = part.plan, part.samples
     return RagResult(
         judge=plan.judge_label,
+        judge_test=part.job.judge_tests.get("judge"),
         questions=len({fact.question_id for fact in facts}),
         read=plan.read,
         metrics={metric: figure_of(metric, facts) for metric in plan.metrics},
@@ -30,7 +31,7 @@ def summarise_rag(part: Part[RagPlan, RagSample]) -> RagResult:
         strata=_strata([metric.name for metric in judged_first(plan.metrics) if metric.headline], facts),
         causes=dict(Counter(fact.cause for fact in facts if fact.cause).most_common()),
         per_query=_per_query(facts),
-        method=plan.method,
+        method=plan.method | ({"also_answered_by": others} if (others := part.job.also_answered) else {}),
     )
 
 

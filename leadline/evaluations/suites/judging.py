@@ -2,16 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
-from leadline.config.endpoints import ModelEndpoint
-from leadline.evaluations.base import asking
-from leadline.evaluations.base.access import job_endpoint
 from leadline.evaluations.base.context import Context
-from leadline.judges import Llm, reply_cache
-from leadline.models.base import Reply, Request
-from rag_eval.judges.llm.asking import Asker
+from leadline.evaluations.base.judging import JobLlm
 from rag_eval.records import Usage
 
 _Limits = Mapping[str, int | str | None]
@@ -26,12 +21,10 @@ class ReplyJudge:
     """Grades one reply: by the local entailment model of that name, or else by the job's LLM."""
 
     def __init__(self, entailment_model: str | None, context: Context) -> None:
-        self._entailment_model, self._context = entailment_model, context
-        self._replies: list[Reply] = []
+        self._entailment_model, self._llm = entailment_model, JobLlm(context, "judge")
 
-    @property
-    def usage(self) -> Usage | None:
-        return self._context.usage("judge", *self._replies) if self._replies else None
+    def take_usage(self) -> Usage | None:
+        return self._llm.take_usage()
 
     def entails(self, premise: str, claim: str) -> bool:
         if self._entailment_model:
@@ -45,18 +38,8 @@ class ReplyJudge:
         # The makers' prompts ask for reasoning before the marks, which a server that holds to a schema must allow.
         fields = {"reasoning": {"type": "string"}} | {name: {"type": "integer"} for name in most}
         schema = {"title": "Marks", "type": "object", "properties": fields, "required": list(fields)}
-        return self._asker(prompt, schema | {"additionalProperties": False}, partial(_read, most), divisible=False)
-
-    @cached_property
-    def _asker(self) -> Asker:
-        context = self._context
-        endpoint, _ = job_endpoint(context.service, context.job, "judge", ModelEndpoint)
-        model = context.model("judge")
-        return Llm(model, reply_cache(context.service.db, endpoint, model), self._complete).asker()
-
-    def _complete(self, request: Request) -> Reply:
-        self._replies.append(asking.ask(self._context, "judge", request))
-        return self._replies[-1]
+        ask = self._llm.cached_untested.asker()
+        return ask(prompt, schema | {"additionalProperties": False}, partial(_read, most), divisible=False)
 
 
 def _read(most: _Limits, reply: Any) -> dict[str, int]:

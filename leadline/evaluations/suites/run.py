@@ -59,7 +59,7 @@ def _score(plan: SuitePlan, case: SuiteCase, sample: SuiteSample, context: Conte
             sample.problem = error.failure
         except USER_FAULTS as error:
             sample.problem = Failure(kind="judge_setup", message=str(error))
-        sample.judge_usage = judge.usage
+        sample.judge_usage = judge.take_usage()
     else:
         sample.score = scoring.score(case.scorer, text, case.references, case.cue)
         sample.off_format = scoring.is_off_format(case.scorer, text, case.cue)

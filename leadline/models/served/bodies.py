@@ -29,19 +29,23 @@ def request_body(endpoint: ModelEndpoint, info: ModelInfo, request: Request, lim
     if request.seed is not None:
         body["seed"] = request.seed % 2**31  # the narrowest range that any server takes
     if request.schema and info.can_schema:
-        schema = {"name": "reply", "strict": True, "schema": _closed(request.schema)}
+        schema = {"name": "reply", "strict": True, "schema": _closed(request.schema, info.loose_schema)}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     left_out = [*info.refused_fields, *(name for name, value in dialect.refused_values.items() if body[name] == value)]
     return {name: value for name, value in body.items() if name not in left_out} | endpoint.extra_body
 
 
-def _closed(schema: Any) -> Any:
-    """Make every object need all its properties and allow no others, as a strict schema must."""
+def _closed(schema: Any, loose: bool) -> Any:
+    """Make every object need all its properties and allow no others, as a strict schema must.
+
+    A `loose` one also lacks what Claude refuses, the length of a list, and what Gemini does, an enum of integers.
+    """
     if isinstance(schema, list):
-        return [_closed(part) for part in schema]
+        return [_closed(part, loose) for part in schema]
     if not isinstance(schema, dict):
         return schema
-    closed = {key: _closed(part) for key, part in schema.items()}
+    left_out = {"array": ("minItems", "maxItems"), "integer": ("enum",)}.get(str(schema.get("type")), ())
+    closed = {key: _closed(part, loose) for key, part in schema.items() if not (loose and key in left_out)}
     if schema.get("type") == "object" and "properties" in schema:
         closed |= {"required": list(schema["properties"]), "additionalProperties": False}
     return closed

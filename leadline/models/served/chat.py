@@ -89,6 +89,7 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
         prompt_length=read,
         completion_tokens=written if read else None,
         cached_tokens=dig_count(data, "usage", "prompt_tokens_details", "cached_tokens"),
+        model=connection.quote(named) if isinstance(named := data.get("model"), str) and named else None,
     )
     if read:
         connection.pace(url).timed(read - (reply.cached_tokens or 0), reply.completion_tokens or 0, seconds)

@@ -1,6 +1,7 @@
 """A model behind an OpenAI-compatible server."""
 
 import threading
+from typing import Any
 
 from leadline.config.endpoints import ModelEndpoint
 from leadline.models.base import SERVER, ModelInfo, Reply, Request
@@ -27,7 +28,8 @@ class ServedModel:
         self._endpoint, self._info, self._guarded = endpoint, info, guard is not None
         self._connection = Connection(endpoint, guard, stop, in_job)
         self._probing = threading.Lock()
-        self._output_cap: int | None = None
+        self._learned: dict[str, Any] = {}
+        """What its refusals have shown since the probe."""
 
     def describe(self) -> ModelInfo:
         with self._probing:
@@ -41,15 +43,26 @@ class ServedModel:
         return served_tokenizer(info, self._endpoint, self._guarded)
 
     def complete(self, request: Request) -> Reply:
-        info = self.describe()
-        if self._output_cap:
-            info = info.model_copy(update={"max_output_tokens": self._output_cap})
-        try:
-            return generate(self._connection, self._endpoint, info, request).reply
-        except StatusError as error:
-            # Few servers list how much a model may write, but all say so when asked for more.
-            if not (cap := error.output_cap(output_limit(info, request))):
-                raise
-        self._output_cap = cap
-        capped = info.model_copy(update={"max_output_tokens": cap})
-        return generate(self._connection, self._endpoint, capped, request).reply
+        learned = dict(self._learned)
+        while True:
+            info = self.describe().model_copy(update=learned)
+            try:
+                reply = generate(self._connection, self._endpoint, info, request).reply
+            except StatusError as error:
+                if not (change := _what_to_change(info, request, error)):
+                    raise
+                learned |= change
+            else:
+                # Only a change that worked is kept, since the fault may have been this prompt's alone.
+                self._learned = self._learned | learned
+                return reply
+
+
+def _what_to_change(info: ModelInfo, request: Request, error: StatusError) -> dict[str, Any]:
+    # Few servers list how much a model may write, but all say so when asked for more.
+    if cap := error.output_cap(output_limit(info, request)):
+        return {"max_output_tokens": cap}
+    # Not every server says that it is the schema that it refuses.
+    if request.schema and info.can_schema and error.is_invalid:
+        return {"can_schema": False} if info.loose_schema else {"loose_schema": True}
+    return {}

@@ -1,8 +1,6 @@
 """Finds out what a server is and can do, with a few requests of a few tokens each."""
 
-import json
 import re
-from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -13,7 +11,7 @@ import jsonpath
 from leadline.config.endpoints import ModelEndpoint
 from leadline.core.shapes import show_length
 from leadline.errors import InputError
-from leadline.models.base import ESTIMATE, SERVER, ModelError, ModelInfo, Request
+from leadline.models.base import ESTIMATE, OTHER_MODEL, SERVER, ModelError, ModelInfo, Request
 from leadline.models.connection import Connection
 from leadline.models.dialects import DIALECTS, GENERIC, Lookup
 from leadline.models.refusals import StatusError
@@ -33,7 +31,16 @@ _LISTED_WINDOW = "$['max_model_len','context_length','context_window','max_conte
 _LISTED_OUTPUT_CAP = "$['max_output_tokens','max_completion_tokens'] | $.top_provider.max_completion_tokens"
 _OPTIONAL_FIELDS = ("seed", "top_p", "temperature", "max_tokens")
 """The one that matters least comes first, since a server may name two and take either."""
-_SCHEMA = {"type": "object", "properties": {"z": {"type": "string", "enum": ["q"]}}, "required": ["z"]}
+# It has all that the schemas of judging and drafting have: a list of a set length, a reference, and both kinds of enum.
+_SCHEMA = {
+    "$defs": {"Entry": {"title": "Entry", "type": "object", "properties": {"v": {"type": "integer", "enum": [0, 1]}}}},
+    "type": "object",
+    "properties": {
+        "z": {"type": "string", "enum": ["q"]},
+        "y": {"type": "array", "items": {"$ref": "#/$defs/Entry"}, "minItems": 2, "maxItems": 2},
+    },
+}
+_SNAPSHOT = re.compile(r"[-@:](\d{4}-\d\d-\d\d|\d{3,8}|latest)$")
 _LOOKUP_SECONDS = 20.0
 _OLLAMA_WITHOUT_PENALTY = (0, 32, 10)
 
@@ -74,6 +81,7 @@ class _Probe:
             # A reasoning model that is given no room may be refused, and then nothing is counted.
             self._info.thinking_tokens = DEFAULT_THINKING_TOKENS
             first = replace(self._greet(), thought=True)
+        self._note_answerer(first.reply.model)
         self._find_tokenizer(first.reply.prompt_tokens)
         self._check_counts(first.reply.prompt_tokens)
         self._find_limits(first)
@@ -174,7 +182,7 @@ class _Probe:
                 return self._ask(_SHORTER)
             except StatusError as error:
                 if error.status == 404 and "/deployments/" in url.path and "api-version" not in url.params:
-                    raise InputError(f"{error}; the url of an Azure deployment ends in ?api-version=DATE") from error
+                    raise InputError(f"{error}; for Azure, end url in /openai/v1, or in ?api-version=DATE") from error
                 if error.status == 404 and not re.search(r"/v1/?$|/deployments/|/openai/?$", url.path):
                     raise InputError(f"{error}; url usually ends in /v1") from error
                 optional = (*DIALECTS[info.server].sampling, *_OPTIONAL_FIELDS)
@@ -193,10 +201,21 @@ class _Probe:
             info.can_prefill = self._attempt(_chat(_SAMPLE, "OK, the number is")) is not None
         info.can_schema = dialect.schema is not False
         if dialect.schema is None:
-            answer = self._attempt(_chat("Reply OK."), 24, _SCHEMA)
-            info.can_schema = False
-            with suppress(ValueError):
-                info.can_schema = answer is not None and json.loads(answer.reply.text) == {"z": "q"}
+            answer = self._attempt(_chat("Reply OK."), 64, _SCHEMA)
+            if answer is None:
+                info.loose_schema = True
+                answer = self._attempt(_chat("Reply OK."), 64, _SCHEMA)
+            info.can_schema = (
+                answer is not None and re.match(r'\s*\{.*"z"\s*:\s*"q"', answer.reply.text, re.S) is not None
+            )
+            info.loose_schema &= info.can_schema
+
+    def _note_answerer(self, named: str | None) -> None:
+        """Record the model that answers. Its name with a date or a folder added is no cause for a warning."""
+        info = self._info
+        info.answers_as = named if named != info.name else None
+        if named and len({_SNAPSHOT.sub("", name.rpartition("/")[2].lower()) for name in (named, info.name)}) > 1:
+            info.notes.append(f"{OTHER_MODEL}: the server was asked for {info.name}, and its reply names {named}.")
 
     def _find_repeat_penalty(self) -> None:
         """Read the penalty that Ollama applies, which no request to its OpenAI API can turn off."""

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import json_repair
@@ -18,7 +19,7 @@ T = TypeVar("T")
 Ask = Callable[[str, dict[str, Any], int], tuple[str, bool]]
 
 _TRIES = 3
-_REPLY_TOKENS = 1024
+_REPLY_TOKENS, _ENTRY_TOKENS = 1024, 128
 _LONGEST_REPLY_TOKENS = 16384
 _CHAT_TEMPLATE_TOKENS = 64
 _CUT_OFF = b"cut off"
@@ -63,21 +64,22 @@ class Asker:
     cache: Cache | None = None
 
     def __call__(
-        self, prompt: str, schema: dict[str, Any], read: Callable[[Any], T], *, divisible: bool, draw: int = 0
+        self, prompt: str, schema: dict[str, Any], read: Callable[[Any], T], *, divisible: bool, entries: int = 0
     ) -> T:
         """What `read` makes of the reply; it raises ValueError to have the judge asked again.
 
         A `divisible` request that is cut off raises CutOff, so that it is asked in parts; any other gets more room.
-        `draw` tells apart requests that are meant to be sampled more than once.
+        `entries` is how many verdicts the reply must hold, and so have room for.
         """
-        key = hashlib.sha256(json.dumps(["ragas", self.model, prompt, schema, draw]).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps(["ragas", self.model, prompt, schema]).encode()).hexdigest()
         known = self.cache.get_many([key]).get(key) if self.cache is not None else None
         if known == _CUT_OFF:
             raise CutOff
         if known is not None:
             return read(json.loads(known))
+        limit = max(_REPLY_TOKENS * (2 if divisible else 1), min(entries * _ENTRY_TOKENS, _LONGEST_REPLY_TOKENS // 2))
         try:
-            value = self._until_usable(prompt, schema, read, divisible)
+            value = self._until_usable(prompt, partial(self._whole_reply, schema, divisible, limit), read)
         except CutOff:
             if divisible:
                 self._remember(key, _CUT_OFF)
@@ -89,10 +91,10 @@ class Asker:
         if self.cache is not None:
             self.cache.put_many({key: value})
 
-    def _until_usable(self, prompt: str, schema: dict[str, Any], read: Callable[[Any], object], divisible: bool) -> Any:
+    def _until_usable(self, prompt: str, reply_to: Callable[[str], str], read: Callable[[Any], object]) -> Any:
         reminder = ""
         for attempt in range(2, _TRIES + 2):
-            text = self._whole_reply(prompt + reminder, schema, divisible)
+            text = reply_to(prompt + reminder)
             fault = "it holds no JSON object"
             # A model that repeats the schema or an example does so before it answers.
             for value in reversed(list(_objects(text))):
@@ -107,8 +109,8 @@ class Asker:
         message = f"The judge's reply was unusable {_TRIES} times: {fault}. It began {text[:80]!r}."
         raise Unscorable("judge_reply_unusable", message)
 
-    def _whole_reply(self, prompt: str, schema: dict[str, Any], divisible: bool) -> str:
-        limit, room = _REPLY_TOKENS * (2 if divisible else 1), _LONGEST_REPLY_TOKENS
+    def _whole_reply(self, schema: dict[str, Any], divisible: bool, limit: int, prompt: str) -> str:
+        room = _LONGEST_REPLY_TOKENS
         if self.window is not None:
             limit = min(limit, self.window // 4)
             room = min(room, self.window - self._tokens(prompt) - _CHAT_TEMPLATE_TOKENS)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -12,27 +13,39 @@ from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings, titled
 from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.llm.asking import Asker
+from rag_eval.judges.llm.passages import EXCERPT, Passages, size_of
 from rag_eval.judges.llm.review import Review, review
 from rag_eval.judges.llm.rubrics import read_rubric
-from rag_eval.records import Context
+from rag_eval.records import Answer, Context
+from rag_eval.retrieval.keywords import split_terms
 from rag_eval.text.word_match import is_the_same
 
 if TYPE_CHECKING:
     from rag_eval.judges.llm.library import Scorer
 
 METRICS = ("faithfulness", "context_precision", "context_recall", "response_relevancy", *citation_support.METRICS)
+TOP_PASSAGES = 5
 
 # The library's release, then a number to raise whenever a change here can move a score.
-_VERSION = "0.4.3-2"
+_VERSION = "0.4.3-3"
 _NO_QUESTION = "(The question was not recorded.)"
 _WINDOWED = "The contexts were longer than the judge's window, and were judged window by window."
+_ONLY_TOP = (
+    "The contexts are long, so context precision and recall read only the top {} passages, and of a long one its "
+    "parts that are closest to the gold answer. `rag.context_passages: all` reads every one."
+)
+_Check = tuple[Statement, tuple[int, ...]]
+"""A claim, and the places of the contexts that it is checked against."""
 
 
 class LlmJudge:
-    """`embed(texts)` gives a vector for each text. Only `response_relevancy` needs it."""
+    """`embed(texts)` gives a vector for each text. Only `response_relevancy` needs it.
 
-    def __init__(self, asker: Asker, embed: Callable[[list[str]], Any]) -> None:
-        self._asker, self._embed = asker, embed
+    Of long contexts, context precision and recall read the `top` passages, or with None all of them.
+    """
+
+    def __init__(self, asker: Asker, embed: Callable[[list[str]], Any], top: int | None = TOP_PASSAGES) -> None:
+        self._asker, self._embed, self._top = asker, embed, top
         self._reviews: WeakKeyDictionary[Exchange, Review] = WeakKeyDictionary()
 
     @property
@@ -52,8 +65,9 @@ class LlmJudge:
     def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
         from rag_eval.judges.llm.library import Scorer
 
-        scorer, judgement = Scorer(self._asker, self._embed), Judgement(warnings=textless_warnings(exchange.answer))
-        ragas = _Ragas(scorer, exchange, roles, judgement)
+        scorer = Scorer(self._asker, self._embed, with_history(exchange.answer) or None)
+        judgement = Judgement(warnings=textless_warnings(exchange.answer))
+        ragas = _Ragas(scorer, exchange, roles, judgement, self._top)
         steps: dict[tuple[str, ...], Callable[[], dict[str, float]]] = {
             ("faithfulness",): ragas.faithfulness,
             ("response_relevancy",): ragas.response_relevancy,
@@ -87,11 +101,12 @@ class LlmJudge:
         """Its error is that of the user's own model, which only labels can measure."""
         return {}
 
-    def verdicts(self, claims: Sequence[str], contexts: Sequence[Context]) -> list[Claim]:
-        """Ask whether the contexts support each of these claims, by RAGAS's prompt without its long examples."""
+    def verdicts(self, claims: Sequence[str], answer: Answer) -> list[Claim]:
+        """Ask whether the answer's contexts support these claims, by RAGAS's prompt without its long examples."""
         from rag_eval.judges.llm.library import Scorer
 
-        return Scorer(self._asker, self._embed, examples=False).verdicts(claims, "\n".join(map(titled, contexts)))
+        scorer = Scorer(self._asker, self._embed, with_history(answer) or None, examples=False)
+        return scorer.nearest_first(claims, *_passages_and_cited(answer))
 
     def _review(self, exchange: Exchange) -> Review:
         if exchange not in self._reviews:
@@ -99,28 +114,38 @@ class LlmJudge:
         return self._reviews[exchange]
 
 
+def _passages_and_cited(answer: Answer) -> tuple[Passages, set[int]]:
+    """Return the passages that have text, and the places among them of those that the answer cites."""
+    contexts = readable(answer)
+    passages = Passages([titled(context) for context in contexts] or [""])
+    cited = {id(answer.contexts[at]) for at in citation_support.cited_by(answer)} if passages.are_long else set()
+    return passages, {at for at, context in enumerate(contexts) if id(context) in cited}
+
+
 class _Ragas:
     """RAGAS's metrics of one answer."""
 
-    def __init__(self, scorer: "Scorer", exchange: Exchange, roles: Roles, judgement: Judgement) -> None:
-        self.scorer, self.exchange, self.roles, self.judgement = scorer, exchange, roles, judgement
+    def __init__(
+        self, scorer: "Scorer", exchange: Exchange, roles: Roles, judgement: Judgement, top: int | None
+    ) -> None:
+        self.scorer, self.exchange, self.roles, self.judgement, self.top = scorer, exchange, roles, judgement, top
         self.answer, self.reference = exchange.answer, next(iter(exchange.golds), "")
         self.question = with_history(self.answer)
 
     def faithfulness(self) -> dict[str, float]:
         score, self.judgement.claims = self.scorer.faithfulness(
-            self.question or _NO_QUESTION, self._asserted(), self._contexts()
+            self.question or _NO_QUESTION, self._asserted(), *_passages_and_cited(self.answer)
         )
         return {"faithfulness": score}
 
     def context_precision(self) -> dict[str, float]:
         if not self.answer.contexts:
             return {}
-        score = self.scorer.context_precision(self.question or _NO_QUESTION, self.reference, self._contexts())
+        score = self.scorer.context_precision(self.question or _NO_QUESTION, self.reference, self._top_passages)
         return {"context_precision": score}
 
     def context_recall(self) -> dict[str, float]:
-        score = self.scorer.context_recall(self.question or _NO_QUESTION, self.reference, self._contexts())
+        score = self.scorer.context_recall(self.question or _NO_QUESTION, self.reference, self._top_passages)
         return {"context_recall": score}
 
     def response_relevancy(self) -> dict[str, float]:
@@ -134,10 +159,49 @@ class _Ragas:
         return {"response_relevancy": min(max(round(cosine, 6), 0.0), 1.0)}
 
     def citations(self) -> dict[str, float]:
-        def supports(claim: Statement, contexts: Sequence[Context]) -> bool:
-            return self.scorer.verdicts([claim.alone], "\n".join(map(titled, contexts)))[0].supported
+        """Score them in rounds. Each notes the checks that the score needs, and then asks them together."""
+        known: dict[_Check, bool] = {}
+        wanted: dict[_Check, None] = {}
+        places = {id(context): at for at, context in enumerate(self.answer.contexts)}
 
-        return citation_support.score(self.answer, self.roles.claims, supports)
+        def supports(claim: Statement, contexts: Sequence[Context]) -> bool:
+            if (check := (claim, tuple(places[id(context)] for context in contexts))) not in known:
+                wanted[check] = None
+            return known.get(check, False)
+
+        while True:
+            scores = citation_support.score(self.answer, self.roles.claims, supports)
+            if not wanted:
+                return scores
+            known |= self._check(list(wanted))
+            wanted.clear()
+
+    def _check(self, checks: list[_Check]) -> dict[_Check, bool]:
+        """Check claims against the passages that they cite: long ones by an excerpt, and whole only if that fails."""
+        whole = shown = {at: titled(self.answer.contexts[at]) for _, places in checks for at in places}
+        if size_of(*whole.values()) > EXCERPT:
+            passages, size = Passages(list(whole.values())), EXCERPT // len(whole)
+            claims = {at: [claim.alone for claim, places in checks if at in places] for at in whole}
+            shown = {at: passages.excerpt(number, claims[at], size) for number, at in enumerate(whole)}
+
+        def ask(some: list[_Check], texts: dict[int, str]) -> dict[_Check, bool]:
+            verdicts = self.scorer.cited_verdicts([(claim.alone, places) for claim, places in some], texts)
+            return {check: verdict.supported for check, verdict in zip(some, verdicts, strict=True)}
+
+        found = ask(checks, shown)
+        again = [
+            (claim, places)
+            for claim, places in checks
+            if not found[claim, places] and claim not in self._baseless and any(shown[n] != whole[n] for n in places)
+        ]
+        return found | ask(again, whole) if again else found
+
+    @cached_property
+    def _baseless(self) -> set[Statement]:
+        """The sentences behind the statements that no passage supports. Those that they cite need no second look."""
+        terms = {sentence: set(split_terms(sentence.alone)) for sentence in self.roles.claims}
+        unsupported = [set(split_terms(claim.text)) for claim in self.judgement.claims if not claim.supported]
+        return {max(terms, key=lambda sentence: len(terms[sentence] & said)) for said in unsupported}
 
     def _text(self) -> str:
         if not self.answer.answer.strip():
@@ -154,5 +218,13 @@ class _Ragas:
                 text = text[: sentence.start] + text[sentence.end :]
         return text
 
-    def _contexts(self) -> list[str]:
-        return [titled(context) for context in readable(self.answer)] or [""]
+    @cached_property
+    def _top_passages(self) -> list[str]:
+        """Return what the context metrics read. Each long passage gives its parts that are closest to the gold."""
+        passages, _ = _passages_and_cited(self.answer)
+        if not passages.are_long or self.top is None:
+            return list(passages.texts)
+        self.judgement.warnings.append(_ONLY_TOP.format(self.top))
+        top, gold = Passages(passages.texts[: self.top]), [self.reference, self.question]
+        size = EXCERPT * self.top // TOP_PASSAGES // len(top.texts)
+        return [top.excerpt(at, gold, size) for at in range(len(top.texts))]

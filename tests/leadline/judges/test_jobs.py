@@ -80,8 +80,10 @@ def test_a_rerun_pays_only_for_changed_answers(run, monkeypatch):
     run([POLICY, FALSE])
     read, judge_claims = [], judge.judge_claims
     monkeypatch.setattr(judge, "judge_claims", lambda each, *rest: read.append(each.id) or judge_claims(each, *rest))
+    run([POLICY, FALSE])
+    assert not read
     assert run([POLICY, FALSE, "Gift cards cannot be refunded."])["rag"]["metrics"]["faithfulness"]["n"] == 3
-    assert read == ["q2"]
+    assert [each for each in read if each != "planted"] == ["q2"]
 
 
 def test_a_figure_under_the_line_by_less_than_the_judges_error_is_unclear(run):

@@ -72,8 +72,10 @@ def test_a_named_judge_scores_every_row_over_http_and_is_asked_only_once(run, tm
     with ModelServer(**server) as model:
         (tmp_path / "endpoints.yaml").write_text(json.dumps({"mine": {"url": model.url, "name": model.name}}))
         report = json.loads(run("score", rows, "--judge", "mine", "--json").stdout)
-        # The probe must still find the same model.
-        model.reply = lambda text: "Sorry." if "\ninput: " in text else None
+        model.reply = lambda text: "Sorry." if "ghost" in text else None
         assert json.loads(run("score", rows, "--judge", "mine", "--json").stdout) == report
+        # Now it replies otherwise to the fixed request too, as other weights would.
+        model.reply = lambda text: "Sorry." if "\ninput: " in text else None
+        assert json.loads(run("score", rows, "--judge", "mine", "--json").stdout)["problems"]
     assert report["judge"]["kind"] == "ragas"
     assert [row["faithfulness"] for row in report["answers"]] == pytest.approx([2 / 3] * 3)

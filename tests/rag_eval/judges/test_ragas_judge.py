@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import subprocess
 import sys
 import zlib
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from rag_eval.judges.exchange import Exchange
-from rag_eval.judges.llm import METRICS, Asker, JudgeRefused, LlmJudge, PromptTooLong
+from rag_eval.judges.llm import METRICS, Asker, JudgeRefused, LlmJudge, PromptTooLong, cost
 from rag_eval.records import Answer, Context
 from tests.judging import score_one
 from tests.standins.judge import reply, request
@@ -102,7 +103,73 @@ def test_figures_equal_those_of_plain_ragas(case):
         "response_relevancy": ragas.AnswerRelevancy(llm, Vectors()).ascore(case.question, case.answer),
     }
     assert ours.scores == pytest.approx({name: asyncio.run(run).value for name, run in theirs.items()}, abs=1e-6)
-    assert sorted(prompt for prompt, _, _ in server.calls) == sorted(prompts)
+    assert {as_plain_ragas(prompt) for prompt, _, _ in server.calls} == set(prompts)
+
+
+def as_plain_ragas(prompt):
+    """Take out all that is added to ragas's prompts: three sentences, and the question beside the statements."""
+    from rag_eval.judges.llm import library
+
+    for added in (library._IN_ITS_LANGUAGE, library._ASK_IN_ITS_LANGUAGE, library._WITH_QUESTION):
+        prompt = prompt.replace(added, "")
+    return re.sub(r'    "question": .*\n(?=    "statements")', "", prompt)
+
+
+def test_the_verdicts_see_the_question_after_the_context_and_statements_keep_their_language():
+    server = Server()
+    judged(server)
+    statements, verdicts = (prompt for prompt, _, _ in server.calls)
+    assert "in the language of the answer" in statements
+    assert list(request(verdicts).items())[:2] == [("context", f"{OTHER}\n{POLICY}"), ("question", answer().question)]
+
+
+def long_contexts(count):
+    """128K tokens in so many passages. The policy is in the middle of the last."""
+    lines = [f"Meeting {n} of board b{n % 97} was moved to room r{n % 89} once more. " for n in range(8800)]
+    lines[-4400 // count] = f"{POLICY} "
+    return ["".join(lines[at * 8800 // count : (at + 1) * 8800 // count]) for at in range(count)]
+
+
+@pytest.mark.parametrize("count", [1, 4, 256])
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_an_answer_at_128k_is_affordable_and_the_forecast_is_near(count, is_sound):
+    said = ["Returns are accepted within 30 days", "Refunds go to the original card", "Shipping costs nothing anywhere"]
+    contexts, server = long_contexts(count), Server()
+    case = answer(" ".join(f"{each} [{count}]." for each in said[: 3 - is_sound]), contexts)
+    scored = score_one(case, [*METRICS, "correctness"], LlmJudge(Asker(server, "m"), embed), POLICY)
+    share = 1 if is_sound else pytest.approx(2 / 3)
+    assert [scored.scores[name] for name in ("faithfulness", "citation_recall", "citation_precision")] == [share] * 3
+    assert "top 5 passages" in scored.warnings[0]
+    tokens, whole = sum(len(prompt + reply(prompt)) for prompt, _, _ in server.calls) / 4, len("".join(contexts)) / 4
+    assert (tokens < 30_000 and len(server.calls) < 12) if is_sound else tokens < 1.3 * whole
+    expected = cost.answer_costs(cost.Sizes(25, 18, whole, count), METRICS, [], 5, is_sound=is_sound)
+    assert 0.9 < sum(each.prompt_tokens + each.completion_tokens for each in expected) / tokens < 1.4
+
+
+def test_what_the_nearest_passages_miss_is_found_in_the_rest():
+    def knows_german(asked, text):
+        found = "Rückgaben" in asked.get("context", "")
+        return text.replace('"verdict": 0', '"verdict": 1') if found else text
+
+    contexts = [each.replace(POLICY, "Rückgaben sind möglich.") for each in long_contexts(2)]
+    scores = judged(
+        Server(knows_german), answer("Returns are accepted [2].", contexts), [METRICS[0], METRICS[5]]
+    ).scores
+    assert scores == {"faithfulness": 1, "citation_recall": 1}
+
+
+def test_the_context_metrics_read_every_passage_on_request():
+    exchange = Exchange(answer(contexts=long_contexts(8)), [POLICY])
+    found = [LlmJudge(Asker(Server(), "m"), embed, top).support(exchange, None, METRICS[1:3]) for top in (5, None)]
+    assert [list(each.scores.values()) for each in found] == [[0, 0], [1 / 8, 1]]
+    assert [len(each.warnings) for each in found] == [1, 0]
+
+
+def test_all_of_an_answers_citations_are_checked_in_one_request():
+    server = Server()
+    case = answer("Returns are accepted within 30 days [1][2]. Refunds go to the original card [2]. Miso is a cat [2].")
+    assert judged(server, case, METRICS[4:]).scores == {"citation_precision": 0.5, "citation_recall": 2 / 3}
+    assert len(server.calls) == 1
 
 
 def test_each_claim_keeps_its_verdict_and_reason_and_the_schema_binds_their_count():
@@ -201,7 +268,7 @@ def test_a_context_of_100k_tokens_is_judged_window_by_window(window):
 
     judgement = judged(ask, case, FOUR[:3], window=window, count_tokens=lambda text: len(text) // 4)
     assert judgement.scores == pytest.approx({"faithfulness": 2 / 3, "context_precision": 1, "context_recall": 1})
-    assert "window by window" in judgement.warnings[0]
+    assert "window by window" in judgement.warnings[-1]
 
 
 def test_a_window_too_small_for_the_instructions_is_a_failure():
@@ -232,7 +299,7 @@ def test_the_cache_answers_for_the_same_judge_only():
     assert judged(first, metrics=METRICS, cache=cache) == judged(again, metrics=METRICS, cache=cache)
     judged(other, metrics=METRICS, cache=cache, model="another")
     assert (len(again.calls), len(other.calls)) == (0, len(first.calls))
-    assert sum("response" in request(prompt) for prompt, _, _ in first.calls) == 3
+    assert sum("response" in request(prompt) for prompt, _, _ in first.calls) == 1
 
 
 def test_an_unusable_reply_is_not_cached():
