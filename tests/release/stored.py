@@ -20,12 +20,16 @@ UPDATE schedule SET next_at = '2020-01-01 02:00:00.000000';
 """
 # These change by themselves once the service is up, or with the date.
 _MOVING = {"duties", "next_at", "next_runs", "unsent", "last_error", "total", "judged_today"}
+# A monitor stores only the rules that its owner wrote. No recorded one wrote these, which were off and are now on.
+_NEW_DEFAULTS = tuple(f".settings.rules.{rule}" for rule in ("abstention_rate", "empty_context_rate", "uncited_rate"))
 # A result may be committed as a baseline, so it no longer repeats the questions.
 _HOLDS_NO_QUESTION = re.compile(r"\.(scores|comparison)\.rag\.")
 
 
 def differences(before, now, place=""):
     """Yield where `now` lacks or changes something of `before`. Items with an id or a key may be in any order."""
+    if before is None and place.endswith(_NEW_DEFAULTS):
+        before = 0.5
     if isinstance(before, dict) and isinstance(now, dict):
         for key in before.keys() - _MOVING - ({"question"} if _HOLDS_NO_QUESTION.search(place) else set()):
             yield from differences(before[key], now.get(key, "<missing>"), f"{place}.{key}")

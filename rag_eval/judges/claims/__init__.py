@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from rag_eval.citations.markers import Marker, read_markers, remove_markers
+from rag_eval.citations.markers import read_markers, remove_markers
+from rag_eval.citations.markers.marker import Marker
 from rag_eval.citations.sources import Sources
 from rag_eval.judges.claims import grammar
 from rag_eval.judges.claims.framing import names_the_sources, plain, unframed
