@@ -42,11 +42,13 @@ def run(
     from leadline.cli.foreground import open_here, see_through
     from leadline.engine.forecast import describe
     from leadline.engine.jobs.create import create_job
-    from leadline.engine.jobs.drafting import draft_job
+    from leadline.engine.jobs.drafting import discard, draft_job
 
     service = open_here(job)
     if dry_run:
-        plan = draft_job(service, spec, trusted=True).plan
+        draft = draft_job(service, spec, trusted=True)
+        discard(draft)
+        plan = draft.plan
         if as_json:
             echo_json(plan.model_dump(mode="json", include={"estimate", "warnings"}))
         else:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rag_eval
 import ruler
-from leadline.engine.jobs.drafting import draft_job
+from leadline.engine.jobs.drafting import discard, draft_job
 from leadline.errors import InputError
 from leadline.export.records import Record, records
 from leadline.service import Service
@@ -45,6 +45,7 @@ def export_inspect(service: Service, spec: JobSpec, out: Path) -> Export:
         with tempfile.TemporaryDirectory(dir=out.parent, prefix=".leadline-") as scratch:
             draft = draft_job(service, spec, trusted=True)
             count = _write_samples(records(draft, notes), Path(scratch, out.name))
+            discard(draft)
             Path(scratch, task.name).write_bytes(_TASK.read_bytes())
             _write_scorers(Path(scratch, scorers.name))
             for path in (out, task, scorers):

@@ -3,7 +3,7 @@
 from sqlmodel import Session, col, delete, select
 
 from leadline.alerts.control import remove_owner
-from leadline.engine.jobs.drafting import draft_job
+from leadline.engine.jobs.drafting import discard, draft_job
 from leadline.errors import ConflictError, InputError, field_named
 from leadline.schedules.runs import end_runs_that_are_over, next_firing, unfinished_run
 from leadline.schedules.shapes import MadeSchedule, RunView, ScheduleSpec
@@ -23,7 +23,7 @@ def create_schedule(service: Service, spec: ScheduleSpec) -> MadeSchedule:
         _check_name(session, name)
     check_webhooks(service, spec.webhooks)
     with field_named("job"):
-        draft_job(service, job, trusted=False, may_put_off=True)
+        discard(draft_job(service, job, trusted=False, may_put_off=True))
     for webhook in job.webhooks:
         webhook.secret = webhook.secret or new_secret()
     schedule = Schedule(

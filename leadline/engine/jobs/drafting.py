@@ -1,19 +1,21 @@
 """Checks and plans a job: everything short of queueing it. No GPU time is spent."""
 
 from dataclasses import replace
+from functools import partial
 
 from leadline.config.endpoints import ModelEndpoint
 from leadline.engine.forecast import plan_spending
 from leadline.engine.jobs.baselines import find_scores_and_job
 from leadline.engine.uploads import as_files, has_large_files
 from leadline.engine.variants.planning import plan_variants
-from leadline.errors import InputError, field_named
+from leadline.errors import USER_FAULTS, InputError, field_named
 from leadline.evaluations import EVALUATIONS, planned
 from leadline.evaluations.base.draft import Draft, refuse_operators_keys
 from leadline.evaluations.base.plan import BaselinePlan, Plan, Work
 from leadline.extras import require_extra
 from leadline.service import Service
 from leadline.spec import JobSpec
+from leadline.store import blobs
 from leadline.store.tables import BACKGROUND
 from leadline.webhooks.owners import check_webhooks
 
@@ -33,16 +35,30 @@ def draft_job(
     if may_put_off and _is_slow_to_plan(service, spec):
         _check_each_quickly(draft, spec)
         return _put_off(draft, spec)
-    with as_files(service.db, spec, trusted=trusted) as laid_out:
-        for name, variant in laid_out.each_variant().items():
-            with field_named(f"variants.{name}"):
-                draft.variants[name] = _plan(replace(_blank(service, variant, trusted), shared=draft.shared), variant)
-        if not spec.variants:
-            _plan(draft, laid_out)
-    if spec.variants:
-        plan_variants(draft, spec)
+    try:
+        with as_files(service.db, spec, trusted=trusted) as laid_out:
+            for name, variant in laid_out.each_variant().items():
+                draft.variants[name] = replace(_blank(service, variant, trusted), shared=draft.shared)
+                with field_named(f"variants.{name}"):
+                    _plan(draft.variants[name], variant)
+            if not spec.variants:
+                _plan(draft, laid_out)
+        if spec.variants:
+            plan_variants(draft, spec)
+    except USER_FAULTS:
+        # A job that is stored already keeps its inputs until it is deleted.
+        if not job_id:
+            discard(draft)
+        raise
     # The background task stores a job's units a few at a time.
     return _put_off(draft, spec) if may_put_off and len(draft.work) > _MOST_UNITS_AT_ONCE else draft
+
+
+def discard(draft: Draft) -> None:
+    """Delete the inputs of a job that will not be made. They would outlive any job that has the same ones."""
+    for each in (draft, *draft.variants.values()):
+        while draft.service.db.persist(partial(blobs.release, job_id=each.job_id)):
+            pass
 
 
 def _blank(service: Service, spec: JobSpec, trusted: bool) -> Draft:
