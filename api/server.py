@@ -1,6 +1,7 @@
 """Serves the API and the pages until the process is told to stop."""
 
 import gc
+import logging
 import signal
 import socket
 
@@ -14,6 +15,8 @@ from leadline.service import open_service
 from leadline.store.keys import first_key
 from workers.drivers import open_driver
 
+log = logging.getLogger(__name__)
+
 
 def serve(host: str, port: int) -> None:
     set_up_logs(service=True)
@@ -26,6 +29,8 @@ def serve(host: str, port: int) -> None:
         key = first_key(session, service.settings)
     if key:
         typer.echo(f"This admin key is shown once; keep it:\nLEADLINE_API_KEY={key}")
+    for line in service.destinations():
+        log.info(line)
     typer.echo(f"Leadline is at {address}", err=True)
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=10)
     server = uvicorn.Server(config)

@@ -1,7 +1,6 @@
 """Sees one job through from this process."""
 
 import signal
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -18,7 +17,6 @@ from leadline.engine.delivery import flush
 from leadline.engine.driver import Driver
 from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.jobs.views import view_job
-from leadline.net.guard import parse_url
 from leadline.service import Service, open_service
 from leadline.store.tables import Job
 
@@ -47,7 +45,7 @@ def restart(job_id: str, change: _Restart, output: Output) -> None:
 
 def see_through(service: Service, job_id: str, output: Output) -> None:
     driver = _open_driver(service, job_id)
-    for line in _destinations(service):
+    for line in service.destinations():
         typer.echo(line, err=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -66,22 +64,6 @@ def see_through(service: Service, job_id: str, output: Output) -> None:
         typer.echo(f"Warning: {left}", err=True)
     job = service.db.look(lambda session: view_job(session, job_id, scores=True))
     output.conclude(job, stored_reports(service), stored_failing(service), said)
-
-
-def _destinations(service: Service) -> Iterator[str]:
-    """Say where the job's text goes beyond this folder, as the variables may have been set for something else."""
-    settings, sending = service.settings, "Sending questions, answers and contexts to"
-    if settings.database_url:
-        place = service.db.engine.url.set(query={}).render_as_string()
-        yield f"Storing the job in {place}, as LEADLINE_DATABASE_URL is set."
-    if settings.langfuse.on:
-        yield f"{sending} Langfuse at {_host(settings.langfuse.address)}, as LANGFUSE_BASE_URL and its keys are set."
-    if settings.otlp_endpoint:
-        yield f"{sending} {_host(settings.otlp_endpoint)}, as LEADLINE_OTLP_ENDPOINT is set."
-
-
-def _host(url: str) -> str:
-    return parse_url(url).netloc.decode()
 
 
 def _open_driver(service: Service, job_id: str | None = None) -> Driver:
