@@ -99,7 +99,7 @@ class Client:
         return str(self._http.base_url.copy_with(userinfo=b"").join(f"jobs/{job_id}"))
 
     def label(self, job_id: str, labels: Iterable[Mapping[str, Any]]) -> list[KeptLabel]:
-        """Keep people's labels on a finished job's answers: rows of `id`, and `faithful` or `correct`."""
+        """Keep people's labels on a finished job's answers: rows of `id`, and `faithful`, `correct` or `refused`."""
         kept = self._call("POST", f"/v1/jobs/{quote(job_id, safe='')}/labels", json=as_rows(labels))
         return [KeptLabel.model_validate(label) for label in kept]
 

@@ -21,7 +21,7 @@ MODEL_NOT_LOADED = "model_not_loaded"
 _NOT_JUDGED = Failure(
     kind="not_judged",
     message="The judge took this answer for a refusal and did not read it, but a person says that it is an answer. "
-    "Label it `faithful` and `correct` too.",
+    "`leadline retry` has it judged as one.",
 )
 
 

@@ -9,11 +9,10 @@ from leadline.engine.jobs.labels import earlier_result, job_pool, relabel
 from leadline.engine.jobs.shapes import JobView
 from leadline.engine.jobs.views import view_job
 from leadline.errors import ConflictError, NotFoundError
-from leadline.labels.importing import read_annotations
-from leadline.labels.kinds import Source
-from leadline.labels.pool import KeptLabel, Pool
-from leadline.labels.review import AuditView, view_audit
-from leadline.labels.spec import MOST_LABELS, AnnotationNames, LabelSpec
+from leadline.labels.audit import MOST_LABELS
+from leadline.labels.importing import AnnotationNames, read_annotations
+from leadline.labels.kinds import LabelSpec, Source
+from leadline.labels.pool import AuditView, KeptLabel, Pool, view_audit
 from leadline.monitors.audit.pool import draw_anew, monitor_pool
 from leadline.service import Service
 from leadline.store.tables import ApiKey

@@ -10,9 +10,8 @@ from leadline.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output
 
 if TYPE_CHECKING:
     from leadline.config.settings import Settings
-    from leadline.labels.kinds import Source
+    from leadline.labels.kinds import LabelSpec, Source
     from leadline.labels.pool import Pool
-    from leadline.labels.spec import LabelSpec
 
 app = typer.Typer(help="Overrule the judge with people's labels, and sum a job up again.", no_args_is_help=True)
 _Word = Annotated[Literal["yes", "no", "unsure"] | None, typer.Option(help="`unsure` lets the judge's score stand.")]
@@ -26,12 +25,13 @@ def set_label(
     answer: Annotated[str, typer.Argument(help="The question's id, or the sample's key.")],
     faithful: _Word = None,
     correct: _Word = None,
+    refused: _Word = None,
 ) -> None:
     """Label one answer."""
     from leadline.core.shapes import parse
-    from leadline.labels.spec import LabelSpec
+    from leadline.labels.kinds import LabelSpec
 
-    words = {"faithful": faithful, "correct": correct}
+    words = {"faithful": faithful, "correct": correct, "refused": refused}
     values = {name: word if word == "unsure" else word == "yes" for name, word in words.items() if word}
     spec = parse(LabelSpec, {"id": answer} | values)
     _give(job_id, "command", lambda _pool, _settings: [spec])
@@ -39,7 +39,7 @@ def set_label(
 
 @app.command("import")
 def import_labels(
-    job_id: JobId, file: Annotated[Path, typer.Argument(help="Rows with `id` or `key`, and `faithful` or `correct`.")]
+    job_id: JobId, file: Annotated[Path, typer.Argument(help="Rows with `id` or `key`, and one or more labels.")]
 ) -> None:
     """Take labels from a file, such as one that `export` wrote."""
     from leadline.labels.importing import read_label_file
@@ -49,13 +49,12 @@ def import_labels(
 
 
 @app.command()
-def pull(job_id: JobId, faithful: _Score = None, correct: _Score = None) -> None:
+def pull(job_id: JobId, faithful: _Score = None, correct: _Score = None, refused: _Score = None) -> None:
     """Take labels from Langfuse's annotations on the answers' traces."""
     from leadline.core.shapes import parse
-    from leadline.labels.importing import read_annotations
-    from leadline.labels.spec import AnnotationNames
+    from leadline.labels.importing import AnnotationNames, read_annotations
 
-    names = parse(AnnotationNames, {"faithful": faithful, "correct": correct})
+    names = parse(AnnotationNames, {"faithful": faithful, "correct": correct, "refused": refused})
     _give(job_id, "langfuse", lambda pool, settings: read_annotations(pool, names, settings.langfuse))
 
 
@@ -64,28 +63,31 @@ def export(
     job_id: JobId,
     file: Annotated[Path, typer.Argument(help="A CSV file to write.")],
     failing: Annotated[bool, typer.Option("--failing", help="The failing answers, not the audit's draw.")] = False,
+    refusals: Annotated[bool, typer.Option("--refusals", help="The answers that were taken for refusals.")] = False,
     draw: _Draw = None,
 ) -> None:
     """Write the answers that wait for a label to a sheet, without the judge's opinion."""
     from leadline.engine.jobs.labels import job_pool
-    from leadline.engine.jobs.samples import get_sample
+    from leadline.engine.jobs.samples import get_sample, result_of
     from leadline.engine.jobs.views import get_job
     from leadline.errors import InputError
-    from leadline.labels.review import Review
+    from leadline.labels.pool import Review
     from leadline.reports.label_sheet import label_sheet
     from leadline.service import open_service
 
     if file.exists() or file.suffix.lower() != ".csv":
         raise InputError(f"{file}: name a new file that ends in .csv")
+    if failing and refusals:
+        raise InputError("Give either --failing or --refusals, and write a sheet for each")
     check_writable("FILE", file)
     db = open_service().db
     pool = job_pool(db, job_id, draw)
-    if not (failing or pool.draw):
+    if not (failing or refusals or pool.draw):
         raise InputError(f"{job_id} has no rag.audit; pass --draw 60 here and to `labels apply`, or --failing")
     with db.read() as session:
-        review = Review.of(session, pool, "failing" if failing else "audit")
+        review = Review.of(session, pool, "failing" if failing else "refusals" if refusals else "audit")
         job, keys = get_job(session, job_id), [item.key for item in review.items if not review.is_done(item)]
-        file.write_bytes(label_sheet((key, get_sample(session, job, key).detail) for key in keys))
+        file.write_bytes(label_sheet((key, result_of(get_sample(session, job, key)).scored) for key in keys))
     typer.echo(f"Answers to label: {len(keys):,}. Write yes, no or unsure, then run `leadline labels import`.")
 
 

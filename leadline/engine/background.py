@@ -8,15 +8,17 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, delete, select
+from sqlmodel import Session, col, delete, select, update
 
 from leadline.config.logs import about
 from leadline.engine.apart import DiedError, run_apart
 from leadline.engine.driver import Driver
 from leadline.engine.jobs.create import add_units, add_variants, plan_stored_job
 from leadline.engine.jobs.finish import SUMMARY, end_unit, fail_job, record_summary, sum_up
+from leadline.engine.jobs.labels import relabelled_samples
 from leadline.engine.units.crashes import count_crash, give_up_task
 from leadline.engine.variants.advancing import advance
 from leadline.errors import USER_FAULTS
@@ -25,7 +27,7 @@ from leadline.store import leases
 from leadline.store.database import UNREACHABLE
 from leadline.store.leases import Lease, LeaseLostError
 from leadline.store.renewing import renewing
-from leadline.store.tables import BACKGROUND, Job, Unit, with_variants
+from leadline.store.tables import BACKGROUND, Job, Sample, Unit, with_variants
 
 log = logging.getLogger(__name__)
 _SUMMED_APART_FROM = 10_000
@@ -103,9 +105,16 @@ class _Task:
 
     def _sum_up(self) -> None:
         service, job = self._service, self._job
+        # Whatever started the job again, its result counts the labels that exist now.
+        for rows in relabelled_samples(service.db, job):
+            self._write(partial(_update_samples, rows=rows))
         is_large = self._unit.payload["samples"] >= _SUMMED_APART_FROM and not job.foreground
         summary = run_apart(service, self.stop, sum_up, job.id) if is_large else sum_up(service, job.id)
         self._write(partial(record_summary, summary=summary))
 
     def _write(self, change: Callable[[Session, Job], object]) -> None:
         self._service.db.persist(lambda session: change(session, self._lease.lock_job(session, self._job.id)))
+
+
+def _update_samples(session: Session, _: Job, rows: list[dict[str, Any]]) -> None:
+    session.exec(update(Sample), params=rows)

@@ -4,18 +4,41 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 
+from leadline.config.endpoints import ModelEndpoint
 from leadline.core import stats
 from leadline.core.results import Coverage
+from leadline.core.shapes import Named, Shape, written_as
 from leadline.core.stats import Figure
-from leadline.labels.kinds import KINDS, LabelKind, Labels
+from leadline.labels.kinds import CORRECT, FAITHFUL, KINDS, REFUSED, LabelKind, Labels, said
 from leadline.store import blobs
 
 PEOPLE = "people"
 FEWEST = 10
 """A part of a draw corrects nothing until it has this many labels."""
+MOST_LABELS = 5000
+DrawSize = Annotated[int, Field(ge=10, le=MOST_LABELS)]
+
+
+class AuditSpec(Shape):
+    """An audit, as a user writes it."""
+
+    judge: Annotated[Named | Annotated[ModelEndpoint, Tag("<inline>")], Discriminator(written_as)] | None = None
+    share: float = Field(0.1, gt=0, le=1, strict=True, description="Of the answers, for `judge`.")
+    labels: DrawSize | None = Field(None, description="How many answers are drawn for people.")
+    metrics: list[Literal["faithfulness", "correctness"]] | None = Field(None, min_length=1)
+    seed: int = Field(0, description="Another seed gives another draw.")
+
+    @model_validator(mode="after")
+    def _has_one_auditor(self) -> Self:
+        if (self.judge is None) == (self.labels is None):
+            raise ValueError("give either `judge` (a stronger model) and `share`, or `labels` (a count for people)")
+        if self.labels and self.share != AuditSpec.model_fields["share"].default:
+            raise ValueError("`share` is for a `judge`; for people, `labels` alone says how many answers are drawn")
+        return self
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +54,8 @@ class Item:
     """A stronger judge's scores, if it was drawn for one."""
     failing: bool = False
     """By the judge's own scores."""
+    refusal: bool = False
+    """Whether the judge took it for a refusal."""
     digests: Mapping[str, str] = field(default_factory=dict)
     own: Mapping[str, bool] = field(default_factory=dict)
     """The labels in its row."""
@@ -99,10 +124,13 @@ class Draw:
     def opinions(self, name: str, labels: Mapping[str, Labels]) -> dict[str, float | None]:
         """Return the auditor's score for each answer that counts, or None where the auditor has none to give."""
         given = {key: each[name] for key, each in labels.items() if name in each}
+        if name == CORRECT.name:
+            refusals = {key: each[REFUSED] for key, each in labels.items() if said(each, REFUSED)}
+            given = {key: label.model_copy(update={"value": False}) for key, label in refusals.items()} | given
+        items, drawn = (scored_on(name, some, labels) for some in (self.items, self.drawn))
         values = {key: None if label.value is None else float(label.value) for key, label in given.items()}
-        if all(values.get(item.key) is not None for item in self.items if name in item.scores):
-            return {item.key: values[item.key] for item in self.items if name in item.scores}
-        drawn = [item for item in self.drawn if name in item.scores]
+        if all(values.get(item.key) is not None for item in items):
+            return {item.key: values[item.key] for item in items}
         if self.auditor != PEOPLE:
             known = {key: value for key, value in values.items() if value is not None}
             return {item.key: known.get(item.key, (item.audited or {}).get(name)) for item in drawn}
@@ -115,11 +143,10 @@ class Draw:
 
     def _audit(self, kind: LabelKind, labels: Mapping[str, Labels]) -> AuditedMetric:
         opinions = self.opinions(kind.name, labels)
-        drawn = max(sum(kind.name in item.scores for item in self.drawn), len(opinions))
+        drawn = max(len(scored_on(kind.name, self.drawn, labels)), len(opinions))
         samples = [
             (item.cluster, item.scores[kind.name], opinions.get(item.key))
-            for item in self.items
-            if kind.name in item.scores
+            for item in scored_on(kind.name, self.items, labels)
         ]
         both = [(cluster, score, second) for cluster, score, second in samples if second is not None]
         return AuditedMetric(
@@ -130,6 +157,12 @@ class Draw:
             drawn=drawn,
             undecided=len(opinions) - len(both),
         )
+
+
+def scored_on(name: str, items: Iterable[Item], labels: Mapping[str, Labels]) -> list[Item]:
+    """Return the answers that make up this label's figure. What a person calls a refusal has no faithfulness."""
+    scored = (item for item in items if name in item.scores)
+    return [item for item in scored if name != FAITHFUL.name or not said(labels.get(item.key, {}), REFUSED)]
 
 
 def _figure(scores: Iterable[tuple[object, float]]) -> Figure:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
 
 from leadline.config.settings import LangfuseSettings
-from leadline.core.shapes import parse
+from leadline.core.shapes import Name, Shape, parse
 from leadline.errors import InputError
-from leadline.labels.kinds import KINDS
+from leadline.labels.kinds import NAMES, LabelSpec
 from leadline.labels.pool import Pool
-from leadline.labels.spec import AnnotationNames, LabelSpec
 from leadline.tracing.sinks.observations import fetch_annotations
 from rag_eval.errors import DataError
 from rag_eval.judges.labels import label_from_scores, read_label
@@ -19,13 +21,27 @@ from rag_eval.records import Answer
 _ID_FIELDS = ("key", "id", "question_id")
 
 
+class AnnotationNames(Shape):
+    """The name in Langfuse of the score that stands for each label."""
+
+    faithful: Name | None = None
+    correct: Name | None = None
+    refused: Name | None = None
+
+    @model_validator(mode="after")
+    def _names_a_score(self) -> Self:
+        if not any(score for _, score in self):
+            raise ValueError("name the annotation score that stands for `faithful`, `correct` or `refused`")
+        return self
+
+
 def read_label_file(path: Path) -> list[LabelSpec]:
     """Read rows of an id and its labels. A row whose labels are blank is passed over."""
     specs, faults = [], []
     for row in read_rows(path):
         fields = by_plain_name(row.fields)
         try:
-            values = {name: value for name in KINDS if (value := _read_cell(name, fields.get(name))) is not None}
+            values = {name: value for name in NAMES if (value := _read_cell(name, fields.get(name))) is not None}
             name = next((fields[field] for field in _ID_FIELDS if fields.get(field) not in (None, "")), None)
             if values and name is None:
                 raise InputError("it has labels but no `id`; give the question's id, or the sample's `key`")
@@ -36,7 +52,9 @@ def read_label_file(path: Path) -> list[LabelSpec]:
     if faults:
         raise DataError(*faults)
     if not specs:
-        raise DataError(f"{path}: no row has a label; fill in `faithful` or `correct` with yes, no or unsure")
+        raise DataError(
+            f"{path}: no row has a label; fill in `faithful`, `correct` or `refused` with yes, no or unsure"
+        )
     return specs
 
 

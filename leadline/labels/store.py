@@ -1,6 +1,11 @@
-"""Keeps labels by the content of their answers, and finds those that stand."""
+"""Keeps labels by the content of their answers, and finds those that stand.
+
+A label in an answer's own row counts only for the job that read that row. It is noted here all the same, once, which
+tells whether a person overruled it or it was written after their word.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
 from sqlmodel import Session, col, delete, select
 
@@ -8,17 +13,19 @@ from leadline.labels.kinds import Given, Labels
 from leadline.labels.tables import Label
 from leadline.store.columns import now
 
+History = Mapping[str, Sequence[Label]]
+"""All labels under each digest that has any, the latest last."""
 _DIGESTS_A_QUERY = 500
-# These are read again and again, and only a change in them is news.
-_REPEATED = ("row", "langfuse")
+_ROW = "row"
 
 
-def has_labels(session: Session) -> bool:
-    return session.exec(select(Label.id).limit(1)).first() is not None
+def has_labels(session: Session, since: datetime | None = None) -> bool:
+    """Tell whether anyone has given a label that other jobs may use, ever or since this time."""
+    given = select(Label.id).where(Label.source != _ROW, *([Label.created_at >= since] if since else []))
+    return session.exec(given.limit(1)).first() is not None
 
 
 def history_of(session: Session, digests: Iterable[str]) -> dict[str, list[Label]]:
-    """Return all labels under each digest that has any, the latest last."""
     wanted, found = list(set(digests)), dict[str, list[Label]]()
     for start in range(0, len(wanted), _DIGESTS_A_QUERY):
         among = col(Label.digest).in_(wanted[start : start + _DIGESTS_A_QUERY])
@@ -27,35 +34,57 @@ def history_of(session: Session, digests: Iterable[str]) -> dict[str, list[Label
     return found
 
 
-def keep_labels(session: Session, labels: Sequence[tuple[str, Given]]) -> list[Label]:
-    """Store each under its digest, and return its row. Saying the same again adds nothing."""
+def given_on(source: str, owner_id: str | None) -> str:
+    """Return what is stored as the source of a label that is given on this job or monitor."""
+    return f"{source}@{owner_id}" if owner_id else source
+
+
+def keep_labels(session: Session, labels: Sequence[tuple[str, Given]], owner_id: str | None = None) -> list[Label]:
+    """Store each under its digest, and return its row. Saying the same again in the same place adds nothing."""
     history, moment, kept = history_of(session, (digest for digest, _ in labels)), now(), []
     for digest, given in labels:
-        rows = history.setdefault(digest, [])
-        earlier = [row for row in rows if row.source == given.source or given.source not in _REPEATED]
-        if not earlier or _as_given(earlier[-1]) != given:
-            earlier = [Label(digest=digest, created_at=moment, **given.model_dump())]
-            rows += earlier
-            session.add(earlier[0])
-        kept.append(earlier[-1])
+        label = Label(digest=digest, created_at=moment, **given.model_dump())
+        label.source, rows = given_on(given.source, owner_id), history.setdefault(digest, [])
+        if not (same := _repeated(rows, label)):
+            rows.append(label)
+            session.add(label)
+        kept.append(same or label)
     session.flush()
     return kept
 
 
+def _repeated(rows: Sequence[Label], label: Label) -> Label | None:
+    given = _as_given(label)
+    # Rows and Langfuse's annotations are read again and again, and only a change in them is news.
+    if given.source == _ROW:
+        return next((row for row in rows if _as_given(row) == given), None)
+    if given.source == "langfuse":
+        return next((row for row in _from(rows, "langfuse")[-1:] if _as_given(row) == given), None)
+    return next((row for row in rows[-1:] if (row.source, _as_given(row)) == (label.source, given)), None)
+
+
 def remove_labels(session: Session, ids: Sequence[int], digests: Iterable[str]) -> set[str]:
     """Take back these labels, if they are under one of the digests, so that what stood before stands again."""
-    found = dict(session.exec(select(Label.id, Label.digest).where(col(Label.id).in_(ids))).all())
-    ours = set(found.values()).intersection(digests)
-    session.exec(delete(Label).where(col(Label.id).in_(ids), col(Label.digest).in_(ours)))
+    named = (col(Label.id).in_(ids), col(Label.source) != _ROW)
+    ours = set(session.exec(select(Label.digest).where(*named))).intersection(digests)
+    session.exec(delete(Label).where(*named, col(Label.digest).in_(ours)))
     return ours
 
 
-def standing(history: Mapping[str, Sequence[Label]], digests: Mapping[str, str], own: Mapping[str, bool]) -> Labels:
-    """Return an answer's labels: the latest of each name, though its own row comes before any other row."""
-    labels = {name: _as_given(history[digest][-1]) for name, digest in digests.items() if digest in history}
-    in_row = (name for name in own if name not in labels or labels[name].source == "row")
-    return labels | {name: Given(value=own[name], source="row") for name in in_row}
+def standing(history: History, digests: Mapping[str, str], own: Mapping[str, bool]) -> Labels:
+    """Return an answer's labels. The latest that a person gave stands, unless the answer's own row is newer."""
+    labels = {name: Given(value=value, source="row") for name, value in own.items()}
+    for name, digest in digests.items():
+        rows = history.get(digest, ())
+        noted = next((row.id or 0 for row in _from(rows, _ROW) if row.value == own.get(name)), 0)
+        if later := [row for row in rows if row.source != _ROW and (row.id or 0) > noted]:
+            labels[name] = _as_given(later[-1])
+    return labels
+
+
+def _from(rows: Sequence[Label], source: str) -> list[Label]:
+    return [row for row in rows if row.source.partition("@")[0] == source]
 
 
 def _as_given(label: Label) -> Given:
-    return Given.model_validate(label, from_attributes=True)
+    return Given.model_validate(label.model_dump() | {"source": label.source.partition("@")[0]})

@@ -10,7 +10,7 @@ from leadline.store.columns import Moment, Serial, now
 
 
 class Label(SQLModel, table=True):
-    """What a person said of an answer. Rows are only added, and the latest for a digest stands."""
+    """What a person said of an answer. The latest for a digest stands, and the earlier ones are kept for an undo."""
 
     id: int | None = Field(default=None, primary_key=True, sa_type=Serial)
     digest: str = Field(index=True)
@@ -18,6 +18,7 @@ class Label(SQLModel, table=True):
     value: bool | None
     """None where the person could not tell."""
     source: str
+    """How it was given and, after an `@`, on which job or monitor. Earlier releases did not record the second."""
     author: str | None = None
     created_at: datetime = Field(default_factory=now, sa_type=Moment)
 

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from leadline.core.shapes import explain
+from leadline.labels.kinds import FAITHFUL, digests_of, digests_without_gold
 from leadline.monitors.spec import MonitorSettings
 from leadline.store.columns import JsonText
 from rag_eval.citations import CitationReport
@@ -69,6 +70,11 @@ def check_answer(answer: Answer, settings: MonitorSettings) -> Checked:
         found.reasons,
         *map(JsonText, texts),
     )
+
+
+def digests_of_answer(answer: Answer) -> dict[str, str]:
+    """Return the hashes under which a production answer's labels are kept."""
+    return digests_without_gold(digests_of(Case.unlabelled(answer).question, answer)[FAITHFUL.name])
 
 
 def scores_of(counts: Mapping[str, Sequence[float]]) -> dict[str, float]:

@@ -12,7 +12,9 @@ from sqlalchemy import String, bindparam
 from sqlmodel import Session, col, select
 
 from leadline.errors import InputError
-from leadline.monitors.checking import LONGEST_ID, Checked, check_answer, read_answer, scores_of
+from leadline.labels.kinds import REFUSED, said
+from leadline.labels.store import has_labels, history_of, standing
+from leadline.monitors.checking import LONGEST_ID, Checked, check_answer, digests_of_answer, read_answer, scores_of
 from leadline.monitors.misread import withhold_misread
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, ErasedAnswer, Monitor, MonitorAnswer, get_monitor
@@ -77,7 +79,7 @@ def check_rows(
     """Read and measure the rows, outside any transaction. One whose id is known is passed over unread."""
     ids = [_id_of(row) for row in rows]
     with service.db.read() as session:
-        known = known_ids(session, monitor_id, filter(None, ids))
+        known, is_labelled = known_ids(session, monitor_id, filter(None, ids)), has_labels(session)
     checked, rejected = [], []
     for index, (row, given) in enumerate(zip(rows, ids, strict=True), first):
         if given in known:
@@ -94,7 +96,19 @@ def check_rows(
             log.exception("Checking an answer failed")
             cause = f"Leadline failed on it with {type(error).__name__}; its log has the details"
             rejected.append(Rejected(index=index, id=given and given[:LONGEST_ID], error=cause))
-    return checked, rejected
+    return _with_labelled_refusals(service, settings, checked) if is_labelled else checked, rejected
+
+
+def _with_labelled_refusals(service: Service, settings: MonitorSettings, batch: list[Checked]) -> list[Checked]:
+    """Check again each answer of which a person has already said that it is a refusal, or is none."""
+    digests = [{REFUSED: digests_of_answer(each.answer)[REFUSED]} for each in batch]
+    with service.db.read() as session:
+        history = history_of(session, (each[REFUSED] for each in digests))
+    labels = (said(standing(history, each, {}), REFUSED) for each in digests)
+    return [
+        each if refused is None else check_answer(each.answer.model_copy(update={REFUSED: refused}), settings)
+        for each, refused in zip(batch, labels, strict=True)
+    ]
 
 
 def store_answers(session: Session, service: Service, monitor: Monitor, batch: Sequence[Checked]) -> int:

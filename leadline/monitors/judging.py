@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
@@ -43,6 +44,7 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
     metrics = [metric for metric in judged if metric.headline or settings.rules.thresholds(metric)]
     auditor = Auditor(lease, stop)
     unloaded: dict[str, Failure] = {}
+    text = None
     try:
         while text := _next_waiting(lease):
             if stop.is_set() or time.monotonic() > until:
@@ -60,7 +62,9 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
             if error := _store(lease, judge, text.position, scored, auditor.opinion(scored)):
                 return TaskResult(error=error)
     except (*USER_FAULTS, ModelError) as error:
-        return TaskResult(more=True) if stop.is_set() else TaskResult(error=str(error))
+        # The error may quote the answer, which may have been erased while the judge read it.
+        is_erased = text and not lease.service.db.look(partial(_is_kept, text=text))
+        return TaskResult(more=True) if stop.is_set() or is_erased else TaskResult(error=str(error))
     return TaskResult()
 
 
@@ -88,6 +92,10 @@ def _waiting(monitor: Monitor) -> SelectOfScalar[AnswerText]:
     position = col(MonitorAnswer.position)
     kept = (col(AnswerText.monitor_id) == MonitorAnswer.monitor_id) & (col(AnswerText.position) == position)
     return select(AnswerText).join(MonitorAnswer, kept).where(*monitor.waiting_for_judge).order_by(position)
+
+
+def _is_kept(session: Session, text: AnswerText) -> bool:
+    return session.get(AnswerText, (text.monitor_id, text.position)) is not None
 
 
 def _next_waiting(lease: TaskLease) -> AnswerText | None:

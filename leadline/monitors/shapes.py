@@ -120,8 +120,10 @@ class AnswerView(BaseModel):
         if not (self.answer and self.citations):
             return None
         question = Question(id=self.id, question=self.answer.question or "")
-        found = vars(self.judgement or Judgement()) | {"abstained": self.citations.abstained, "scores": self.scores}
-        return ScoredAnswer(**found, question=question, answer=self.answer, citations=self.citations)
+        # A person's label may have changed the score since the answer came.
+        citations = self.citations.as_refusal(bool(self.scores.get("abstention_rate", self.citations.abstained)))
+        found = vars(self.judgement or Judgement()) | {"abstained": citations.abstained, "scores": self.scores}
+        return ScoredAnswer(**found, question=question, answer=self.answer, citations=citations)
 
 
 class CurrentRates(BaseModel):

@@ -14,7 +14,7 @@ from leadline.config.judge import WithJudge
 from leadline.core.cron import Cron
 from leadline.core.reading import ReadingSettings
 from leadline.core.shapes import Name
-from leadline.labels.spec import AuditSpec
+from leadline.labels.audit import AuditSpec
 from leadline.monitors.rules import Rules, as_error, default_thresholds, watched_metrics
 from leadline.monitors.tables import Monitor
 from leadline.tracing.pull import PullSource, TraceSource

@@ -60,3 +60,28 @@ def test_people_label_a_monitors_answers_and_its_draw(each_service):
     audit = watching.view.audit.metrics["faithfulness"]
     assert (audit.judge.n, audit.corrected.n, audit.waiting) == (20, 10, 0)
     assert "10 of 10 counted" in api.read(page).select_one("#audit").text
+
+
+def test_a_label_says_whether_a_monitors_answer_is_a_refusal_and_counts_when_it_comes_again(service):
+    watching, curt = Watching(service, sample_rate=1), {"answer": "I don't know."}
+    api, path = Visitor(service, headers=AUTH), f"/v1/monitors/{watching.id}"
+    judged(watching, [row(0, "reworded"), row(1, **curt)])
+
+    def found(key):
+        answer = api.get(f"{path}/answers/{key}").json()
+        return answer["scores"]["abstention_rate"], answer["scores"].get("faithfulness"), answer["fault"]
+
+    api.sign_in()
+    page = f"{path.removeprefix('/v1')}/review?queue=refusals"
+    assert api.read(page).select_one("[name=key]")["value"] == "q1"
+    api.submit(page, page, key="q1", refused="no")
+    api.post(f"{path}/labels", json=[{"id": "q0", "refused": True}]).raise_for_status()
+    assert (found("q0"), found("q1")) == ((1, None, None), (0, None, None))
+
+    view = judged(
+        watching, [row(0, "reworded", id="again"), row(1, id="curt", **curt), row(2, "bicycle", refused=True)]
+    )
+    assert [found(key) for key in ("again", "curt", "q2")] == [(1, None, None), (0, 1, None), (1, None, None)]
+    assert view.rates["faithfulness"].figure.n == 2
+    api.post(f"{path}/labels", json=[{"id": "q0", "refused": "unsure"}]).raise_for_status()
+    assert found("q0") == (0, 0, "unfaithful")

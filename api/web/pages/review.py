@@ -1,4 +1,4 @@
-"""Labelling a job's or a monitor's answers one after another: an audit's draw, or those that failed."""
+"""Labelling a job's or a monitor's answers one after another: an audit's draw, the failing ones or the refusals."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -13,10 +13,9 @@ from leadline.core.shapes import parse
 from leadline.engine.jobs.labels import job_pool, relabel
 from leadline.engine.jobs.samples import get_sample, view_sample
 from leadline.engine.jobs.views import get_job
-from leadline.labels.kinds import KINDS
-from leadline.labels.pool import Pool
-from leadline.labels.review import SOURCES, Queue, Review
-from leadline.labels.spec import DrawSize, LabelSpec
+from leadline.labels.audit import DrawSize, Item
+from leadline.labels.kinds import KINDS, LabelSpec
+from leadline.labels.pool import SOURCES, Pool, Queue, Review
 from leadline.monitors.answers import view_answer
 from leadline.monitors.audit.pool import draw_anew, monitor_pool
 from leadline.monitors.spec import settings_of
@@ -50,7 +49,9 @@ class _Visit:
     def queue(self) -> Queue:
         return self.place.queue or ("audit" if self.pool.draw else "failing")
 
-    def review(self, session: Session) -> Review:
+    def review(self, session: Session, only: Item | None = None) -> Review:
+        if only:
+            return Review(self.pool, self.queue, [only], self.pool.labels(session, [only]))
         return Review.of(session, self.pool, self.queue)
 
     def link(self, *action: str, **changes: object) -> str:
@@ -61,7 +62,11 @@ class _Visit:
 
 def _visit(request: Request, kind: Literal["jobs", "monitors"], owner_id: str, service: TheService) -> _Visit:
     place = read_query(request, _Place)
-    pool = job_pool(service.db, owner_id, place.draw) if kind == "jobs" else monitor_pool(service.db, owner_id)
+    pool = (
+        job_pool(service.db, owner_id, place.draw)
+        if kind == "jobs"
+        else monitor_pool(service.db, owner_id, refusals=place.queue == "refusals")
+    )
     return _Visit(service, kind, owner_id, place, pool, request.state.key.name)
 
 
@@ -91,17 +96,17 @@ def label(
     key: Annotated[str, Form()],
     faithful: Annotated[Literal["yes", "no"] | None, Form()] = None,
     correct: Annotated[Literal["yes", "no"] | None, Form()] = None,
+    refused: Annotated[Literal["yes", "no"] | None, Form()] = None,
 ) -> Response:
     """Keep a label. With none, the person cannot tell, which settles whatever the answer still lacks."""
-    item, given = visit.pool.find(key), {"faithful": faithful, "correct": correct}
+    item, given = visit.pool.find(key), {"faithful": faithful, "correct": correct, "refused": refused}
     with visit.service.db.write() as session:
-        had = visit.pool.labels(session, [item]).get(item.key, {})
-        lacking = [name for name in item.scores if name not in had] or list(item.scores)
+        before = visit.review(session, item)
+        asked, had = before.asked_of(item), before.labels.get(item.key, {})
         values: dict[str, object] = {name: word == "yes" for name, word in given.items() if word}
-        values = values or dict.fromkeys(lacking, "unsure")
-        spec = parse(LabelSpec, {"id": item.key, **values})
-        visit.pool.give(session, [spec], SOURCES[visit.queue], visit.author)
-    is_done = had.keys() | values.keys() >= item.scores.keys()
+        values = values or dict.fromkeys([name for name in asked if name not in had] or asked, "unsure")
+        visit.pool.give(session, [parse(LabelSpec, {"id": item.key, **values})], SOURCES[visit.queue], visit.author)
+        is_done = visit.review(session, item).is_done(item)
     return go_to(visit.link(after=item.key) if is_done else visit.link(at=item.key))
 
 

@@ -12,6 +12,7 @@ from leadline.errors import ConflictError, NothingToDoError
 from leadline.evaluations import BY_STAGE, EVALUATIONS
 from leadline.evaluations.base.access import inline_endpoints
 from leadline.evaluations.base.budget import has_ended
+from leadline.labels.store import has_labels
 from leadline.results.summary import BUDGET_ADVICE
 from leadline.store.leases import lock_job
 from leadline.store.tables import DELETING, OPEN, Baseline, Job, Sample, Unit, with_variants
@@ -82,6 +83,11 @@ def _reopen(session: Session, job: Job, foreground: bool) -> None:
     unplanned = {unit.id for unit in units if unit.kind == PLAN and unit.state != "done"}
     reopened = unplanned or {unit.id for unit in units if _lacks_samples(unit, stored)}
     if job.parent_id and job.status == "finished" and not reopened:
+        # It has nothing to run, but the choice among the variants must count the labels that were given since.
+        rag = (job.result or {}).get("rag") or {}
+        may_differ = rag.get("labels") or rag.get("without_labels") or has_labels(session, since=job.created_at)
+        if may_differ and not _pinned_as(session, job):
+            requeue(session, job, foreground)
         return
     for unit in units:
         if unit.id in reopened:
@@ -93,11 +99,15 @@ def _reopen(session: Session, job: Job, foreground: bool) -> None:
 
 def requeue(session: Session, job: Job, foreground: bool) -> None:
     """Drop the result of a job whose row is locked, so that it gets another once its units are done."""
-    if pin := session.exec(select(Baseline.name).where(Baseline.job_id == job.id)).first():
+    if pin := _pinned_as(session, job):
         raise ConflictError(f"{job.id} is pinned as the baseline '{pin}', which must not change; pin another first")
     job.status, job.foreground, job.outages = "queued", foreground, {}
     job.verdict = job.result = job.scores_id = job.error = job.finished_at = None
     finish_if_done(session, job)
+
+
+def _pinned_as(session: Session, job: Job) -> str | None:
+    return session.exec(select(Baseline.name).where(Baseline.job_id == job.id)).first()
 
 
 def _forget_failures(session: Session, job_id: str) -> None:

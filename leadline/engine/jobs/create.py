@@ -1,6 +1,6 @@
 """Makes a job. The command line, the API and schedules all come through here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlmodel import Session, col, func, select
@@ -11,11 +11,13 @@ from leadline.engine.variants.rounds import allow_round
 from leadline.errors import ConflictError, LimitError
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.plan import Work
+from leadline.labels.audit import AuditSpec
+from leadline.labels.kinds import KINDS
 from leadline.service import Service
 from leadline.spec import JobSpec, with_endpoints
 from leadline.store import blobs
 from leadline.store.database import insert, lock
-from leadline.store.tables import OPEN, Job, Unit
+from leadline.store.tables import OPEN, Job, Unit, with_variants
 from leadline.variants.shapes import VariantsPlan
 from leadline.webhooks.owners import create_webhooks, specs_of
 
@@ -104,7 +106,20 @@ def rerun_job(service: Service, job: Job, idempotency_key: str | None = None) ->
     spec = _spec_of(job)
     with service.db.read() as session:
         spec.webhooks = specs_of(session, job.id)
+        plans = session.exec(select(Job.plan).where(col(Job.id).in_(with_variants(job.id)))).all()
+    if audit := next(filter(None, map(_audit_by_people, plans)), None):
+        for rag in filter(None, (each.rag for each in (spec, *(spec.variants or {}).values()))):
+            rag.audit = audit
     return create_job(service, spec, trusted=False, idempotency_key=idempotency_key)
+
+
+def _audit_by_people(plan: Mapping[str, Any]) -> AuditSpec | None:
+    """Return the audit that a job ended with. One that was asked for while labelling is in its plan alone."""
+    rag = plan.get("rag") or {}
+    audit = rag.get("audit") or {}
+    if not audit.get("labels") or not any(kind.metric in rag["metrics"] for kind in KINDS.values()):
+        return None
+    return AuditSpec(labels=audit["labels"], seed=audit["seed"], metrics=audit.get("metrics") or None)
 
 
 def add_units(session: Session, job_id: str, work: Sequence[Work], after: int | None = None) -> None:

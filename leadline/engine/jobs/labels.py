@@ -6,7 +6,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from sqlmodel import Session, col, func, select, update
+from sqlalchemy import ColumnElement, String, cast
+from sqlmodel import Session, col, func, select
 
 from leadline.engine.jobs.clock import restart_clock
 from leadline.engine.jobs.control import requeue
@@ -19,18 +20,20 @@ from leadline.evaluations.rag import RAG
 from leadline.evaluations.rag.auditing import draw_of, item_of
 from leadline.evaluations.rag.labelling import content_of, overrule
 from leadline.evaluations.rag.shapes import AuditPlan, RagPlan
+from leadline.gate.thresholds import Gate
 from leadline.labels.audit import PEOPLE, Item
-from leadline.labels.kinds import own_labels
+from leadline.labels.kinds import Labels, own_labels
 from leadline.labels.pool import Pool
+from leadline.labels.store import has_labels
 from leadline.labels.tables import EarlierResult
 from leadline.results.scores import Scores
 from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.store.leases import lock_job
-from leadline.store.tables import Job, Sample
+from leadline.store.tables import Baseline, Job, Sample
 from leadline.tracing.recording import sample_trace_id
 
-_SAMPLES_A_FETCH = 500
+_SAMPLES_A_STEP = 500
 
 
 def job_pool(db: Database, job_id: str, size: int | None = None) -> Pool:
@@ -39,7 +42,7 @@ def job_pool(db: Database, job_id: str, size: int | None = None) -> Pool:
         job = get_job(session, job_id)
     audit = _audit_of(_rag_plan(job), size)
     items = _items(db, job.id, job.finished_at)
-    return Pool(items, draw_of(audit, items) if audit else None)
+    return Pool(job.id, items, draw_of(audit, items) if audit else None)
 
 
 def _rag_plan(job: Job) -> RagPlan:
@@ -54,17 +57,20 @@ def _rag_plan(job: Job) -> RagPlan:
 def _audit_of(plan: RagPlan, size: int | None) -> AuditPlan | None:
     if size and plan.audit and not plan.audit.labels:
         raise ConflictError(f"This job is audited by {plan.audit.auditor}, so it takes no draw for people")
-    return AuditPlan(auditor=PEOPLE, labels=size, seed=plan.audit.seed if plan.audit else 0) if size else plan.audit
+    return (plan.audit or AuditPlan(auditor=PEOPLE)).model_copy(update={"labels": size}) if size else plan.audit
 
 
 @lru_cache(maxsize=4)
 def _items(db: Database, job_id: str, _finished_at: datetime | None) -> Sequence[Item]:
     """Read every answer once. They stay as they are until the job finishes anew."""
-    ours = select(Sample).where(Sample.job_id == job_id, Sample.axis == RAG.name, col(Sample.done))
-    ours = ours.order_by(col(Sample.position), col(Sample.key)).execution_options(yield_per=_SAMPLES_A_FETCH)
     with db.read() as session:
-        plan = _rag_plan(get_job(session, job_id))
-        return [_item(plan, row) for row in session.exec(ours) if "citations" in row.detail]
+        return _read_items(session, job_id, _rag_plan(get_job(session, job_id)))
+
+
+def _read_items(session: Session, job_id: str, plan: RagPlan, *among: ColumnElement[bool]) -> list[Item]:
+    ours = select(Sample).where(Sample.job_id == job_id, Sample.axis == RAG.name, col(Sample.done), *among)
+    ours = ours.order_by(col(Sample.position), col(Sample.key)).execution_options(yield_per=_SAMPLES_A_STEP)
+    return [_item(plan, row) for row in session.exec(ours) if "citations" in row.detail]
 
 
 def _item(plan: RagPlan, row: Sample) -> Item:
@@ -79,30 +85,58 @@ def _item(plan: RagPlan, row: Sample) -> Item:
     )
 
 
+def relabelled_samples(db: Database, job: Job) -> Iterator[list[dict[str, Any]]]:
+    """Yield, a few at a time, the new columns of each sample whose labels have changed. No judge is asked again."""
+    whole = Plan.model_validate(job.plan)
+    if not (plan := RAG.plan_of(whole)):
+        return
+    changed = db.look(lambda session: list(_changed_labels(session, job, plan).items()))
+    for first in range(0, len(changed), _SAMPLES_A_STEP):
+        with db.read() as session:
+            some = changed[first : first + _SAMPLES_A_STEP]
+            rows = [_relabelled(get_sample(session, job, key), plan, whole.gate, labels) for key, labels in some]
+        yield rows
+
+
+def _changed_labels(session: Session, job: Job, plan: RagPlan) -> dict[str, Labels]:
+    # A sample got the labels that stood when it was scored. With none given since, it can only have lost one.
+    among = [] if has_labels(session, since=job.created_at) else [cast(Sample.facts, String).contains('"labels"')]
+    items = _read_items(session, job.id, plan, *among)
+    labels = Pool(job.id, items, None).labels(session)
+    return {item.key: labels.get(item.key, {}) for item in items if labels.get(item.key, {}) != item.counted}
+
+
+def _relabelled(row: Sample, plan: RagPlan, gate: Gate, labels: Labels) -> dict[str, Any]:
+    overrule(plan, gate, sample := result_of(row), labels)
+    fault, facts = sample.fault(), sample.model_dump(mode="json", exclude_defaults=True)
+    own = {"job_id": row.job_id, "key": row.key, "facts": facts, "problem": fault and fault.kind}
+    return own | dict(sample.columns()._asdict())
+
+
 @dataclass(frozen=True)
 class Relabelling:
-    """What the labels that stand would change in a finished job."""
+    """A request to sum a finished job up again."""
 
     job_id: str
     whole_id: str
     """Its own or, for a variant, that of the job which chooses among them."""
-    finished_at: datetime | None
-    samples: list[dict[str, Any]]
+    outdated: dict[str, datetime | None]
+    """When each finished, of this job and its fellow variants whose results lack labels or the audit."""
     audit: AuditPlan | None
     """If it is to have another."""
 
     def apply(self, session: Session, *, foreground: bool) -> Job:
-        """Keep the job's result, and have it summed up again. With nothing to change, it is left as it is."""
-        whole, job = lock_job(session, self.whole_id), lock_job(session, self.job_id)
-        if job.finished_at != self.finished_at or not (self.samples or self.audit):
-            return whole
-        if whole.status != "finished":
-            raise ConflictError(f"{whole.id} is {whole.status}; its variants can be summed up again once it finishes")
-        if self.samples:
-            session.exec(update(Sample), params=self.samples)
+        """Keep the results, and have them made again. One that is being made anew will count the labels anyway."""
+        whole, jobs = lock_job(session, self.whole_id), [lock_job(session, each) for each in sorted(self.outdated)]
+        due = [job for job in jobs if job.finished_at == self.outdated[job.id]]
         if self.audit:
-            job.plan = job.plan | {"rag": job.plan["rag"] | {"audit": self.audit.model_dump(mode="json")}}
-        for each in [job] if whole is job else [whole, job]:
+            job, audit = session.get_one(Job, self.job_id), self.audit.model_dump(mode="json")
+            if job not in due and job.plan["rag"]["audit"] != audit:
+                raise ConflictError(f"{job.id} was started again just now; ask for the audit once it has finished")
+            job.plan = job.plan | {"rag": job.plan["rag"] | {"audit": audit}}
+        if due and whole.status != "finished":
+            raise ConflictError(f"{whole.id} is {whole.status}; its variants can be summed up again once it finishes")
+        for each in [whole, *due] if due and whole.has_variants else due:
             _keep_result(session, each)
             restart_clock(session, each)
             requeue(session, each, foreground)
@@ -110,26 +144,20 @@ class Relabelling:
 
 
 def relabel(db: Database, job_id: str, size: int | None = None) -> Relabelling:
-    """Work out, with no lock held, how the job's samples stand under the latest labels. No judge is asked again."""
+    """Work out, with no lock held, whether the latest labels or an audit of this size would change the job."""
     with db.read() as session:
         job = get_job(session, job_id)
         plan = _rag_plan(job)
-    audit, pool = _audit_of(plan, size), Pool(_items(db, job.id, job.finished_at), None)
-    with db.read() as session:
-        samples = list(_relabelled(session, job, plan, pool))
-    return Relabelling(
-        job.id, job.parent_id or job.id, job.finished_at, samples, audit if audit != plan.audit else None
-    )
-
-
-def _relabelled(session: Session, job: Job, plan: RagPlan, pool: Pool) -> Iterator[dict[str, Any]]:
-    labels, gate = pool.labels(session), Plan.model_validate(job.plan).gate
-    for item in (item for item in pool.items if labels.get(item.key, {}) != item.counted):
-        sample = result_of(get_sample(session, job, item.key))
-        overrule(plan, gate, sample, labels.get(item.key, {}))
-        fault, facts = sample.fault(), sample.model_dump(mode="json", exclude_defaults=True)
-        own = {"job_id": job.id, "key": item.key, "facts": facts, "problem": fault and fault.kind}
-        yield own | sample.columns()._asdict()
+        audit = None if (wanted := _audit_of(plan, size)) == plan.audit else wanted
+        # Variants that gave the same answer share its labels. A pinned one must not change.
+        fellows = select(Job).where(Job.parent_id == job.root_id, Job.id != job.id, Job.status == "finished")
+        others = session.exec(fellows.where(col(Job.id).not_in(select(Baseline.job_id)))).all()
+        outdated = {
+            each.id: each.finished_at
+            for each in (job, *others)
+            if (audit and each is job) or _changed_labels(session, each, _rag_plan(each))
+        }
+    return Relabelling(job.id, job.root_id, outdated, audit)
 
 
 def _keep_result(session: Session, job: Job) -> None:

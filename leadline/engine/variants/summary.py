@@ -32,9 +32,10 @@ def summarise_variants(
     if over_budget:
         made.decided, made.reason = False, f"A partial result: the budget ran out. {made.reason}"
     checks = next(each.checks for each in candidates if each.name == leader)
+    labelled = [name for name, each in results.items() if each.rag and each.rag.without_labels]
     result = Result(
         verdict=_verdict(candidates, is_chosen=bool(made.variant) and not over_budget),
-        summary=made.reason,
+        summary=made.reason + (f" People's labels moved the figures of {', '.join(labelled)}." if labelled else ""),
         checks=[*(check for check in checks if check.name != "budget"), *over_budget],
         advice=results[leader].advice or list(remedies(checks)),
         not_tested=results[leader].not_tested,

@@ -1,28 +1,31 @@
-"""`rag.audit`: plans the draw, has a stronger judge score it, and corrects the job's figures."""
+"""`rag.audit`: plans the draw, has a stronger judge score it, corrects the figures, and says what labels did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from leadline import judges
 from leadline.config.endpoints import ModelEndpoint
+from leadline.core.sections import Section, show_figure
+from leadline.core.stats import Figure
 from leadline.errors import InputError
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.base.plan import Role
-from leadline.evaluations.rag.labelling import count_labels, labelled_metrics
+from leadline.evaluations.rag.labelling import count_audited, count_labels, labelled_metrics, moved_metrics
 from leadline.evaluations.rag.scoring import JobScorer
 from leadline.evaluations.rag.shapes import AuditPlan, RagPlan, RagResult, RagSample, sample_key
 from leadline.evaluations.rag.spec import RagSpec
-from leadline.evaluations.rag.summary import summarise_rag
+from leadline.evaluations.rag.summary import figure_of, judged_first, summarise_rag
 from leadline.judges import Llm
-from leadline.labels.audit import FEWEST, PEOPLE, Draw, Item, rank
-from leadline.labels.kinds import KINDS, Labels
+from leadline.labels.audit import FEWEST, PEOPLE, Draw, Item, rank, scored_on
+from leadline.labels.kinds import KINDS, REFUSED, Labels, said
 from rag_eval.metrics import Case, Metric, metric_named
 from rag_eval.metrics.judged import unfaithful
 from rag_eval.records import Question
 
 AUDITOR: Role = "rag.audit.judge"
+_MOVES_NAMED = 2
 
 
 def plan_audit(spec: RagSpec, draft: Draft, questions: Sequence[Question], metrics: list[Metric]) -> AuditPlan | None:
@@ -80,7 +83,8 @@ def audit_sample(plan: RagPlan, sample: RagSample, case: Case, context: Context)
 
 def item_of(plan: RagPlan, sample: RagSample) -> Item:
     """Return the sample as an audit sees it."""
-    own, audit = sample.by_judge(), plan.audit
+    first, audit = sample.by_judge(), plan.audit
+    own = sample.as_answer if sample.as_answer and said(sample.labels, REFUSED) is False else first
     metrics = audit.metrics if audit and audit.metrics else own.scores
     names = {kind.metric: kind.name for kind in KINDS.values() if kind.metric in metrics}
     audited = sample.audited and {names[metric]: score for metric, score in sample.audited.items() if metric in names}
@@ -91,6 +95,7 @@ def item_of(plan: RagPlan, sample: RagSample) -> Item:
         scores={name: own.scores[metric] for metric, name in names.items() if metric in own.scores},
         audited=audited,
         failing=own.cause is not None,
+        refusal=first.scores.get("abstention_rate") == 1,
         alias=sample.question_id,
     )
 
@@ -109,8 +114,9 @@ def pair_with_auditor(part: Part[RagPlan, RagSample]) -> None:
     audit = draw.audit(labels)
     for kind in (kind for kind in KINDS.values() if audit.corrects(kind.metric)):
         opinions = draw.opinions(kind.name, labels)
+        counted = {item.key for item in scored_on(kind.name, draw.items, labels)}
         for sample, item in zip(part.samples, draw.items, strict=True):
-            if kind.name in item.scores:
+            if item.key in counted:
                 sample.paired |= {kind.metric: (item.scores[kind.name], opinions.get(item.key))}
     for sample in (sample for sample in part.samples if "faithfulness" in sample.paired):
         score, opinion = sample.paired["faithfulness"]
@@ -120,7 +126,7 @@ def pair_with_auditor(part: Part[RagPlan, RagSample]) -> None:
 def summarise_audited(part: Part[RagPlan, RagSample]) -> RagResult:
     """Sum up the domain set, with its labels and its audit."""
     rag = summarise_rag(part)
-    rag.labels = count_labels(part.samples)
+    rag.labels, rag.without_labels = count_labels(part.samples), _without_labels(rag, part.samples)
     if part.plan.audit:
         draw, labels = _draw_and_labels(part.plan.audit, part)
         rag.audit = draw.audit(labels)
@@ -133,6 +139,18 @@ def summarise_audited(part: Part[RagPlan, RagSample]) -> RagResult:
     return rag
 
 
+def _without_labels(rag: RagResult, samples: Sequence[RagSample]) -> dict[str, Figure]:
+    """Return the judge's own figure wherever labels moved one. An audit tells of those that it corrects."""
+    moved = {name for sample in samples if sample.overruled for name in moved_metrics(sample)}
+    unlabelled = [
+        each.model_copy(update={"scores": each.overruled.scores, "labels": {}}) if each.overruled else each
+        for each in samples
+    ]
+    names = [metric.name for metric in judged_first(rag.metrics) if metric.name in moved]
+    figures = {name: figure_of(name, unlabelled) for name in names if not count_audited(name, samples)}
+    return {name: own for name, own in figures.items() if rag.metrics[name].value != own.value}
+
+
 def _draw_and_labels(audit: AuditPlan, part: Part[RagPlan, RagSample]) -> tuple[Draw, dict[str, Labels]]:
     draw = draw_of(audit, [item_of(part.plan, sample) for sample in part.samples])
     return draw, {sample.key: sample.labels for sample in part.samples if sample.labels}
@@ -141,3 +159,71 @@ def _draw_and_labels(audit: AuditPlan, part: Part[RagPlan, RagSample]) -> tuple[
 def _rank(seed: int, question_id: str, key: str) -> float:
     """Rank by the question's id, so that a later job draws the same answers and can reuse their labels."""
     return rank(seed, question_id, key.split(":")[2:])
+
+
+def audit_sections(rag: RagResult) -> Iterator[Section]:
+    rows = [
+        [name, *(show_figure(figure, "rag", count=True) for figure in (each.judge, each.corrected, each.agreement))]
+        for name, each in (rag.audit.metrics if rag.audit else {}).items()
+    ]
+    notes = [
+        f"Labels that overrule {name}: {count.labelled:,}, of which {count.cleared:,} cleared what the judge failed "
+        f"and {count.failed:,} failed what it passed."
+        for name, count in rag.labels.items()
+    ]
+    notes += [f"Labels moved {move}." for move in _moves(rag)]
+    if rag.audit:
+        header = ["metric", "judge alone", "corrected", "judge agrees"]
+        yield Section(f"Audit by {rag.audit.auditor}", [header, *rows] if rows else [], notes)
+    elif notes:
+        yield Section("People's labels", notes=notes)
+
+
+def _moves(rag: RagResult) -> list[str]:
+    def shown(figure: Figure) -> str:
+        return "not measured" if figure.value is None else f"{figure.value:.3f}"
+
+    moved = rag.without_labels.items()
+    return [f"{metric_named(name).words} from {shown(own)} to {shown(rag.metrics[name])}" for name, own in moved]
+
+
+def audit_summary(part: Part[RagPlan, RagSample], rag: RagResult) -> Iterator[str]:
+    """Say what labels and the audit did to each figure, or what the audit still waits for."""
+    count = sum(bool(sample.overruled and moved_metrics(sample)) for sample in part.samples)
+    answers, moves = f"{count:,} answer{'s' * (count != 1)}", _moves(rag)
+    if moves:
+        more = " Other figures moved with them." * (len(moves) > _MOVES_NAMED)
+        yield f"People's labels on {answers} moved {', and '.join(moves[:_MOVES_NAMED])}.{more}"
+    elif count and not rag.audit:
+        yield f"People's labels overrule the judge on {answers}."
+    if not rag.audit:
+        return
+    for name, each in rag.audit.metrics.items():
+        title = metric_named(name).title
+        if rag.audit.corrects(name):
+            audited = f"{each.auditor.n:,} of {each.drawn:,} drawn" if each.waiting else f"{each.auditor.n:,}"
+            yield (
+                f"{title} is corrected by an audit of {audited} answers by {rag.audit.auditor}; "
+                f"the judge alone gave {each.judge.value:.3f}."
+            )
+        elif each.waiting:
+            yield f"{title} is not audited yet: {each.waiting:,} drawn answers wait for people's labels."
+
+
+def audit_warnings(part: Part[RagPlan, RagSample], rag: RagResult) -> Iterator[str]:
+    for name, count in rag.labels.items():
+        is_corrected = rag.audit and rag.audit.corrects(name)
+        is_partial = name in rag.coverage and count.labelled < rag.coverage[name].scored
+        if count.cleared > count.failed and is_partial and not is_corrected:
+            yield (
+                f"Labels that were not drawn at random raised {name}. They find none of the faults that the judge "
+                "missed elsewhere; rag.audit does."
+            )
+    for name, each in rag.audit.metrics.items() if rag.audit and rag.audit.auditor == PEOPLE else ():
+        if not each.coverage.enough:
+            yield (
+                f"People could not tell on {each.undecided:,} of {each.coverage.planned:,} drawn answers, so the rest "
+                f"cannot stand for the whole. Label those too, or leave {name} out of rag.audit.metrics."
+            )
+    if rag.audit and part.baseline and any(map(rag.audit.corrects, rag.audit.metrics)):
+        yield "Changes from the baseline compare each answer's own score or label; the audit does not correct them."

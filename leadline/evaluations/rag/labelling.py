@@ -1,4 +1,4 @@
-"""Lets people's labels overrule the judge on an answer of the domain set."""
+"""Lets people's labels overrule the judge on an answer, and tells how much of a figure rests on them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
@@ -10,12 +10,26 @@ from leadline.evaluations.rag.scoring import cause_of
 from leadline.evaluations.rag.shapes import LabelCount, RagPlan, RagSample
 from leadline.gate.thresholds import Gate
 from leadline.labels.audit import FEWEST
-from leadline.labels.kinds import CORRECT, FAITHFUL, KINDS, Given, LabelKind, Labels, digests_of, own_labels
+from leadline.labels.kinds import (
+    CORRECT,
+    FAITHFUL,
+    KINDS,
+    NAMES,
+    REFUSED,
+    Given,
+    LabelKind,
+    Labels,
+    digests_of,
+    own_labels,
+    said,
+)
 from leadline.labels.store import has_labels, history_of, keep_labels, standing
+from leadline.store.database import Database
 from rag_eval.judges.base import JudgeError
 from rag_eval.metrics import metric_named
 from rag_eval.metrics.judged import unfaithful
 from rag_eval.records import Answer, Question
+from rag_eval.score import ScoredAnswer, with_refusal
 
 
 def content_of(detail: Mapping[str, Any]) -> tuple[dict[str, str], Answer]:
@@ -25,18 +39,26 @@ def content_of(detail: Mapping[str, Any]) -> tuple[dict[str, str], Answer]:
 
 
 def label_samples(plan: RagPlan, samples: Sequence[RagSample], context: Context) -> None:
-    """Keep the labels in the answers' rows for later jobs, and apply all that stand to the scored samples."""
-    db, scored = context.service.db, [sample for sample in samples if "citations" in sample.detail]
-    bring_any = any(sample.detail["answer"].get(name) is not None for sample in scored for name in KINDS)
-    if not scored or not (bring_any or db.look(has_labels)):
-        return
-    found = [(digests, own_labels(answer)) for digests, answer in (content_of(sample.detail) for sample in scored)]
-    in_rows = [(digests[name], Given(value=own[name], source="row")) for digests, own in found for name in own]
-    if in_rows:
+    """Apply to the scored samples the labels in their rows, and those that people have given to the same answers."""
+    scored = [sample for sample in samples if "citations" in sample.detail]
+    for sample, labels in zip(scored, _labels_of(scored, context.service.db), strict=True):
+        overrule(plan, context.plan.gate, sample, labels)
+
+
+def is_said_to_answer(sample: RagSample, db: Database) -> bool:
+    """Tell whether a person has said of a scored sample that it is no refusal."""
+    return said(_labels_of([sample], db)[0], REFUSED) is False
+
+
+def _labels_of(samples: Sequence[RagSample], db: Database) -> list[Labels]:
+    bring_any = any(sample.detail["answer"].get(name) is not None for sample in samples for name in NAMES)
+    if not samples or not (bring_any or db.look(has_labels)):
+        return [{} for _ in samples]
+    found = [(digests, own_labels(answer)) for digests, answer in (content_of(sample.detail) for sample in samples)]
+    if in_rows := [(digests[name], Given(value=own[name], source="row")) for digests, own in found for name in own]:
         db.persist(lambda session: keep_labels(session, in_rows))
     history = db.look(lambda session: history_of(session, (each for digests, _ in found for each in digests.values())))
-    for sample, (digests, own) in zip(scored, found, strict=True):
-        overrule(plan, context.plan.gate, sample, standing(history, digests, own))
+    return [standing(history, digests, own) for digests, own in found]
 
 
 def overrule(plan: RagPlan, gate: Gate, sample: RagSample, labels: Labels) -> None:
@@ -44,19 +66,31 @@ def overrule(plan: RagPlan, gate: Gate, sample: RagSample, labels: Labels) -> No
     if not (labels or sample.labels):
         return
     own = sample.by_judge()
+    sample.labels, sample.scores, sample.failures = {}, own.scores, own.failures
+    scored = _as_refusal_or_not(plan, sample, said(labels, REFUSED))
     scores = {
-        KINDS[name].metric: float(label.value)
-        for name, label in labels.items()
-        if label.value is not None and _counts(KINDS[name], label.value, own.scores, sample.detail)
+        kind.metric: float(value)
+        for kind in KINDS.values()
+        if (value := said(labels, kind.name)) is not None and _counts(kind, value, scored, bool(said(labels, REFUSED)))
     }
     if FAITHFUL.metric in scores:
         scores["unfaithful_rate"] = unfaithful(scores[FAITHFUL.metric])
-    sample.labels, sample.overruled = labels, own if scores else None
-    sample.scores = own.scores | scores
-    sample.failures = {name: failure for name, failure in own.failures.items() if name not in scores}
-    sample.cause = own.cause
-    if sample.scores != own.scores and (scored := sample.scored):
-        sample.cause = cause_of(plan, gate, scored)
+    sample.labels, sample.overruled = labels, own if scores or scored.scores != own.scores else None
+    sample.scores = scored.scores = scored.scores | scores
+    sample.failures = {name: failure for name, failure in scored.failures.items() if name not in scores}
+    sample.signs = None if scored.abstained else scored.citations.signs
+    sample.cause = own.cause if sample.scores == own.scores else cause_of(plan, gate, scored)
+
+
+def _as_refusal_or_not(plan: RagPlan, sample: RagSample, refused: bool | None) -> ScoredAnswer:
+    scored = sample.scored
+    assert scored
+    if refused is None:
+        return scored
+    scored = with_refusal(scored, refused, list(map(metric_named, plan.metrics)), has_model=bool(plan.judged))
+    if sample.as_answer and not refused:
+        scored.scores, scored.failures = sample.as_answer.scores, sample.as_answer.failures
+    return scored
 
 
 def labelled_metrics(plan: RagPlan, samples: Sequence[RagSample]) -> list[str]:
@@ -99,8 +133,15 @@ def unlabelled_scores(repeats: Sequence[RagSample]) -> dict[str, float]:
     """Return the judge's own mean over one question's answers, for each metric on which a label overrules it."""
     names = [kind.metric for kind in KINDS.values() if any(score is not None for _, score in _overruled(kind, repeats))]
     names += ["unfaithful_rate"] if FAITHFUL.metric in names else []
+    names += [name for each in repeats if said(each.labels, REFUSED) is not None for name in moved_metrics(each)]
     own = {name: [it[name] for each in repeats if name in (it := each.by_judge().scores)] for name in names}
     return {name: fmean(scores) for name, scores in own.items() if scores}
+
+
+def moved_metrics(sample: RagSample) -> set[str]:
+    """Name the metrics on which labels gave an answer another score than the judge did, or took its score away."""
+    own = sample.by_judge().scores
+    return {name for name in own.keys() | sample.scores if own.get(name) != sample.scores.get(name)}
 
 
 def count_labels(samples: Sequence[RagSample]) -> dict[str, LabelCount]:
@@ -123,13 +164,14 @@ def _overruled(kind: LabelKind, samples: Sequence[RagSample]) -> Iterator[tuple[
 
 
 def _is_labelled(sample: RagSample, kind: LabelKind) -> bool:
-    return kind.name in sample.labels and sample.labels[kind.name].value is not None
+    return said(sample.labels, kind.name) is not None
 
 
-def _counts(kind: LabelKind, value: bool, scores: Mapping[str, float], detail: Mapping[str, Any]) -> bool:
+def _counts(kind: LabelKind, value: bool, scored: ScoredAnswer, is_labelled_refusal: bool) -> bool:
     """Tell whether a label becomes a score. A refusal is not to earn what an answer has to."""
-    if kind.metric in scores:
+    if kind.metric in scored.scores:
         return True
     if kind is FAITHFUL:
-        return not (value and detail.get("abstained"))
-    return kind is CORRECT and "right_abstention_rate" not in scores
+        # What the judge took for a refusal may also invent. What a person calls one has no faithfulness.
+        return not scored.abstained or not (value or is_labelled_refusal)
+    return kind is CORRECT and "right_abstention_rate" not in scored.scores

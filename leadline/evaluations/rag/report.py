@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from leadline.core.sections import Section, grid, show_figure, show_number
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Notes, Part
-from leadline.evaluations.rag.audit_report import audit_sections, audit_summary, audit_warnings
+from leadline.evaluations.rag.auditing import audit_sections, audit_summary, audit_warnings
 from leadline.evaluations.rag.checks import not_gated
 from leadline.evaluations.rag.compare import by_meaning, by_question
 from leadline.evaluations.rag.labelling import is_vouched
@@ -74,7 +74,7 @@ def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
             *([f"Judge: {rag.judge}."] if rag.judge else []),
             *dict.fromkeys(unchecked(part).values()),
             *([f"The judge {'passed' if test.passed else 'failed'} its test: {test.summary}."] if test else []),
-            *audit_summary(rag),
+            *audit_summary(part, rag),
             *_by_words(part, rag),
             *_without_quotes(rag),
         ],

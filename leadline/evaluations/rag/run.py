@@ -1,6 +1,7 @@
 """Takes one of the user's questions through its two stages: getting the answer, and scoring it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.evaluation import Batch
@@ -8,15 +9,16 @@ from leadline.evaluations.base.inputs import fingerprint, identity, load_answers
 from leadline.evaluations.rag.answer import get_answer
 from leadline.evaluations.rag.auditing import audit_sample
 from leadline.evaluations.rag.conversations import Conversations, turn_strata
+from leadline.evaluations.rag.labelling import is_said_to_answer
 from leadline.evaluations.rag.rejudging import rejudge
 from leadline.evaluations.rag.scoring import JobScorer, cause_of
-from leadline.evaluations.rag.shapes import RagPlan, RagSample
+from leadline.evaluations.rag.shapes import JudgesView, RagPlan, RagSample
 from leadline.models.rag_system import preview_warning
 from leadline.store.database import Database
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import Case
 from rag_eval.metrics.strata import find_strata
-from rag_eval.records import Answer
+from rag_eval.records import Answer, Usage
 
 _NOTHING = Answer(id="", answer="")
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
@@ -64,14 +66,35 @@ def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -
     db = context.service.db
     question = load_questions(db, plan.questions_id)[sample.position]
     turns = context.once(Conversations, plan)
-    case = Case(question, turns.in_place(sample, answer), load_corpus(db, plan.corpus_id), plan.quotes_are_citations)
+    given = turns.in_place(sample, answer)
+    # The judge gives its own opinion first, so that the result can say what a label moved, and a label can be undone.
+    case = Case(
+        question, given.model_copy(update={"refused": None}), load_corpus(db, plan.corpus_id), plan.quotes_are_citations
+    )
     scorer = context.once(JobScorer, plan)
     scored, sample.judge_usage = scorer.score(case)
+    scored.answer = given
     scored.strata |= turn_strata(plan, db, question)
     scored.warnings += [_PREVIEWS] if plan.source != "pipeline" and preview_warning([answer]) else []
     # Contexts that other samples hold are not stored again.
     sample.keep(scored, leaving_out={"earlier_contexts"} - answer.model_fields_set)
     sample.cause = cause_of(plan, context.plan.gate, scored)
     sample.failed_checks = [each.name for each in plan.checks if scored.scores.get(each.name, 1) < (each.min or 0)]
+    if scored.abstained and is_said_to_answer(sample, db):
+        case = replace(case, answer=given.model_copy(update={"refused": False}))
+        again, usage = scorer.score(case)
+        sample.judge_usage = _added(sample.judge_usage, usage)
+        cause = cause_of(plan, context.plan.gate, again)
+        sample.as_answer, sample.errors = (
+            JudgesView(scores=again.scores, failures=again.failures, cause=cause),
+            again.errors,
+        )
+        sample.detail |= again.model_dump(mode="json", include={"claims", "sentences"})
     rejudge(plan, sample, case, context, scorer)
     audit_sample(plan, sample, case, context)
+
+
+def _added(first: Usage | None, second: Usage | None) -> Usage | None:
+    if not (first and second):
+        return first or second
+    return Usage(**{name: (count or 0) + (getattr(second, name) or 0) for name, count in first if count is not None})

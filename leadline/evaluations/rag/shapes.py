@@ -12,7 +12,8 @@ from leadline.core.samples import Columns, SampleFilter, SampleResult
 from leadline.core.stats import Figure
 from leadline.evaluations.sweep.shapes import SweepResult
 from leadline.labels.audit import Audit
-from leadline.labels.kinds import Labels
+from leadline.labels.kinds import REFUSED, Given, Labels
+from leadline.net.blanking import blank
 from rag_eval.citations.report import Sign
 from rag_eval.citations.style import Style
 from rag_eval.judges.base import Failure, JudgeError
@@ -51,7 +52,7 @@ class LabelCount(BaseModel):
     cleared: int = 0
     """Answers that the judge failed and a person passed."""
     failed: int = 0
-    """The reverse."""
+    """Answers that the judge passed and a person failed."""
 
 
 class RagPlan(BaseModel):
@@ -108,6 +109,8 @@ class RagSample(SampleResult):
     strata: dict[str, list[str]] = Field({})
     labels: Labels = Field({})
     overruled: JudgesView | None = None
+    as_answer: JudgesView | None = None
+    """If it was taken for a refusal and a person said that it is none: what the judge then made of it."""
     audited: dict[str, float] | None = None
     """The scores of the audit's judge, if it was drawn."""
     paired: dict[str, tuple[float, float | None]] = Field(default_factory=dict, exclude=True)
@@ -143,7 +146,7 @@ class RagSample(SampleResult):
     @property
     def scored(self) -> ScoredAnswer | None:
         """What `keep` recorded, or None if no answer came. The sample must have been loaded with its detail."""
-        return stored_answer({name: getattr(self, name) for name in _IN_FACTS}, self.detail)
+        return stored_answer({name: getattr(self, name) for name in (*_IN_FACTS, "labels")}, self.detail)
 
     @property
     def cluster(self) -> str:
@@ -171,9 +174,10 @@ class RagSample(SampleResult):
         return self.problem or next(iter(self.failures.values()), self.audit_failure)
 
     def faults(self) -> Iterator[Failure]:
-        yield from super().faults()
         failures = filter(None, (self.audit_failure, *self.failures.values()))
-        yield from {failure.kind: failure for failure in failures}.values()
+        for fault in (*super().faults(), *{failure.kind: failure for failure in failures}.values()):
+            # A server's error often repeats the request, and a result is to hold no question.
+            yield Failure(kind=fault.kind, message=blank(fault.message, [self.question]))
 
     def matches(self, wanted: SampleFilter) -> bool:
         dimension, _, value = (wanted.stratum or "").partition(":")
@@ -188,7 +192,12 @@ class RagSample(SampleResult):
 
 def stored_answer(facts: Mapping[str, Any], detail: Mapping[str, Any]) -> ScoredAnswer | None:
     """Read a stored sample's answer back. One that still waits to be scored has no scores."""
-    return ScoredAnswer.model_validate({**facts, **detail}) if "answer" in detail else None
+    if "answer" not in detail:
+        return None
+    scored, label = ScoredAnswer.model_validate({**facts, **detail}), facts.get("labels", {}).get(REFUSED)
+    if label and (refused := Given.model_validate(label).value) is not None:
+        scored.abstained, scored.citations = refused, scored.citations.as_refusal(refused)
+    return scored
 
 
 def sample_key(position: int, repeat: int) -> str:
@@ -210,6 +219,8 @@ class RagResult(BaseModel):
     """Latency, tokens and cost."""
     labels: dict[str, LabelCount] = {}
     """By the metric that they overrule."""
+    without_labels: dict[str, Figure] = {}
+    """What each figure that people's labels moved would be without them."""
     audit: Audit | None = None
     sweep: SweepResult | None = None
     method: Method

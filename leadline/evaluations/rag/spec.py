@@ -9,7 +9,7 @@ from leadline.config.endpoints import RagEndpoint
 from leadline.core.reading import ReadingSettings
 from leadline.core.shapes import Named, Shape, suggest, written_as
 from leadline.evaluations.sweep.spec import SweepSpec
-from leadline.labels.spec import AuditSpec
+from leadline.labels.audit import AuditSpec
 from rag_eval.judges.llm import TOP_PASSAGES
 from rag_eval.metrics import JOB_METRICS
 from rag_eval.retrieval import PipelineSettings

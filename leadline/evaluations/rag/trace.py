@@ -4,7 +4,7 @@ from datetime import datetime
 
 from leadline.evaluations.base.tracing import Tracer, root_of
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
-from leadline.labels.kinds import KINDS
+from leadline.labels.kinds import KINDS, said
 from leadline.tracing.answers import answer_steps, latency
 from leadline.tracing.trace import Experiment, Step, Trace, TraceScore, finite_scores, make_id
 from rag_eval.records import Question
@@ -43,7 +43,9 @@ def trace_rag(plan: RagPlan, sample: RagSample, trace: Trace, tracer: Tracer) ->
         trace.steps.append(Step("claims", "evaluator", at, at, output=claims, metadata=about))
     # A score says who gave it, so that a local judge's is not taken for RAGAS's.
     reasons = (scored.reasons if scored else {}) | dict.fromkeys(plan.judged, plan.judge_label)
-    reasons |= {KINDS[name].metric: "a person's label" for name, it in sample.labels.items() if it.value is not None}
+    reasons |= {
+        kind.metric: "a person's label" for kind in KINDS.values() if said(sample.labels, kind.name) is not None
+    }
     trace.scores += [TraceScore(each.name, each.value, reasons.get(each.name)) for each in finite_scores(sample.scores)]
     trace.scores += [TraceScore(name, hits / n, f"{hits} of {n}") for name, (hits, n) in sample.ratios.items() if n]
     if sample.cause:

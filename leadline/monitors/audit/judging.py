@@ -6,9 +6,8 @@ from functools import cached_property
 from sqlmodel import Session
 
 from leadline.errors import USER_FAULTS, InputError, field_named
-from leadline.labels.audit import rank
+from leadline.labels.audit import AuditSpec, rank
 from leadline.labels.kinds import FAITHFUL, digests_of, own_labels
-from leadline.labels.spec import AuditSpec
 from leadline.labels.store import history_of, standing
 from leadline.models.base import ModelError
 from leadline.monitors.audit.tables import JudgedAnswer

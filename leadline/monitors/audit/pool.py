@@ -8,21 +8,23 @@ from sqlmodel import Session, col, select, update
 
 from leadline.errors import ConflictError
 from leadline.labels.audit import Audit, Draw, Item, rank
-from leadline.labels.kinds import FAITHFUL, digests_of, own_labels
+from leadline.labels.kinds import FAITHFUL, REFUSED, digests_without_gold, own_labels, said
 from leadline.labels.pool import Pool
 from leadline.monitors.answers import find_answers
 from leadline.monitors.audit.judging import auditor_of
 from leadline.monitors.audit.tables import JudgedAnswer
-from leadline.monitors.checking import scores_of
+from leadline.monitors.checking import digests_of_answer, scores_of
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, get_monitor
 from leadline.store.database import Database
 from leadline.tracing.production import answer_trace_id
-from rag_eval.metrics import Case
+from rag_eval.citations import CitationReport
+from rag_eval.metrics import metric_named
 from rag_eval.records import Answer
 
 WINDOW = 2000
 """How many of the latest judged answers an audit stands for."""
+_REFUSALS_SHOWN = 100
 _POSITION = col(JudgedAnswer.position)
 _HAS_TEXT = (
     select(AnswerText.position)
@@ -31,8 +33,11 @@ _HAS_TEXT = (
 )
 
 
-def monitor_pool(db: Database, monitor_id: str, also: Sequence[str] = ()) -> Pool:
-    """Return the latest judged answers whose text is kept, with those of the draw and those with the ids in `also`."""
+def monitor_pool(db: Database, monitor_id: str, also: Sequence[str] = (), *, refusals: bool = False) -> Pool:
+    """Return the latest judged answers whose text is kept, with those of the draw and those with the ids in `also`.
+
+    With `refusals`, the latest of those are added too. They are not judged, so their text has to be read.
+    """
     with db.read() as session:
         monitor = get_monitor(session, monitor_id)
         settings = settings_of(monitor)
@@ -40,8 +45,9 @@ def monitor_pool(db: Database, monitor_id: str, also: Sequence[str] = ()) -> Poo
         items = {item.key: item for item in _judged(session, monitor, settings, _HAS_TEXT)}
         items |= {item.key: item for item in (draw.items if draw else ())}
         unjudged = find_answers(session, monitor, [name for name in also if name not in items])
-        items |= {row.id: item for row in unjudged if (item := _from_text(session, row))}
-    return Pool(list(items.values()), draw, partial(_overrule, monitor_id=monitor.id))
+        unjudged += _refusals(session, monitor) if refusals else []
+        items |= {row.id: item for row in unjudged if row.id not in items and (item := _from_text(session, row))}
+    return Pool(monitor.id, list(items.values()), draw, partial(_overrule, monitor_id=monitor.id))
 
 
 def draw_anew(session: Session, monitor_id: str) -> None:
@@ -59,7 +65,7 @@ def draw_anew(session: Session, monitor_id: str) -> None:
 
 def audit_of(session: Session, monitor: Monitor, settings: MonitorSettings) -> Audit | None:
     draw = _draw(session, monitor, settings)
-    return draw.audit(Pool(draw.drawn, draw).labels(session)) if draw else None
+    return draw.audit(Pool(monitor.id, draw.drawn, draw).labels(session)) if draw else None
 
 
 def _draw(session: Session, monitor: Monitor, settings: MonitorSettings) -> Draw | None:
@@ -84,7 +90,7 @@ def _judged(session: Session, monitor: Monitor, settings: MonitorSettings, among
             scores={name: row.score},
             audited=None if not row.drawn else {} if row.audited is None else {name: row.audited},
             failing=bool(settings.flags({FAITHFUL.metric: row.score})),
-            digests={name: row.digest},
+            digests=digests_without_gold(row.digest),
             own={} if row.label is None else {name: row.label},
             traces=[(answer_trace_id(monitor.id, key, trace), None)],
         )
@@ -92,22 +98,58 @@ def _judged(session: Session, monitor: Monitor, settings: MonitorSettings, among
     ]
 
 
+def _refusals(session: Session, monitor: Monitor) -> Sequence[MonitorAnswer]:
+    """Return the latest answers that were taken for refusals when they came, whatever their labels say since."""
+    its_text = (col(AnswerText.monitor_id) == monitor.id) & (col(AnswerText.position) == MonitorAnswer.position)
+    latest = (MonitorAnswer.monitor_id == monitor.id, MonitorAnswer.position > monitor.answers - 10 * WINDOW)
+    rows = (
+        select(MonitorAnswer)
+        .join(AnswerText, its_text)
+        .where(*latest, col(AnswerText.citations)["abstained"].as_boolean())
+    )
+    return session.exec(rows.order_by(col(MonitorAnswer.position).desc()).limit(_REFUSALS_SHOWN)).all()
+
+
 def _from_text(session: Session, row: MonitorAnswer) -> Item | None:
     text = session.get(AnswerText, (row.monitor_id, row.position))
     if text is None:
         return None
-    case = Case.unlabelled(Answer.model_validate(text.answer))
-    digest = digests_of(case.question, case.answer)[FAITHFUL.name]
-    return Item(row.id, row.id, 0, {}, digests={FAITHFUL.name: digest}, own=own_labels(case.answer))
+    answer = Answer.model_validate(text.answer)
+    return Item(
+        row.id,
+        row.id,
+        0,
+        {},
+        refusal=text.citations["abstained"],
+        digests=digests_of_answer(answer),
+        own=own_labels(answer),
+    )
 
 
 def _overrule(session: Session, items: Sequence[Item], monitor_id: str) -> None:
-    """Show each answer by its label, or by the judge's score again. Rates that have counted it stay as they are."""
+    """Show each answer by its labels, or by the judge's scores again. Rates that have counted it stay as they are."""
     monitor = get_monitor(session, monitor_id, lock=True)
-    settings, labels = settings_of(monitor), Pool(items, None).labels(session)
+    settings, labels = settings_of(monitor), Pool(monitor.id, items, None).labels(session)
     for row in find_answers(session, monitor, [item.key for item in items]):
-        label, judged = labels.get(row.id, {}).get(FAITHFUL.name), session.get(JudgedAnswer, (monitor.id, row.position))
-        score = float(label.value) if label and label.value is not None else judged.score if judged else None
-        others = {name: value for name, value in (row.scores or {}).items() if name != FAITHFUL.metric}
-        row.scores = others if score is None else others | {FAITHFUL.metric: score}
-        row.fault = settings.fault(scores_of(row.counts) | row.scores)
+        own, key = labels.get(row.id, {}), (monitor.id, row.position)
+        text, judged = session.get(AnswerText, key), session.get(JudgedAnswer, key)
+        scores = ((text and text.judgement) or {}).get("scores", {}) | (row.scores or {})
+        scores.pop(FAITHFUL.metric, None)
+        if (label := said(own, FAITHFUL.name)) is not None or judged:
+            scores[FAITHFUL.metric] = judged.score if label is None and judged else float(bool(label))
+        if text:
+            _count_as(row, text, said(own, REFUSED))
+        if said(own, REFUSED):
+            scores = {name: value for name, value in scores.items() if not metric_named(name).of_answers}
+            row.judging = None if row.judging == "waiting" else row.judging
+        row.scores, row.fault = scores, settings.fault(scores_of(row.counts) | scores)
+
+
+def _count_as(row: MonitorAnswer, text: AnswerText, refused: bool | None) -> None:
+    """Count an answer as a refusal or not: as a person says, or else as it was taken when it came."""
+    report = CitationReport.model_validate(text.citations)
+    report = report if refused is None else report.as_refusal(refused)
+    if [float(report.abstained), 1] != row.counts.get("abstention_rate"):
+        counts = {name: count for name, count in row.counts.items() if name != "uncited_rate"}
+        uncited = {} if report.abstained else {"uncited_rate": [float(report.uncited), 1]}
+        row.counts = counts | uncited | {"abstention_rate": [float(report.abstained), 1]}

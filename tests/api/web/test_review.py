@@ -73,3 +73,30 @@ def test_failing_answers_show_the_judge_and_a_repeated_form_does_no_harm(service
         assert left in visitor.read(path).select_one("#progress").text
     assert "0 of 3" in visitor.read(f"{path}?queue=audit&draw=60").select_one("#progress").text
     assert visitor.post(path, data={"key": "rag:0", "faithful": "no"}).status_code == 403
+
+
+def test_undo_takes_back_only_what_was_given_on_this_job(service, monkeypatch, tmp_path):
+    use_credulous_judge(monkeypatch)
+    jobs = [run_job(service, job_of(tmp_path, [row(0, "reworded")])) for _ in range(2)]
+    visitor, (first, second) = Visitor(service), (f"/jobs/{job.id}/review" for job in jobs)
+    visitor.sign_in()
+    visitor.submit(first, first, key="rag:0", faithful="yes")
+    assert not visitor.read(second).select("[name=label]")
+    visitor.submit(second, second, key="rag:0", faithful="yes")
+    visitor.submit(second, f"{second}/undo", label=visitor.read(second).select_one("[name=label]")["value"])
+    assert not visitor.read(second).select("[name=label]")
+    assert "1 of 1" in visitor.read(first).select_one("#progress").text
+
+
+def test_the_page_takes_refusals_in_both_directions(service, monkeypatch, tmp_path):
+    use_credulous_judge(monkeypatch)
+    job = run_job(service, job_of(tmp_path, [row(0, "reworded"), row(1, answer="I don't know.")]))
+    visitor, path = Visitor(service), f"/jobs/{job.id}/review"
+    visitor.sign_in()
+    assert visitor.read(path).select_one("[data-key=r]")["name"] == "refused"
+    assert "All are labelled" in visitor.submit(path, path, key="rag:0", refused="yes").text
+
+    path += "?queue=refusals"
+    assert {each["name"] for each in visitor.read(path).select(".labelling button[name]")} == {"refused"}
+    assert 'name="faithful"' in visitor.submit(path, path, key="rag:1", refused="no").text
+    assert "Sum up again" in visitor.submit(path, path, key="rag:1", faithful="no").text

@@ -218,6 +218,22 @@ def test_a_result_is_a_baseline_a_file_and_a_notebooks_output():
     assert not shown.script and not report.script
 
 
+def test_a_result_file_holds_no_question_even_where_one_got_worse_or_an_error_repeats_it():
+    rows = [row | {"question": f"Card 4111-1111: {row['question']}"} for row in ROWS[:3]]
+
+    def worse(question):
+        if question == rows[0]["question"]:
+            raise ValueError(f"cannot answer {question!r}")
+        return bot(question) | {"answer": "Nothing [1]."}
+
+    leadline.evaluate(job(rows), system=bot).save("before.json")
+    after = leadline.evaluate(job(rows), system=worse, baseline="before.json")
+    for ending in ("json", "md"):
+        after.save(f"after.{ending}")
+    assert after.job.comparison.rag.paired == 3 and "4111" in Path("after.md").read_text()
+    assert "4111" not in Path("before.json").read_text() + Path("after.json").read_text()
+
+
 def test_an_interrupt_stops_the_job_at_once(tmp_path):
     calls = []
 

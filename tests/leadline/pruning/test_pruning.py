@@ -8,6 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlmodel import SQLModel, func, select, update
 
+import leadline
 from api.app import create_app
 from leadline.engine.background import run_background_task
 from leadline.engine.delivery import deliver
@@ -22,7 +23,7 @@ from leadline.pruning.old import apply_retention, prune
 from leadline.store import blobs
 from leadline.store.columns import now
 from leadline.store.tables import BlobUse, Job
-from tests.driving import AUTH, EXAMPLES, command, everything
+from tests.driving import AUTH, EXAMPLES, RECORDED, command, everything
 from tests.standins.langfuse_server import LangfuseServer
 from tests.standins.receiver import Receiver, send_due
 from tests.standins.serving import Response
@@ -78,6 +79,23 @@ def test_a_deleted_job_leaves_nothing_and_one_with_the_same_inputs_stays_whole(e
     ids = [each["id"] for kind in ("jobs", "uploads") for each in api.get(f"/v1/{kind}").json()["items"]]
     assert command("delete", *ids).code == 0
     assert rows(each_service) == {}
+
+
+def test_a_deleted_job_leaves_none_of_its_text_even_in_the_judges_cache(service, model):
+    row = {"question": "What does Quillon owe?", "answer": "Quillon owes 30 dollars.", "contexts": ["Quillon owes 30."]}
+    job = {"rag": {"answers": [row], "metrics": ["faithfulness"]}, "judge": {"url": model.url}}
+    result = leadline.evaluate(job)
+    assert result.metrics["faithfulness"].n == 1 and rows(service)["cached"]
+    assert "Quillon" not in json.dumps(result.to_dict())
+    assert command("delete", result.job.id).code == 0
+    assert "Quillon" not in everything(service) and rows(service) == {}
+
+
+def test_a_job_that_is_refused_or_only_checked_leaves_no_inputs(service, tmp_path):
+    (job := tmp_path / "job.json").write_text(json.dumps({"rag": RECORDED, "variants": {"a": {}, "b": {}}}))
+    assert command("run", job, "--dry-run").code == 0
+    job.write_text(json.dumps({"rag": RECORDED, "variants": {"a": {}, "b": {"rag": {"endpoint": "unknown"}}}}))
+    assert (command("run", job).code, rows(service)) == (2, {})
 
 
 def test_baselines_and_what_a_schedule_needs_are_spared(each_service, api):

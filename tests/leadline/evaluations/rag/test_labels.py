@@ -4,15 +4,21 @@ import json
 import pytest
 
 from leadline.core.shapes import parse
-from leadline.engine.jobs.create import rerun_job
-from leadline.engine.jobs.labels import job_pool
+from leadline.engine.jobs.control import retry_job
+from leadline.engine.jobs.create import create_job, rerun_job
+from leadline.engine.jobs.labels import job_pool, relabel
 from leadline.engine.jobs.views import get_job
 from leadline.errors import InputError
-from leadline.labels.spec import LabelSpec
+from leadline.labels.kinds import LabelSpec
+from leadline.reports.label_sheet import label_sheet
 from leadline.spec import JobSpec
+from rag_eval.judges.base import Claim, Evidence, Failure, Judgement
+from rag_eval.metrics import Case
+from rag_eval.reading import parse_answer
+from rag_eval.score import score
 from tests.driving import command, finish, look, make_job, run_job
 from tests.servers import wait_for
-from tests.standins.credulous import job_of, row, rows, use_credulous_judge
+from tests.standins.credulous import CredulousJudge, job_of, row, rows, use_credulous_judge
 from tests.standins.serving import LoopbackServer, Response
 
 
@@ -36,17 +42,142 @@ def applied(job):
     return json.loads(ran.out)
 
 
-def test_a_rows_labels_overrule_and_a_later_job_reuses_them_by_content(service, tmp_path):
-    answers = [row(0, "reworded", faithful=True), row(1, "pony", faithful=False), row(2, "reworded"), row(3)]
+def test_a_rows_labels_overrule_in_their_own_job_alone_and_the_verdict_says_so(service, tmp_path):
+    answers = [
+        row(0, "reworded", faithful=True),
+        row(1, "pony", faithful=False),
+        row(2, "bicycle", faithful=True),
+        row(3),
+    ]
     first = run_job(service, job_of(tmp_path, answers))
-    assert (faithfulness(first), first.rag.causes) == (0.5, {"unsupported": 2})
-    assert first.rag.labels["faithfulness"].model_dump() == {"labelled": 2, "cleared": 1, "failed": 1}
+    assert (faithfulness(first), first.rag.causes) == (0.75, {"unsupported": 1})
+    assert first.rag.labels["faithfulness"].model_dump() == {"labelled": 3, "cleared": 2, "failed": 1}
+    assert "labels on 3 answers moved faithfulness from 0.500 to 0.750" in first.summary
 
+    bare = run_job(service, job_of(tmp_path, [each | {"faithful": None} for each in answers]))
+    assert (faithfulness(bare), bare.rag.labels, "labels" in bare.summary) == (0.5, {}, False)
+
+
+def test_a_later_job_reuses_a_persons_labels_by_content(service, tmp_path):
+    first = run_job(service, job_of(tmp_path, [row(0, "reworded"), row(1, "pony")]))
+    give(service, first, ["q0"], "api", faithful=True)
+    give(service, first, ["q1"], "api", faithful=False)
     respaced = row(0, "reworded", id="renamed")
     respaced["answer"] = respaced["answer"].replace(" ", "  ") + "\n"
     other_context = row(1, "pony", contexts=[{"id": "1", "text": "Every customer gets a free pony."}])
     later = run_job(service, job_of(tmp_path, [respaced, other_context]))
     assert (faithfulness(later), later.rag.labels["faithfulness"].labelled) == (1, 1)
+    assert "moved faithfulness from 0.500 to 1.000" in later.summary
+
+
+@pytest.mark.parametrize("with_apply", [False, True])
+def test_a_retry_counts_the_labels_that_exist_even_if_it_overtakes_their_apply(service, tmp_path, with_apply):
+    def one_fails(self, exchange, roles, metrics):
+        if "order 0?" in exchange.question:
+            return Judgement(failures={"faithfulness": Failure(kind="judge_refused", message="Not just now.")})
+        return support(self, exchange, roles, metrics)
+
+    support = CredulousJudge.support
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CredulousJudge, "support", one_fails)
+        job = run_job(service, job_of(tmp_path, [row(n, "pony" if n % 2 else "good") for n in range(40)]))
+    give(service, job, [f"q{n}" for n in range(1, 40, 2)], "api", faithful=False)
+    change = relabel(service.db, job.id)
+    with service.db.write() as session:
+        retry_job(session, job.id, foreground=False)
+    with service.db.write() as session:
+        assert not with_apply or change.apply(session, foreground=False).status == "queued"
+    again = finish(service, job.id)
+    assert (faithfulness(again), again.verdict, again.problems) == (0.5, "fix", [])
+
+
+def test_running_again_keeps_an_audit_that_was_made_while_labelling(service, http, tmp_path):
+    data = job_of(tmp_path, rows(30, "pony", 2))
+    upload = http.post("/v1/uploads", files={"file": ("a.jsonl", (tmp_path / "answers.jsonl").read_bytes())})
+    data["rag"]["answers"] = upload.json()["id"]
+    job = finish(service, create_job(service, parse(JobSpec, data), trusted=False).id)
+    for item in job_pool(service.db, job.id, 12).draw.drawn:
+        give(service, job, [item.key], "audit", faithful=bool(int(item.alias[1:]) % 2))
+    audited = json.loads(command("labels", "apply", job.id, "--draw", 12, "--json").out)
+    again = finish(service, rerun_job(service, service.db.look(lambda session: get_job(session, job.id))).id)
+    assert (again.verdict, again.rag.metrics["faithfulness"].n) == (audited["verdict"], 12)
+    assert again.rag.audit.model_dump() == audited["rag"]["audit"]
+
+
+def test_a_polite_refusal_that_the_judge_took_for_an_invention_is_overruled_by_a_label(service, tmp_path):
+    polite = "Do ask our friendly team, who will be glad to help you any day of the month."
+    answers = [row(n, answer=polite) if n % 5 == 0 else row(n) for n in range(60)]
+    data = job_of(tmp_path, answers)
+    data["gate"] |= {"faithfulness": 0.9, "abstention_rate": 0.5}
+    job = run_job(service, data)
+    assert (faithfulness(job), job.rag.causes) == (0.8, {"unsupported": 12}) and job.verdict != "ship"
+
+    sheet = tmp_path / "sheet.csv"
+    assert command("labels", "export", job.id, sheet, "--failing").code == 0
+    with sheet.open(encoding="utf-8-sig") as file:
+        blank = list(csv.DictReader(file))
+    sheet.write_text("key,refused\n" + "".join(f"{each['key']},{each['refused']}yes\n" for each in blank))
+    assert command("labels", "import", job.id, sheet).code == 0
+    again = applied(job)
+    figures = {name: again["rag"]["metrics"][name] for name in ("faithfulness", "abstention_rate")}
+    assert [(figure["value"], figure["n"]) for figure in figures.values()] == [(1, 48), (0.2, 60)]
+    assert (again["verdict"], again["rag"]["causes"]) == ("ship", {})
+    assert "moved faithfulness from 0.800 to 1.000" in again["summary"]
+
+    in_rows = [
+        each | {"answer": f"{polite} ", "refused": True, "question": "?"} if each["answer"] == polite else each
+        for each in answers
+    ]
+    assert faithfulness(run_job(service, data | {"rag": job_of(tmp_path, in_rows)["rag"]})) == 1
+    give(service, job, [each["key"] for each in blank], "api", refused="unsure")
+    assert applied(job)["rag"]["metrics"] == job.model_dump()["rag"]["metrics"]
+
+
+def test_an_answer_that_was_taken_for_a_refusal_is_judged_once_a_label_says_that_it_is_none(service, tmp_path):
+    hidden = "We cannot sell you a bicycle."
+    data = job_of(tmp_path, [row(0), row(1, answer=hidden)], refusals=[hidden])
+    job = run_job(service, data)
+    assert (faithfulness(job), job.rag.metrics["abstention_rate"].value) == (1, 0.5)
+    sheet = tmp_path / "sheet.csv"
+    assert command("labels", "export", job.id, sheet, "--refusals").code == 0
+    assert hidden in sheet.read_text() and "order 0" not in sheet.read_text()
+    assert command("labels", "set", job.id, "q1", "--refused", "no").code == 0
+
+    unread = applied(job)
+    assert unread["rag"]["metrics"]["abstention_rate"]["value"] == 0
+    assert ([each["kind"] for each in unread["problems"]], unread["verdict"]) == (["not_judged"], "inconclusive")
+    assert command("retry", job.id).code != 2
+    for judged in (look(service, job.id), run_job(service, data)):
+        assert (faithfulness(judged), judged.rag.causes, judged.problems) == (0.5, {"unsupported": 1}, [])
+    give(service, job, ["q1"], "api", refused="unsure")
+    assert applied(job)["rag"]["metrics"] == job.model_dump()["rag"]["metrics"]
+
+
+def test_a_refusal_in_an_audits_draw_needs_no_other_label_and_is_no_part_of_faithfulness(service, tmp_path):
+    job = run_job(service, job_of(tmp_path, rows(30, "reworded", 3), audit={"labels": 18}))
+    drawn = job_pool(service.db, job.id).draw.drawn
+    refusals = [item.key for item in drawn if not item.scores["faithful"]]
+    give(service, job, refusals, "audit", refused=True)
+    give(service, job, [item.key for item in drawn if item.key not in refusals], "audit", faithful=True)
+    rag = applied(job)["rag"]
+    audit = rag["audit"]["metrics"]["faithfulness"]
+    assert refusals and (audit["drawn"], audit["auditor"]["n"]) == (18 - len(refusals),) * 2
+    assert (audit["judge"]["n"], rag["metrics"]["faithfulness"]["value"]) == (30 - len(refusals), 1)
+
+
+def test_a_sheet_of_long_contexts_begins_with_the_quote_the_evidence_and_what_is_cited():
+    filler = "The harbour was quiet that winter. " * 1200
+    quote, evidence = "Lamps go back within 30 days.", "Refunds reach the card in a week."
+    texts = [filler, filler + "Rugs are final sale. " + filler, filler + quote + filler, filler + evidence + filler]
+    reply = f'Lamps can be returned [3: "{quote}"]. Rugs are final sale [2]. You get your money soon.'
+    answer = parse_answer({"id": "a", "question": "Can I?", "answer": reply, "contexts": texts}, "a")
+    [scored] = score([Case.unlabelled(answer)], [])
+    place = Evidence(context="4", start=len(filler), end=len(filler) + len(evidence))
+    scored.claims = [Claim(text="You get your money soon.", supported=True, evidence=place)]
+    [written] = csv.DictReader(label_sheet([("rag:0", scored)]).decode("utf-8-sig").splitlines(keepends=True))
+    cell = written["contexts"]
+    assert len(cell) <= 32_000 and all(words in cell for words in (quote, evidence, "Rugs are final sale."))
+    assert cell.startswith(("[3] ", "[4] ", "[2] ")) and "[1] " not in cell and cell.endswith("shows the rest.]")
 
 
 def test_a_later_word_stands_against_an_unchanged_row_but_not_a_changed_one(service, tmp_path):
@@ -222,6 +353,7 @@ def test_labels_on_a_variant_have_its_job_choose_again(service, tmp_path):
     give(service, variant, [f"q{n}" for n in range(20)], "api", faithful=True)
     result = applied(variant)
     assert (result["id"], result["verdict"], result["recommendation"]["variant"]) == (job.id, "ship", "reworded")
+    assert "labels moved the figures of reworded." in result["summary"]
     assert json.loads(command("labels", "earlier", job.id, "--json").out)["verdict"] == "fix"
 
 
