@@ -134,6 +134,7 @@ def test_a_baseline_scored_by_words_is_compared_by_words_which_cannot_fail(good)
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trap", [trap for trap in traps.TRAPS if trap.is_quick], ids=lambda trap: trap.name)
 def test_the_default_gate_avoids_the_trap(trap, model, tmp_path):
     result = traps.spring(trap, traps.Setting(items.drawn(FOUND * 6, traps.QUESTIONS), CORPUS, model), tmp_path)
