@@ -46,7 +46,7 @@ def check_citations(answer: Answer, quotes_are_citations: bool = False) -> Citat
     prose = reading.prose()
     report = build_report(citations, prose_quotes)
     if reading.markers and not answer.citations and not report.checkable_quotes:
-        report.in_passing = all(marker.prose for marker in reading.markers)
+        report.in_passing = all(marker.in_words for marker in reading.markers)
     report.unchecked, report.signs = checker.unchecked, find_signs(answer.answer, prose, citations, checker.sources)
     return report
 

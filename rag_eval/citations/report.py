@@ -61,7 +61,7 @@ class CitationReport(BaseModel):
     """Citations and quoted strings past the limits on one answer. They are in none of the counts."""
     signs: list[Sign] = Field(default_factory=list)
     in_passing: bool = False
-    """It only names its sources in its sentences ("passage 2 says"), as models do that were never asked to cite."""
+    """It only names its sources in words ("passage 2 says"), as models do that were never asked to cite."""
 
     @property
     def cites_on_purpose(self) -> bool:

@@ -48,6 +48,6 @@ def add_checks(plan: RagPlan, checks: list[CheckSpec], draft: Draft) -> None:
         if check.min is not None or check.drop is not None:
             plan.method[f"check {check.name}"] = check.definition | judge
     if shown := [check.name for check in checks if check.min is None]:
-        draft.plan.not_tested.append(f"Shown, and not gated: {', '.join(shown)}.")
+        draft.plan.not_tested.append(f"Shown, and not checked: {', '.join(shown)}.")
     own = {key: value for check in checks for key, value in check.thresholds.items()}
     draft.plan.gate = draft.plan.gate.model_copy(update={"own": own})

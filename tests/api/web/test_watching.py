@@ -56,7 +56,7 @@ def test_a_line_that_is_moved_and_still_crossed_keeps_its_alerts_open(service, v
     before = page_of(watching)
     change_monitor(service, watching.id, {"rules": {"citation_miss_rate": 0.03}})
     assert (watching.view.status, page_of(watching)) == ("critical", before)
-    assert "over the line of 3.00%" in visitor.read(before).text
+    assert "over the threshold of 3.00%" in visitor.read(before).text
     assert [state for state, *_ in watching.story] == ["firing"] * 2
     change_monitor(service, watching.id, {"rules": {"citation_miss_rate": 0.3}})
     assert watching.view.status == "ok"

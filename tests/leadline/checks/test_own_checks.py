@@ -82,7 +82,7 @@ def test_each_kind_is_a_metric_with_strata_gate_baseline_and_reasons(model):
     assert [after.metrics[name].value for name in ("cites", "stars", "seen")] == [1, 0.75, 1]
     assert not {"seen", "is_short"} & outcomes(after).keys()
     assert after.verdict == "fix"
-    assert "Shown, and not gated: is_short, seen." in after.job.not_tested
+    assert "Shown, and not checked: is_short, seen." in after.job.not_tested
     assert after.job.usage.judge_tokens
     assert (after.samples[0]["passed"], after.samples[0]["no_dose"]) == (False, 0)
     reasons = {"no_dose": "It holds “5 mg”.", "kind": "It blames.", "is_calm": "Counted."}

@@ -25,21 +25,22 @@ def follow(part: Part[RulerPlan, RulerSample]) -> Replay:
 
 def holds_open(part: Part[RulerPlan, RulerSample], samples: list[RulerSample]) -> bool:
     """Tell whether the gate wants another round, given the samples so far."""
-    so_far, gate = replace(part, samples=samples), part.job.gate
+    so_far = replace(part, samples=samples)
     criteria = list(ruler_criteria(so_far, summarise_ruler(so_far)))
     if part.baseline:
         criteria += drop_criteria(part, compare_ruler(part.baseline, brief_ruler(so_far), []))
     sure = {criterion.name: check(criterion, strict=True).outcome for criterion in criteria}
     if sure.get("ruler_drop") == "unclear" and _unasked(so_far):
         return True
-    wanting = [each for each in criteria if sure[each.name] == "unclear" and _wants_samples(each, gate.strict)]
+    wanting = [each for each in criteria if sure[each.name] == "unclear" and _wants_samples(part, each)]
     return bool(wanting) and "fail" not in sure.values()
 
 
-def _wants_samples(criterion: Criterion, strict: bool) -> bool:
+def _wants_samples(part: Part[RulerPlan, RulerSample], criterion: Criterion) -> bool:
     """Tell whether a check whose interval crosses its threshold is worth another round."""
+    strict, schedule = part.job.gate.strict, part.plan.schedule
     if criterion.name == "depth_gap" and not strict:
-        return not criterion.is_met_by(criterion.figure.value or 0)
+        return bool(schedule and schedule.follows_depth) and not criterion.is_met_by(criterion.figure.value or 0)
     return criterion.may_fail and (strict or criterion.name == "ruler_floor")
 
 

@@ -46,6 +46,8 @@ class Schedule(BaseModel):
     """After each round, the width in standard errors. All rounds' intervals are right together 95% of the time."""
     paired: bool = False
     """It asks a baseline's own prompts, until the drop from that baseline is decided."""
+    follows_depth: bool = False
+    """A depth gap past its limit asks for more rounds. A run that an earlier version planned is replayed without."""
 
     def opens_with(self, length: int) -> int:
         return self.first if length in self.repeated else self.only or self.first
@@ -100,6 +102,7 @@ def make_schedule(
         costs={task.name: computed_share(task) if has_cache else 1 for task in tasks},
         z=_widths(rounds, _PAIRED_STRICTNESS if groups else _STRICTNESS),
         paired=bool(groups),
+        follows_depth=True,
     )
 
 
