@@ -2,7 +2,7 @@
 name: release
 model: prod-llm
 context_length: 32K
-ruler: {suite: quick}
+ruler: {}
 rag:
   dataset: questions.jsonl
   corpus: corpus/

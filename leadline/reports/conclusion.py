@@ -43,7 +43,7 @@ def conclusion(job: JobView) -> str:
 
 def first_step(job: JobView) -> str:
     """Say what to do first about a release that is blocked."""
-    return f"First: {job.advice[0]}" if job.advice and job.verdict != "ship" else ""
+    return f"What to do: {job.advice[0]}" if job.advice and job.verdict != "ship" else ""
 
 
 def metric_of(check: Check) -> str:

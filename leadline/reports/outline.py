@@ -24,7 +24,7 @@ def outline(job: JobView) -> list[Section]:
         *(comparison_outline(job.comparison) if job.comparison else ()),
         Section("Problems", notes=[f"{p.count} × {p.kind}: {p.message}" for p in job.problems]),
         Section("Warnings", notes=job.warnings),
-        Section("Not tested", notes=job.not_tested),
+        Section("Not checked", notes=job.not_tested),
         Section("Usage", notes=_usage(job.usage)),
     ]
     return [section for section in sections if section.table or section.notes]

@@ -100,7 +100,7 @@ def _blocks(job: JobView, samples: Sequence[SampleView], width: int) -> list[_Bl
         _Block("What else to do", notes(job.advice[bool(first_step(job)) :]), 4, 3.5),
         _Block("Alarming, though not checked", notes(alarms), 4.5 if job.verdict == "ship" else 12, 2),
         _Block("Warnings", notes(job.warnings), 4, 4),
-        _Block("Not tested", notes(job.not_tested), 20, 1),
+        _Block("Not checked", notes(job.not_tested), 20, 1),
     ]
 
 

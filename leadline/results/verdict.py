@@ -49,11 +49,11 @@ def _summary(result: Result, notes: Sequence[tuple[Axis, Notes]]) -> Iterator[st
             yield f"{word.capitalize()}: {', '.join(names)}."
     if result.verdict == "ship":
         yield _how_it_passed(result.checks)
-    if result.not_gated:
-        yield f"Not checked: {', '.join(result.not_gated)}."
     if result.weaker_axis and len({axis for axis, _ in notes}) > 1:
         yield f"The weaker axis is {AXIS_NAMES[result.weaker_axis]}."
     yield from (sentence for _, each in notes for sentence in each.summary)
+    if result.not_gated:
+        yield f"Not checked: {', '.join(result.not_gated)}."
 
 
 def _how_it_passed(checks: Sequence[Check]) -> str:
@@ -84,4 +84,4 @@ def remedies(checks: Sequence[Check]) -> Iterator[str]:
             names.setdefault(each.remedy, []).extend([] if each.is_about_the_job else [each.name])
     for remedy, own in names.items():
         listed = ", ".join(own) if len(own) <= 3 else f"{own[0]} and {len(own) - 1} more"
-        yield f"For {listed}: {remedy[0].lower()}{remedy[1:]}" if own else remedy
+        yield f"{remedy.removesuffix('.')} ({listed})." if own else remedy

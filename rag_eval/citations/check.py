@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from rag_eval.citations.markers import strip_markers
 from rag_eval.citations.markers.marker import MOST_CITATIONS, UNLINKED
+from rag_eval.citations.markers.prose import is_in_words
 from rag_eval.citations.matching import Quote
 from rag_eval.citations.plausibility import find_signs
 from rag_eval.citations.reading import Claimed, ParsedAnswer, Quoted
@@ -46,7 +47,7 @@ def check_citations(answer: Answer, quotes_are_citations: bool = False) -> Citat
     prose = reading.prose()
     report = build_report(citations, prose_quotes)
     if reading.markers and not answer.citations and not report.checkable_quotes:
-        report.in_passing = all(marker.in_words for marker in reading.markers)
+        report.in_passing = all(is_in_words(answer.answer[each.start : each.end]) for each in reading.markers)
     report.unchecked, report.signs = checker.unchecked, find_signs(answer.answer, prose, citations, checker.sources)
     return report
 

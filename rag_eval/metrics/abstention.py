@@ -9,7 +9,7 @@ _UNANSWERABLE = Need(lambda question: is_answerable(question) is False, "no ques
 METRICS = (
     Metric(
         name="abstention_rate",
-        title="The share of answers that abstain",
+        title="The share of answers that are refusals",
         measure=lambda case: one(case.abstained),
         better="lower",
         target=0.3,

@@ -71,8 +71,8 @@ def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
         + [*_pasting(rag), *audit_warnings(part, rag)],
         not_gated=not_gated(part, rag),
         summary=[
-            *([f"Judge: {rag.judge}."] if rag.judge else []),
             *dict.fromkeys(unchecked(part).values()),
+            *([f"Judge: {rag.judge}."] if rag.judge else []),
             *([f"The judge {'passed' if test.passed else 'failed'} its test: {test.summary}."] if test else []),
             *audit_summary(part, rag),
             *_by_words(part, rag),

@@ -14,7 +14,7 @@ from rag_eval.records import Answer
 _Part = Part[RagPlan, RagSample]
 _OF_CITATIONS = (*METRIC_GROUPS["citations"], *METRIC_GROUPS["citation_support"])
 _OF_PASSAGES = [name for names in METRIC_GROUPS.values() for name in names if name != "uncited_rate"]
-# Models that were never asked to cite name a passage in up to 58% of their answers, and seldom write a marker.
+# On RAGTruth, models that were never asked to cite name a passage in words in up to 58% of their answers.
 _ON_PURPOSE, _AT_ALL = 0.2, 0.75
 _READ_AHEAD = 50
 NEED_NOT_CITE = "The answers seldom cite, so citations were not checked; `gate: {uncited_rate: 0.1}` requires them."

@@ -81,6 +81,11 @@ def mentions(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
             yield from (Marker(start, end, name, prose=text[start:end]) for name in names)
 
 
+def is_in_words(written: str) -> bool:
+    """Tell whether a marker is worded like prose: "passage 2" or "(Passage 2)", but not "[Source 2]"."""
+    return bool(_MENTION.match(written.removeprefix("(")))
+
+
 def _numbers(listed: str) -> list[str]:
     ranges = re.findall(r"(\d+)(?: ?[-–] ?(\d+))?", listed)
     return [str(number) for first, last in ranges for number in range(int(first), max(int(first), int(last or 0)) + 1)]

@@ -21,7 +21,7 @@ def test_a_run_says_what_failed_and_what_to_do_in_25_lines(service, model, tmp_p
     said = [line for line in ran.err.splitlines() if not line.startswith(("RULER", "Scoring"))]
     assert len([*lines, *said]) <= 25 and lines[1] == "Verdict: fix"
     assert lines[2] == "Not ready to ship: it falls short on the use of long contexts and citations."
-    assert lines[3].startswith("First: ") and "What blocks the release" in ran.out and "\n  fails " in ran.out
+    assert lines[3].startswith("What to do: ") and "What blocks the release" in ran.out and "\n  fails " in ran.out
     examples = lines[lines.index("Examples") + 1 :][:7]
     assert examples[0].startswith("  ruler:") and examples[1].startswith('    Expected "')
     assert 'This quote is in no context: "Returns are accepted within 90 days"' in examples[3]

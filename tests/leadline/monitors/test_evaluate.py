@@ -235,7 +235,7 @@ def test_traffic_that_is_bad_from_its_first_answer_does_not_become_the_baseline(
 
 def test_no_ceiling_holds_a_system_that_need_not_cite_or_a_tag_that_is_rightly_refused(service):
     watching = Watching(service, rules=SMALL)
-    passing = answers(1, answer="According to passage 1, it is 30 days.")[0]
+    passing = answers(1, answer="According to passage 1, it is 30 days (Passage 1).")[0]
     for turn in range(8):
         watching.take(answers(15, "uncited"), answers(5, "abstains", tags=["legal"]), [passing | {"id": f"p{turn}"}])
     assert not watching.story
