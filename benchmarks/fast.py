@@ -26,7 +26,7 @@ from ruler.tokenizer import load_tokenizer
 from tests.simulations.fast import PROFILES, SAMPLES, TASKS, schedule_for, simulate
 from tests.standins.model_server import MODEL, PrefixCache
 
-OFFSETS = (-15, -10, -5, 0, 5, 10)
+OFFSETS = (-15, -10, -5, 0, 5, 10, 14)
 LIMIT, DISAGREE = 5, 0.05
 DROPS = (0, LIMIT, 15)
 ON_THE_THRESHOLD = 3

@@ -43,7 +43,8 @@ def rag_criteria(part: _Part, rag: RagResult) -> Iterator[Criterion]:
     yield from _failures(part, is_held=any(check(each, strict=False).outcome != "pass" for each in criteria))
     telling = {*_OF_SUBSTANCE, *part.job.gate.own}.intersection(each.name for each in criteria)
     if "uncited_rate" in excused and not telling and not part.job.gate_written:
-        subject, why = "Whether the answers are right or supported", "they seldom cite, and nothing else tells"
+        subject = "Whether the answers are right or supported"
+        why = "they seldom cite, and the job has neither gold answers nor a judge of faithfulness"
         remedy = "Give the questions gold answers, or add `faithfulness` to `rag.metrics`."
         yield Criterion("no_check", "rag", "target", "at_most", 0, subject, Figure(), None, why, to_measure=remedy)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from leadline.core.results import Coverage
 from leadline.core.sections import Section, listing, show_figure, show_number
-from leadline.evaluations.base.evaluation import Part
+from leadline.evaluations.base.evaluation import Notes, Part
 from leadline.evaluations.suites.shapes import SuitePlan, SuiteResult, SuiteSample
 from leadline.gate.checks import Criterion
 
@@ -21,6 +21,10 @@ def suite_criteria(part: Part[list[SuitePlan], SuiteSample], results: list[Suite
         if plan.min_score is not None or not coverage.enough or result.score.value is None:
             held = (plan.title, result.score, coverage, "one of its data sets has no scored sample", _advice(result))
             yield Criterion(plan.name, "suite", "target", "at_least", plan.min_score or 0, *held)
+
+
+def suite_notes(part: Part[list[SuitePlan], SuiteSample], _: list[SuiteResult]) -> Notes:
+    return Notes(not_gated=[plan.name for plan in part.plan if plan.min_score is None])
 
 
 def _advice(suite: SuiteResult) -> str:

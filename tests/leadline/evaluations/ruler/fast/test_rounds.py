@@ -56,12 +56,12 @@ def test_one_look_needs_no_wider_interval():
     assert make_schedule(V1, [K32], 3, opening=[K32], repeated=[K32]).z == [Z95]
 
 
-@pytest.mark.parametrize("chance", [0.3, 1.0])
-def test_a_clear_score_ends_after_the_first_round(chance):
+@pytest.mark.parametrize(("chance", "rounds"), [(0.3, [52]), (1.0, [52, 26])])
+def test_a_clear_score_ends_as_soon_as_its_interval_can_clear_the_floor(chance, rounds):
     ask = model(lambda _: chance)
     facts = run_rounds(SCHEDULE, 85.6, ask)
-    assert [len(haystacks) for haystacks in ask.rounds] == [52]
-    assert {fact.weight for fact in facts} == {1}
+    assert [len(haystacks) for haystacks in ask.rounds] == rounds
+    assert fmean(fact.weight for fact in facts) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("samples", [1, 7, 23, 100])
