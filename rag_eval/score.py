@@ -12,9 +12,10 @@ from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.follow_ups import support_in_conversation
 from rag_eval.judges.words import WORDS, AbsentJudge
 from rag_eval.metrics import METRICS, Case, Metric, measure
+from rag_eval.metrics.steps import FAILED_STEP_RATE, TOOLS_FAILED, has_only_failures
 from rag_eval.metrics.strata import find_strata
 from rag_eval.records import Answer, Question
-from rag_eval.retrieval.gold import GoldSpan
+from rag_eval.retrieval.gold import GoldSpan, find_missed
 
 MODEL_NOT_LOADED = "model_not_loaded"
 """The kind of failure of a metric whose own model could not be loaded."""
@@ -38,6 +39,8 @@ class ScoredAnswer(Judgement):
     """Hits and total, for the metrics that count citations and not answers."""
     strata: dict[str, list[str]] = Field(default_factory=dict)
     gold: list[GoldSpan] = Field(default_factory=list)
+    missed_gold: dict[int, list[int]] = Field(default_factory=dict)
+    """For an agent: each gold span that reached no context, with the steps that did find it, by their indices."""
     answer_in_contexts: bool | None = None
     """Whether the contexts hold the gold spans or, for a question without spans, the gold answer's words."""
 
@@ -72,6 +75,13 @@ def with_refusal(scored: ScoredAnswer, refused: bool, metrics: Sequence[Metric],
 
 
 def _score(case: Case, metrics: Sequence[Metric], judge: Judge) -> ScoredAnswer:
+    if has_only_failures(case.answer):
+        found = measure([metric for metric in metrics if metric.name == FAILED_STEP_RATE.name], case)
+        failures = {metric.name: TOOLS_FAILED for metric in metrics if metric.name not in found.ratios}
+        strata = find_strata(case.question, case.answer, None, ())
+        return ScoredAnswer(
+            question=case.question, answer=case.answer, ratios=found.ratios, failures=failures, strata=strata
+        )
     _judge(case, metrics, judge)
     found = measure(metrics, case)
     judgement: dict[str, Any] = vars(case.judgement) | {"scores": found.scores, "failures": found.failures}
@@ -83,6 +93,9 @@ def _score(case: Case, metrics: Sequence[Metric], judge: Judge) -> ScoredAnswer:
         ratios=found.ratios,
         strata=find_strata(case.question, case.answer, case.corpus, case.gold_spans),
         gold=[span for _, span in case.gold_spans],
+        missed_gold=find_missed(case.question, case.answer, case.corpus)
+        if case.answer.steps and case.retrieval
+        else {},
         answer_in_contexts=case.answer_in_contexts,
     )
 

@@ -25,7 +25,7 @@ from leadline.store.tables import Job, Sample, Unit
 from rag_eval.judges.base import Failure, Judgement
 from rag_eval.judges.words import AbsentJudge, WordJudge
 from rag_eval.metrics import METRICS, Case
-from rag_eval.records import Answer, Context, Question, Span
+from rag_eval.records import Answer, Context, Question, Span, Step
 from rag_eval.score import score
 from tests.driving import finish
 from tests.release import story
@@ -36,6 +36,7 @@ TEXT = "Returns are accepted within 30 days of delivery."
 GOLD = {"answer": "30 days", "spans": [Span(document="d", start=28, end=35, text="30 days")]}
 QUESTIONS = [Question(id="q", question="How long?", **own) for own in ({}, GOLD, {"type": "unanswerable"})]
 CONTEXTS = [{}, {"contexts": []}, {"contexts": [Context(id="1")]}, {"contexts": [Context(id="1", text=TEXT)]}]
+CONTEXTS.append(CONTEXTS[-1] | {"steps": [Step(name="search", error="timeout"), Step(name="search")]})
 REPLIES = ["", "I don't know.", 'It is "within 30 days of delivery" [1].', 'A year [1: "for up to a whole year"] [7].']
 CASES = [
     (question, Answer(id="q", answer=reply, **contexts))

@@ -25,6 +25,7 @@ AMOUNTS = {
     "completion_tokens": "The mean of an answer's output tokens",
     "tokens": "The mean of an answer's tokens",
     "cost": "The mean cost of an answer",
+    "steps": "The mean of an answer's tool calls",
 }
 """The ceilings on what an answer takes, with their titles."""
 

@@ -16,6 +16,7 @@ from rag_eval.conversation import band
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import Case, Count
+from rag_eval.metrics.steps import has_only_failures
 from rag_eval.metrics.strata import query_length_band
 from rag_eval.reading import parse_answer
 from rag_eval.records import Answer
@@ -58,7 +59,7 @@ def check_answer(answer: Answer, settings: MonitorSettings) -> Checked:
     counts: dict[str, Count] = {name: ratio for name, ratio in found.ratios.items() if ratio[1]}
     counts |= {name: (value, 1) for name, value in found.scores.items()}
     # A refusal makes no claim, so judging it would spend the budget on nothing.
-    is_sampled = not found.abstained and _lot(answer.id) < settings.sample_rate
+    is_sampled = not found.abstained and not has_only_failures(answer) and _lot(answer.id) < settings.sample_rate
     texts = answer.model_dump_json(exclude_unset=True), found.citations.model_dump_json(exclude_none=True)
     return Checked(
         answer,

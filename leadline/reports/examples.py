@@ -1,6 +1,6 @@
 """Picks the failing samples that a report shows, and says in a line what is wrong with one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 
 from sqlmodel import Session, col, func, select
@@ -14,7 +14,9 @@ from leadline.reports.conclusion import metric_of
 from leadline.reports.csv import flat_row
 from leadline.reports.outline import leader
 from leadline.store.tables import Sample
+from rag_eval.citations import CitationReport
 from rag_eval.metrics import metric_named
+from rag_eval.records import Step
 
 _CANDIDATES, _LONGEST_EXPECTED = 30, 40
 
@@ -74,18 +76,33 @@ def _faults(sample: SampleView) -> Iterator[str]:
     if scored.scores.get("right_abstention_rate") == 0:
         yield f'It should have refused, and said "{reply}"'
     elif cause == "cited_wrongly":
-        for each in report.citations:
-            if each.is_miss and each.quote:
-                yield f'This quote is in no context: "{each.quote}"'
-            elif each.is_miss:
-                yield f"It cites {each.context}, which was not retrieved."
-            elif each.outcome == "wrong_source":
-                yield f'This quote is not from {each.context}: "{each.quote}"'
-        yield from [f'It cites nothing: "{reply}"'] if report.uncited else ()
+        yield from _citation_faults(report, reply)
+    elif cause == "not_retrieved" and scored.answer.steps:
+        yield _searches(scored.answer.steps, scored.missed_gold)
     elif cause == "unsupported":
         yield from (f'No context says: "{claim}"' for claim in scored.unsupported)
     elif not cause:
         yield from filter(None, map(scored.reasons.get, sample.facts.get("failed_checks", ())))
+
+
+def _citation_faults(report: CitationReport, reply: str) -> Iterator[str]:
+    for each in report.citations:
+        if each.is_miss and each.quote:
+            yield f'This quote is in no context: "{each.quote}"'
+        elif each.is_miss:
+            yield f"It cites {each.context}, which was not retrieved."
+        elif each.outcome == "wrong_source":
+            yield f'This quote is not from {each.context}: "{each.quote}"'
+    if report.uncited:
+        yield f'It cites nothing: "{reply}"'
+
+
+def _searches(steps: Sequence[Step], missed_gold: Mapping[int, list[int]]) -> str:
+    """Say whether any of an agent's searches found what the model lacked, and what was searched for."""
+    finders = [steps[at] for found in missed_gold.values() for at in found]
+    queries = ", ".join(f'"{step.query}"' + " (failed)" * bool(step.error) for step in finders or steps if step.query)
+    outcome = "A search found the gold passage, but it was dropped" if finders else "No search found the gold passage"
+    return f"{outcome}. Queries: {queries or 'not recorded'}"
 
 
 def _kind(sample: SampleView) -> tuple[str | None, str | None]:

@@ -74,7 +74,10 @@ def _listed(citations: list[Citation], reading: ParsedAnswer, sources: Sources) 
             start, end = reading.sentence_at(max(0, start - 1))
         elif start is None or end is None or not 0 <= start < end <= len(reading.text):
             start, end = sentences[cited[0]].popleft() if cited and sentences.get(cited[0]) else (None, None)
-        claims.append(Claimed(citation.context or None, citation.quote, start, end, citation.source_start))
+        name = citation.context and (
+            citation.context if citation.quote else reading.meant(citation.context, start, end)
+        )
+        claims.append(Claimed(name or None, citation.quote, start, end, citation.source_start))
     return claims
 
 

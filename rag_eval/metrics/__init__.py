@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from rag_eval.metrics import abstention, citations, correctness, judged, relevance, retrieval
+from rag_eval.metrics import abstention, citations, correctness, judged, relevance, retrieval, steps
 from rag_eval.metrics.case import Case
 from rag_eval.metrics.metric import Alerting, Count, Measurements, Metric, Need, measure
 
@@ -13,6 +13,7 @@ _TOPICS = {
     "support by the sources": judged.METRICS,
     "the quality of answers": (*correctness.METRICS, *relevance.METRICS),
     "refusals": abstention.METRICS,
+    "an agent's steps": steps.METRICS,
 }
 METRICS: dict[str, Metric] = {
     metric.name: replace(metric, topic=topic) for topic, metrics in _TOPICS.items() for metric in metrics

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from rag_eval.citations.matching import Quote, find_exact, find_normalised
-from rag_eval.records import Context, Corpus, Question, Span
+from rag_eval.records import Answer, Context, Corpus, Question, Span
 from rag_eval.retrieval.locate import Location, find_documents, find_places
 from rag_eval.text.normalise import Normalised
 
@@ -33,6 +33,16 @@ def find_gold(question: Question, contexts: Sequence[Context], corpus: Corpus | 
             if part:
                 found.append((index, GoldSpan(context=context.id, start=part[0], end=part[1])))
     return found
+
+
+def find_missed(question: Question, answer: Answer, corpus: Corpus | None) -> dict[int, list[int]]:
+    """Map each gold span that no context holds to the steps whose results do hold it, all counted from 0."""
+    missed = {}
+    for index, span in enumerate(question.spans):
+        one = question.model_copy(update={"spans": [span]})
+        if not find_gold(one, answer.contexts, corpus):
+            missed[index] = [at for at, step in enumerate(answer.steps or ()) if find_gold(one, step.results, corpus)]
+    return missed
 
 
 def _by_place(span: Span, text: str, places: Sequence[Location]) -> tuple[int, int] | None:

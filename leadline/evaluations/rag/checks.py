@@ -30,9 +30,11 @@ _BY_WORDS = (
 _UNFAITHFUL_BY_ANY_JUDGE = 0.5
 _IN_THE_INPUT = ("misread", "no_context_text", "unplaced_contexts", "language_unread", "language_differs")
 _OF_SUBSTANCE = ("faithfulness", "correctness", "span_recall")
+# What an answer must record for each kind of amount, and the advice where it is too large.
 _BY_AMOUNT = {
-    "latency": "Answers are slow: send fewer passages, cap the output, or serve a smaller model.",
-    "other": "Answers take too many tokens: send fewer or shorter passages, or cap the output.",
+    "latency": ("`latency_ms`", "Answers are slow: send fewer passages, cap the output, or serve a smaller model."),
+    "steps": ("`steps`", "The agent makes many calls: read the samples' steps for repeated queries, or cap its turns."),
+    "tokens": ("`usage`", "Answers take too many tokens: send fewer or shorter passages, or cap the output."),
 }
 
 
@@ -162,12 +164,12 @@ def _by_words(criterion: Criterion) -> Criterion:
 
 def _amount(key: str, ceiling: float, samples: Sequence[RagSample]) -> Criterion:
     figure = amount_of(key, samples)
-    kind = "latency" if key.startswith("latency") else "other"
-    lacking = "`latency_ms`" if kind == "latency" else "`usage` with a cost or a price" if key == "cost" else "`usage`"
+    lacking, advice = _BY_AMOUNT.get(key.partition("_")[0], _BY_AMOUNT["tokens"])
+    lacking += " with a cost or a price" * (key == "cost")
     why = f"only {figure.n} of {len(samples)} answers have {lacking}, and 95% must"
     if not Coverage(scored=figure.n, planned=len(samples)).enough:
         figure = Figure(n=figure.n)
-    held = (AMOUNTS[key], figure, None, why, _BY_AMOUNT[kind], _show_amount, "More answers would decide it.")
+    held = (AMOUNTS[key], figure, None, why, advice, _show_amount, "More answers would decide it.")
     return Criterion(key, "rag", "target", "at_most", ceiling, *held)
 
 

@@ -39,6 +39,8 @@ def rag_sections(rag: RagResult) -> Iterator[Section]:
     if "latency_ms_p50" in rag.per_query:
         p50, p95 = (rag.per_query[f"latency_ms_{name}"].value for name in ("p50", "p95"))
         notes.append(f"Latency: p50 {p50:,.0f} ms, p95 {p95:,.0f} ms.")
+    if steps := rag.per_query.get("steps"):
+        notes.append(f"Steps: {steps.value:.1f} tool calls an answer, over {steps.n:,} answers.")
     title = f"Domain set, {rag.questions:,} questions (0 to 1, with 95% intervals)"
     yield Section(title, _table("value", rag.metrics), notes)
     if len(turns := rag.strata.get("turn", {})) > 1:
@@ -81,7 +83,8 @@ def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
         advice=[
             f"In {count} of the {sum(rag.causes.values())} failed answers {_BY_CAUSE[cause]}."
             for cause, count in list(rag.causes.items())[:1]
-        ],
+        ]
+        + list(_missed_by_searches(part)),
     )
 
 
@@ -104,6 +107,15 @@ def _by_words(part: Part[RagPlan, RagSample], rag: RagResult) -> Iterator[str]:
     names = [name for name in rag.metrics if metric_named(name).by_words and not by_meaning(rag.method, name)]
     if names := [name for name in names if not is_vouched(name, part.samples)]:
         yield f"By word match, with no judge: {', '.join(names)}."
+
+
+def _missed_by_searches(part: Part[RagPlan, RagSample]) -> Iterator[str]:
+    """Tell an agent whose queries miss the gold passages from one that finds them and loses them."""
+    found = Counter(sample.gold_was_found for sample in part.samples if sample.cause == "not_retrieved")
+    if found[False]:
+        yield f"In {found[False]} failed answers no search found the gold passage: read their steps' queries."
+    if found[True]:
+        yield f"In {found[True]} failed answers a search found the gold passage, but it did not reach the model."
 
 
 def _pasting(rag: RagResult) -> Iterator[str]:

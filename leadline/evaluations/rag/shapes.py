@@ -123,6 +123,10 @@ class RagSample(SampleResult):
     in_passing: bool = False
     """It names its sources only in its sentences."""
     context_characters: int | None = None
+    steps: int | None = None
+    """How many tool calls the answer took, if they were recorded."""
+    gold_was_found: bool | None = None
+    """If an agent's contexts lack a gold passage: whether any of its searches had found one that they lack."""
     judge_usage: Usage | None = None
     unaudited: float | None = None
     """If a cascade drew it for its audit: the faithfulness that it had without the audit."""
@@ -139,6 +143,8 @@ class RagSample(SampleResult):
         self.signs = None if scored.abstained else scored.citations.signs
         self.in_passing = scored.citations.in_passing
         self.latency_ms, self.usage = answer.latency_ms, answer.usage
+        self.steps = None if answer.steps is None else len(answer.steps)
+        self.gold_was_found = any(scored.missed_gold.values()) if scored.missed_gold else None
         self.context_characters = sum(len(each.text or "") for each in answer.contexts) or None
         self.detail |= scored.model_dump(mode="json", include=_IN_DETAIL)
         self.detail["answer"] = answer.model_dump(mode="json", exclude_unset=True, exclude=leaving_out)
@@ -216,7 +222,7 @@ class RagResult(BaseModel):
     """By dimension, then its value, then metric."""
     causes: dict[str, int]
     per_query: dict[str, Figure]
-    """Latency, tokens and cost."""
+    """Latency, tokens, cost and an agent's steps."""
     labels: dict[str, LabelCount] = {}
     """By the metric that they overrule."""
     without_labels: dict[str, Figure] = {}

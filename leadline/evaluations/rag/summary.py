@@ -16,7 +16,7 @@ from rag_eval.metrics import Metric, metric_named
 _MOST_STRATA = 50
 _LATENCIES = {"latency_p50_ms": 0.5, "latency_p95_ms": 0.95}
 _PER_QUERY = {"latency_ms_p50": "latency_p50_ms", "latency_ms_p95": "latency_p95_ms"}
-_PER_QUERY |= {key: key for key in ("prompt_tokens", "completion_tokens", "cost")}
+_PER_QUERY |= {key: key for key in ("prompt_tokens", "completion_tokens", "cost", "steps")}
 
 
 def summarise_rag(part: Part[RagPlan, RagSample]) -> RagResult:
@@ -96,6 +96,8 @@ def amount_of(key: str, facts: Sequence[RagSample]) -> Figure:
     """Return what an answer takes, by its key in the gate, over the answers that record it."""
     if key in _LATENCIES:
         return stats.quantile((fact.latency_ms for fact in facts if fact.latency_ms is not None), _LATENCIES[key])
+    if key == "steps":
+        return stats.mean_amount([fact.steps for fact in facts if fact.steps is not None])
     fields = ("prompt_tokens", "completion_tokens") if key == "tokens" else (key,)
     amounts: list[list[Any]] = [[getattr(fact.usage, field, None) for field in fields] for fact in facts]
     return stats.mean_amount([sum(parts) for parts in amounts if None not in parts])

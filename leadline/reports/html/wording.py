@@ -23,7 +23,7 @@ AXES = {"ruler": "Use of the context", "rag": "Grounding", "suite": "Reading rea
 _SIDES = {"above": ">", "at_least": "≥", "at_most": "≤"}
 ZONES = {"first": "First 10%", "middle": "Middle 80%", "last": "Last 10%"}
 DECILES = {decile: f"{10 * decile}–{10 * decile + 10}%" for decile in range(10)}
-PER_QUERY = {"latency_ms_p50": "Latency p50, ms", "latency_ms_p95": "Latency p95, ms"}
+PER_QUERY = {"latency_ms_p50": "Latency p50, ms", "latency_ms_p95": "Latency p95, ms", "steps": "Tool calls"}
 STAGES = {
     "ruler": "RULER samples",
     "answer": "Answers",
