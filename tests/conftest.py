@@ -35,6 +35,25 @@ def _own_environment(monkeypatch, tmp_path):
     signal.signal(signal.SIGTERM, on_terminate)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _planted_answers_judged_once():
+    """Most judged jobs here plant the same answers, and each has a database of its own in which to cache verdicts."""
+    from rag_eval.judges.local import LocalJudge
+
+    support, known = LocalJudge.support, {}
+
+    def remembering(judge, exchange, *rest):
+        if exchange.answer.id != "planted":
+            return support(judge, exchange, *rest)
+        if (key := (*judge.identity.values(), exchange.answer.model_dump_json())) not in known:
+            known[key] = support(judge, exchange, *rest)
+        return known[key].model_copy(deep=True)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LocalJudge, "support", remembering)
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres():
     from tests.servers import Postgres

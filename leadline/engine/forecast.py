@@ -109,12 +109,12 @@ def describe(plan: Plan) -> Iterator[str]:
     else:
         yield f"At most: {_in_words(_with_judge(plan, estimate))}"
     if (judge := estimate.judge) and judge.at_least:
-        yield f"Of that, the judge: {_in_words(judge)}"
+        yield f"Of that, the judge: {_in_words(judge)}" if estimate.requests else "All of that is the judge's."
         yield f"If every answer is sound, the judge takes about: {_in_words(judge.at_least)}"
         yield "The judge's tokens are estimated from the texts' sizes, without its reasoning or any second tries."
     if "model" in plan.bindings and estimate.cost is None:
         yield "The cost is not known: the model has no `price`."
-    if estimate.seconds is None:
+    if estimate.seconds is None and (estimate.requests or not estimate.judge):
         yield "The time is not known until a job like it has run on this model."
     if "judge" in plan.bindings and "suites" in (plan.model_extra or {}):
         yield "The judge's grading of the suites is not counted: it depends on the replies."

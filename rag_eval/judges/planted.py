@@ -29,7 +29,7 @@ MOST_ANSWERS = 12
 # 12, and one that agrees with nothing on 8. One that errs on a tenth at random is turned away 0.24% of the time.
 _HALF: tuple[Kind, ...] = ("other", "copy", "figure", "copy", "other", "negation", "copy", "other", "copy")
 _ORDER: tuple[Kind, ...] = (*_HALF, "figure", *_HALF, "negation")
-FEWEST, MOST, _MOST_WRONG = 8, len(_ORDER), 6
+FEWEST, MOST, MOST_WRONG = 8, len(_ORDER), 6
 _BAD_REPLIES = ("judge_reply_unusable", "judge_cut_off")
 _PASSAGES_SEARCHED, _CHARACTERS_SEARCHED, _MARGIN = 10, 4000, 400
 _FEWEST_TERMS, _LONGEST_SENTENCE, _MOST_SHARED = 5, 300, 1 / 3
@@ -38,7 +38,7 @@ _FIGURE = re.compile(r"(?<![\d.,\[-])(?<=.{3})\d+|(?<=--)[a-z]{3,}|(?<=[A-Za-z]_
 # For each language: the words that show a sentence to be negative already, then how its common verbs are negated.
 _NEGATIONS = (
     "not no never cannot|is>is not,are>are not,was>was not,were>were not,will>will not,can>cannot,must>must not",
-    "nicht kein keine nie|ist>ist nicht,sind>sind nicht,wird>wird nicht,werden>werden nicht,wurde>wurde nicht",
+    "nicht kein keine weder nie|ist>ist nicht,sind>sind nicht,wird>wird nicht,werden>werden nicht,wurde>wurde nicht",
     "ne pas jamais|est>n'est pas,sont>ne sont pas,était>n'était pas,peut>ne peut pas,ont>n'ont pas",
     "no nunca|es>no es,son>no son,fue>no fue,está>no está,tiene>no tiene,puede>no puede",
     "não nunca|é>não é,são>não são,foi>não foi,tem>não tem,pode>não pode",
@@ -117,11 +117,11 @@ def examine(judge: Judge, answers: Sequence[Answer]) -> JudgeTest:
         planted, is_right = _try(judge, own.take(kind), spare.take(kind))
         seen[kind == "copy"] += 1
         wrong += [] if is_right else [planted]
-        if len(wrong) > _MOST_WRONG or (seen.total() == FEWEST and not wrong):
+        if len(wrong) > MOST_WRONG or (seen.total() == FEWEST and not wrong):
             break
     missed = Counter(each.kind == "copy" for each in wrong)
     faults, copies = (Count(right=seen[is_copy] - missed[is_copy], of=seen[is_copy]) for is_copy in (False, True))
-    return JudgeTest(passed=len(wrong) <= _MOST_WRONG, faults=faults, copies=copies, wrong=wrong)
+    return JudgeTest(passed=len(wrong) <= MOST_WRONG, faults=faults, copies=copies, wrong=wrong)
 
 
 def warm_up(judge: Judge) -> None:

@@ -195,6 +195,7 @@ def test_a_busy_server_loses_no_request():
         (Response({"error": {"code": "insufficient_quota"}}, 429), "refused", 1),
         (Response({"error": "k-123456 is wrong"}, 401), "unauthorised", 1),
         (Response({"error": {"message": "This model's maximum context length is 8192 tokens."}}, 400), "too_long", 1),
+        (Response({"error": {"message": "Shorten it.", "code": "context_length_exceeded"}}, 400), "too_long", 1),
         (Response(b"<title>413 Request Entity Too Large</title>", 413), "too_long", 1),
         (Response(b"<html>Sign in</html>"), "bad_reply", 1),
         (Response({"choices": []}), "bad_reply", 1),
