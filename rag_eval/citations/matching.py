@@ -8,15 +8,11 @@ from typing import NamedTuple
 
 from rag_eval.text.markup import hide_markup
 from rag_eval.text.normalise import Normalised, normalise, splits_word
+from rag_eval.text.polarity import NEGATION
 
 _ELLIPSIS = re.compile(r"[\[(] ?(?:\.\.\.|…|\. \. \.) ?[\])]|\.{3,}|…+|⋯+|\.(?: \.){2,}")
 # Writers move the sentence's own punctuation inside the quotation marks.
 _EDGES = " .,;:!?'"
-_NEGATION = re.compile(
-    r"(?<![^\W_])(?:not|no|never|non|none|nor|neither|without|cannot|hardly|rarely|nicht|nie|kein\w*|ohne|ne|pas|jamais|sans"
-    r"|nunca|sin|não|niet|geen|не|нет|ни|без)(?![^\W_])|n['’]t\b|[不没沒未无無非]|ない|ません",
-    re.IGNORECASE,
-)
 _CLAUSE_END = re.compile(r"[.;!?](?:\s|$)|[。；！？\n]|\b(?:but|and)\b")
 _ASIDE = re.compile(r"\([^()]*\)|, [^,]*,")
 # A careful writer's "[T]he" and "[sic]" change no word.
@@ -141,8 +137,8 @@ def _follow(parts: list[str], source: Normalised, at: int) -> int | None:
 
 def _drops_negation(text: str, start: int, end: int) -> bool:
     """Say whether the gap hides a "not" that governs the next part, or one that comes straight after the last."""
-    straight_after = _NEGATION.search(text, start, min(end, start + 12))
+    straight_after = NEGATION.search(text, start, min(end, start + 12))
     if straight_after and not text[start : straight_after.start()].strip():
         return True
     lead_up = _CLAUSE_END.split(text[max(start, end - _REACH) : end])[-1]
-    return _NEGATION.search(_ASIDE.sub(" ", lead_up)) is not None
+    return NEGATION.search(_ASIDE.sub(" ", lead_up)) is not None

@@ -1,8 +1,20 @@
-"""Questions that take a yes or a no, and replies that give one."""
+"""Negations, questions that take a yes or a no, and replies that give one."""
 
 import re
 
 from rag_eval.text.sentences import split_sentences
+
+_NEGATION_WORDS = """
+    not no never non none nor neither without cannot hardly rarely nicht nie kein keine keinen keinem keiner keines
+    ohne ne pas jamais sans nunca sin não niet geen не нет ни без
+"""
+_UNSPACED_NEGATIONS = "不 没 沒 未 无 無 非 ない ません"
+NEGATIONS = frozenset(f"{_NEGATION_WORDS} {_UNSPACED_NEGATIONS}".split())
+NEGATION = re.compile(
+    rf"(?<![^\W_])(?:{'|'.join(_NEGATION_WORDS.split())})(?![^\W_])|n['’]t\b|{'|'.join(_UNSPACED_NEGATIONS.split())}",
+    re.IGNORECASE,
+)
+"""Finds any of `NEGATIONS`, or a contraction such as "isn't"."""
 
 _AUXILIARY = (
     r"(?:am|is|are|was|were|do|does|did|has|have|had|can|could|will|would|shall|should|may|might|must|won|"
@@ -20,6 +32,11 @@ _STATED = re.compile(
     r"| (?:it|you|they|we|he|she|there|the)\b))",
     re.IGNORECASE,
 )
+
+
+def is_turned(first: str, second: str) -> bool:
+    """Tell whether one text has a negation, and the other none."""
+    return bool(NEGATION.search(first)) != bool(NEGATION.search(second))
 
 
 def closed_question(text: str) -> str | None:

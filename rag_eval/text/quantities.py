@@ -4,10 +4,11 @@ import math
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from rag_eval.text.moments import Moment, find_moments
-from rag_eval.text.units import UNITS, UnitOfMeasure
+from rag_eval.text.units import SCALES, UNITS, UnitOfMeasure
 
 __all__ = ["Amount", "Moment", "Quantity", "agrees", "find_quantities"]
 
@@ -40,8 +41,8 @@ Quantity = Amount | Moment
 
 # Rounding may move a figure by this share of itself at most: 5 may stand for 4.9, but not 1 for 0.6.
 _ROUNDING, _HEDGED_ROUNDING = 0.05, 0.15
-_SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12, "dozen": 12.0}
-_SCALES |= {"lakh": 1e5, "crore": 1e7, "mn": 1e6, "mio": 1e6, "bn": 1e9, "tn": 1e12, "万": 1e4, "亿": 1e8}
+_SCALE_NAMES = sorted(SCALES, key=len, reverse=True)
+_SCALE = "|".join(name.replace("*", r"[^\W\d]{0,4}") for name in _SCALE_NAMES)
 _SHORT_SCALES = {"k": 1e3, "m": 1e6, "mm": 1e6, "b": 1e9, "t": 1e12}
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _WORDS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())}
@@ -59,11 +60,12 @@ _AMOUNT = re.compile(
     rf"(?P<minus>(?<![\w%°).,-])(?<!\d )[-−])?(?:(?P<currency>{_CURRENCY}) ?(?P<inner_minus>[-−])?)?"
     rf"(?:(?P<fraction>(?<![\d/.])(?:\d{{1,3}}[ -])?[1-9]/(?:[2-9]|10|16)(?![\d/])|\d{{0,3}} ?{_VULGAR})"
     r"|(?P<digits>(?<!\d)(?:\d{1,3}(?:(?:,\d\d)*(?:[,'\u00a0\u202f\u2009]\d{3}(?!\d)){1,6}(?:\.\d+)?"
-    r"|(?:\.\d{3}){1,6},\d\d?(?!\d)|(?:\.\d{3}){2,6}(?!\d))|(?<!\d,)\d{1,3},\d\d?(?!,?\d)"
+    r"|(?:\.\d{3}){1,6},\d\d?(?!\d)|(?:\.\d{3}){2,6}(?!\d)|(?: \d{3}){2,6}(?!\d)| 000(?!\d))"
+    r"|(?<!\d,)\d{1,3},\d\d?(?!,?\d)"
     r"|\d{1,30}(?:\.\d{1,30})?(?:e[-+]\d\d?\b)?|(?<![\w.])\.\d{1,30}))"
     rf"|\b(?P<words>{_BELOW_100}(?: hundred(?: and)? {_BELOW_100})?(?: and a half)?|half(?: an?\b|(?=[ -]hour))"
     r"|an?(?= (?:hundred|thousand|million|billion|dozen)\b)|an(?= hour\b)))"
-    rf"(?:[ \u00a0-]?(?P<scale>(?:hundred )?(?:{'|'.join(_SCALES)})s?)(?![a-z])"
+    rf"(?:[ \u00a0-]?(?P<scale>{_SCALE})(?![a-zа-я])"
     r"|(?P<short>(?(currency)(?: ?(?:mm|[kmb])|t)|(?-i:[kKMB])))\b)?"
     rf"(?:[ \u00a0\u202f-]?(?P<unit>{'|'.join(map(re.escape, sorted(UNITS, key=len, reverse=True)))})(?![a-z\d]))?",
     re.IGNORECASE,
@@ -71,6 +73,7 @@ _AMOUNT = re.compile(
 _HEDGE = re.compile(
     rf"(?<!\w)(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _HEDGES.items())}) ?$", re.IGNORECASE
 )
+_ENGLISH_SCALE = re.compile(r"(?:m|b|tr)illion|thousand|[mbt]n")
 _RANGE = re.compile(r"\s?[-–—]\s?|-? (?:to|and|or) ")
 
 
@@ -137,7 +140,11 @@ def _amount(match: re.Match[str]) -> Amount:
         # Only after a hedge are the zeros of 300 a sign of rounding.
         digits = str(int(number))
         step = 10.0 ** (len(digits) - len(digits.rstrip("0")))
-    scale = math.prod(_SCALES.get(word.removesuffix("s"), 1) for word in (match["scale"] or "").casefold().split())
+    word = (match["scale"] or "").lower()
+    scale = next((SCALES[name] for name in _SCALE_NAMES if fnmatchcase(word, name)), 1) if word else 1
+    if word and re.fullmatch(r"[1-9]\d{0,2}\.\d00", match["digits"] or "") and not _ENGLISH_SCALE.fullmatch(word):
+        # In "7.000 millones" the point groups thousands.
+        number, step = number * 1000, 1
     return Amount(
         match[0],
         *match.span(),

@@ -1,4 +1,4 @@
-"""Units of measure, each with what it measures and its size in that dimension's base unit."""
+"""Units of measure, each with what it measures and its size in that dimension's base unit, and words of scale."""
 
 from typing import NamedTuple
 
@@ -109,4 +109,24 @@ UNITS = {
     for name in names.split("|")
     for plural in ("", "s")
 }
+"""By lower-case name."""
+
+# A name that ends in * stands for each of its endings. "Billion" is left to English, where it is a thousand million.
+_SCALE_NAMES = {
+    12: "dozen*",
+    1e2: "hundred|hundreds|百",
+    1e3: "thousand|thousands|tausend|tsd|duizend|tysi*|tys|ribu|nghìn|тысяч*|тыс|тисяч*|千|천|हज़ार|हजार|ألف|آلاف",
+    1e4: "万|萬|만",
+    1e5: "hundred thousand|lakh|lakhs|लाख|十万",
+    1e6: "million*|mn|mio|mln|millón|millones|milhão|milhões|milion*|miljoen*|miljon*|milyon|juta|triệu|миллион*|млн"
+    "|мільйон*|百万|百萬|백만|مليون|ملايين",
+    1e7: "crore|crores|करोड़|千万|千萬|천만",
+    1e8: "hundred million|亿|億|억",
+    1e9: "billion|billions|bn|milliard*|mrd|mld|mil millones|mil milhões|bilhão|bilhões|miliard*|miljard*|milyar|miliar"
+    "|tỷ|миллиард*|млрд|мільярд*|十亿|十億|अरब|مليار*",
+    1e11: "hundred billion|千亿|千億",
+    1e12: "trillion|trillions|tn|billionen|billón|billones|trilhão|trilhões|bilion*|biljoen*|trilyon|triliun|триллион*"
+    "|трлн|万亿|兆|조|تريليون",
+}
+SCALES = {name: scale for scale, names in _SCALE_NAMES.items() for name in names.split("|")}
 """By lower-case name."""

@@ -1,5 +1,6 @@
 """Comparing an answer with the gold answers, word by word."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -7,9 +8,10 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
 
-from rag_eval.text.candidates import lists_candidates, may_be_a_list
 from rag_eval.text.gold_figures import Figures
 from rag_eval.text.normalise import normalise
+from rag_eval.text.polarity import NEGATIONS
+from rag_eval.text.sentences import split_sentences
 
 _ARTICLES = frozenset(["a", "an", "the"])
 _FUNCTION_WORD_LIST = """
@@ -32,15 +34,19 @@ _NUMBER_WORDS = dict(zip(_NUMBER_WORD_LIST.split(), map(str, [*range(21), *range
 # As `_content` leaves them, without their endings.
 _SCALES = {"hundr": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _DECIMAL = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})?")
-_NEGATIONS = frozenset(["not", "no", "never", "cannot", "nicht", "kein", "keine", "不", "没"])
 _POLAR = {"yes": True, "true": True, "ja": True, "oui": True, "sí": True, "no": False, "false": False, "nein": False}
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _MINUS = re.compile(r"(?<![\w)%-])[-−](?=\d)(?<!\d [-−])")
 _INITIALS = re.compile(r"(?<![\w.])[A-Z](?:\.[A-Z])+\b")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|es|ed|(?<!s)s|e|y)$")
+_OR = re.compile(r"\b(?:or|oder|ou|или)\b|或者?", re.IGNORECASE)
+_AND = re.compile(r"\b(?:and|und|et|y|e|и)\b|[&=和]", re.IGNORECASE)
+_SEPARATOR = re.compile(rf",(?!\d{{3}})|[;，、]|{_OR.pattern}", re.IGNORECASE)
+_DOUBT = re.compile(r"\b(?:either|(?:could|may|might) be|maybe|perhaps|possibl[ey]|one of|entweder)\b", re.IGNORECASE)
 # Up to this many content words, a gold answer is a name or a value, and part of it is not part of an answer.
 _SHORT = 3
 _LONGEST_VALUE = 160
+_STEM = 5
 
 
 def compare_with_gold(answer: str, golds: Sequence[str], question: str = "") -> dict[str, float]:
@@ -65,21 +71,27 @@ def is_the_same(answer: str, gold: str) -> bool:
     return normalise(answer).rstrip(" .") == normalise(gold).rstrip(" .")
 
 
-def has_word_for_word(answer: str, gold: str, question: str) -> bool:
-    """Tell whether the answer holds the gold answer's words in their order, and does not deny them."""
-    said, wanted, asked = (_content(_words(text)) for text in (answer, gold, question))
-    is_denied = _NEGATIONS.isdisjoint(asked) and _is_denied(said, wanted)
-    return f" {' '.join(wanted)} " in f" {' '.join(said)} " and not is_denied
-
-
 def is_one_of_many(answer: str, gold: str, question: str) -> bool:
-    """Tell whether the answer gives the gold answer only in a list of candidates."""
-    if len(gold) > _LONGEST_VALUE or not may_be_a_list(answer):
+    """Tell whether the answer gives the gold answer only as one of several alternatives."""
+    if len(gold) > _LONGEST_VALUE or not _SEPARATOR.search(answer) or _OR.search(gold):
         return False
     asked = terms(question)
     wanted = terms(_as_answered(gold, answer, question))
     wanted, asked = (wanted - asked, asked) if wanted - asked else (wanted, set())
-    return bool(wanted) and lists_candidates(answer, wanted, lambda text: terms(text) - asked)
+    holding = [answer[start:end] for start, end in split_sentences(answer) if wanted <= terms(answer[start:end])]
+    return bool(wanted and holding) and all(_offers_others(sentence, wanted, asked) for sentence in holding)
+
+
+def _offers_others(sentence: str, wanted: set[str], asked: set[str]) -> bool:
+    """Two names with an "or" between them may be one thing, so it takes three, or a word of doubt."""
+    items = [new for item in _SEPARATOR.split(_DOUBT.sub("", sentence)) if (new := terms(item) - asked)]
+    ours = [item for item in items if wanted <= item]
+    others = [item for item in items if not wanted <= item and len(item) <= _SHORT]
+    is_item = bool(ours) and all(len(item - wanted) <= (_SHORT if item is items[0] else 1) for item in ours)
+    # A list that ends with "and" says that all its items are so, and a sentence has commas for other reasons.
+    is_prose = _AND.search(sentence) or len(others) < len(items) - 1 or asked & terms(sentence)
+    least = 1 if _DOUBT.search(sentence) else 2 if _OR.search(sentence) else math.inf if is_prose else 3
+    return is_item and len(others) >= max(least, len(items) - 2)
 
 
 def _as_answered(gold: str, answer: str, question: str) -> str:
@@ -96,6 +108,15 @@ def holds_gold(text: str, golds: Sequence[str]) -> bool | None:
     said = _content(_words(text))
     held = _pieces(said) | set(said)
     return any(len(pieces & held) > 2 / 3 * len(pieces) for pieces in targets) if targets else None
+
+
+def stems(text: str) -> set[str]:
+    """Return the text's terms, cut so short that "operating" is "operations"."""
+    return {term[:_STEM] if term.isalpha() else term for term in terms(text)}
+
+
+def share_held(wanted: set[str], held: set[str]) -> float:
+    return len(wanted & held) / len(wanted) if wanted else 0
 
 
 def terms(text: str) -> set[str]:
@@ -137,7 +158,7 @@ def _correctness(words: list[str], target: list[str], asked: list[str]) -> float
     if not set(target) - _FUNCTION_WORDS - _ARTICLES:
         said, wanted = words, target
     # A question that asks what is not so is rightly answered with a "not".
-    return 0.0 if _NEGATIONS.isdisjoint(asked) and _is_denied(said, wanted) else _share(said, wanted, asked)
+    return 0.0 if NEGATIONS.isdisjoint(asked) and _is_denied(said, wanted) else _share(said, wanted, asked)
 
 
 def _share(said: list[str], wanted: list[str], asked: list[str]) -> float:
@@ -159,7 +180,7 @@ def _polarity(words: list[str], asked: list[str]) -> bool | None:
     if stated:
         return _POLAR[stated]
     said = set(_content(words))
-    return _NEGATIONS.isdisjoint(said - set(asked)) if 2 * len(said & set(asked)) > len(set(asked)) else None
+    return NEGATIONS.isdisjoint(said - set(asked)) if 2 * len(said & set(asked)) > len(set(asked)) else None
 
 
 def _plain(word: str) -> str:
@@ -178,7 +199,7 @@ def _content(words: list[str]) -> list[str]:
 @lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
     plain = _plain(word)
-    return plain if plain in _NEGATIONS else _ENDING.sub("", plain)
+    return plain if plain in NEGATIONS else _ENDING.sub("", plain)
 
 
 def _is_part_of_a_number(word: str) -> bool:
@@ -208,10 +229,10 @@ def _pieces(words: list[str]) -> set[str]:
 
 def _is_denied(said: list[str], wanted: list[str]) -> bool:
     """The answer has the gold words only straight after a "not", or has them without the gold answer's own "not"."""
-    if not _NEGATIONS.isdisjoint(wanted):
-        return len(wanted) <= 2 * _SHORT and _NEGATIONS.isdisjoint(said)
+    if not NEGATIONS.isdisjoint(wanted):
+        return len(wanted) <= 2 * _SHORT and NEGATIONS.isdisjoint(said)
     text, phrase = f" {' '.join(said)} ", f" {' '.join(wanted)} "
-    denials = sum(text.count(f" {negation}{phrase}") for negation in _NEGATIONS - {"no"})
+    denials = sum(text.count(f" {negation}{phrase}") for negation in NEGATIONS - {"no"})
     # "The drug is not safe" holds every word of "The drug is safe", with the "not" among them.
-    affirmed = f" {' '.join(word for word in said if word not in _NEGATIONS)} "
+    affirmed = f" {' '.join(word for word in said if word not in NEGATIONS)} "
     return 0 < denials == text.count(phrase) or (phrase in affirmed and phrase not in text)

@@ -18,7 +18,7 @@ ANSWER_FINDER = "cross-encoder/qnli-electra-base"
 MULTILINGUAL_RANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 
 _ENGLISH = ((RANKER, 0.0), (ANSWER_FINDER, 0.0))
-_OTHER = ((MULTILINGUAL_RANKER, -2.0),)
+_OTHER = ((MULTILINGUAL_RANKER, -4.5),)
 # With this many terms or fewer, a reply is a name or a value, and any name looks like an answer to "who".
 _SHORT = 6
 _LONGEST_QUESTION, _LONGEST_READING = 400, 700
@@ -35,24 +35,25 @@ def answers_by_meaning(exchange: Exchange) -> bool:
     """Tell whether the reply answers the question."""
     if exchange.evident is not None:
         return exchange.evident
-    readings = [text[:_LONGEST_READING] for text in _readings(exchange)]
+    in_english = is_english(f"{exchange.question} {exchange.reply}")
+    readings = [text[:_LONGEST_READING] for text in _readings(exchange, in_english)]
     questions = [exchange.question, *([f"{exchange.earlier} {exchange.question}"] if exchange.earlier else [])]
-    models = _ENGLISH if is_english(f"{exchange.question} {exchange.reply}") else _OTHER
     return any(
         pair_logit(model, question[-_LONGEST_QUESTION:], text) > line
-        for model, line in models
+        for model, line in (_ENGLISH if in_english else _OTHER)
         for question in questions
         for text in readings
     )
 
 
-def _readings(exchange: Exchange) -> Iterator[str]:
+def _readings(exchange: Exchange, in_english: bool) -> Iterator[str]:
     """Yield the texts of which one must answer the question."""
     reply = exchange.substance
     if len(exchange.said) <= _SHORT and not exchange.said & exchange.asked:
         if exchange.sources:
             yield from (source.text for source in exchange.sources[:2])
-        elif answers_by_words(exchange) is not False:
+        # Words tell only against passages, and only in English, whose endings the word match knows.
+        elif not (in_english and exchange.passages) or answers_by_words(exchange) is not False:
             yield reply
         return
     yield reply

@@ -11,6 +11,8 @@ from rag_eval.judges.local.correctness import grade_locally
 from rag_eval.metrics import METRICS, Case
 from rag_eval.records import Answer, Context, Question
 from rag_eval.score import score
+from rag_eval.text.gold_facts import Literals
+from rag_eval.text.gold_figures import Figures
 from rag_eval.text.word_match import compare_with_gold
 from tests.judging import exchange
 
@@ -54,15 +56,63 @@ def test_the_word_match_too_reads_figures_as_quantities(question, gold, right, w
     assert scores[0] == 1 and scores[1] < 0.5
 
 
-def test_an_essay_is_right_for_its_substance_and_wrong_for_turning_it_round():
-    rest = (
-        " Invoices are sent by email on the first working day, and list each seat separately."
-        " Unused storage lapses at the end of the quarter, while support credits carry over for twelve months."
-    )
-    gold = f"Annual plans can be refunded during the trial period.{rest}"
-    replies = [f"Annual plans {verb} be refunded during the trial period.{rest} Thanks!" for verb in ("may", "cannot")]
-    graded = [grade_locally(DEFAULT_MODEL, exchange("How does billing work?", each, golds=[gold])) for each in replies]
+PUSH = "Use `brack push --merge`."
+POLICY = "Any item can be returned. The item must be unused. The shop pays for the shipping."
+KINDS = {
+    "a bound": ("How long is the trial?", "30 days", "You get thirty days.", "At least 30 days."),
+    "a rate": ("What is the monthly fee?", "$20", "It is $20 per month.", "$20 per week."),
+    "the past": ("How long is the notice?", "30 days", "It was 60 days, and is now 30 days.", "It was 30 days once."),
+    "a reason": ("Is SSO in Starter?", "No, only in Business.", "No.", "No, it's only in Enterprise."),
+    "a late error": (
+        "What is the policy?",
+        POLICY,
+        "You can return any item.",
+        POLICY.replace("The shop pays", "You pay"),
+    ),
+    "one item": (
+        "Who was in the crew?",
+        "Mara Quill",
+        "Ada Lund, Mara Quill and Tom Reyes.",
+        "Ada Lund and Tom Quill.",
+    ),
+    "two parts": ("What is the fee and when is it due?", "$90, due on 1 June.", "$90 by June 1.", "The fee is $90."),
+    "a sum": ("How many seats are there in all?", "120", "Total: 75 + 45 = 120", "Total: 120 + 45 = 165"),
+    "a flag": ("How do I keep them?", PUSH, "Run:\n```\nbrack push --merge\n```", "Use `brack push --keep`."),
+    "a block": ("How do I keep them?", PUSH, "Pass `--merge`.", "Pass `--merge`:\n```\nbrack push --merged\n```"),
+    "a value": ("What is the default rule?", "ask", "The default is `ask`.", "The default is `newest-wins`."),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("question", "gold", "right", "wrong"), KINDS.values(), ids=KINDS)
+def test_having_the_gold_answers_words_is_not_enough(question, gold, right, wrong):
+    graded = [grade_locally(DEFAULT_MODEL, exchange(question, each, golds=[gold])) for each in (right, wrong)]
     assert graded == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [
+        ("2 500 000 000 рублей", "2,5 миллиарда рублей", "2,5 миллиона рублей"),
+        ("3,2 Milliarden Euro", "3.200.000.000 Euro", "3,2 Billionen Euro"),
+        ("7 mil millones de pesos", "7.000 millones de pesos", "7 millones de pesos"),
+        ("3亿元", "30000万元", "3千万元"),
+        ("5 mg", "5 milligrams", "5 mg/kg"),
+        ("over 500 euros", "more than €500", "under 500 euros"),
+    ],
+)
+def test_a_figure_keeps_its_scale_and_its_qualifier_in_any_language(gold, right, wrong):
+    assert [bool(Figures("", gold, each).lacking) for each in (right, wrong)] == [False, True]
+
+
+def test_a_qualifier_that_a_passage_gives_is_no_fault():
+    assert not Figures("What does Pro cost?", "$20", "$20 per user", ["Pro is $20 per user."]).lacking
+
+
+def test_a_further_literal_is_a_fault_only_if_no_passage_has_it():
+    gold, reply = "Add `--skip` to leave some out.", "Add `--verbose` to see more."
+    found = [Literals("", gold, reply, [text]).replace(gold, is_needed=False) for text in ("`--verbose`", "`--skip`")]
+    assert found == [False, True]
 
 
 def graded_by(reply):

@@ -56,3 +56,10 @@ def test_a_pasted_passage_earns_less_than_a_plain_answer_unless_it_is_the_gold()
         for reply, gold in ((RIGHT, "30 days"), (PASSAGE, "30 days"), (PASSAGE, PASSAGE))
     ]
     assert [(each["correctness"], each["pasted_rate"]) for each in found] == [(1, 0), (0.5, 1), (1, 0)]
+
+
+@pytest.mark.slow
+def test_a_reply_in_another_language_need_share_no_word_with_its_question():
+    replies = ("Das geschieht jeden Freitag nach Ladenschluss.", "Die Sauna wurde aus Zedernholz gebaut.")
+    found = [answers_by_meaning(exchange("Wann werden die Schließfächer geleert?", each)) for each in replies]
+    assert found == [True, False]
