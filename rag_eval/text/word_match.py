@@ -38,6 +38,7 @@ _POLAR = {"yes": True, "true": True, "ja": True, "oui": True, "sí": True, "no":
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _MINUS = re.compile(r"(?<![\w)%-])[-−](?=\d)(?<!\d [-−])")
 _INITIALS = re.compile(r"(?<![\w.])[A-Z](?:\.[A-Z])+\b")
+_LETTER_A = re.compile(r"(?<=[a-z:] )A\b|\b[Aa]\b(?!\s+\S*\w)|\bA(?=\))")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|es|ed|(?<!s)s|e|y)$")
 _OR = re.compile(r"\b(?:or|oder|ou|или)\b|或者?", re.IGNORECASE)
 _AND = re.compile(r"\b(?:and|und|et|y|e|и)\b|[&=和]", re.IGNORECASE)
@@ -127,12 +128,13 @@ def terms(text: str) -> set[str]:
 # Several metrics read the same question and reply. No caller changes the list.
 @lru_cache(maxsize=256)
 def _words(text: str) -> list[str]:
-    """As in SQuAD, without punctuation and English articles; but "A" alone is an answer, and -5 is not 5."""
+    """As in SQuAD, without punctuation and English articles; but the letter A is an answer, and -5 is not 5."""
     text = _INITIALS.sub(lambda initials: initials[0].replace(".", "") + " ", _MINUS.sub(" minus ", text))
     words = [word for word in normalise(text).split() if word[0].isalnum()]
     words = [word.replace(",", "") if "," in word and _GROUPED.fullmatch(word) else word for word in words]
     words = re.sub(r"\bminus (?=\d)", "-", " ".join(words)).split() if "minus" in words else words
-    return [word for word in words if word not in _ARTICLES] or words
+    articles = _ARTICLES - {"a"} if _LETTER_A.search(text) else _ARTICLES
+    return [word for word in words if word not in articles] or words
 
 
 def _f1(words: list[str], target: list[str]) -> float:

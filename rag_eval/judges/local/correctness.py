@@ -4,6 +4,7 @@ Figures and literals can only fail a reply. To pass it, the entailment model mus
 """
 
 import re
+from itertools import islice
 
 from rag_eval.judges.base import Fact
 from rag_eval.judges.exchange import Exchange
@@ -196,7 +197,12 @@ class _Comparison:
         if reader.entails(clause, fact) > RULED_OUT or reader.entails(self._excerpt(about, set()), fact) > -1:
             return False
         is_other = is_swapped and reader.entails(fact, clause) < RULED_OUT - 0.5
-        return is_other or reader.denies(clause, fact) or reader.denies(fact, clause)
+        is_denied = is_other or reader.denies(clause, fact) or reader.denies(fact, clause)
+        # The clause may give another of the gold answer's facts, to which this one adds a condition.
+        others = (
+            each for each in self.facts if len(stems(each) & self.clauses[clause]) > len(about & self.clauses[clause])
+        )
+        return is_denied and not any(reader.entails(each, clause) > 0 for each in islice(others, 2))
 
     def _swaps_a_figure(self, fact: str, clause: str) -> bool:
         if not any(map(is_precise, self._figures(fact, self.reply).lacking)):
