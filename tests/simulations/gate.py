@@ -106,7 +106,7 @@ def _long_context(job, profile, luck, samples, baseline):
         return [draw(each.task, each.length, n, haystack=each.number) for each in haystacks for n in each.indices]
 
     if mode == "fast":
-        groups = baseline and group_sizes(baseline.scores)
+        plan.samples, groups = 100, baseline and group_sizes(baseline.scores)
         plan.schedule = make_schedule(tasks, LENGTHS, 100, opening=LENGTHS[1:], repeated=LENGTHS[1:2], groups=groups)
         part.samples = run_rounds(plan.schedule, job.gate.ruler_floor, ask, partial(holds_open, part))
     else:

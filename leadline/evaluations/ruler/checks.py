@@ -20,6 +20,8 @@ _ADVICE = {
     "ruler_drop": "Look at what changed in serving since the baseline: weights, quantisation, KV cache type, template.",
 }
 _MORE_ROOM = f"Set `ruler.output_tokens` to {ROOM_ENOUGH} or more, so that replies can reach their answer."
+_SAMPLES_FOR_DEPTH = 100
+_MORE_DEPTH = f"Set `ruler.samples` to {_SAMPLES_FOR_DEPTH}, with `mode: fast`, which stops once the gap is clear."
 _READ_REPLIES = (
     "Read some replies: the server may be echoing the prompt, or the model listing every candidate. "
     "If they are sound, set `gate.strict_gap: off`."
@@ -49,7 +51,7 @@ def ruler_criteria(part: Part[RulerPlan, RulerSample], ruler: RulerResult) -> It
     if gate.depth_gap is not None and (found := _depth_gap(zones, gate.depth_gap)):
         gap = _loss("depth_gap", gate.depth_gap, f"{found[0]} {at}", found[1], row.coverage, row.cut_off)
         # The outer zones have so few samples that the interval nearly always allows for no gap.
-        yield replace(gap, kind="target")
+        yield replace(gap, kind="target", to_decide=_MORE_DEPTH if part.plan.samples < _SAMPLES_FOR_DEPTH else None)
     if gate.strict_gap is not None:
         yield from _strict_gap(part, row, gate.strict_gap)
 

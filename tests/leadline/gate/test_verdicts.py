@@ -72,7 +72,8 @@ def gated(good, gate=None, change=lambda sample: {}, baseline=None, **plan_chang
 def test_a_good_system_ships_and_the_verdict_says_what_it_rests_on(good):
     result = good[0]
     assert (result.verdict, result.rag.causes, result.not_gated) == ("ship", {}, ["faithfulness", "unfaithful_rate"])
-    assert "By word match, with no judge: correctness, answer_relevance. Not checked: faithfulness" in result.summary
+    assert "By word match, with no judge: correctness, answer_relevance." in result.summary
+    assert result.summary.endswith("Not checked: faithfulness, unfaithful_rate.")
 
 
 @pytest.mark.parametrize(

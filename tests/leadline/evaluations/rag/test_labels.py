@@ -51,6 +51,7 @@ def test_a_rows_labels_overrule_in_their_own_job_alone_and_the_verdict_says_so(s
     ]
     first = run_job(service, job_of(tmp_path, answers))
     assert (faithfulness(first), first.rag.causes) == (0.75, {"unsupported": 1})
+    assert first.rag.metrics["unfaithful_rate"].value == 0.25
     assert first.rag.labels["faithfulness"].model_dump() == {"labelled": 3, "cleared": 2, "failed": 1}
     assert "labels on 3 answers moved faithfulness from 0.500 to 0.750" in first.summary
 
@@ -290,6 +291,8 @@ def test_peoples_audit_counts_only_the_draw_and_only_in_its_order(service, tmp_p
     assert figure == audit["corrected"] and figure["n"] == 30 and figure["low"] < 2 / 3 < figure["high"]
     assert figure["value"] == audit["agreement"]["value"] == pytest.approx(len(set(drawn) - ponies) / 30)
     assert (result["verdict"], audit["judge"]["value"]) == ("fix", 1)
+    unfaithful = result["rag"]["metrics"]["unfaithful_rate"]
+    assert (unfaithful["value"], unfaithful["n"]) == (pytest.approx(1 - figure["value"]), 30)
 
     later = run_job(service, job_of(tmp_path, rows(90, "pony", 3)[::-1], audit={"labels": 30}))
     assert later.rag.metrics["faithfulness"].model_dump() == figure
