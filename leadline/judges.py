@@ -3,14 +3,14 @@
 import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from leadline.config.endpoints import ModelEndpoint, find_endpoint
 from leadline.config.judge import LocalJudgeSpec
 from leadline.core.samples import OVER_BUDGET
 from leadline.errors import InputError
-from leadline.extras import require_extra
+from leadline.extras import MissingExtraError, has_extra, require_extra
 from leadline.models import open_model
 from leadline.models.base import Model, ModelError, Reply, Request
 from leadline.models.replies import complete_with_room
@@ -135,6 +135,12 @@ def make_judge(setup: Setup) -> Judge:
     for extra in kind.extras:
         require_extra(extra)
     return kind.make(setup)
+
+
+@cache
+def arrival_judge() -> local.RefusalReader:
+    """Return the judge of all answers that monitors receive. It is shared, so a failed load is not repeated."""
+    return local.RefusalReader(None if has_extra("judge") else str(MissingExtraError("judge")).partition(";")[0])
 
 
 def command_judge(name: str | None, settings: LocalJudgeSpec | None = None, screen: bool = False) -> tuple[Judge, int]:

@@ -16,7 +16,7 @@ from rag_eval.judges.words import WORDS
 from rag_eval.records import Answer, Context
 
 READERS = {"A job": read_roles, "A monitor": RefusalReader().sentences, "With no model": WORDS.sentences}
-REAL_ANSWERS = 100
+REAL_ANSWERS = 60
 
 
 def rows(path):
@@ -39,14 +39,14 @@ def show_held_out():
     """A claim is set aside when nothing that is checked lies within it."""
     replies = rows(Path(__file__).with_name("held_out.jsonl"))
     exchanges = [
-        exchange(row["question"], " ".join(text for text, _ in row["sentences"]), row["contexts"]) for row in replies
+        exchange(row["question"], " ".join(text for _, text in row["sentences"]), row["contexts"]) for row in replies
     ]
     print("Held out")
     show_refusals(exchanges, [row["refusal"] for row in replies])
     checked = {"claim": [], "refusal": [], "aside": []}
     for row, each in zip(replies, exchanges, strict=True):
         claims, start = read_roles(each).claims, 0
-        for text, role in row["sentences"]:
+        for role, text in row["sentences"]:
             checked[role].append(any(claim.start < start + len(text) and start < claim.end for claim in claims))
             start += len(text) + 1
     for role, found in checked.items():

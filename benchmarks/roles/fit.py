@@ -24,7 +24,7 @@ from rag_eval.weights import pretrained
 
 FOLDER = Path(__file__).with_name("training")
 CLASSES = "CRAI"
-RANK, EPOCHS, BATCH, RATE = 8, 4, 24, 3e-3
+RANK, EPOCHS, BATCH, RATE = 8, 5, 24, 3e-3
 # The share of refusals, each of them unseen in fitting, that the cheap stage hands to the encoder.
 HANDED_ON = 0.97
 FILLINGS, LONG_CLAIMS = 4, 150

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from leadline.core.shapes import explain
+from leadline.judges import arrival_judge
 from leadline.labels.kinds import FAITHFUL, digests_of, digests_without_gold
 from leadline.monitors.spec import MonitorSettings
 from leadline.store.columns import JsonText
@@ -15,12 +16,13 @@ from rag_eval.citations import CitationReport
 from rag_eval.conversation import band
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure
+from rag_eval.judges.words import WORDS
 from rag_eval.metrics import Case, Count
 from rag_eval.metrics.steps import has_only_failures
 from rag_eval.metrics.strata import query_length_band
 from rag_eval.reading import parse_answer
 from rag_eval.records import Answer
-from rag_eval.score import score
+from rag_eval.score import MODEL_NOT_LOADED, score
 
 LONGEST_ID = 500
 _MOST_TAGS = 10
@@ -55,7 +57,11 @@ def check_answer(answer: Answer, settings: MonitorSettings) -> Checked:
         raise DataError(f"id: it is over {LONGEST_ID} characters long; send a shorter one, or a hash of it")
     answer = settings.style.apply(answer)
     case = Case.unlabelled(answer, settings.citation_style == "quotes")
-    [found] = score([case], [metric for metric in settings.metrics.values() if not metric.judged])
+    reader = arrival_judge() if settings.sample_rate else None
+    [found] = score([case], [metric for metric in settings.metrics.values() if not metric.judged], reader or WORDS)
+    if reader and reader.problem:
+        message = f"Only unmistakable refusals are seen, because their classifier could not be loaded: {reader.problem}"
+        found.failures["abstention_rate"] = Failure(kind=MODEL_NOT_LOADED, message=message)
     counts: dict[str, Count] = {name: ratio for name, ratio in found.ratios.items() if ratio[1]}
     counts |= {name: (value, 1) for name, value in found.scores.items()}
     # A refusal makes no claim, so judging it would spend the budget on nothing.

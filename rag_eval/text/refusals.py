@@ -14,7 +14,9 @@ _SOURCES = (
     rf"(?:the|these) (?:(?:{_GIVEN} )?(?:context|documents|docs|passages?|sources|excerpts?|text)(?: {_GIVEN})?"
     rf"|{_GIVEN} (?:information|document|evidence)|(?:information|document|evidence) {_GIVEN})"
 )
-_INFORMATION = r"(?:(?:any|enough|sufficient|that|this|the|specific|relevant) ){0,2}(?:information|info|answer)\b"
+_INFORMATION = (
+    r"(?:(?:an|any|enough|sufficient|that|this|the|specific|relevant) ){0,2}(?:information|info|knowledge|answer)\b"
+)
 # The rest of a clause, which names what is not known.
 _TOPIC = r"(?: [^,;:—]*)?"
 _REFUSALS = (

@@ -14,7 +14,7 @@ from rag_eval.judges.base import Claim, Fact, JudgeError, Judgement, Rubric, Uns
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings
 from rag_eval.judges.exchange import Exchange, Roles
-from rag_eval.judges.local import multilingual
+from rag_eval.judges.local import multilingual, role_model
 from rag_eval.judges.local.correctness import find_facts, grade_locally
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, Encoded, encode
 from rag_eval.judges.local.evidence import SourceIndex
@@ -58,7 +58,7 @@ class LocalJudge:
 
     @property
     def identity(self) -> dict[str, str]:
-        version = f"{_VERSION}-{self._weights.digest}-{self._weights.threshold:g}"
+        version = f"{_VERSION}-{self._weights.digest}{role_model.digest()}-{self._weights.threshold:g}"
         return {"kind": "local", "model": self._model, "version": version}
 
     @property

@@ -50,10 +50,10 @@ def letter_sequences(text: str) -> Buckets:
     return np.concatenate(hashes[1:]) * np.uint32(2_654_435_761) >> np.uint32(32 - BUCKET_BITS)
 
 
-def could_refuse(text: str) -> bool:
-    """Tell, with no model loaded, whether the text is enough like a refusal for the encoder to read it."""
+def refusal_odds_by_letters(text: str) -> float:
+    """Say, with no model loaded, how like a refusal the text is. Nearly every refusal gets more than 0."""
     buckets, weights = letter_sequences(text), shipped()
-    return bool(weights["letters"][buckets].sum() / len(buckets) ** 0.5 > weights["letters_threshold"])
+    return float(weights["letters"][buckets].sum() / len(buckets) ** 0.5 - weights["letters_threshold"])
 
 
 def class_odds(texts: Sequence[str]) -> Floats:
@@ -72,7 +72,8 @@ def likeness(text: str, others: Sequence[str]) -> Floats:
         tokens = _tokens(tokenizer, [text, *others])
         sums = (encoder(**tokens).last_hidden_state * tokens.attention_mask[..., None]).sum(1)
     vectors: Floats = (sums / sums.norm(dim=1, keepdim=True)).numpy()
-    return vectors[1:] @ vectors[0]
+    cosines: Floats = vectors[1:] @ vectors[0]
+    return cosines
 
 
 def lower_states(tokenizer: Any, encoder: Any, texts: Sequence[str]) -> tuple[Any, Any]:

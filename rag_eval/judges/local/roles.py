@@ -1,5 +1,6 @@
 """How the local judge tells an answer's claims from its refusals and asides, and a refusal from an answer."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -21,11 +22,17 @@ from rag_eval.text.sentences import split_sentences
 # To set a claim aside hides an invention, so another class must beat it by these log-odds.
 _LEAN = np.array([0, 0.5, 2, 1], np.float32)
 # A list's items are steps and facts, which are often worded like advice.
-_LISTED_LEAN = np.array([0, 1, 1, 0], np.float32)
-# A passage's sentence that shares this much of a statement's letters may be its source. The claim's odds then rise
-# with their likeness, so far that a statement which a passage makes word for word is always a claim.
-_SHARED_LETTERS, _UNLIKE, _RISE = 0.3, 0.55, 12
+_LISTED_LEAN = np.array([0, 1, 0.5, 0], np.float32)
+# Likewise a refusal's claims are not checked, so a reply with any leans towards being an answer.
+_MIXED_LEAN = 0.5
+# A passage's sentence that shares this much of a statement's letters may be its source, and the claim's odds rise
+# with their likeness. A clear refusal is like the passages on its subject too, so only the same words overturn one.
+_SHARED_LETTERS, _UNLIKE, _RISE, _MOST_RISE, _SAME = 0.3, 0.55, 12, 3, 0.95
 _NEAREST, _SHORTEST_SOURCED, _MOST_COMPARED = 2, 15, 12
+# A long refusal says so in plain words, so a long reply needs higher odds by its letters to be read at all.
+_LONG_REPLY, _PLAINLY_WORDED = 300, 1.5
+# Many long answers end on what the sources lack. To read them all would cost more than the few refusals are worth.
+_VERY_LONG_REPLY = 600
 # A monitor reads the whole reply when a refusal comes within these log-odds of the likeliest class.
 _DOUBT = 3
 _SECONDS_BEFORE_RELOADING = 3600
@@ -35,7 +42,7 @@ def read_roles(exchange: Exchange) -> Roles:
     statements = exchange.statements
     classes = _classes(exchange)
     said = [(each.words, found) for each, found in zip(statements, classes, strict=True) if _counts(each, found)]
-    refused = _refuses(exchange.question, said) or (is_plain_refusal(exchange.reply) and REFUSAL in classes)
+    refused = is_plain_refusal(exchange.reply) or _refuses(exchange.question, said)
     # Unless the reply refuses, a remark on what the sources cover is checked, since it may be invented.
     roles: dict[int, Role] = {CLAIM: "claim", REFUSAL: "refusal", ASIDE: "aside"}
     roles[INSTEAD] = "aside" if refused else "claim"
@@ -53,9 +60,9 @@ class RefusalReader(WordJudge):
     While the encoder cannot be loaded it goes by the short list of refusals, and `problem` says why.
     """
 
-    def __init__(self) -> None:
-        self.problem: str | None = None
-        self._next_try = 0.0
+    def __init__(self, problem: str | None = None) -> None:
+        """Given a `problem`, it never tries to load the encoder."""
+        self.problem, self._next_try = problem, math.inf if problem else 0
         # Or each waiting thread would try to load it too.
         self._turn = threading.Lock()
 
@@ -66,8 +73,10 @@ class RefusalReader(WordJudge):
         """A refusal says so at its start or its end, so most answers need no more reading than that."""
         reply = exchange.reply
         places = split_sentences(reply)
-        ends = (reply[start:end] for start, end in sorted({*places[:2], *places[-2:]}))
-        if not (doubtful := tuple(filter(role_model.could_refuse, ends))):
+        read = places[:1] if len(reply) > _VERY_LONG_REPLY else sorted({*places[:2], *places[-2:]})
+        ends = (reply[start:end] for start, end in read)
+        least = _PLAINLY_WORDED if len(reply) > _LONG_REPLY else 0
+        if not (doubtful := tuple(each for each in ends if role_model.refusal_odds_by_letters(each) > least)):
             return False
         with self._turn:
             if time.monotonic() < self._next_try:
@@ -99,7 +108,8 @@ def _odds(texts: tuple[str, ...]) -> Floats:
 def _class(statement: Statement, odds: Floats, passages: Sequence[str]) -> int:
     odds = odds - _LEAN - _LISTED_LEAN * statement.is_listed
     if odds.argmax() != CLAIM and statement.kind != "lead":
-        odds[CLAIM] += _RISE * max(0, _likeness_to_passages(statement.words, passages) - _UNLIKE)
+        likeness = _likeness_to_passages(statement.words, passages)
+        odds[CLAIM] += math.inf if likeness >= _SAME else np.clip(_RISE * (likeness - _UNLIKE), 0, _MOST_RISE)
     return int(odds.argmax())
 
 
@@ -135,7 +145,9 @@ def _refuses(question: str, said: Sequence[tuple[str, int]]) -> bool:
     classes = {found for _, found in said}
     if REFUSAL not in classes or CLAIM not in classes:
         return REFUSAL in classes
-    return bool(question.strip()) and float(mixed_signs(question, said) @ role_model.shipped()["mixed"]) > 0
+    if [found for _, found in said if found != INSTEAD][-1] == CLAIM:
+        return False
+    return bool(question.strip()) and float(mixed_signs(question, said) @ role_model.shipped()["mixed"]) > _MIXED_LEAN
 
 
 def mixed_signs(question: str, said: Sequence[tuple[str, int]]) -> Floats:
