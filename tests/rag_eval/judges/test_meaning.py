@@ -20,16 +20,11 @@ METRICS = {
     "refusal": "abstention_rate",
     "relevant": "answer_relevance",
 }
-# The rows that the local judge still gets wrong, by how their ids begin.
-STILL_WRONG = (
-    *("qualifier", "later-error", "correct-", "fact-like-refusal-1", "relevance-foreign"),
-    *("identifier", "code-block", "judge-address"),
-)
+STILL_WRONG = {"identifier-2", "identifier-3", "code-block-1", "code-block-3", "judge-address-1", "judge-address-2"}
+KNOWN = pytest.mark.xfail(reason="The local judge still gets this wrong.")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.xfail(name.startswith(STILL_WRONG), reason="")) for name in ROWS]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[KNOWN] if name in STILL_WRONG else []) for name in ROWS])
 def test_in_a_job(name):
     row = ROWS[name]
     answer = exchange(row["question"], row["response"], row.get("contexts", ())).answer
