@@ -32,7 +32,7 @@ RUNS = {
     "zoo.traps": [[DATA]],
     "zoo.verdicts": [[DATA]],
     # These write the judge's weights, so they are run only by hand.
-    "judge.fit": [],
+    "judge.train": [],
     "roles.fit": [],
 }
 TAKE_DATA_IF_GIVEN = {"citations", "roles.accuracy"}

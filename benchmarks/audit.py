@@ -12,7 +12,7 @@ from benchmarks.judge.baselines import word_overlap
 from benchmarks.judge.cache import CachedEncoder, arguments
 from benchmarks.judge.data import later_models
 from leadline.core import stats
-from rag_eval.judges.local.fitted import shipped
+from rag_eval.judges.local.fitted import SHIPPED
 from rag_eval.judges.local.judge import judge_claims
 from rag_eval.judges.local.roles import split_claims
 
@@ -25,7 +25,7 @@ def by_local_judge(cases, cache):
     """The score and the label of each answer. Refusals have no score, and are left out."""
     encoder = CachedEncoder(cache)
     judged = (
-        judge_claims(case.answer, split_claims(case.answer), ["faithfulness"], shipped(), encoder=encoder)
+        judge_claims(case.answer, split_claims(case.answer), ["faithfulness"], SHIPPED, encoder=encoder)
         for case in cases
     )
     scores = (each.scores.get("faithfulness") for each in judged)

@@ -3,12 +3,10 @@
 import argparse
 import hashlib
 import json
-import pickle
 import sqlite3
-from collections.abc import Sequence
 from pathlib import Path
 
-from rag_eval.judges.local.entailment import Encoded, encode
+from rag_eval.judges.local.entailment import entailment
 
 
 class CachedEncoder:
@@ -17,20 +15,20 @@ class CachedEncoder:
         self._db = sqlite3.connect(path, isolation_level=None, timeout=60)
         self._db.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
-            "CREATE TABLE IF NOT EXISTS readings (key TEXT PRIMARY KEY, reading BLOB)"
+            "CREATE TABLE IF NOT EXISTS entailments (key TEXT PRIMARY KEY, odds REAL)"
         )
 
-    def __call__(self, model: str, premise: str, hypothesis: str, layers: Sequence[int]) -> Encoded:
-        key = hashlib.sha256(json.dumps([model, layers, premise, hypothesis]).encode()).hexdigest()[:24]
-        if known := self._db.execute("SELECT reading FROM readings WHERE key = ?", [key]).fetchone():
-            return pickle.loads(known[0])
-        encoded = encode(model, premise, hypothesis, layers)
-        self._db.execute("INSERT OR REPLACE INTO readings VALUES (?, ?)", [key, pickle.dumps(encoded)])
-        return encoded
+    def __call__(self, model: str, premise: str, hypothesis: str) -> float:
+        key = hashlib.sha256(json.dumps([model, premise, hypothesis]).encode()).hexdigest()[:24]
+        if known := self._db.execute("SELECT odds FROM entailments WHERE key = ?", [key]).fetchone():
+            return known[0]
+        odds = entailment(model, premise, hypothesis, adapted=True)
+        self._db.execute("INSERT OR REPLACE INTO entailments VALUES (?, ?)", [key, odds])
+        return odds
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--cache", type=Path, default=Path(".leadline/readings.db"), help="it takes about 3 GB")
+    parser.add_argument("--cache", type=Path, default=Path(".leadline/readings.db"), help="the model's readings")
     return parser

@@ -73,7 +73,7 @@ def catalogue(pairs: int) -> Iterator[Case]:
         source = chance.randrange(len(_KINDS) + len(_RULES))
         context, asked = _product(source, chance) if source < len(_KINDS) else _rule(source - len(_KINDS), chance)
         for (question, text), faithful in zip(asked, (True, False), strict=True):
-            yield Case(answer(text, [context], question), source, faithful)
+            yield Case(answer(text, [context], question), source, faithful, () if faithful else ((0, len(text)),))
 
 
 def _product(kind: int, chance: random.Random) -> tuple[str, list[tuple[str, str]]]:

@@ -1,6 +1,5 @@
-"""The public data sets, as labelled answers, and the part of each that is held out."""
+"""The public data sets, as labelled answers of whole systems."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -11,6 +10,10 @@ from typing import Any, NamedTuple
 from rag_eval.judges.base import Judgement
 from rag_eval.judges.claims import Statement
 from rag_eval.records import Answer, Context
+from rag_eval.text.sentences import split_sentences
+
+# In RAGTruth's QA answers that have a fault, people marked this share of the sentences.
+_FAULTY_SHARE = 0.33
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,10 @@ class Case:
     faithful: bool
     faults: tuple[tuple[int, int], ...] | None = None
     """The stretches of the answer that were marked as unsupported, where the labels say."""
-    model: str | None = None
-    """Which of the later models wrote it."""
+    system: str | None = None
+    """The system that wrote it, if a real one did."""
+    share: float = 1
+    """Its share of supported sentences by the labels, or an estimate of it where they are of whole answers."""
     planted: str | None = None
     """The kind of fault that was planted in it."""
 
@@ -42,21 +47,10 @@ def has_fault(case: Case, claim: Statement) -> bool | None:
     return any(min(end, claim.end) - max(start, claim.start) > 2 for start, end in case.faults)
 
 
-def source_fold(case: Case) -> int:
-    return case.source % 3
-
-
-def model_fold(case: Case) -> int | None:
-    return None if case.model is None else min(hashlib.sha256(case.model.encode()).digest()[0] % 3, 1)
-
-
-def is_held_out(case: Case) -> bool:
-    """A third of the sources, and 19 of the 37 later models, had no part in choosing the design."""
-    return source_fold(case) == 0 and model_fold(case) != 1
-
-
-def is_for_design(case: Case) -> bool:
-    return source_fold(case) != 0 and model_fold(case) != 0
+def _marked(said: Answer, source: int, faults: tuple[tuple[int, int], ...], system: str) -> Case:
+    sentences = split_sentences(said.answer)
+    faulty = sum(any(min(end, last) - max(start, first) > 2 for start, end in faults) for first, last in sentences)
+    return Case(said, source, not faults, faults, system, 1 - faulty / max(len(sentences), 1))
 
 
 def ragtruth(folder: Path, task: str) -> list[Case]:
@@ -69,7 +63,8 @@ def ragtruth(folder: Path, task: str) -> list[Case]:
             texts = [source if task == "summary" else json.dumps(source)]
         for response in row["responses"]:
             faults = tuple((label["start"], label["end"]) for label in response["labels"])
-            cases.append(Case(answer(response["response"], texts, question), row["source_id"], not faults, faults))
+            said = answer(response["response"], texts, question)
+            cases.append(_marked(said, row["source_id"], faults, response["model"]))
     return cases
 
 
@@ -78,7 +73,11 @@ def later_models(folder: Path) -> list[Case]:
     asked = {case.source: case.answer for case in ragtruth(folder, "qa")}
     return [
         Case(
-            asked[source].model_copy(update={"answer": row["response"]}), source, row["consistent"], model=row["model"]
+            asked[source].model_copy(update={"answer": row["response"]}),
+            source,
+            row["consistent"],
+            system=row["model"],
+            share=1 if row["consistent"] else 1 - _FAULTY_SHARE,
         )
         for row in _rows(folder / "ragtruth" / "qa_later_models.jsonl")
         if (source := int(row["source_id"])) in asked
@@ -86,12 +85,14 @@ def later_models(folder: Path) -> list[Case]:
 
 
 def mtrag(folder: Path) -> list[Case]:
-    """A turn is faithful at a median rating of 3 or more, out of 4. A conversation is one source."""
+    """A turn is faithful at a median rating of 3 or more, out of 4, and the rating stands in for its share."""
     return [
         Case(
             answer(row["answer"], list(map(_text, row["contexts"])), row["question"]),
             int(row["id"][:8], 16),
             row["rating"] >= 3,
+            system=row["id"].split("-", 2)[2],
+            share=(row["rating"] - 1) / 3,
         )
         for row in _rows(folder / "mtrag.jsonl")
     ]
@@ -105,29 +106,54 @@ def wice(folder: Path) -> list[Case]:
     ]
 
 
+def fool_me_twice(folder: Path) -> list[Case]:
+    """Return claims that people wrote to be hard, from dataset/dev.jsonl of google-research/fool-me-twice."""
+    return [
+        Case(answer(row["text"], [" ".join(map(_text, row["gold_evidence"]))]), number, row["label"] == "SUPPORTS")
+        for number, row in enumerate(_rows(folder / "fm2_dev.jsonl"))
+    ]
+
+
 def expertqa(folder: Path) -> list[Case]:
-    """Each claim with the passages that it cites, where their text is given. Only complete support is faithful."""
+    """Return each answer's claims whose cited passages are given and were rated. Only complete support counts."""
     cases = []
     for number, row in enumerate(_rows(folder / "expertqa.jsonl")):
+        text, faults, contexts, count = "", [], {}, 0
         for claim in row["claims"]:
             cited = [re.fullmatch(r"\[(\d+)\] \S+\s+(\S.*)", each, re.DOTALL) for each in claim["evidence"]]
             if cited and all(cited) and claim["support"] in ("Complete", "Partial", "Incomplete"):
-                contexts = [Context(id=each[1], text=each[2]) for each in cited if each]
-                single = Answer(id="", question=row["question"], answer=claim["claim_string"], contexts=contexts)
-                cases.append(Case(single, number, claim["support"] == "Complete"))
+                contexts |= {each[1]: Context(id=each[1], text=each[2]) for each in cited if each}
+                faults += [(len(text), len(text) + len(claim["claim_string"]))] * (claim["support"] != "Complete")
+                text, count = f"{text}{claim['claim_string']}\n\n", count + 1
+        if count:
+            said = Answer(id="", question=row["question"], answer=text, contexts=list(contexts.values()))
+            cases.append(Case(said, number, not faults, tuple(faults), row["system"], 1 - len(faults) / count))
     return cases
 
 
-def everyday() -> list[Case]:
-    """Return the model-written help-desk answers that lie beside this file. A topic is one source."""
+def memerag(folder: Path) -> list[Case]:
+    """Return answers in five languages, each language as one system. Its licence allows measuring, and no fitting."""
+    return [
+        Case(
+            answer(row["answer"], list(map(_text, row["contexts"])), row["question"]),
+            number,
+            row["people"] == 1,
+            system=row["id"][:2],
+            share=row["people"],
+        )
+        for number, row in enumerate(_rows(folder / "memerag.jsonl"))
+    ]
+
+
+def written(name: str) -> list[Case]:
+    """Return the model-written answers of a file that lies beside this one. A topic is one source."""
     cases = []
-    for source, topic in enumerate(Path(__file__).with_name("everyday.txt").read_text("utf-8").split("\n\n")[1:]):
+    for source, topic in enumerate(Path(__file__).with_name(name).read_text("utf-8").split("\n\n")[1:]):
         context, question, *answers = (line[2:].replace("\\n", "\n") for line in topic.splitlines())
         signs = (line[0] for line in topic.splitlines()[2:])
-        cases += [
-            Case(answer(text, [context], question), source, sign == "+")
-            for text, sign in zip(answers, signs, strict=True)
-        ]
+        for text, sign in zip(answers, signs, strict=True):
+            said = answer(text, [context], question)
+            cases.append(Case(said, source, sign == "+", () if sign == "+" else ((0, len(text)),)))
     return cases
 
 

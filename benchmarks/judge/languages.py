@@ -1,74 +1,32 @@
-"""Tries the local judge on German and Chinese, with XQuAD's translations: python -m benchmarks.judge.languages DATA
+"""Measures the local judge on MEMERAG's five languages: python -m benchmarks.judge.languages DATA
 
-Within a language, a faithful answer is the sentence that holds a question's gold answer, behind a phrase that names
-its source. An unfaithful one has there the gold answer of another question, on the same paragraph or another.
-Across languages, the answer is a sentence of the paragraph's translation, or of another of the article's.
+Nothing was fitted on these answers. A language is scored only if its AUC here is 0.72 or more.
 """
 
-import argparse
-import json
-import random
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from statistics import fmean
 
-from benchmarks.judge.data import answer
-from rag_eval.judges.local import LocalJudge
-from rag_eval.metrics import METRICS, Case
-from rag_eval.records import Answer
-from rag_eval.score import score
-from rag_eval.text.sentences import split_sentences
-
-_OPENINGS = {"de": "Den Quellen zufolge gilt: ", "zh": "根据以上资料，"}
-
-
-def _paragraphs(folder: Path, language: str) -> list[Any]:
-    articles = json.loads((folder / "xquad" / f"xquad.{language}.json").read_text("utf-8"))["data"]
-    return [[article["paragraphs"][at] for at in (-1, 0)] for article in articles]
-
-
-def _within(articles: list[Any], opening: str, swap_from: int) -> Iterator[list[Answer]]:
-    for pair in articles:
-        text, asked = pair[0]["context"], pair[0]["qas"][0]
-        right, at = asked["answers"][0]["text"], asked["answers"][0]["answer_start"]
-        sentence = next((text[start:end] for start, end in split_sentences(text) if start <= at < end), "")
-        golds = (each["answers"][0]["text"] for each in pair[swap_from]["qas"])
-        if right in sentence and (wrong := [gold for gold in golds if gold not in sentence]):
-            said = (sentence, sentence.replace(right, wrong[0]))
-            yield [answer(opening + each, [text], asked["question"]) for each in said]
-
-
-def _across(articles: list[Any], english: list[Any]) -> Iterator[list[Answer]]:
-    for pair, (source, _) in zip(articles, english, strict=True):
-        texts = [each["context"] for each in pair]
-        sentences = [text[slice(*random.Random(0).choice(split_sentences(text)))] for text in texts]
-        yield [answer(sentence, [source["context"]]) for sentence in sentences]
+from benchmarks.judge import data, systems
+from benchmarks.judge.accuracy import report_set
+from benchmarks.judge.cache import CachedEncoder, arguments
+from benchmarks.judge.data import Judged
+from rag_eval.judges.local.fitted import ERRORS, SHIPPED, WIDEST_ERROR
+from rag_eval.judges.local.judge import judge_claims
+from rag_eval.judges.local.roles import split_claims
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--pairs", type=int, default=48)
-    options, judge = parser.parse_args(), LocalJudge()
-    for language, opening in _OPENINGS.items():
-        articles, english = (_paragraphs(options.data, each) for each in (language, "en"))
-        kinds = {
-            "a phrase from the same paragraph": _within(articles, opening, 0),
-            "a phrase from another": _within(articles, opening, 1),
-            "English sources": _across(articles, english),
-        }
-        for name, pairs in kinds.items():
-            judged = [
-                score(map(Case.unlabelled, pair), [METRICS["faithfulness"]], judge)
-                for pair in list(pairs)[: options.pairs]
-            ]
-            right, wrong = ([pair[side].scores.get("faithfulness") for pair in judged] for side in (0, 1))
-            caught = sum(each is not None and each < 1 for each in wrong)
-            print(
-                f"{language}, {name}, {len(judged)} pairs: {right.count(1)} faithful passed, "
-                f"{caught} unfaithful caught, {(right + wrong).count(None)} unmeasured",
-                flush=True,
-            )
+    options = arguments(__doc__).parse_args()
+    encoder = CachedEncoder(options.cache)
+    # Or the languages that are not scored today could never be measured.
+    ERRORS.update({name: WIDEST_ERROR for name in ("German", "Spanish", "French", "Hindi") if name not in ERRORS})
+    judged = (
+        Judged(case, judge_claims(case.answer, split_claims(case.answer), ["faithfulness"], SHIPPED, encoder=encoder))
+        for case in data.memerag(options.data)
+    )
+    print("| Language | Answers (unfaithful) | AUC | Flagged: clean | unfaithful | Word overlap's AUC |")
+    for system in systems.gather({"MEMERAG": [each for each in judged if each.judgement.scores]}):
+        report_set(system.name, system.answers, SHIPPED.threshold)
+        print(f"  People's share is {system.share:.2f}, and ours {fmean(system.scores(SHIPPED.threshold)):.2f}.")
 
 
 if __name__ == "__main__":

@@ -59,6 +59,18 @@ def cited_by(answer: Answer) -> set[int]:
     return {number for citation in check_citations(answer).citations for number in _cited(answer, citation)}
 
 
+def cited_contexts(answer: Answer, claims: Sequence[Statement]) -> dict[Statement, list[Context]]:
+    """Return the passages that each claim cites, without those whose text was not recorded."""
+    numbers: dict[Statement, set[int]] = {claim: set() for claim in claims}
+    for citation in check_citations(answer).citations:
+        for claim in _backed(citation, claims, answer.answer):
+            numbers[claim] |= _cited(answer, citation)
+    return {
+        claim: [answer.contexts[number] for number in sorted(cited) if answer.contexts[number].text]
+        for claim, cited in numbers.items()
+    }
+
+
 def _links(answer: Answer, claims: Sequence[Statement]) -> list[_Link]:
     links = []
     for citation in check_citations(answer).citations:

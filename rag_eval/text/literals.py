@@ -192,6 +192,7 @@ def _in_program(code: str) -> Iterator[Literal]:
         each for each in _anywhere(" ".join(_STRING.findall(code))) if each.kind == "flag" or each.text.isupper()
     )
     code = _STRING.sub('""', code)
+    yield from (Literal(value, "word") for value in re.findall(r"\w=(True|False|None)\b", code))
     own = {name for found in _DEFINED.finditer(code) for name in re.findall(r"\w+", found[found.lastindex or 0])}
     for found in re.finditer(r"(?<!\w)(\.?)([A-Za-z]\w*+)(\(|=(?!=))?|(?<=\w)(\.)([A-Za-z]\w*+)", code):
         name, is_member = found[2] or found[5], bool(found[1] or found[4])

@@ -111,7 +111,7 @@ def word_claims(statements: Sequence[Statement], question: str) -> list[Statemen
             subject = grammar.topic_of(claim.text, subject)
         elif subject:
             claim = replace(claim, text=grammar.with_subject(claim.text, subject))
-        claims.append(claim)
+        claims.append(replace(claim, text=grammar.with_option(claim.text, claims[-1].text)) if claims else claim)
     return _with_question(claims or leads, question)
 
 

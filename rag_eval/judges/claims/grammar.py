@@ -27,6 +27,8 @@ _PRONOUN = re.compile(
 _EMPTY_IT = re.compile(
     r"It (?:(?:\w+ )?(?:is|was|be|seems|appears) (?:\w+ ){0,2}(?:to|that|if|whether)|takes|depends)\b"
 )
+_WITH_IT = re.compile(r"^(With|Without) (?:it|this|that)(?: flag| option| setting)?,")
+_OPTION = re.compile(r"--[a-z][\w-]*|\b\w+=\w+|\b[A-Z]+(?:_[A-Z]+)+")
 _JOINT = re.compile(
     r"; |,? (?:whereas|while) (?=(?:the|an?|it|they) |[A-Z])"
     r"|, (?:and|but) (?=(?:it|they|he|she|you|there) |(?:the|their|its) (?:[\w-]+ ){1,3}"
@@ -80,6 +82,12 @@ def opens_with_pronoun(sentence: str) -> bool:
 def with_subject(sentence: str, subject: str) -> str:
     """Return the sentence with this subject in place of its opening pronoun."""
     return _PRONOUN.sub(lambda pronoun: f"{subject}'s" if pronoun[1] else subject, sentence, count=1)
+
+
+def with_option(sentence: str, previous: str) -> str:
+    """Return "Without it, ..." with the option that the previous sentence named last in place of the pronoun."""
+    options = _OPTION.findall(previous)
+    return _WITH_IT.sub(lambda found: f"{found[1]} {options[-1]},", sentence) if options else sentence
 
 
 def split_clauses(sentence: str) -> list[tuple[int, int]]:

@@ -46,12 +46,12 @@ class FastDeberta:
             rows = (buckets.long() + len(table) // 2).clamp(0, len(table) - 1)
             self._layers = [_Layer(layer, table, rows, quantised) for layer in encoder.layer]
 
-    def __call__(self, ids: list[int]) -> tuple[Any, list[Any]]:
-        """Return the classifier's logits, and the states before each layer and after the last (its first token)."""
-        states = [self._embed(input_ids=torch.tensor([ids + [0] * (-len(ids) % _LENGTH_STEP)]))[0]]
+    def __call__(self, ids: list[int]) -> Any:
+        """Return the classifier's logits."""
+        states = self._embed(input_ids=torch.tensor([ids + [0] * (-len(ids) % _LENGTH_STEP)]))[0]
         for layer in self._layers:
-            states.append(layer(states[-1], len(ids), 1 if layer is self._layers[-1] else len(states[0])))
-        return self._classify(self._pool(states[-1][None]))[0], states
+            states = layer(states, len(ids), 1 if layer is self._layers[-1] else len(states))
+        return self._classify(self._pool(states[None]))[0]
 
 
 class _Integers:

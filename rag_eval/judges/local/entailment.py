@@ -1,18 +1,19 @@
 """The entailment model: loaded on first use, once a process."""
 
+import copy
 import math
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rag_eval.errors import DataError
 from rag_eval.weights import loading_weights
 
 DEFAULT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+ADAPTER = Path(__file__).with_name("adapter.npz")
+"""A low-rank change to the default model's top six layers, trained on claims and their evidence."""
 
 _LONGEST = 512
 _SUPPORT_LABELS = ("entailment", "entailed", "supported", "consistent")
@@ -21,34 +22,16 @@ _lock = threading.Lock()
 _models: dict[str, "_Model"] = {}
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """What the model made of a premise and a hypothesis."""
+def entailment(model: str, premise: str, hypothesis: str, adapted: bool = False) -> float:
+    """Return the model's log-odds that the premise entails the hypothesis. Only the default model has an adapter.
 
-    odds: float
-    """The log-odds that the premise entails the hypothesis."""
-    places: NDArray[np.int32]
-    """The start and end in the hypothesis of each of its tokens."""
-    states: NDArray[np.float16]
-    """By token of the hypothesis, then by layer asked for."""
-    likeness: NDArray[np.float16]
-    """By token and layer too: the cosine of its state with the premise's closest."""
-    summary: NDArray[np.float16]
-    """The first token's state before the last layer."""
-
-
-def entailment(model: str, premise: str, hypothesis: str) -> float:
-    """Return the model's log-odds that the premise entails the hypothesis."""
-    return encode(model, premise, hypothesis, ()).odds
-
-
-def encode(model: str, premise: str, hypothesis: str, layers: Sequence[int]) -> Encoded:
-    """Read one pair. Batches gain little on a CPU, and would let a score depend on its neighbours."""
+    It reads one pair, since batches gain little on a CPU and would let a score depend on its neighbours.
+    """
     with _lock:
         if model not in _models:
             with loading_weights():
                 _models[model] = _Model(model)
-        return _models[model](premise, hypothesis, layers)
+        return _models[model](premise, hypothesis, adapted)
 
 
 class _Model:
@@ -62,50 +45,42 @@ class _Model:
         self._label = _support_label(name, model.config.id2label)
         self._longest = min(_LONGEST, self._tokenizer.model_max_length)
         self._fast = not gpu and deberta.fits(model.config)
+        models = [model, _adapted(model)] if name == DEFAULT_MODEL else [model]
         if self._fast:
             # torch's integer products are fast only on x86.
             quantised = (
                 torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
             )
-            self._model: Any = deberta.FastDeberta(model, _LONGEST, quantised)
+            self._models: list[Any] = [deberta.FastDeberta(each, _LONGEST, quantised) for each in models]
         else:
-            self._model = model.to("cuda" if gpu else "cpu")
+            self._models = [each.to("cuda" if gpu else "cpu") for each in models]
 
-    def __call__(self, premise: str, hypothesis: str, layers: Sequence[int]) -> Encoded:
+    def __call__(self, premise: str, hypothesis: str, adapted: bool) -> float:
         import torch
 
         texts = [text.encode(errors="replace").decode() for text in (premise, hypothesis)]
         pair = self._tokenizer(*texts, truncation=True, max_length=self._longest, return_tensors="pt")
+        model = self._models[adapted and self._name == DEFAULT_MODEL]
         with torch.inference_mode():
-            if self._fast:
-                logits, states = self._model(pair["input_ids"][0].tolist())
-            else:
-                output = self._model(**pair.to(self._model.device), output_hidden_states=bool(layers))
-                logits, states = output.logits[0], [each[0].cpu() for each in output.hidden_states] if layers else []
+            logits = model(pair["input_ids"][0].tolist()) if self._fast else model(**pair.to(model.device)).logits[0]
         others = torch.cat([logits[: self._label], logits[self._label + 1 :]])
         odds = float(logits[self._label] - others.logsumexp(0))
         if not math.isfinite(odds):
             raise DataError(f"entailment model: '{self._name}' gave a score that is not a number; choose another")
-        if not layers:
-            nothing = np.zeros(0, np.float16)
-            return Encoded(odds, np.zeros((0, 2), np.int32), nothing, nothing, nothing)
-        return _with_states(odds, pair.encodings[0], states, layers)
+        return odds
 
 
-def _with_states(odds: float, tokens: Any, states: list[Any], layers: Sequence[int]) -> Encoded:
+def _adapted(model: Any) -> Any:
+    """Return a copy of the model with the adapter merged in. The weights that do not change are shared."""
     import torch
 
-    theirs, ours = ([at for at, side in enumerate(tokens.sequence_ids) if side == wanted] for wanted in (0, 1))
-    chosen = torch.stack([states[layer] for layer in layers])
-    directions = torch.nn.functional.normalize(chosen, dim=-1)
-    likeness = (directions[:, ours] @ directions[:, theirs or [0]].mT).amax(-1)
-    return Encoded(
-        odds,
-        np.array(tokens.offsets, np.int32)[ours],
-        chosen[:, ours].transpose(0, 1).half().numpy(),
-        likeness.T.half().numpy(),
-        states[-2][0].half().numpy(),
-    )
+    weights = {id(each): each for each in model.parameters()}
+    with np.load(ADAPTER) as factors:
+        for name in (each.removesuffix(".A") for each in factors if each.endswith(".A")):
+            down, up = (torch.tensor(factors[f"{name}.{side}"]).float() for side in "AB")
+            old = model.deberta.encoder.layer.get_submodule(name).weight
+            weights[id(old)] = torch.nn.Parameter(old + 2 * up @ down, requires_grad=False)
+    return copy.deepcopy(model, weights)
 
 
 def _load(name: str, dtype: Any) -> tuple[Any, Any]:

@@ -1,56 +1,64 @@
-"""The fitted head, which turns a reading into the chance that its claim is supported."""
+"""What was fitted on labelled systems: the head that gives a claim its probability, and the judge's error."""
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rag_eval.judges.local.signals import Features
-
-Floats = NDArray[np.float32]
-FILE = Path(__file__).with_name("weights.npz")
-
-
-class Head(NamedTuple):
-    """One small hidden layer on the signals, beside a linear term in them and in the model's states."""
-
-    hidden: Floats
-    hidden_bias: Floats
-    output: Floats
-    linear: Floats
-    bias: Floats
-
-    def odds(self, features: Features) -> Floats:
-        """Return the log-odds of a fault, for one claim or for a row of them."""
-        hidden = np.tanh(features.signals @ self.hidden + self.hidden_bias)
-        return hidden @ self.output + np.concatenate(features, axis=-1) @ self.linear + self.bias
+from rag_eval.judges.base import JudgeError
+from rag_eval.judges.local.entailment import ADAPTER
 
 
 @dataclass(frozen=True)
 class Weights:
-    head: Head
+    """A logistic regression for the chance that a claim is supported, and the chance from which it counts as such."""
+
+    linear: tuple[float, ...]
+    bias: float
     threshold: float
 
-    def support(self, features: Features) -> float:
-        return 0.5 - math.tanh(self.head.odds(features) / 2) / 2
+    def support(self, signals: Sequence[float]) -> float:
+        return 0.5 + math.tanh((np.dot(signals, self.linear) + self.bias) / 2) / 2
 
     def at(self, threshold: float | None) -> Self:
         return self if threshold is None else replace(self, threshold=threshold)
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(b"".join(each.tobytes() for each in self.head)).hexdigest()[:8]
-
-    def save(self) -> None:
-        np.savez(FILE, threshold=self.threshold, **self.head._asdict())
+        return hashlib.sha256(repr((self.linear, self.bias)).encode() + ADAPTER.read_bytes()).hexdigest()[:8]
 
 
-@cache
-def shipped() -> Weights:
-    with np.load(FILE) as arrays:
-        return Weights(Head(*(arrays[name] for name in Head._fields)), float(arrays["threshold"]))
+SHIPPED = Weights((0.69, -3.95, -0.85), 1.82, 0.55)
+"""As `python -m benchmarks.judge.accuracy` prints it, like the errors below."""
+UNFITTED = Weights((1, 0, 0), 0, 0.5)
+"""For a model of the user's own, whose probability is taken as it is."""
+
+
+class MeasuredError(NamedTuple):
+    """How far from people's figures the judge may put a whole system."""
+
+    too_low: float
+    too_high: float
+    """Both are multiples of `doubt`, since the judge errs most on the systems in which it finds most fault."""
+    of_rate: JudgeError
+    """The error of the share of answers that have an unsupported claim."""
+
+    def of_share(self, faithfulness: float) -> JudgeError:
+        return JudgeError(*(round(each * doubt(faithfulness), 4) for each in (self.too_low, self.too_high)))
+
+
+def doubt(faithfulness: float) -> float:
+    """Return the share of claims that were found unsupported, and a little more, since a perfect score may be wrong."""
+    return 1.02 - faithfulness
+
+
+ERRORS = {
+    "English": MeasuredError(0.5, 0.65, JudgeError(0.1, 0.2)),
+}
+"""The languages in which faithfulness is scored. In these, the judge's AUC on real answers is 0.72 or more."""
+WIDEST_ERROR = MeasuredError(1, 1, JudgeError(0.3, 0.3))
+"""A cautious guess for a model of the user's own, which nobody has measured."""

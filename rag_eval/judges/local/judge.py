@@ -7,35 +7,31 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 
 from rag_eval.cache import Cache
-from rag_eval.conversation import topic
 from rag_eval.errors import DataError
 from rag_eval.judges import citation_support
-from rag_eval.judges.base import Claim, Fact, JudgeError, Judgement, Rubric, Unscorable
+from rag_eval.judges.base import Fact, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings
 from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.local import multilingual, role_model
 from rag_eval.judges.local.correctness import find_facts, grade_locally
-from rag_eval.judges.local.entailment import DEFAULT_MODEL, Encoded, encode
-from rag_eval.judges.local.evidence import SourceIndex
-from rag_eval.judges.local.fitted import Weights, shipped
+from rag_eval.judges.local.entailment import DEFAULT_MODEL, entailment
+from rag_eval.judges.local.fitted import ERRORS, SHIPPED, UNFITTED, WIDEST_ERROR, Weights
 from rag_eval.judges.local.languages import ENGLISH
 from rag_eval.judges.local.relevance import answers_by_meaning
 from rag_eval.judges.local.roles import read_roles
-from rag_eval.judges.local.signals import LAYERS
-from rag_eval.judges.local.verdicts import Verdict, weigh, weigh_plainly
+from rag_eval.judges.local.verdicts import Checker
 from rag_eval.judges.words import NEEDS_AN_LLM
-from rag_eval.records import Answer, Context
+from rag_eval.records import Answer
 
 METRICS = ("faithfulness", *citation_support.METRICS)
 
-Encoder = Callable[[str, str, str, Sequence[int]], Encoded]
-"""Takes a model's name, a premise, a hypothesis and the layers whose states are wanted."""
+Encoder = Callable[[str, str, str], float]
+"""Takes a model's name, a premise and a hypothesis, and returns the log-odds of entailment."""
 
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
-_VERSION = 5
-# How far from people's figure it may put a whole system (benchmarks.judge.accuracy).
-_SUPPORT_ERROR, _MULTILINGUAL_ERROR, _MEANING_ERROR = JudgeError(0.08, 0), JudgeError(0.3, 0), JudgeError(0.1, 0)
+_VERSION = 6
+_MEANING_ERROR = JudgeError(0.1, 0)
 _READ = {"question", "answer", "contexts", "citations", "marker", "history"}
 _OTHER_MODEL = (
     "The local judge's weights were fitted with another entailment model, so this one's own scores are used. "
@@ -52,7 +48,7 @@ class LocalJudge:
     def __init__(self, model: str = DEFAULT_MODEL, threshold: float | None = None, cache: Cache | None = None) -> None:
         if threshold is not None and not 0 < threshold < 1:
             raise DataError(f"threshold: {threshold} is not a probability; give a number between 0 and 1")
-        self._model, self._weights = model, shipped().at(threshold)
+        self._model, self._weights = model, (SHIPPED if model == DEFAULT_MODEL else UNFITTED).at(threshold)
         # A folder of the user's may hold other weights tomorrow under the same name.
         self._cache = cache if model == DEFAULT_MODEL else None
 
@@ -96,8 +92,10 @@ class LocalJudge:
         raise Unscorable(**vars(NEEDS_AN_LLM))
 
     def error(self, judgement: Judgement) -> dict[str, JudgeError]:
-        of_support = dict.fromkeys(METRICS, _MULTILINGUAL_ERROR if judgement.language else _SUPPORT_ERROR)
-        of_support["unfaithful_rate"] = JudgeError(0.12, 0.6 if judgement.language else 0.2)
+        measured = ERRORS.get(judgement.language or ENGLISH) if self._model == DEFAULT_MODEL else None
+        error, scores = measured or WIDEST_ERROR, judgement.scores
+        of_support = {name: error.of_share(scores.get("faithfulness", scores.get(name, 1))) for name in METRICS}
+        of_support["unfaithful_rate"] = error.of_rate
         return of_support | dict.fromkeys(("correctness", "answer_relevance"), _MEANING_ERROR)
 
 
@@ -115,7 +113,7 @@ def judge_claims(
     metrics: Collection[str],
     weights: Weights,
     model: str = DEFAULT_MODEL,
-    encoder: Encoder = encode,
+    encoder: Encoder | None = None,
 ) -> Judgement:
     """Check the answer's claims against its contexts."""
     judgement = Judgement(warnings=textless_warnings(answer))
@@ -123,65 +121,36 @@ def judge_claims(
         contexts = readable(answer)
         if not claims:
             raise Unscorable("no_claims", "No claim was found in the answer.")
-        languages = multilingual.languages_of(answer, claims, contexts)
-        judgement.language = next((each for each in (languages.answer, *languages.contexts) if each != ENGLISH), None)
-        reader = _Reader(answer, languages, weights, model, encoder)
-        judgement.warnings += reader.warnings
+        if model != DEFAULT_MODEL:
+            judgement.warnings.append(_OTHER_MODEL)
+        elif (language := multilingual.shared_language(answer, claims, contexts)) != ENGLISH:
+            judgement.language, model = language, multilingual.MODEL
+            if language not in ERRORS:
+                message = f"The local judge is not known to tell faithful from unfaithful answers in {language}."
+                raise Unscorable("language_unread", f"{message} {multilingual.FIX}")
+            judgement.warnings.append(multilingual.WARNING)
+        # A claim and its citation often come to the same premise.
+        entails = cache(partial(_read_pair, encoder or partial(entailment, adapted=True), model))
+        checker = Checker(answer, entails, weights)
         if "faithfulness" in metrics:
-            judgement.claims = [reader.decide(claim, contexts) for claim in claims]
+            cited = citation_support.cited_contexts(answer, claims)
+            judgement.claims = [checker.check(claim, contexts, cited[claim]) for claim in claims]
             judgement.scores["faithfulness"] = sum(claim.supported for claim in judgement.claims) / len(claims)
             judgement.risk = round(1 - math.prod(claim.probability or 0 for claim in judgement.claims), 6)
         if set(metrics) & set(citation_support.METRICS):
-            scores = citation_support.score(answer, claims, lambda claim, cited: reader.decide(claim, cited).supported)
+            scores = citation_support.score(answer, claims, lambda claim, cited: checker.check(claim, cited).supported)
             judgement.scores |= {metric: scores[metric] for metric in metrics if metric in scores}
     except Unscorable as error:
         judgement.failures = {metric: error.failure for metric in metrics if metric not in judgement.scores}
     return judgement
 
 
-class _Reader:
-    """Decides one answer's claims, with the model that suits its languages."""
-
-    def __init__(
-        self, answer: Answer, languages: multilingual.Languages, weights: Weights, model: str, encoder: Encoder
-    ) -> None:
-        self._answer, self._languages, self._weights = answer, languages, weights
-        self._is_fitted = model == DEFAULT_MODEL and languages.are_english
-        self.warnings = [] if self._is_fitted else [multilingual.WARNING if model == DEFAULT_MODEL else _OTHER_MODEL]
-        model = multilingual.MODEL if model == DEFAULT_MODEL and not languages.are_english else model
-        # A claim and its citation often come to the same premise.
-        self._encode = cache(partial(_read_pair, encoder, model, LAYERS if self._is_fitted else ()))
-        self._indexed: dict[tuple[int, ...], SourceIndex] = {}
-
-    def decide(self, claim: Statement, contexts: Sequence[Context]) -> Claim:
-        verdict = self._weigh(claim, contexts)
-        supported = (probability := round(verdict.probability, 6)) >= self._weights.threshold
-        return Claim(
-            text=self._answer.answer[claim.start : claim.end],
-            supported=supported,
-            probability=probability,
-            reason=None if supported else verdict.reason,
-            evidence=verdict.evidence,
-            start=claim.start,
-            end=claim.end,
-        )
-
-    def _weigh(self, claim: Statement, contexts: Sequence[Context]) -> Verdict:
-        key, question = tuple(map(id, contexts)), topic(self._answer.question or "", self._answer.history)
-        sources = self._indexed[key] = self._indexed.get(key) or SourceIndex(contexts)
-        if self._is_fitted:
-            return weigh(claim, question, sources, self._encode, self._weights)
-        return weigh_plainly(claim, question, sources, self._encode, multilingual.windows(sources, self._languages))
-
-
-def _read_pair(encoder: Encoder, model: str, layers: Sequence[int], premise: str, hypothesis: str) -> Encoded:
+def _read_pair(encoder: Encoder, model: str, premise: str, hypothesis: str) -> float:
     opening = multilingual.ATTRIBUTION if model == multilingual.MODEL else ""
     try:
-        return encoder(model, opening + premise, hypothesis, layers)
+        return encoder(model, opening + premise, hypothesis)
     except DataError as error:
         if model != multilingual.MODEL:
             raise
         # A machine that was given only the English model still judges its English answers.
-        raise Unscorable(
-            "language_unread", f"The answer is not in English, and: {error}. {multilingual.MEND}"
-        ) from None
+        raise Unscorable("language_unread", f"The answer is not in English, and: {error}. {multilingual.FIX}") from None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rag_eval.judges.base import Evidence
+from rag_eval.judges.claims.framing import plain
 from rag_eval.judges.local.structured import Row, structured_parts
 from rag_eval.judges.local.words import terms
 from rag_eval.records import Context
@@ -16,6 +17,7 @@ from rag_eval.text.sentences import split_sentences
 _LONGEST_PIECE, _LONGEST_HEADING = 400, 120
 _LEANS_BACK = re.compile(r"(?:It|Its|They|Their|He|His|She|Her|This|These|That|Those|Otherwise)\b")
 _HEADING = re.compile(r"\s*(?:#{1,6} .*|\*\*[^*]+\*\*:?\s*)")
+_ENTRY = re.compile(r"(?:[\w ]{1,20}: )?[*\[]*`([\w.-]+)[^`]*`(?!,| or | and | / )")
 _ITEM = re.compile(r"\s*(?:[-*+•·▪◦‣–]|\d{1,3}[.)])\s")
 
 
@@ -31,6 +33,8 @@ class Piece:
     """How far back the pieces lie without which it would be misread: its heading, lead-in or antecedent."""
     topic: frozenset[str]
     """Its terms and theirs."""
+    entry: str = ""
+    """The option or variable that it describes, if it is an item or a row that opens with one."""
 
     @cached_property
     def quantities(self) -> list[Quantity]:
@@ -52,14 +56,17 @@ def split_pieces(number: int, context: Context) -> list[Piece]:
         if role == "heading":
             above.pop("heading", None)
         needs = {len(pieces) - at for at in above.values()}
-        if pieces and _LEANS_BACK.match(row.text):
+        if pieces and (_LEANS_BACK.match(row.text) or text.startswith("```", row.start)):
             needs |= {1, 2} if len(pieces) > 1 and _LEANS_BACK.match(pieces[-1].text) else {1}
         if role in ("heading", "lead-in"):
             above[role] = len(pieces)
         place = Evidence(context=context.id, start=row.start, end=row.end)
-        own = tuple(terms(row.text))
+        # The claim is read without its Markdown, so the evidence is too.
+        words = plain(row.text) or row.text
+        own = tuple(terms(words))
         topic = frozenset(own).union(*(pieces[-back].terms for back in needs))
-        pieces.append(Piece(number, row.text, own, place, tuple(sorted(needs)), topic))
+        entry = _ENTRY.match(row.text) if role == "item" else None
+        pieces.append(Piece(number, words, own, place, tuple(sorted(needs)), topic, entry[1] if entry else ""))
     return pieces
 
 

@@ -1,4 +1,4 @@
-"""Tables and JSON in a context, as rows that read like sentences and that each name what they are about."""
+"""Tables, JSON and code in a context, as rows that read like sentences and that each name what they are about."""
 
 import ast
 import html
@@ -16,8 +16,9 @@ class Row(NamedTuple):
     text: str
 
 
-_TABLE = re.compile(
-    r"^[^\n|]*\|.*\n[ \t]*\|?[ \t]*:?-+:?[ \t]*\|[-:| \t\r]*(?:\n[^\n|]*\|.*)+"
+_BLOCK = re.compile(
+    r"^[ \t]*+(?P<fence>```+)[^\n`]*+\n(?P<code>(?:.*\n){1,30}?)[ \t]*+(?P=fence)$"
+    r"|^[^\n|]*\|.*\n[ \t]*\|?[ \t]*:?-+:?[ \t]*\|[-:| \t\r]*(?:\n[^\n|]*\|.*)+"
     r"|<table\b(?s:(?:(?!<table\b).)*?)</table>"
     r"|^(?:[^\t\n]+\t[^\n]+(?:\n|$)){3,}",
     re.MULTILINE | re.IGNORECASE,
@@ -29,12 +30,14 @@ _LONGEST_ROW, _LONGEST_VALUE, _LONGEST_JSON = 240, 120, 2_000_000
 
 
 def structured_parts(text: str) -> Iterator[tuple[int, int, list[Row]]]:
-    """Yield the place and the rows of each table, or of the whole text if it is JSON."""
+    """Yield the place and the rows of each table and short block of code, or of the whole text if it is JSON."""
     if (data := _parsed(text)) is not None:
         yield 0, len(text), list(_Records(text).rows(data, ""))
         return
-    for table in _TABLE.finditer(text):
-        if rows := list(_table_rows(table)):
+    for table in _BLOCK.finditer(text):
+        if code := " ".join((table["code"] or "").replace("$ ", "").split()):
+            yield *table.span(), [Row(table.start("fence"), table.end(), code)]
+        elif not table["fence"] and (rows := list(_table_rows(table))):
             yield *table.span(), rows
 
 

@@ -1,71 +1,94 @@
-"""The chance that one claim is supported, with its closest evidence and the reason for doubting it."""
+"""Decides whether one claim is supported: first its literals, then the passages that it cites, then all the others."""
 
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from rag_eval.judges.base import Evidence
+from rag_eval.conversation import topic
+from rag_eval.judges.base import Claim, Evidence
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.local.evidence import SourceIndex
-from rag_eval.judges.local.figures import Figures, compare_figures
+from rag_eval.judges.local.figures import Figures
 from rag_eval.judges.local.fitted import Weights
-from rag_eval.judges.local.pieces import Piece
-from rag_eval.judges.local.reading import SURE_ODDS, Encode, is_copied, joined, read
-from rag_eval.judges.local.signals import features, new_words
-from rag_eval.judges.local.words import terms
+from rag_eval.judges.local.reading import ClaimReading, Entails, joined, read
+from rag_eval.records import Answer, Context
+from rag_eval.text.literals import Known
 
-_CONTRADICTED, _COPIED = 0.05, 0.999
+_CONTRADICTED, _COPIED = 0.02, 0.999
 _MOST_NAMED = 6
 _NOT_ENTAILED = "The closest evidence does not say this."
 
 
-class Verdict(NamedTuple):
+class _Verdict(NamedTuple):
     probability: float
-    evidence: Evidence | None = None
-    reason: str = "No text was retrieved."
+    reason: str
+    reading: ClaimReading | None = None
 
 
-def weigh(claim: Statement, question: str, sources: SourceIndex, encode: Encode, weights: Weights) -> Verdict:
-    """Decide a claim in English, with the fitted head."""
-    if not (reading := read(claim, question, sources, encode)):
-        return Verdict(0)
-    probability = weights.support(features(reading, reading.encoded)) if reading.encoded else _COPIED
-    if reading.figures.contradicted:
-        probability = min(probability, _CONTRADICTED)
-    reason = _about_figures(reading.figures)
-    if not reason and (new := list(new_words(reading).values())):
-        reason = f"{_NOT_ENTAILED} No context nearby has: {', '.join(new[:_MOST_NAMED])}."
-    return Verdict(probability, _place(reading.found.best), reason or _NOT_ENTAILED)
+class Checker:
+    """Checks the claims of one answer."""
 
+    def __init__(self, answer: Answer, entails: Entails, weights: Weights) -> None:
+        self._answer, self._entails, self._weights = answer, entails, weights
+        self._question = topic(answer.question or "", answer.history)
+        self._sources: dict[tuple[int, ...], tuple[SourceIndex, Known]] = {}
 
-def weigh_plainly(
-    claim: Statement, question: str, sources: SourceIndex, encode: Encode, windows: list[list[Piece]]
-) -> Verdict:
-    """Decide a claim by an entailment model's own score: the best over what its words find and over the windows."""
-    found = sources.find(terms(claim.text), terms(claim.lead) + terms(question if claim.restated else ""))
-    if not found.premise:
-        return Verdict(0)
-    figures = compare_figures(claim.text, question, found.neighbourhood, sources.has_implied_scale)
-    if figures.contradicted:
-        return Verdict(_CONTRADICTED, _place(found.best), _about_figures(figures))
-    if is_copied(claim, claim.text, found) or (claim.is_fragment and _is_excerpt(claim.text, found.premise)):
-        return Verdict(_COPIED, _place(found.best))
-    hypothesis = f"{question} {claim.text}" if claim.is_fragment else claim.in_context
-    odds, premise = -math.inf, found.premise
-    for each in (found.premise, *windows):
-        if odds < SURE_ODDS and (its := encode(joined(each), hypothesis).odds) > odds:
-            odds, premise = its, each
-    closest = found.best if found.best and found.best in premise else premise[-1]
-    return Verdict(0.5 + math.tanh(odds / 2) / 2, closest.place, _NOT_ENTAILED)
+    def check(self, claim: Statement, contexts: Sequence[Context], cited: Sequence[Context] = ()) -> Claim:
+        """A true claim that cites the wrong passage is supported. One that its own passage contradicts is not."""
+        verdict = self._weigh(claim, cited or contexts)
+        if not self._passes(verdict) and 0 < len(cited) < len(contexts):
+            elsewhere = self._weigh(claim, contexts)
+            if self._passes(elsewhere) and verdict.reading and self._is_contradicted(verdict.reading):
+                verdict = verdict._replace(reason=f"The cited passage says otherwise. {verdict.reason}")
+            elif self._passes(elsewhere) or verdict.reading is None:
+                verdict = elsewhere
+        return Claim(
+            text=self._answer.answer[claim.start : claim.end],
+            supported=self._passes(verdict),
+            probability=round(verdict.probability, 6),
+            reason=None if self._passes(verdict) else verdict.reason,
+            evidence=self._evidence(claim, verdict, cited or contexts),
+            start=claim.start,
+            end=claim.end,
+        )
 
+    def read(self, claim: Statement, contexts: Sequence[Context]) -> ClaimReading | None:
+        return read(claim, self._question, self._indexed(contexts)[0], self._entails)
 
-def _is_excerpt(text: str, premise: list[Piece]) -> bool:
-    """Tell whether a few words are the evidence's own. Without the head, a model reads those no better than chance."""
-    words, ours = text.casefold().rstrip(".!。"), set(terms(text))
-    return bool(ours) and any(words in piece.text.casefold() and ours <= set(piece.terms) for piece in premise)
+    def _passes(self, verdict: _Verdict) -> bool:
+        return round(verdict.probability, 6) >= self._weights.threshold
 
+    def _weigh(self, claim: Statement, contexts: Sequence[Context]) -> _Verdict:
+        if missing := self._indexed(contexts)[1].missing(self._answer.answer[claim.start : claim.end]):
+            return _Verdict(_CONTRADICTED, f"No context has: {', '.join(missing[:_MOST_NAMED])}.")
+        if not (reading := self.read(claim, contexts)):
+            return _Verdict(0, "No text was retrieved.")
+        if rival := reading.found.rival:
+            return _Verdict(_CONTRADICTED, f"The evidence says this of {rival.entry}.", reading)
+        probability = _COPIED if reading.odds is None else self._weights.support(reading.signals)
+        probability = min(probability, _CONTRADICTED) if reading.figures.contradicted else probability
+        new = reading.new_words
+        by_words = f" No context nearby has: {', '.join(new[:_MOST_NAMED])}." if new else ""
+        return _Verdict(probability, _about_figures(reading.figures) or _NOT_ENTAILED + by_words, reading)
 
-def _place(piece: Piece | None) -> Evidence | None:
-    return piece.place if piece else None
+    def _is_contradicted(self, reading: ClaimReading) -> bool:
+        """Tell evidence that speaks against a claim from evidence that is only silent on it."""
+        if reading.figures.contradicted or reading.found.rival or not reading.new_words:
+            return True
+        return self._entails(joined(reading.found.premise), f"It is not true that {reading.hypothesis}") > 0
+
+    def _evidence(self, claim: Statement, verdict: _Verdict, contexts: Sequence[Context]) -> Evidence | None:
+        found = verdict.reading.found if verdict.reading else self._indexed(contexts)[0].find(claim.text, claim.lead)
+        return found.best.place if found else None
+
+    def _indexed(self, contexts: Sequence[Context]) -> tuple[SourceIndex, Known]:
+        answer, key = self._answer, tuple(map(id, contexts))
+        if key not in self._sources:
+            # An answer may name any of its sources, and repeat what the user or the system prompt said.
+            texts = [answer.question, *(each.content for each in answer.history if each.role != "assistant")]
+            texts += [name for each in answer.contexts for name in (each.id, each.document, each.title)]
+            known = Known([*texts, *(each.text for each in contexts)])
+            self._sources[key] = SourceIndex(contexts, self._question, answer.answer), known
+        return self._sources[key]
 
 
 def _about_figures(figures: Figures) -> str:

@@ -7,6 +7,7 @@ import yaml
 from leadline.config.judge import WithJudge
 from leadline.core.stats import screened_mean
 from rag_eval.judges.local import judge
+from rag_eval.judges.local.fitted import ERRORS
 from tests.driving import command
 
 pytestmark = pytest.mark.slow
@@ -88,16 +89,18 @@ def test_a_rerun_pays_only_for_changed_answers(run, monkeypatch):
 
 def test_a_figure_under_the_line_by_less_than_the_judges_error_is_unclear(run):
     answers = [f"{POLICY} {POLICY} {FALSE}"] * 12
-    near = checks(run(answers, gate={"faithfulness": 0.8 + judge._SUPPORT_ERROR.too_low * 0.9}))["faithfulness"]
+    near = checks(run(answers, gate={"faithfulness": 0.8 + ERRORS["English"].of_share(0.8).too_low * 0.9}))[
+        "faithfulness"
+    ]
     assert (near["value"], near["outcome"]) == (0.8, "unclear")
     assert "`rag.audit: " in near["message"]
     assert checks(run(answers, gate={"faithfulness": 0.99}))["faithfulness"]["outcome"] == "fail"
 
 
-def test_the_judges_error_is_larger_outside_english(run):
+def test_answers_in_a_language_that_was_not_measured_leave_faithfulness_unmeasured(run):
     answers = [POLICY] * 2 + ["Jede Bestellung enthält einen kostenlosen Regenschirm für die ganze Familie."]
-    check = checks(run(answers * 20, gate={"faithfulness": 0.8}))["faithfulness"]
-    assert (round(check["value"], 2), check["outcome"], "up to 0.15" in check["message"]) == (0.67, "unclear", True)
+    check = checks(run(answers * 4))["faithfulness"]
+    assert (check["outcome"], "Name an LLM as `judge`" in check["message"]) == ("unmeasured", True)
 
 
 def test_a_screened_job_spends_fewer_tokens_and_is_not_called_ragas(run, model):

@@ -30,12 +30,10 @@ def test_the_fast_forward_pass_equals_that_of_transformers(length):
     ids = torch.randint(1, 50, (1, length))
     assert deberta.fits(config)
     with torch.inference_mode():
-        expected = model(ids, output_hidden_states=True)
-        logits, states = deberta.FastDeberta(model, 512, quantised=False)(ids[0].tolist())
-        assert torch.allclose(logits, expected.logits[0], atol=1e-4)
-        assert torch.allclose(states[1][:length], expected.hidden_states[1][0], atol=1e-4)
-        _, rounded = deberta.FastDeberta(model, 512)(ids[0].tolist())
-        assert 0 < (rounded[1] - states[1]).norm() < 0.05 * states[1].norm()
+        expected = model(ids).logits[0]
+        assert torch.allclose(deberta.FastDeberta(model, 512, quantised=False)(ids[0].tolist()), expected, atol=1e-4)
+        rounded = deberta.FastDeberta(model, 512)(ids[0].tolist())
+        assert 0 < (rounded - expected).norm() < 0.1 * expected.norm()
 
 
 def saved(folder, labels):

@@ -60,6 +60,7 @@ def test_a_bare_answer_is_read_with_its_question(text, supported):
         ("marker", [1]),
         ("nonclaim", [1, 1, 1]),
         ("thinking", [1]),
+        ("literal", [1, 0, 0, 0, 0, 0, 1, 0, 0]),
     ],
 )
 def test_a_claim_is_read_in_its_context(kind, expected):
@@ -126,6 +127,26 @@ def test_a_true_sentence_that_cites_the_wrong_passage_is_faithful_but_miscited()
     assert judgement.scores == {"faithfulness": 1, "citation_precision": 0.5, "citation_recall": 0.5}
 
 
+def test_a_look_alike_passage_does_not_save_a_claim_that_its_own_contradicts():
+    others = ["Elsewhere, gift cards can be refunded.", "Another Norland was founded in Oslo by Ida Holm."]
+    text = "Gift cards can be refunded [1]. Norland was founded in Oslo by Ida Holm [2]."
+    claims = judged(answer(text, [RETURNS, COMPANY, *others])).claims
+    assert [(claim.supported, claim.evidence.context) for claim in claims] == [(False, "1"), (False, "2")]
+    assert claims[1].reason.startswith("The cited passage says otherwise.")
+
+
+def test_evidence_with_none_of_the_claims_words_is_found_amid_padding():
+    padding = [f"Depot {number} took {number % 90} crates of timber last spring." for number in range(300)]
+    source, text = "Physicians at the clinic treat infants at no charge.", "Doctors see babies for free."
+    alone, padded = (judged(answer(text, each)).claims[0] for each in ([source], [*padding, source]))
+    assert (alone.supported, padded.supported, padded.evidence.context) == (True, True, "301")
+
+
+def test_its_error_lies_on_both_sides_and_grows_with_the_faults_that_it_finds():
+    clean, faulty = (judged(answer(text)).errors["faithfulness"] for text in (RETURNS, "Gift cards can be refunded."))
+    assert 0 < min(clean) <= max(clean) < 0.03 < min(faulty)
+
+
 def test_a_score_depends_on_neither_the_batch_nor_the_thread():
     cases = [answer("Returns take 30 days."), answer("Ida Holm founded a company that ships gift cards quickly.")]
     with ThreadPoolExecutor(2) as pool:
@@ -145,58 +166,23 @@ def test_what_cannot_be_judged_gets_no_number():
     assert judged(answer(RETURNS, [None])).failures["faithfulness"].kind == "no_context_text"
 
 
-def test_another_language_is_split_and_scored_with_a_warning():
-    judgement = judged(answer("退货期限为三十天。所有订单均赠送雨伞", ["退货期限为三十天。礼品卡不能退款。"]))
-    assert [claim.supported for claim in judgement.claims] == [True, False]
-    assert "not in English" in judgement.warnings[0]
-
-
-GERMAN = "Die Kirche entstand im 18. Jahrhundert in Oxford. Eine Rückgabe ist innerhalb von dreißig Tagen möglich."
-
-
 @pytest.mark.parametrize(
-    ("text", "source", "supported"),
+    ("text", "language"),
     [
-        ("Die Kirche entstand im 18. Jahrhundert in Oxford [1].", GERMAN, True),
-        ("Laut den Unterlagen kann man die Ware binnen dreißig Tagen zurückgeben.", GERMAN, True),
-        ("Laut den Unterlagen ist eine Rückgabe grundsätzlich ausgeschlossen.", GERMAN, False),
-        ("根据文档，顾客可以在三十天内退货。", "退货期限为三十天。礼品卡不能退款。", True),
-        ("根据文档，礼品卡可以退款。", "退货期限为三十天。礼品卡不能退款。", False),
-        (
-            "資料によると、ギフトカードは返金されません。",
-            "返品は三十日以内です。ギフトカードの返金はできません。",
-            True,
-        ),
-        ("資料によると、ギフトカードは返金できます。", "返品は三十日以内です。ギフトカードの返金はできません。", False),
-        (
-            "Secondo il testo, le carte regalo non si rimborsano.",
-            "Non è previsto alcun rimborso per le carte regalo.",
-            True,
-        ),
-        (
-            "Secondo il testo, le carte regalo sono rimborsabili.",
-            "Non è previsto alcun rimborso per le carte regalo.",
-            False,
-        ),
+        ("Palautukset hyväksytään kolmenkymmenen päivän kuluessa toimituksesta. Lahjakortteja ei hyvitetä.", "Finnish"),
+        ("退货期限为三十天。礼品卡不能退款。", "Chinese"),
     ],
 )
-def test_other_languages_may_copy_reword_and_name_their_source(text, source, supported):
-    assert judged(answer(text, [source])).scores == {"faithfulness": supported}
-
-
-def test_an_answer_in_another_language_than_its_sources_is_read_across_them():
-    text = "Geschenkkarten können nicht erstattet werden. Jede Bestellung enthält einen kostenlosen Regenschirm."
-    assert [claim.supported for claim in judged(answer(text)).claims] == [True, False]
-    assert judged(answer(text, [f"{RETURNS} Depot {n} is open." * 9 for n in range(20)])).failures[
-        "faithfulness"
-    ].kind == ("language_differs")
-
-
-def test_a_language_that_no_model_reads_gets_no_number():
-    text = "Palautukset hyväksytään kolmenkymmenen päivän kuluessa toimituksesta. Lahjakortteja ei voi hyvittää."
+def test_a_language_in_which_it_was_not_measured_gets_no_number(text, language):
     judgement = judged(answer(text, [text]))
-    assert (judgement.scores, judgement.failures["faithfulness"].kind) == ({}, "language_unread")
-    assert "Finnish" in judgement.failures["faithfulness"].message
+    failure = judgement.failures["faithfulness"]
+    assert (judgement.scores, failure.kind) == ({}, "language_unread")
+    assert language in failure.message and "LLM" in failure.message
+
+
+def test_an_answer_in_another_language_than_its_sources_gets_no_number():
+    judgement = judged(answer("Las tarjetas de regalo no se pueden reembolsar en ningún caso."))
+    assert (judgement.scores, judgement.failures["faithfulness"].kind) == ({}, "language_differs")
 
 
 @pytest.mark.parametrize(
