@@ -151,7 +151,7 @@ def delete_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
 def promote_answer(
     monitor_id: str, answer_id: str, service: TheService, gold: promotion.Promotion | None = None
 ) -> Question:
-    """Choose this answer's question for the domain set, with the right answer if you know it."""
+    """Add this answer's question to your questions, with the right answer if you know it."""
     with service.db.write() as session:
         return promotion.promote(session, monitor_id, answer_id, gold or promotion.Promotion())
 
@@ -164,11 +164,9 @@ def demote_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
 
 @router.get("/{monitor_id}/questions", dependencies=_READ, response_class=Response)
 def export_questions(monitor_id: str, service: TheService) -> Response:
-    """Return the promoted questions, as lines for a domain set's questions.jsonl."""
+    """Return the promoted questions, as lines for your questions.jsonl."""
     with service.db.read() as session:
-        questions = promotion.promoted_questions(session, monitor_id)
-    lines = (question.model_dump_json(exclude_defaults=True) + "\n" for question in questions)
-    return Response("".join(lines), media_type="application/x-ndjson")
+        return Response(promotion.questions_file(session, monitor_id), media_type="application/x-ndjson")
 
 
 def _reply(service: Service, monitor_id: str, made: list[MadeWebhook] | None = None) -> MonitorReply:

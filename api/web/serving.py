@@ -209,7 +209,9 @@ class _PageRoute(APIRoute):
 def _to_sign_in(request: Request) -> Response:
     if request.method != "GET":
         return go_to(with_query("/sign-in", {"next": _came_from(request), "ended": "form"}))
-    here = quote(request.scope["path"]) + (f"?{urlencode(query)}" if (query := _filled(request)) else "")
+    # A name may come more than once, as `job` does in a comparison.
+    query = urlencode([(name, value) for name, value in request.query_params.multi_items() if value])
+    here = quote(request.scope["path"]) + (f"?{query}" if query else "")
     return go_to(f"/sign-in?{urlencode({'next': here} | ({'ended': 'page'} if COOKIE in request.cookies else {}))}")
 
 

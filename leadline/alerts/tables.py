@@ -39,10 +39,12 @@ class Mute(SQLModel, table=True):
 
 
 def set_mute(session: Session, owner_id: str, rule: str, minutes: float) -> None:
-    """Mute a rule, or every rule. With 0 minutes, unmute it: one rule is then heard though the rest stay muted."""
+    """Mute a rule, or every rule. With 0 minutes, unmute it. A rule's own setting stands over that of every rule."""
+    until = now() + timedelta(minutes=minutes)
     if rule == EVERY_RULE:
-        session.exec(delete(Mute).where(col(Mute.owner_id) == owner_id, col(Mute.until).is_(None)))
-    session.merge(Mute(owner_id=owner_id, rule=rule, until=now() + timedelta(minutes=minutes) if minutes else None))
+        outlasted = col(Mute.until).is_(None) | (col(Mute.until) < until)
+        session.exec(delete(Mute).where(col(Mute.owner_id) == owner_id, outlasted))
+    session.merge(Mute(owner_id=owner_id, rule=rule, until=until if minutes else None))
 
 
 def live_mutes(session: Session, owner_id: str) -> dict[str, datetime]:
@@ -52,12 +54,13 @@ def live_mutes(session: Session, owner_id: str) -> dict[str, datetime]:
 
 
 def exempt_rules(session: Session, owner_id: str) -> list[str]:
-    """Return the rules that are heard through the mute of every rule."""
-    exempt = select(Mute.rule).where(Mute.owner_id == owner_id, Mute.rule != EVERY_RULE, col(Mute.until).is_(None))
-    return list(session.exec(exempt))
+    """Return the rules that are heard again before the mute of every rule ends."""
+    end = muted_until(session, owner_id, EVERY_RULE) or now()
+    sooner = col(Mute.until).is_(None) | (col(Mute.until) < end)
+    return list(session.exec(select(Mute.rule).where(Mute.owner_id == owner_id, Mute.rule != EVERY_RULE, sooner)))
 
 
 def muted_until(session: Session, owner_id: str, rule: str) -> datetime | None:
     """Return when this rule will be heard again, or None if it is heard now."""
-    ends = [until for name, until in live_mutes(session, owner_id).items() if name in (rule, EVERY_RULE)]
-    return max(ends) if ends and rule not in exempt_rules(session, owner_id) else None
+    mute = session.get(Mute, (owner_id, rule)) or session.get(Mute, (owner_id, EVERY_RULE))
+    return mute.until if mute and mute.until and mute.until > now() else None

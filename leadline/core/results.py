@@ -85,10 +85,18 @@ def method_warnings(subject: str, before: Method | None, after: Method | None) -
     keys = sorted((before.keys() | after.keys()) - ({"by_meaning"} - (before.keys() & after.keys())))
     changes = {key: _what_differs(before.get(key), after.get(key)) for key in keys}
     return [
-        f"{subject} was run with another {key.replace('_', ' ')}: {old} before, {new} now."
+        f"{subject} was run with another {key.replace('_', ' ')}: {_in_words(old)} before, {_in_words(new)} now."
         for key, (old, new) in changes.items()
         if old != new
     ]
+
+
+def _in_words(setting: object) -> str:
+    if isinstance(setting, dict):
+        return ", ".join(f"{key} {_in_words(value)}" for key, value in setting.items()) or "none"
+    if isinstance(setting, list | tuple):
+        return " and ".join(map(_in_words, setting)) or "none"
+    return "none" if setting is None else str(setting)
 
 
 def _what_differs(old: object, new: object) -> tuple[object, object]:

@@ -17,6 +17,10 @@ class Section:
     notes: list[str] = field(default_factory=list)
 
 
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
+
+
 def show_number(number: float, axis: Axis, beside: float | None = None) -> str:
     """Write it with enough digits that it does not look equal to a threshold that it differs from."""
     digits = 1 if axis == "ruler" else 3

@@ -122,6 +122,10 @@ class Review:
         others = {item.key: item.counted for item in pool.items if item.counted and item.key not in shown}
         return cls(pool, queue, items, others | pool.labels(session, items))
 
+    @classmethod
+    def of_one(cls, session: Session, pool: Pool, queue: Queue, item: Item) -> Self:
+        return cls(pool, queue, [item], pool.labels(session, [item]))
+
     def asked_of(self, item: Item) -> list[str]:
         """Name the labels that an answer needs before the queue moves on. Any answer may also be called a refusal."""
         labels = self.labels.get(item.key, {})

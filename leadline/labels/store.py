@@ -25,6 +25,12 @@ def has_labels(session: Session, since: datetime | None = None) -> bool:
     return session.exec(given.limit(1)).first() is not None
 
 
+def has_labels_on(session: Session, owner_id: str, since: datetime | None) -> bool:
+    """Tell whether a label was given on this job or monitor since this time."""
+    given = select(Label.id).where(col(Label.source).endswith(given_on("", owner_id)), col(Label.created_at) >= since)
+    return session.exec(given.limit(1)).first() is not None
+
+
 def history_of(session: Session, digests: Iterable[str]) -> dict[str, list[Label]]:
     wanted, found = list(set(digests)), dict[str, list[Label]]()
     for start in range(0, len(wanted), _DIGESTS_A_QUERY):

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.config.settings import Settings
 from leadline.core.shapes import suggest
@@ -24,6 +25,7 @@ class AnswerFilter(BaseModel):
     fault: str | None = Field(None, description="Such as `citation_miss` or `unfaithful`, or `any`.")
     metric: str | None = Field(None, description="Only those that did badly on it.")
     stratum: str | None = Field(None, description="Such as `tag:billing`.")
+    promoted: bool = Field(False, description="Only those whose question was made a test question.")
 
 
 def list_answers(
@@ -33,7 +35,9 @@ def list_answers(
     own, filters = settings_of(monitor), [col(MonitorAnswer.monitor_id) == monitor.id]
     if wanted.fault:
         _check_choice("fault", wanted.fault, [*own.faults, "any"])
-        filters.append(col(MonitorAnswer.fault).in_(own.faults if wanted.fault == "any" else [wanted.fault]))
+        filters += [col(MonitorAnswer.fault).in_(own.faults), *_has_fault(own, wanted.fault)]
+    if wanted.promoted:
+        filters.append(col(MonitorAnswer.position).in_(_promoted(monitor)))
     if wanted.metric or wanted.stratum:
         filters.append(col(MonitorAnswer.position) > monitor.answers - SEARCHED)
         filters += [_did_badly(own, wanted.metric)] if wanted.metric else []
@@ -66,19 +70,29 @@ def view_answers(
     own, positions = settings_of(monitor), [row.position for row in rows]
     stored = select(AnswerText).where(AnswerText.monitor_id == monitor.id, col(AnswerText.position).in_(positions))
     texts = {text.position: text for text in session.exec(stored)}
-    chosen = select(PromotedQuestion.position).where(PromotedQuestion.monitor_id == monitor.id)
-    promoted = set(session.exec(chosen.where(col(PromotedQuestion.position).in_(positions))))
+    promoted = set(session.exec(_promoted(monitor).where(col(PromotedQuestion.position).in_(positions))))
     return [
         AnswerView(
             **row.model_dump(include={"id", "monitor_id", "at", "release", "strata", "fault", "judging"}),
             **{part: getattr(texts.get(row.position), part, None) for part in ("answer", "citations", "judgement")},
             scores=(scores := scores_of(row.counts) | (row.scores or {})),
             flags=[metric.name for metric in own.flags(scores)],
+            faults=list(dict.fromkeys(filter(None, [row.fault, *own.faults_in(scores if row.fault else {})]))),
             trace_url=answer_trace_url(settings, monitor.id, row.id, row.trace_id),
             promoted=row.position in promoted,
         )
         for row in rows
     ]
+
+
+def _promoted(monitor: Monitor) -> SelectOfScalar[int]:
+    return select(PromotedQuestion.position).where(PromotedQuestion.monitor_id == monitor.id)
+
+
+def _has_fault(settings: MonitorSettings, fault: str) -> list[ColumnElement[bool]]:
+    """Return the condition for one fault. A row names only its first, so its scores tell of any others."""
+    metrics = (name for name, metric in settings.metrics.items() if metric.alerting and metric.alerting.fault == fault)
+    return [(col(MonitorAnswer.fault) == fault) | _did_badly(settings, name) for name in metrics]
 
 
 def _check_choice(name: str, given: str, known: Sequence[str]) -> None:

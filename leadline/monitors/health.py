@@ -6,6 +6,7 @@ from sqlmodel import Session, select
 
 from leadline.alerts import control as alerts
 from leadline.alerts.shapes import Finding, Severity
+from leadline.core.sections import plural
 from leadline.core.stats import Figure
 from leadline.monitors.rules import Rules
 from leadline.monitors.tables import Monitor, MonitorTask
@@ -29,7 +30,7 @@ def resolve_open(session: Session, monitor: Monitor, rule: str, severity: Severi
 
 
 def failing_message(kind: str, failures: float) -> str:
-    return f"{_FAILING[kind]}: it has failed {failures:,.0f} times in a row."
+    return f"{_FAILING[kind]}: it has failed {plural(failures, 'time')} in a row."
 
 
 def _check_silence(session: Session, monitor: Monitor, limit: float | None) -> None:
@@ -40,7 +41,9 @@ def _check_silence(session: Session, monitor: Monitor, limit: float | None) -> N
     figure = Figure(value=round(minutes, 4))
     finding = Finding(metric=rule, message="Answers are arriving again.", figure=figure, threshold=limit, since=last)
     if minutes >= limit:
-        finding.message = f"No answer has arrived for {round(minutes, 1):,g} minutes, so nothing is being watched."
+        finding.message = (
+            f"No answer has arrived for {plural(round(minutes, 1), 'minute')}, so nothing is being watched."
+        )
         alerts.fire(session, monitor, rule, "critical", finding)
     else:
         resolve_open(session, monitor, rule, "critical", finding)

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 from leadline.core.shapes import Name, Shape
 from leadline.errors import ConflictError, InputError
 from leadline.monitors.answers import get_answer
-from leadline.monitors.tables import AnswerText, PromotedQuestion, get_monitor
+from leadline.monitors.tables import AnswerText, Monitor, PromotedQuestion, get_monitor
 from rag_eval.reading.decoding import storable_value
 from rag_eval.records import Question, QuestionType, Span
 
@@ -39,7 +39,7 @@ def promote(session: Session, monitor_id: str, answer_id: str, promotion: Promot
     asked = promotion.question or recorded.get("question")
     if not asked:
         cause = "This answer came with no question" if text else "Retention has removed this answer's text"
-        raise ConflictError(f"{cause}; give `question` in the body")
+        raise ConflictError(f"{cause}; write the `question` yourself")
     for place, span in enumerate(promotion.spans):
         if span.start < 0 or span.end - span.start != len(span.text):
             raise InputError(f"spans[{place}]: from start to end is not the length of its text, {len(span.text)}")
@@ -66,3 +66,15 @@ def demote(session: Session, monitor_id: str, answer_id: str) -> None:
 def promoted_questions(session: Session, monitor_id: str) -> list[Question]:
     its = select(PromotedQuestion).where(PromotedQuestion.monitor_id == get_monitor(session, monitor_id).id)
     return [Question.model_validate(row.question) for row in session.exec(its.order_by(col(PromotedQuestion.position)))]
+
+
+def promoted_question(session: Session, monitor: Monitor, answer_id: str) -> Question | None:
+    row = session.get(PromotedQuestion, (monitor.id, get_answer(session, monitor, answer_id).position))
+    return Question.model_validate(row.question) if row else None
+
+
+def questions_file(session: Session, monitor_id: str) -> str:
+    """Return the promoted questions as the lines of a questions.jsonl."""
+    return "".join(
+        each.model_dump_json(exclude_defaults=True) + "\n" for each in promoted_questions(session, monitor_id)
+    )

@@ -102,6 +102,8 @@ class AnswerView(BaseModel):
     release: str | None
     strata: list[str]
     fault: str | None
+    """The first of its faults."""
+    faults: list[str]
     flags: list[str]
     """The metrics on which it did badly."""
     scores: dict[str, float]

@@ -81,9 +81,12 @@ class MonitorSettings(ReadingSettings, WithJudge):
         errors = ((metric, as_error(metric, scores[name])) for name, metric in self.metrics.items() if name in scores)
         return [metric for metric, error in errors if error and error > self.rules.tolerated_error(metric)]
 
+    def faults_in(self, scores: Mapping[str, float]) -> list[str]:
+        """Name the faults that these scores show."""
+        return [fault for metric in self.flags(scores) if metric.alerting and (fault := metric.alerting.fault)]
+
     def fault(self, scores: Mapping[str, float]) -> str | None:
-        """Return the name of the first fault that these scores show."""
-        return next(filter(None, (metric.alerting and metric.alerting.fault for metric in self.flags(scores))), None)
+        return next(iter(self.faults_in(scores)), None)
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True, include=set(MonitorSettings.model_fields))

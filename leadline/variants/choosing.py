@@ -60,11 +60,19 @@ def make_rule(wanted: Recommend, candidates: Sequence[Candidate]) -> Rule:
     measured = [each for each in candidates if each.qualities]
     names = [name for each in measured for name in each.qualities]
     shared = [name for name in names if all(name in each.qualities for each in measured)]
-    measures = [wanted.cheapest] if wanted.cheapest else get_args(Cheapest)
-    known = (name for name in measures if all(each.view.price(name).value is not None for each in measured))
     # The best is picked from the data, so any pair may be the one that is shown.
     z = stats.z_for(math.comb(len(candidates), 2))
-    return Rule(wanted.metric or next(iter([*shared, *names]), ""), wanted.margin, next(known, None), z)
+    return Rule(wanted.metric or next(iter([*shared, *names]), ""), wanted.margin, _price_measure(wanted, measured), z)
+
+
+def _price_measure(wanted: Recommend, measured: Sequence[Candidate]) -> Cheapest | None:
+    """Choose what cheap means. Context and latency only stand in for a price, so one that most have comes first."""
+    measures: Sequence[Cheapest] = [wanted.cheapest] if wanted.cheapest else get_args(Cheapest)
+    known = {name: sum(each.view.price(name).value is not None for each in measured) for name in measures}
+    prices = [name for name in measures if name in (wanted.cheapest, "cost", "tokens")]
+    if 2 * known[commonest := max(prices, key=known.__getitem__)] > len(measured):
+        return commonest
+    return next((name for name in measures if known[name] == len(measured)), None)
 
 
 def allow_for_tries(candidates: Sequence[Candidate]) -> None:
@@ -179,10 +187,12 @@ def _why(chosen: Candidate, best: Candidate, passing: Sequence[Candidate], rule:
     elif chosen is best:
         yield f"{chosen.name} has the best {metric} of those that pass, and no cheaper one is near enough."
     else:
-        yield (
-            f"{chosen.name} passes the gate, and its {metric} is within {rule.margin:g} of the best, {best.name}, "
-            f"at {rule.price(chosen) / rule.price(best):.0%} of the {rule.cheapest}."
-        )
+        share = rule.price(chosen) / rule.price(best)
+        price = f", at {share:.0%} of the {rule.cheapest}" if math.isfinite(rule.price(best)) else ""
+        near = f"within {rule.margin:g} of the best, {best.name}"
+        yield f"{chosen.name} passes the gate, and its {metric} is {near}{price}."
+    if len(passing) > 1 and (unpriced := [each.name for each in passing if math.isinf(rule.price(each))]):
+        yield f"The price in {rule.cheapest} is not known for {', '.join(unpriced)}, which may be cheaper still."
 
 
 def _how_sure(chosen: Candidate, doubts: Sequence[_Doubt], more: int | None, rule: Rule) -> Iterator[str]:

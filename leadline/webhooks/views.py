@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 from sqlmodel import Session, col, func, select
@@ -96,12 +96,17 @@ def list_deliveries(
     return view_deliveries(session, session.exec(page).all()), session.exec(select(func.count()).where(its)).one()
 
 
-def latest_deliveries(
-    session: Session, owner_id: str, alert_id: str | None = None
-) -> list[tuple[WebhookView, list[DeliveryView]]]:
+class WebhookRecord(NamedTuple):
+    webhook: WebhookView
+    deliveries: list[DeliveryView]
+
+
+def latest_deliveries(session: Session, owner_id: str, alert_id: str | None = None) -> list[WebhookRecord]:
     """Return each of the owner's webhooks with its latest few deliveries, or with those of one alert."""
-    webhooks = webhooks_of(session, owner_id)
-    return [(webhook, list_deliveries(session, webhook.id, alert_id=alert_id, limit=8)[0]) for webhook in webhooks]
+    return [
+        WebhookRecord(webhook, list_deliveries(session, webhook.id, alert_id=alert_id, limit=8)[0])
+        for webhook in webhooks_of(session, owner_id)
+    ]
 
 
 def backlog(session: Session) -> Sequence[tuple[str, int, Any]]:

@@ -4,22 +4,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Path, Request, Response
 from pydantic import BeforeValidator
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from api.access import TheDriver, TheService
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Once, Paged, go_to, page, page_router, read_query, signed_in
 from leadline.core.shapes import Name
 from leadline.engine.jobs import baselines, control, views
 from leadline.engine.jobs.create import rerun_job
-from leadline.engine.jobs.shapes import Status
+from leadline.engine.jobs.labels import count_uncounted, earlier_result, earlier_verdicts
+from leadline.engine.jobs.shapes import JobView, Status
 from leadline.errors import NothingToDoError
 from leadline.reports.changes import changes_from_baseline
 from leadline.reports.files import make_report
 from leadline.reports.html import links
 from leadline.results.shapes import Result, Verdict
 from leadline.store.tables import Job
+from leadline.webhooks.views import latest_deliveries, webhooks_of
 
 router = page_router()
 _MEDIA_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json", "csv": "text/csv"}
@@ -49,8 +51,9 @@ def jobs_page(request: Request, service: TheService) -> Response:
         stored = session.exec(select(Job.id, *parts).where(listed))
         results = {row[0]: _result_of(row[1:]) for row in stored}
         pins = baselines.pinned(session)
+        unheard = [job.id for job in jobs if any(hook.is_failing for hook in webhooks_of(session, job.id))]
     values = {"jobs": jobs, "total": total, "wanted": wanted, "under_way": under_way, "results": results, "pins": pins}
-    return page(request, "jobs.html", 200, **values)
+    return page(request, "jobs.html", 200, unheard=unheard, **values)
 
 
 def _result_of(parts: Sequence[Any]) -> Result:
@@ -62,9 +65,25 @@ def job_page(request: Request, job_id: str, service: TheService) -> Response:
     with service.db.read() as session:
         job, row = views.view_job(session, job_id), views.get_job(session, job_id)
         job.problems = job.problems if job.verdict else views.problems_so_far(session, job.id)
-        changes = changes_from_baseline(session, job)
-        changed = changes and changes.first_losses(session, _CHANGES_SHOWN)
-    return page(request, "job.html", job=job, changes=changes, changed=changed, can_rerun=not row.plan["trusted"])
+        values = _with_changes(session, job) | {"can_rerun": not row.plan["trusted"]}
+        values |= {"earlier": earlier_verdicts(session, job.id), "webhooks": latest_deliveries(session, job.id)}
+    labelled = {each.job_id: f"the variant {each.name}" for each in job.variants if each.job_id} or {job.id: "this job"}
+    uncounted = [(each, name, count_uncounted(service.db, each)) for each, name in labelled.items() if job.verdict]
+    return page(request, "job_page.html", 200, uncounted=uncounted, **values)
+
+
+@router.get("/jobs/{job_id}/earlier/{number}", dependencies=READ)
+def earlier_page(
+    request: Request, job_id: str, number: Annotated[int, Path(ge=1, lt=2**31)], service: TheService
+) -> Response:
+    with service.db.read() as session:
+        values = _with_changes(session, earlier_result(session, job_id, number))
+    return page(request, "job_page.html", 200, number=number, **values)
+
+
+def _with_changes(session: Session, job: JobView) -> dict[str, Any]:
+    changes = changes_from_baseline(session, job)
+    return {"job": job, "changes": changes, "changed": changes and changes.first_losses(session, _CHANGES_SHOWN)}
 
 
 @router.post("/jobs/{job_id}/cancel", dependencies=SUBMIT)

@@ -7,12 +7,15 @@ from typing import Annotated
 from fastapi import Form, Request, Response
 
 from api.access import TheService
-from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query
+from api.web.pages.review import labelling_of
+from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query, signed_in
 from leadline.alerts.shapes import AlertView, Severity, State
 from leadline.alerts.tables import EVERY_RULE, exempt_rules
 from leadline.alerts.views import get_alert, list_alerts, view_alert
+from leadline.core.shapes import parse
 from leadline.core.stats import Figure
-from leadline.monitors import answers, views
+from leadline.monitors import answers, promotion, views
+from leadline.monitors.audit.pool import monitor_pool
 from leadline.monitors.evaluate import mute
 from leadline.monitors.findings import title_of
 from leadline.monitors.rules import watched_metrics
@@ -61,6 +64,7 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         wanted = answers.AnswerFilter(fault="any")
         faulty, faults = answers.list_answers(session, service.settings, monitor, wanted, limit=_LATEST)
         webhooks, exempt = latest_deliveries(session, monitor.id), exempt_rules(session, monitor.id)
+        questions = promotion.promoted_questions(session, monitor.id)
     metrics = sorted(settings_of(monitor).metrics.values(), key=lambda metric: not _leads(metric))
     return page(
         request,
@@ -75,6 +79,7 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         faults=faults,
         webhooks=webhooks,
         exempt=exempt,
+        questions=questions,
     )
 
 
@@ -95,22 +100,60 @@ def answers_page(request: Request, monitor_id: str, service: TheService) -> Resp
         found, total = answers.list_answers(
             session, service.settings, monitor, wanted, limit=PAGE_SIZE, offset=wanted.offset
         )
+        questions = promotion.promoted_questions(session, monitor.id)
     listed = {"answers": found, "total": total, "wanted": wanted, "faults": settings_of(monitor).faults}
-    return page(request, "watching/answers.html", 200, monitor=monitor, **listed)
+    return page(request, "watching/answers.html", 200, monitor=monitor, questions=questions, **listed)
 
 
 @router.get("/monitors/{monitor_id}/answers/{answer_id:path}", dependencies=READ)
 def answer_page(
     request: Request, monitor_id: str, answer_id: str, service: TheService, whole: bool = False
 ) -> Response:
+    pool = monitor_pool(service.db, monitor_id, [answer_id])
     with service.db.read() as session:
         monitor = get_monitor(session, monitor_id)
         view = answers.view_answer(session, service.settings, monitor, answer_id)
+        values = labelling_of(request, session, pool, view.id)
+        values["test"] = promotion.promoted_question(session, monitor, view.id)
+        values["questions"] = promotion.promoted_questions(session, monitor.id)
     shown = view.scored and show_answer(view.scored, whole=whole)
     scores = {
         name: view.scores[name] for name, unit in _units(monitor).items() if unit == "rag" and name in view.scores
     }
-    return page(request, "watching/answer.html", monitor=monitor, view=view, shown=shown, scores=scores)
+    return page(request, "watching/answer.html", 200, monitor=monitor, view=view, shown=shown, scores=scores, **values)
+
+
+@router.post("/monitors/{monitor_id}/questions/{answer_id:path}", dependencies=[*SUBMIT, *READ])
+def change_test_question(
+    monitor_id: str,
+    answer_id: str,
+    service: TheService,
+    question: Annotated[str, Form()] = "",
+    answer: Annotated[str, Form()] = "",
+    unanswerable: Annotated[bool, Form()] = False,
+    remove: Annotated[bool, Form()] = False,
+) -> Response:
+    with service.db.write() as session:
+        if remove:
+            promotion.demote(session, monitor_id, answer_id)
+        else:
+            earlier = promotion.promoted_question(session, get_monitor(session, monitor_id), answer_id)
+            # The form has no field for gold spans or tags, so it keeps those that were given through the API.
+            gold = earlier.model_dump(include={"spans", "tags", "type"}) if earlier else {}
+            if unanswerable or gold.get("type") == "unanswerable":
+                gold["type"] = "unanswerable" if unanswerable else None
+            for name, text in (("question", question), ("answer", answer)):
+                gold[name] = text.replace("\r\n", "\n").strip() or None
+            promotion.promote(session, monitor_id, answer_id, parse(promotion.Promotion, gold))
+    return go_to(links.to("monitors", monitor_id, "answers", answer_id) + "#test")
+
+
+@router.get("/monitors/{monitor_id}/questions.jsonl", dependencies=[signed_in(bearer=True)])
+def download_questions(monitor_id: str, service: TheService) -> Response:
+    with service.db.read() as session:
+        lines = promotion.questions_file(session, monitor_id)
+    headers = {"Content-Disposition": 'attachment; filename="questions.jsonl"'}
+    return Response(lines, headers=headers, media_type="application/x-ndjson")
 
 
 @router.get("/alerts", dependencies=READ)
@@ -127,7 +170,7 @@ def alert_page(request: Request, alert_id: str, service: TheService) -> Response
         row = get_alert(session, alert_id)
         alert, webhooks = view_alert(session, row), latest_deliveries(session, row.owner_id, row.id)
         if not isinstance(alert, AlertView):
-            return page(request, "watching/schedule_alert.html", alert=alert, webhooks=webhooks)
+            return page(request, "watching/schedule_alert.html", alert=alert, stored=row, webhooks=webhooks)
         monitor, finding, trend = get_monitor(session, alert.monitor_id), alert.finding, None
         rows = answers.find_answers(session, monitor, list(finding.examples))
         examples = answers.view_answers(session, service.settings, monitor, rows)
@@ -138,7 +181,7 @@ def alert_page(request: Request, alert_id: str, service: TheService) -> Response
             points = read_trend(session, monitor, until=until, stratum=finding.stratum)
             trend = _trend_chart(metric, points, {alert.rule: Threshold(threshold=finding.threshold)}, [alert])
     shown = {"trend": trend, "unit": metric and _unit_of(metric), "examples": examples, "webhooks": webhooks}
-    return page(request, "watching/alert.html", 200, alert=alert, **shown)
+    return page(request, "watching/alert.html", 200, alert=alert, stored=row, **shown)
 
 
 @router.post("/alerts/{alert_id}/mute", dependencies=SUBMIT)

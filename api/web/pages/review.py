@@ -10,7 +10,7 @@ from sqlmodel import Session
 from api.access import TheDriver, TheService
 from api.web.serving import READ, SUBMIT, go_to, page, page_router, read_query
 from leadline.core.shapes import parse
-from leadline.engine.jobs.labels import job_pool, relabel
+from leadline.engine.jobs.labels import job_pool, keep_draw, relabel
 from leadline.engine.jobs.samples import get_sample, view_sample
 from leadline.engine.jobs.views import get_job
 from leadline.labels.audit import DrawSize, Item
@@ -21,7 +21,7 @@ from leadline.monitors.audit.pool import draw_anew, monitor_pool
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import get_monitor
 from leadline.reports.html import links
-from leadline.reports.html.answers import show_answer
+from leadline.reports.html.answers import overrulings, show_answer
 from leadline.service import Service
 
 router = page_router()
@@ -34,6 +34,8 @@ class _Place(BaseModel):
     """The answer to show. By default, the next that lacks a label."""
     after: str | None = None
     """The one that was just labelled."""
+    only: str | None = None
+    """The answer on whose own page the label is given. That is outside any draw, as the judge's opinion is in sight."""
 
 
 @dataclass
@@ -47,12 +49,19 @@ class _Visit:
 
     @property
     def queue(self) -> Queue:
+        if self.place.only:
+            return "failing"
         return self.place.queue or ("audit" if self.pool.draw else "failing")
 
     def review(self, session: Session, only: Item | None = None) -> Review:
-        if only:
-            return Review(self.pool, self.queue, [only], self.pool.labels(session, [only]))
-        return Review.of(session, self.pool, self.queue)
+        return (
+            Review.of_one(session, self.pool, self.queue, only) if only else Review.of(session, self.pool, self.queue)
+        )
+
+    def go_on(self, **place: object) -> Response:
+        """Lead back to the answer's own page if the form was there, or else to this place in the queue."""
+        own_page = "samples" if self.kind == "jobs" else "answers"
+        return go_to(links.to(self.kind, self.id, own_page, self.place.only) if self.place.only else self.link(**place))
 
     def link(self, *action: str, **changes: object) -> str:
         return links.to(
@@ -65,12 +74,22 @@ def _visit(request: Request, kind: Literal["jobs", "monitors"], owner_id: str, s
     pool = (
         job_pool(service.db, owner_id, place.draw)
         if kind == "jobs"
-        else monitor_pool(service.db, owner_id, refusals=place.queue == "refusals")
+        else monitor_pool(service.db, owner_id, [place.only] if place.only else [], refusals=place.queue == "refusals")
     )
     return _Visit(service, kind, owner_id, place, pool, request.state.key.name)
 
 
 TheVisit = Annotated[_Visit, Depends(_visit)]
+
+
+def labelling_of(request: Request, session: Session, pool: Pool, key: str) -> dict[str, Any]:
+    """Return what an answer's own page needs to show its labels and to take more."""
+    item = next((item for item in pool.items if item.key == key), None)
+    if item is None:
+        return {"review": None, "undo": [], "overrulings": []}
+    review = Review.of_one(session, pool, "failing", item)
+    undo = review.last_given(session, request.state.key.name)
+    return {"review": review, "undo": undo, "overrulings": overrulings(item, review.labels.get(key, {}))}
 
 
 @router.get("/{kind}/{owner_id}/review", dependencies=READ)
@@ -87,6 +106,7 @@ def review_page(request: Request, visit: TheVisit) -> Response:
     shown = scored and show_answer(scored, whole=True)
     previous = None if last is None or review.hides_judge(review.items[last]) else review.items[last]
     values |= {"at": at, "item": item, "previous": previous, "shown": shown, "undo": undo, "kinds": KINDS}
+    values["overrulings"] = item and not review.hides_judge(item) and overrulings(item, review.labels.get(item.key, {}))
     return page(request, "review.html", 200, visit=visit, review=review, **values)
 
 
@@ -101,13 +121,15 @@ def label(
     """Keep a label. With none, the person cannot tell, which settles whatever the answer still lacks."""
     item, given = visit.pool.find(key), {"faithful": faithful, "correct": correct, "refused": refused}
     with visit.service.db.write() as session:
+        if visit.kind == "jobs" and visit.queue == "audit" and visit.place.draw:
+            keep_draw(session, visit.id, visit.place.draw)
         before = visit.review(session, item)
         asked, had = before.asked_of(item), before.labels.get(item.key, {})
         values: dict[str, object] = {name: word == "yes" for name, word in given.items() if word}
         values = values or dict.fromkeys([name for name in asked if name not in had] or asked, "unsure")
         visit.pool.give(session, [parse(LabelSpec, {"id": item.key, **values})], SOURCES[visit.queue], visit.author)
         is_done = visit.review(session, item).is_done(item)
-    return go_to(visit.link(after=item.key) if is_done else visit.link(at=item.key))
+    return visit.go_on(after=item.key) if is_done else visit.go_on(at=item.key)
 
 
 @router.post("/{kind}/{owner_id}/review/undo", dependencies=SUBMIT)
@@ -115,7 +137,7 @@ def undo(visit: TheVisit, label: Annotated[list[Annotated[int, Field(ge=1, lt=2*
     with visit.service.db.write() as session:
         keys = {item.key for item in visit.pool.take_back(session, label)}
         at = next((item.key for item in visit.review(session).items if item.key in keys), None)
-    return go_to(visit.link(at=at))
+    return visit.go_on(at=at)
 
 
 @router.post("/jobs/{job_id}/review/apply", dependencies=SUBMIT)

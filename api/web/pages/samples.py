@@ -4,8 +4,10 @@ from fastapi import Request, Response
 
 from api.access import TheService
 from api.web.listing import SampleSearch, find_samples
+from api.web.pages.review import labelling_of
 from api.web.serving import PAGE_SIZE, READ, Paged, go_to, page, page_router, read_query
 from leadline.engine.jobs import samples, views
+from leadline.engine.jobs.labels import sample_pool
 from leadline.errors import ConflictError
 from leadline.evaluations.ruler.prompts import remake_sample
 from leadline.models.base import ModelError
@@ -38,8 +40,9 @@ def sample_page(request: Request, job_id: str, key: str, service: TheService, wh
     with service.db.read() as session:
         job = views.get_job(session, job_id)
         sample = samples.view_sample(job, samples.get_sample(session, job, key))
+        values = labelling_of(request, session, sample_pool(session, job, key), key)
     shown = sample.scored and show_answer(sample.scored, whole=whole)
-    return page(request, "sample.html", job=job, sample=sample, shown=shown)
+    return page(request, "sample.html", 200, job=job, sample=sample, shown=shown, **values)
 
 
 @router.get("/jobs/{job_id}/evidence/{key:path}", dependencies=READ)

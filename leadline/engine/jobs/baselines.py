@@ -26,7 +26,7 @@ _FIX = "save a finished job's result with `leadline status ID --json`, or `leadl
 def pin(session: Session, name: str, job_id: str) -> None:
     if not is_one_line(name) or not 0 < len(name) <= 200 or name.startswith(("job_", "upl_")):
         raise InputError("A baseline's name is one short line that does not start with job_ or upl_")
-    _scores_of(session, lock_job(session, get_job(session, job_id).id))
+    scores_of(session, lock_job(session, get_job(session, job_id).id))
     row = {"job_id": job_id, "pinned_at": now()}
     first = insert(session, Baseline).values(name=name, **row)
     session.exec(first.on_conflict_do_update(index_elements=["name"], set_=row))
@@ -54,7 +54,7 @@ def find_scores_and_job(
     """Return what to call a result, its scores, and the id of the job that made them, if that is known."""
     found = find_result(session, reference, files=files, by_name=by_name)
     if isinstance(found, Job):
-        return found.id, _scores_of(session, found), found.id
+        return found.id, scores_of(session, found), found.id
     name, data = found
     result = read_result_file(data, name)
     job_id = _JOB_ID.fullmatch(str(result.get("id")))
@@ -95,8 +95,12 @@ def _check_finished(job: Job) -> str:
     return job.scores_id
 
 
-def _scores_of(session: Session, job: Job) -> Scores:
-    return Scores.compactly(blobs.get_json(session, _check_finished(job)))
+def scores_of(session: Session, job: Job) -> Scores:
+    """Load a finished job's scores, once in a session. A large job's take seconds, and comparing reads them twice."""
+    if (key := ("scores", job.id, _check_finished(job))) not in session.info:
+        session.info[key] = Scores.compactly(blobs.get_json(session, key[2]))
+    scores: Scores = session.info[key]
+    return scores
 
 
 def read_result_file(data: bytes, name: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, String, cast
 from sqlmodel import Session, col, func, select
 
+from leadline.core.sections import plural
 from leadline.engine.jobs.clock import restart_clock
 from leadline.engine.jobs.control import requeue
 from leadline.engine.jobs.samples import get_sample, result_of
@@ -24,7 +25,7 @@ from leadline.gate.thresholds import Gate
 from leadline.labels.audit import PEOPLE, Item
 from leadline.labels.kinds import Labels, own_labels
 from leadline.labels.pool import Pool
-from leadline.labels.store import has_labels
+from leadline.labels.store import has_labels, has_labels_on
 from leadline.labels.tables import EarlierResult
 from leadline.results.scores import Scores
 from leadline.store import blobs
@@ -43,6 +44,32 @@ def job_pool(db: Database, job_id: str, size: int | None = None) -> Pool:
     audit = _audit_of(_rag_plan(job), size)
     items = _items(db, job.id, job.finished_at)
     return Pool(job.id, items, draw_of(audit, items) if audit else None)
+
+
+def sample_pool(session: Session, job: Job, key: str) -> Pool:
+    """Return a pool of just this answer, or an empty one if it cannot be labelled yet."""
+    can_label = job.status == "finished" and job.plan.get("rag")
+    return Pool(job.id, _read_items(session, job.id, _rag_plan(job), col(Sample.key) == key) if can_label else [], None)
+
+
+def keep_draw(session: Session, job_id: str, size: int) -> None:
+    """Make a draw the job's audit, so that its labels count as drawn at random however the job is summed up again."""
+    job = lock_job(session, job_id)
+    if audit := _audit_of(_rag_plan(job), size):
+        job.plan = job.plan | {"rag": job.plan["rag"] | {"audit": audit.model_dump(mode="json")}}
+
+
+def count_uncounted(db: Database, job_id: str) -> int:
+    """Count the answers whose labels are not those that the job's verdict was made with."""
+    with db.read() as session:
+        job = get_job(session, job_id)
+        rag = (job.result or {}).get("rag") if job.status == "finished" and not job.has_variants else None
+        # Reading every answer takes seconds in a large job, so it is left out where nobody has labelled.
+        if not rag or not (rag.get("labels") or has_labels_on(session, job.id, job.finished_at)):
+            return 0
+    pool = job_pool(db, job_id)
+    labels = db.look(pool.labels)
+    return sum(labels.get(item.key, {}) != item.counted for item in pool.items)
 
 
 def _rag_plan(job: Job) -> RagPlan:
@@ -171,13 +198,19 @@ def _keep_result(session: Session, job: Job) -> None:
         job.plan = job.plan | {"warnings": [*job.plan["warnings"], note]}
 
 
+def earlier_verdicts(session: Session, job_id: str) -> list[tuple[int, str, datetime]]:
+    """List the number and the verdict of each result that the job has replaced, and when it did."""
+    kept = select(EarlierResult.number, col(EarlierResult.result)["verdict"].as_string(), EarlierResult.replaced_at)
+    return list(session.exec(kept.where(EarlierResult.job_id == job_id).order_by(col(EarlierResult.number))))
+
+
 def earlier_result(session: Session, job_id: str, number: int = 1, *, scores: bool = False) -> JobView:
     """Return the job as it stood before it was summed up again, for the first time or a later one."""
     view = view_job(session, job_id)
     row = session.get(EarlierResult, (view.id, number))
     if row is None:
         count = session.exec(select(func.count()).where(EarlierResult.job_id == view.id)).one()
-        raise NotFoundError(f"{view.id} has no earlier result {number}: it was summed up again {count} times")
+        raise NotFoundError(f"{view.id} has no earlier result {number}: it was summed up again {plural(count, 'time')}")
     earlier = JobView.model_validate(view.model_dump(exclude={"error"}) | row.result | {"status": "finished"})
     if scores and row.result["scores_id"]:
         earlier.scores = Scores.model_validate(blobs.get_json(session, row.result["scores_id"]))

@@ -77,11 +77,15 @@ def list_jobs(
 ) -> tuple[list[JobBrief], int]:
     """Return one page, newest first, and how many there are in all."""
     filters = [col(column) == value for column, value in ((Job.status, status), (Job.verdict, verdict)) if value]
-    filters.append(col(Job.parent_id).is_(None))
+    is_whole = col(Job.parent_id).is_(None)
     if name := (name or "").strip():
         # Every id holds "job_", and nearly every one holds any short text of hex digits.
         by_id = col(Job.id).icontains(name, autoescape=True) if len(name) >= _LEAST_OF_AN_ID else false()
-        filters.append(col(Job.name).icontains(name, autoescape=True) | by_id)
+        matches = col(Job.name).icontains(name, autoescape=True) | by_id
+        # A variant is listed on its own only if its job is not found too.
+        filters += [matches, is_whole | col(Job.parent_id).not_in(select(Job.id).where(matches))]
+    else:
+        filters.append(is_whole)
     columns = load_only(*(getattr(Job, field) for field in JobBrief.model_fields))
     page = select(Job).options(columns).where(*filters).order_by(col(Job.created_at).desc(), col(Job.id))
     jobs = session.exec(page.limit(limit).offset(offset))

@@ -8,10 +8,13 @@ from pydantic import BaseModel, Field
 from sqlmodel import Session
 
 from leadline.core.results import method_warnings
+from leadline.core.sections import show_figure
 from leadline.core.shapes import parse, suggest
-from leadline.engine.jobs.baselines import find_result, read_result_file
-from leadline.engine.jobs.views import view_job
+from leadline.core.stats import Figure
+from leadline.engine.jobs.baselines import find_result, read_result_file, scores_of
+from leadline.engine.jobs.views import get_job, view_job
 from leadline.errors import InputError
+from leadline.evaluations.rag.baseline import pair_scores
 from leadline.results.candidates import make_candidate, recommend
 from leadline.results.scores import Scores
 from leadline.results.shapes import Result
@@ -46,7 +49,7 @@ def weigh(session: Session, references: Sequence[str], wanted: Recommend, *, fil
     entrants = [each for reference in references[: MOST_VARIANTS + 1] for each in _find(session, reference, files)]
     if not 2 <= len(entrants) <= MOST_VARIANTS:
         raise InputError(f"Name from 2 to {MOST_VARIANTS} jobs to compare, or a job with variants")
-    named = _by_name(entrants)
+    named = _by_name(_labelled_alike(*entrants) if len(entrants) == len(references) == 2 else entrants)
     specs = {name: {k: v for k, v in each.result.spec.items() if k != "name"} for name, each in named.items()}
     candidates = [
         make_candidate(
@@ -58,7 +61,7 @@ def weigh(session: Session, references: Sequence[str], wanted: Recommend, *, fil
     if wanted.metric and wanted.metric not in known:
         raise InputError(f"None of these jobs scores '{wanted.metric}': {suggest(wanted.metric, known)}")
     made = recommend(candidates, wanted)
-    if warnings := [*_unlike_methods(named), *_unpaired(candidates, made)]:
+    if warnings := [*_unlike_methods(named), *_moved_by_labels(named, made), *_unpaired(candidates, made)]:
         made.decided = False
     return Choice(variants=[each.view for each in candidates], recommendation=made, warnings=warnings)
 
@@ -76,9 +79,17 @@ def _find(session: Session, reference: str, files: bool) -> Iterator[_Entrant]:
         return
     job = view_job(session, found.id)
     for name, job_id in [(each.name, each.job_id) for each in job.variants] or [(job.name, job.id)]:
-        view = view_job(session, job_id or "", scores=True)
-        if view.scores:
-            yield _Entrant(name, job_id, _Saved(**dict(view)))
+        if (row := get_job(session, job_id or "")).scores_id:
+            view = view_job(session, row.id) if job.variants else job
+            yield _Entrant(name, job_id, _Saved(**dict(view) | {"scores": scores_of(session, row)}))
+
+
+def _labelled_alike(first: _Entrant, second: _Entrant) -> list[_Entrant]:
+    """Set the first's labels aside where the second has none, as the comparison of the two jobs does."""
+    old, new = first.result.scores, second.result.scores.rag
+    alike = {earlier: old.rag[earlier].beside(new[key]) for key, earlier in pair_scores(old.rag, new).items()}
+    result = first.result.model_copy(update={"scores": old.model_copy(update={"rag": old.rag | alike})})
+    return [first._replace(result=result), second]
 
 
 def _by_name(entrants: Sequence[_Entrant]) -> dict[str, _Entrant]:
@@ -98,6 +109,13 @@ def _unlike_methods(named: dict[str, _Entrant]) -> Iterator[str]:
     (_, first), *others = named.items()
     for name, other in others:
         yield from method_warnings(name, marking(first.result), marking(other.result))
+
+
+def _moved_by_labels(named: dict[str, _Entrant], made: Recommendation) -> Iterator[str]:
+    for name, each in named.items():
+        if (rag := each.result.rag) and made.metric and (own := rag.without_labels.get(made.metric)):
+            alone, labelled = (show_figure(Figure(value=it.value), "rag") for it in (own, rag.metrics[made.metric]))
+            yield f"People's labels moved the {made.metric} of {name} from {alone} to {labelled}."
 
 
 def _unpaired(candidates: Sequence[Candidate], made: Recommendation) -> Iterator[str]:

@@ -4,6 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from leadline.engine.jobs.shapes import SampleView
+from leadline.evaluations.rag.shapes import RagSample
+from leadline.labels.audit import Item
+from leadline.labels.kinds import KINDS, REFUSED, Labels
 from leadline.reports.html.figures.marks import Segment, Span, highlight
 from rag_eval.citations import CheckedCitation
 from rag_eval.judges.base import Claim
@@ -13,6 +17,11 @@ from rag_eval.score import ScoredAnswer
 
 _MARGIN = 600
 _MOST_UNMARKED = 10
+_OPINIONS = {
+    "faithful": ("not faithful", "faithful"),
+    "correct": ("wrong", "correct"),
+    REFUSED: ("an answer", "a refusal"),
+}
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,27 @@ def show_answer(scored: ScoredAnswer, *, whole: bool = False) -> ShownAnswer:
         contexts=contexts,
         contexts_left_out=len(answer.contexts) - len(contexts),
     )
+
+
+def overrulings(item: Item, labels: Labels) -> list[str]:
+    """Say in a sentence each where a person's label differs from what the judge made of the answer."""
+    judged = {name: score >= KINDS[name].line for name, score in item.scores.items()} | {REFUSED: item.refusal}
+    return [
+        f"{'A person' if not label.author else f'A person ({label.author})'} found this reply to be "
+        f"{_OPINIONS[name][label.value]}, where the judge found it to be {_OPINIONS[name][judged[name]]}."
+        for name, label in labels.items()
+        if label.value is not None and judged.get(name, label.value) != label.value
+    ]
+
+
+def counted_overrulings(view: SampleView) -> list[str]:
+    """Say the same of the labels that a stored sample was summed up with."""
+    if not view.facts.get("labels"):
+        return []
+    sample = RagSample.model_validate(view.facts | {"key": view.key})
+    own = sample.by_judge().scores
+    scores = {name: own[kind.metric] for name, kind in KINDS.items() if kind.metric in own}
+    return overrulings(Item(view.key, view.key, 0, scores, refusal=own.get("abstention_rate") == 1), sample.labels)
 
 
 def _claim_spans(text: str, claims: Sequence[Claim]) -> Iterator[Span]:

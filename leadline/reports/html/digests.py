@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from leadline.core.results import WORDS, Check, Coverage, worst_first
 from leadline.core.samples import SampleFilter
-from leadline.core.sections import Section
+from leadline.core.sections import Section, plural
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.engine.jobs.shapes import JobView, SampleView
@@ -15,7 +15,7 @@ from leadline.evaluations.rag.shapes import RagResult
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import RulerChange, RulerLength
 from leadline.evaluations.sweep.shapes import RETAINED, SweepResult
-from leadline.reports.html.wording import ZONES, is_fault_rate, plural, words
+from leadline.reports.html.wording import ZONES, is_fault_rate, words
 from leadline.reports.outline import sections_of
 
 _USUALLY_LEADING = ("faithfulness", "citation_miss_rate", "span_recall", "correctness")

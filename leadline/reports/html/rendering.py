@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader
 
 from leadline import __version__
 from leadline.core.results import worst_first
+from leadline.core.sections import plural
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.rag.topics import by_topic
@@ -41,10 +42,11 @@ _templates.filters |= {
     "number": wording.number,
     "amount": wording.amount,
     "described": wording.described,
-    "plural": wording.plural,
+    "plural": plural,
     "moment": wording.moment,
     "duration": wording.duration,
     "plain": wording.plain,
+    "prose": wording.prose,
     "outside": links.outside,
     "heat": gauges.heat,
     "tone": gauges.tone,

@@ -133,10 +133,6 @@ def described(figure: Figure, unit: Unit) -> str:
     return f"{value} (95% interval {low} to {high}, n={figure.n:,})"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def moment(time: datetime | None) -> str:
     return f"{time.astimezone(UTC):%d %b %Y, %H:%M} UTC".lstrip("0") if time else "–"
 

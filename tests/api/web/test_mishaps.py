@@ -81,7 +81,7 @@ def test_a_failing_model_is_told_of_while_the_job_runs_and_after(page, service, 
     expect(page).to_have_title("Inconclusive: job · Leadline")
     expect(page.locator(".advice")).to_contain_text(f"leadline retry {job_id}")
     page.get_by_role("link", name="Samples", exact=True).click()
-    page.get_by_role("link", name="Unscored").click()
+    page.get_by_role("link", name="Not measured").click()
     expect(page.locator("h1")).to_have_text("3 samples")
     expect(page.locator("tbody tr").last).to_contain_text("401")
 

@@ -21,6 +21,7 @@ def crawl(visitor, start):
             page = pages[path] = visitor.read(path)
             assert not page.select("img, body script, style, [style], [onerror]"), path
             assert not re.search(r"\bNone\b(?!</b>| yet)|\bnan\b", str(page.main)), path
+            assert not re.search(r"`|\{'|\b1 (minutes|times)", page.main.text), path
             links = (link["href"].partition("#")[0] for link in page.select("main a[href^='/']"))
             # The filters of a list combine without end.
             waiting += [link for link in links if "/report." not in link and ("?" not in path or "?" not in link)]
@@ -143,3 +144,24 @@ def test_a_job_whose_every_request_failed_has_a_page_with_no_length_ruled_out(se
     visitor.sign_in()
     text = visitor.read(f"/jobs/{job.id}").main.get_text(" ")
     assert all(words in text for words in ("Inconclusive", "2K was not measured", "only 0 of 8 samples"))
+
+
+def test_signing_in_leads_to_the_whole_address_and_a_list_has_an_end(service):
+    visitor = Visitor(service)
+    assert (
+        visitor.read("/compare?job=A&job=B&job=C").select_one("[name=target]")["value"] == "/compare?job=A&job=B&job=C"
+    )
+    visitor.sign_in()
+    for path in ("/jobs", "/monitors", "/alerts", "/schedules"):
+        assert "past the end" in visitor.read(f"{path}?offset=50").select_one(".empty").text
+
+
+def test_a_variant_is_found_by_its_name_and_a_cancelled_one_names_its_job(service, model):
+    job = make_job(
+        service, ruler_job(model) | {"name": "nightly", "variants": {"small": {}, "tiny": {"context_length": "2K"}}}
+    )
+    visitor = signed_in(service)
+    visitor.press(f"/jobs/{job.id}", "Cancel")
+    assert [row["id"] for row in visitor.read("/jobs?name=nightly").select("tr[id]")] == [job.id]
+    (found,) = visitor.read("/jobs?name=small").select("tr[id]")
+    assert visitor.read(f"/jobs/{found['id']}").select_one(".conclusion code").text == f"leadline resume {job.id}"

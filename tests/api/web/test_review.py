@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from leadline.engine.jobs.labels import job_pool
 from tests.api.web.browsing import assert_sound, sign_in
 from tests.api.web.visiting import MARKUP, Visitor
-from tests.driving import run_job
+from tests.driving import finish, run_job
 from tests.standins.credulous import job_of, row, rows, use_credulous_judge
 
 
@@ -100,3 +100,54 @@ def test_the_page_takes_refusals_in_both_directions(service, monkeypatch, tmp_pa
     assert {each["name"] for each in visitor.read(path).select(".labelling button[name]")} == {"refused"}
     assert 'name="faithful"' in visitor.submit(path, path, key="rag:1", refused="no").text
     assert "Sum up again" in visitor.submit(path, path, key="rag:1", faithful="no").text
+
+
+def test_a_quick_second_key_counts_for_the_answer_that_is_shown(page, service, url, monkeypatch, tmp_path):
+    use_credulous_judge(monkeypatch)
+    job = run_job(service, job_of(tmp_path, [row(0, "reworded"), row(1, "reworded")]))
+    sign_in(page, f"{url}/jobs/{job.id}/review")
+    with page.expect_navigation():
+        page.evaluate("""() => [..."fa"].forEach(key =>
+            document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true})))""")
+    labels = service.db.look(job_pool(service.db, job.id).labels)
+    assert {key: {name: each.value for name, each in own.items()} for key, own in labels.items()} == {
+        "rag:0": {"faithful": True, "refused": False}
+    }
+
+
+def test_a_reader_overrules_the_judge_on_a_samples_page_and_the_first_result_is_kept(service, monkeypatch, tmp_path):
+    use_credulous_judge(monkeypatch)
+    job = run_job(service, job_of(tmp_path, rows(20, "reworded", 1)))
+    visitor, here = Visitor(service), f"/jobs/{job.id}"
+    visitor.sign_in()
+    sample = f"{here}/samples/rag:0"
+    assert not visitor.read(sample).select("#overruled, .uncounted")
+    visitor.press(sample, "Faithful")
+    assert not visitor.press(sample, "Undo").select("#overruled, .uncounted")
+    shown = visitor.press(sample, "Faithful")
+    assert "to be faithful, where the judge found it to be not faithful" in shown.select_one("#overruled").text
+    assert "found 0 of 1 supported. overruled by a person" in shown.text
+    assert "1 answer of this job" in visitor.read(here).select_one(".uncounted").text
+
+    visitor.press(here, "Sum up again")
+    finish(service, job.id)
+    shown = visitor.read(here)
+    assert not shown.select(".uncounted") and shown.select_one(".axis .figure b").text != "0.000"
+    assert "Passes" in visitor.read(sample).select_one(".facts").text
+    first = visitor.read(shown.select_one("#earlier a")["href"])
+    assert "has been replaced" in first.text and not first.select("main form")
+    assert "0.000" in [each.text for each in first.select(".axis .figure b")]
+
+
+def test_a_draw_is_remembered_before_it_is_summed_up(service, monkeypatch, tmp_path):
+    use_credulous_judge(monkeypatch)
+    job = run_job(service, job_of(tmp_path, rows(20, "pony", 1)))
+    visitor, here = Visitor(service), f"/jobs/{job.id}"
+    visitor.sign_in()
+    for _ in range(10):
+        visitor.press(f"{here}/review?queue=audit&draw=12", "Not faithful")
+    assert visitor.read(f"{here}/review").select_one("#progress").text == "10 of 12 labelled"
+    assert "10 answers" in visitor.read(here).select_one(".uncounted").text
+    visitor.press(here, "Sum up again")
+    again = finish(service, job.id)
+    assert again.verdict == "fix" and again.rag.audit.corrects("faithfulness")

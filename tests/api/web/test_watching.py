@@ -10,8 +10,8 @@ from leadline.monitors.control import change_monitor
 from leadline.monitors.tables import get_monitor
 from leadline.schedules.runs import claim_runs, start_run
 from leadline.store.columns import now
-from tests.api.web.visiting import Visitor
-from tests.driving import AUTH, ruler_job
+from tests.api.web.test_pages import signed_in
+from tests.driving import AUTH, ruler_job, run_job
 from tests.servers import free_port
 from tests.standins.receiver import Receiver, send_due
 from tests.standins.traffic import Watching, answers
@@ -21,9 +21,7 @@ SMALL = {"window": 100, "min_answers": 50}
 
 @pytest.fixture
 def visitor(service):
-    visitor = Visitor(service)
-    visitor.sign_in()
-    return visitor
+    return signed_in(service)
 
 
 def page_of(watching, severity="critical", rule=None):
@@ -93,7 +91,7 @@ def test_each_button_ends_the_mute_that_it_stands_beside(service, visitor):
 
 @pytest.mark.parametrize(
     ("kind", "fields", "mark"),
-    [("uncited", {}, "Uncited"), ("abstains", {}, "Abstention"), ("good", {"latency_ms": 30_000}, "Slow")],
+    [("uncited", {}, "Uncited"), ("abstains", {}, "Refusal"), ("good", {"latency_ms": 30_000}, "Slow")],
 )
 def test_an_alert_leads_to_the_answers_that_raised_it(service, visitor, kind, fields, mark):
     watching = Watching(service, rules=SMALL)
@@ -125,3 +123,55 @@ def test_a_schedules_alert_has_a_page_and_running_it_twice_makes_one_run(service
     alert_id = visitor.get(f"/v1{here}", headers=AUTH).json()["alert"]["alert_id"]
     assert "could not start" in visitor.read(f"/alerts/{alert_id}").text
     assert visitor.get(f"/v1/alerts/{alert_id}", headers=AUTH).json()["metric"] == "run_not_started"
+
+
+def test_a_bad_answer_becomes_a_test_question_with_its_conversation(each_service):
+    visitor, watching = signed_in(each_service), Watching(each_service)
+    history = [{"role": "user", "content": "I bought a lamp."}, {"role": "assistant", "content": "Good choice."}]
+    asked = "And if " + "it is very, " * 40 + "old?"
+    watching.take(answers(1, "miss", id="a/1", question=asked, history=history), answers(1))
+    monitor, here = f"/monitors/{watching.id}", f"/monitors/{watching.id}/answers/a%2F1"
+    shown = visitor.read(here)
+    assert "I bought a lamp." in shown.select_one("#history").text and shown.select_one("#question p").text == asked
+    assert "one of your test questions" in visitor.press(here, "Add it", answer="30\r\ndays").text
+    (listed,) = visitor.read(f"{monitor}/answers?promoted=true").select(".list tr")
+    assert listed.select_one(".tag").text == "test question"
+    written = visitor.get(visitor.read(monitor).select_one("a[href$=jsonl]")["href"]).json()
+    assert (written["question"], written["answer"], written["history"]) == (asked, "30\ndays", history)
+    assert "Make it a test question" in visitor.press(here, "Remove it").text
+    assert visitor.get(f"{monitor}/questions.jsonl").text == ""
+
+
+def test_an_answer_with_two_faults_is_under_both_tabs(each_service):
+    visitor, watching = signed_in(each_service), Watching(each_service)
+    watching.take(answers(1, "miss", id="both"), answers(1, "miss"), answers(1, id="one"))
+    here = f"/monitors/{watching.id}/answers"
+    for key in ("both", "one"):
+        visitor.press(f"{here}/{key}", "Not faithful")
+    listed = visitor.read(f"{here}?fault=unfaithful").select(".list td:first-child")
+    assert [cell.text.split() for cell in listed] == [["Unfaithful"], ["Citation", "miss", "Unfaithful"]]
+    assert visitor.read(f"{here}?fault=citation_miss").h1.text == "2 answers"
+
+
+def test_a_rule_that_is_muted_for_an_hour_is_heard_after_it_whatever_the_rest(service, visitor, monkeypatch):
+    watching = Watching(service)
+    here = f"/monitors/{watching.id}"
+    visitor.submit(here, f"{here}/mute", minutes="10080")
+    watching.take(answers(20, "miss"))
+    alert = page_of(watching)
+    assert "because its rule was muted" in visitor.read(alert).select_one("#deliveries").text
+    for minutes in ("0", "60"):
+        visitor.submit(alert, f"{alert}/mute", minutes=minutes)
+    assert watching.view.alerts[0].muted_until < now() + timedelta(minutes=61)
+    monkeypatch.setattr("leadline.alerts.tables.now", lambda: now() + timedelta(hours=2))
+    assert (watching.view.alerts[0].muted_until, list(watching.view.mutes)) == (None, ["all"])
+
+
+def test_a_jobs_own_webhook_is_on_its_page_and_a_disabled_one_says_why(service, visitor, model):
+    with Receiver(410) as receiver:
+        job = run_job(service, ruler_job(model, samples=1) | {"webhooks": [{"url": receiver.url}]})
+        send_due(service)
+    shown = visitor.read(f"/jobs/{job.id}")
+    assert "webhook of this job is failing" in shown.select_one(".notice.fail").text
+    assert "/enable turns it on again" in shown.select_one("#deliveries").text
+    assert "Webhook failing" in visitor.read("/jobs").text

@@ -61,6 +61,16 @@ class Visiting:
         token = self.read(page).select_one("[name=token]")["value"]
         return self.post(action, data={"token": token} | fields)
 
+    def press(self, page, label, **typed):
+        """Send the form that has this button, as a browser does, and return the page that it leads to."""
+        button = next(each for each in self.read(page).select("main button") if label in each.text)
+        form = button.find_parent("form")
+        fields = {each["name"]: each.get("value", each.text) for each in form.select("[type=hidden], textarea")}
+        fields |= {button["name"]: button["value"]} if button.has_attr("name") else {}
+        reply = self.post(button.get("formaction", form["action"]), data=fields | typed)
+        assert reply.status_code == 200, reply.text
+        return BeautifulSoup(reply.text, "html.parser")
+
     def sign_in(self, key=KEY, **fields):
         return self.submit("/sign-in", "/sign-in", key=key, **fields)
 

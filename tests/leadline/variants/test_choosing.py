@@ -142,3 +142,10 @@ def test_the_best_of_many_near_the_threshold_must_clear_it_by_more_than_luck():
     assert field(37, *range(28, 34), *range(29, 34)).variant is None
     assert field(44, *range(28, 34), *range(29, 34)).variant == "0"
     assert field(37, 10, 12).variant == field(37, 36, 36).variant == "0"
+
+
+def test_one_job_with_no_token_counts_does_not_hide_the_cheaper_of_two_equals():
+    prices = {"dear": 900, "cheap": 100, "uncounted": None}
+    made = choice(*(candidate(name, range(100), n, context=Figure(value=500)) for name, n in prices.items()))
+    assert (made.variant, made.cheapest) == ("cheap", "tokens")
+    assert "not known for uncounted" in made.reason
