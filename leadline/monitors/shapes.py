@@ -92,6 +92,8 @@ class TrendPoint(BaseModel):
     start: datetime
     end: datetime
     answers: int
+    positions: tuple[int, int]
+    """The stretch of the monitor's answers that it is drawn from, counted from 1 in the order in which they came."""
     rates: dict[str, Figure]
 
 

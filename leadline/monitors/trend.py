@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 
 from sqlmodel import Session, col, select
 
@@ -15,6 +16,7 @@ from leadline.monitors.tables import Monitor, MonitorAnswer, TrendBlock, in_stra
 
 BLOCK_ANSWERS = 100
 _STRATUM_ANSWERS = 50
+_STRETCH = 7500
 Entry = tuple[int, datetime, Mapping[str, Sequence[float]]]
 """An answer's position and time, and its hits and total for each rate."""
 
@@ -41,19 +43,49 @@ def read_trend(
     points: int = 60,
     until: datetime | None = None,
     stratum: str | None = None,
+    up_to: int | None = None,
 ) -> list[TrendPoint]:
-    """Return each rate with its interval, oldest first, over about the latest `answers` before `until`."""
+    """Return each rate with its interval, oldest first, over about the latest `answers` before `until`.
+
+    `up_to` ends it at an answer's position in place of a time, which many answers may share.
+    """
     if until and not 1970 <= until.year < 9999:
         raise InputError("until: give a time such as 2025-01-31T14:05:00Z, from 1970 on")
     query = select(TrendBlock).where(
         TrendBlock.monitor_id == monitor.id, *([TrendBlock.start < until] if until else [])
     )
+    query = query.where(TrendBlock.number <= (up_to - 1) // BLOCK_ANSWERS) if up_to else query
     newest_first = query.order_by(col(TrendBlock.number).desc()).limit(math.ceil(answers / BLOCK_ANSWERS))
     blocks = session.exec(newest_first).all()
     if stratum and blocks:
         blocks = _blocks_within(session, blocks, stratum)
     step, metrics = math.ceil(len(blocks) / points) or 1, settings_of(monitor).metrics
-    return [_point(blocks[first : first + step], metrics) for first in reversed(range(0, len(blocks), step))]
+    groups = [list(blocks[first : first + step]) for first in range(0, len(blocks), step)]
+    return [_point(group, metrics) for group in reversed(_without_slivers(groups))]
+
+
+def read_incident(
+    session: Session, monitor: Monitor, fired: int | None, until: datetime | None, stratum: str | None
+) -> list[list[TrendPoint]]:
+    """Return the trend of an alert that fired at this position. A long one comes as two stretches: its rise and end."""
+    read = partial(read_trend, session, monitor, stratum=stratum)
+    whole = read(until=until)
+    if not (fired and whole) or whole[-1].positions[1] - fired < 2 * _STRETCH:
+        return [whole]
+    return [
+        read(answers=_STRETCH, points=25, up_to=fired + _STRETCH // 3),
+        read(answers=_STRETCH, points=25, until=until),
+    ]
+
+
+def _without_slivers(groups: list[list[TrendBlock]]) -> list[list[TrendBlock]]:
+    """Join a step of few answers at either end to its neighbour, or its wide interval would look like a change."""
+    for end in (0, -1):
+        sizes = [sum(block.answers for block in group) for group in groups]
+        if len(groups) > 1 and 2 * sizes[end] < max(sizes):
+            sliver = groups.pop(end)
+            groups[end] += sliver
+    return groups
 
 
 def _blocks_within(session: Session, whole: Sequence[TrendBlock], stratum: str) -> list[TrendBlock]:
@@ -68,10 +100,11 @@ def _blocks_within(session: Session, whole: Sequence[TrendBlock], stratum: str) 
         )
     ]
     runs = [entries[first : first + _STRATUM_ANSWERS] for first in range(0, len(entries), _STRATUM_ANSWERS)]
-    return [
-        _add(TrendBlock(monitor_id=monitor_id, number=0, start=run[0][1], end=run[0][1], answers=len(run)), run)
-        for run in runs
-    ]
+    blocks = []
+    for run in runs:
+        number, at = (run[0][0] - 1) // BLOCK_ANSWERS, run[0][1]
+        blocks.append(_add(TrendBlock(monitor_id=monitor_id, number=number, start=at, end=at, answers=len(run)), run))
+    return blocks
 
 
 def _add(block: TrendBlock, entries: Sequence[Entry]) -> TrendBlock:
@@ -86,7 +119,9 @@ def _add(block: TrendBlock, entries: Sequence[Entry]) -> TrendBlock:
 
 
 def _point(blocks: Sequence[TrendBlock], metrics: Iterable[str]) -> TrendPoint:
+    numbers = [block.number for block in blocks]
     return TrendPoint(
+        positions=(min(numbers) * BLOCK_ANSWERS + 1, (max(numbers) + 1) * BLOCK_ANSWERS),
         start=min(block.start for block in blocks),
         end=max(block.end for block in blocks),
         answers=sum(block.answers for block in blocks),

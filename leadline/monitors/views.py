@@ -8,6 +8,7 @@ from typing import Any
 from sqlmodel import Session, col, func, select
 
 from leadline.alerts.control import open_alerts
+from leadline.alerts.shapes import AlertView, Finding
 from leadline.alerts.tables import live_mutes
 from leadline.alerts.views import is_alerting, view_alert
 from leadline.core.stats import Figure
@@ -69,6 +70,24 @@ def current_rates(session: Session) -> list[CurrentRates]:
         )
         for monitor in session.exec(select(Monitor)).all()
     ]
+
+
+def watched_stratum(finding: Finding) -> str | None:
+    """Name the stratum in which to follow an alert. It is never a release, as a bad one is fixed by leaving it."""
+    return None if (finding.stratum or "").startswith("release:") else finding.stratum
+
+
+def present_figure(session: Session, alert: AlertView) -> Figure | None:
+    """Return what the rate of a firing alert is now, or None if the alert has ended or is not on a rate."""
+    monitor, name = get_monitor(session, alert.monitor_id), alert.finding.metric
+    settings = settings_of(monitor)
+    if alert.resolved_at or name not in settings.metrics:
+        return None
+    rate = _rates(session, monitor, settings)[name]
+    if rate.stale or not (stratum := watched_stratum(alert.finding)):
+        return rate.figure
+    window = load_detector(session, monitor.id).windows[name]
+    return from_errors(settings.metrics[name], figure_of(by_stratum(window.observations).get(stratum, ())))
 
 
 def _severities(session: Session, monitor: Monitor) -> Counter[str]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Form, Request, Response
+from sqlmodel import Session
 
 from api.access import TheService
 from api.web.pages.review import labelling_of
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query, signed_in
-from leadline.alerts.shapes import AlertView, Severity, State
+from leadline.alerts.shapes import AlertView, Severity, State, describe_stratum
 from leadline.alerts.tables import EVERY_RULE, exempt_rules
 from leadline.alerts.views import get_alert, list_alerts, view_alert
 from leadline.core.shapes import parse
@@ -23,11 +24,11 @@ from leadline.monitors.shapes import Threshold, TrendPoint
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import Monitor, get_monitor
 from leadline.monitors.traffic import AMOUNTS
-from leadline.monitors.trend import read_trend
+from leadline.monitors.trend import read_incident, read_trend
 from leadline.reports.html import links
 from leadline.reports.html.answers import show_answer
 from leadline.reports.html.figures.lines import Chart, ChartStep, line_chart
-from leadline.reports.html.wording import Unit, number
+from leadline.reports.html.wording import Unit, described, number
 from leadline.webhooks.views import latest_deliveries
 from rag_eval.metrics import Metric
 
@@ -61,6 +62,8 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         monitor, view = get_monitor(session, monitor_id), views.view_monitor(session, monitor_id)
         points = read_trend(session, monitor)
         history = [alert for alert in list_alerts(session, owner_id=monitor.id)[0] if isinstance(alert, AlertView)]
+        fired = [(alert, _fired_at(session, monitor, alert)) for alert in history]
+        present = _present(session, view.alerts)
         wanted = answers.AnswerFilter(fault="any")
         faulty, faults = answers.list_answers(session, service.settings, monitor, wanted, limit=_LATEST)
         webhooks, exempt = latest_deliveries(session, monitor.id), exempt_rules(session, monitor.id)
@@ -70,7 +73,7 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         request,
         "watching/monitor.html",
         monitor=view,
-        trends={each.name: _trend_chart(each, points, view.rates[each.name].lines, history) for each in metrics},
+        trends={each.name: _trend_chart(each, [points], view.rates[each.name].lines, fired) for each in metrics},
         titles={metric.name: title_of(monitor, metric) for metric in metrics},
         limited=AMOUNTS,
         units=_units(monitor),
@@ -79,6 +82,7 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         faults=faults,
         webhooks=webhooks,
         exempt=exempt,
+        present=present,
         questions=questions,
     )
 
@@ -161,7 +165,8 @@ def alerts_page(request: Request, service: TheService) -> Response:
     wanted = read_query(request, _AlertFilter)
     with service.db.read() as session:
         found, total = list_alerts(session, limit=PAGE_SIZE, **wanted.model_dump())
-    return page(request, "watching/alerts.html", alerts=found, total=total, wanted=wanted)
+        present = _present(session, found)
+    return page(request, "watching/alerts.html", alerts=found, total=total, wanted=wanted, present=present)
 
 
 @router.get("/alerts/{alert_id}", dependencies=READ)
@@ -171,17 +176,22 @@ def alert_page(request: Request, alert_id: str, service: TheService) -> Response
         alert, webhooks = view_alert(session, row), latest_deliveries(session, row.owner_id, row.id)
         if not isinstance(alert, AlertView):
             return page(request, "watching/schedule_alert.html", alert=alert, stored=row, webhooks=webhooks)
-        monitor, finding, trend = get_monitor(session, alert.monitor_id), alert.finding, None
+        monitor, finding = get_monitor(session, alert.monitor_id), alert.finding
         rows = answers.find_answers(session, monitor, list(finding.examples))
-        examples = answers.view_answers(session, service.settings, monitor, rows)
+        values: dict[str, Any] = {
+            "examples": answers.view_answers(session, service.settings, monitor, rows),
+            "present": _present(session, [alert]).get(alert.id),
+            "stratum": (stratum := views.watched_stratum(finding)),
+        }
         if metric := settings_of(monitor).metrics.get(finding.metric):
             # A sender's clock may run ahead of ours, so the answers' own times count too.
             ends = (alert.resolved_at, finding.end, alert.resolution and alert.resolution.end)
             until = alert.resolved_at and max(end for end in ends if end) + timedelta(seconds=1)
-            points = read_trend(session, monitor, until=until, stratum=finding.stratum)
-            trend = _trend_chart(metric, points, {alert.rule: Threshold(threshold=finding.threshold)}, [alert])
-    shown = {"trend": trend, "unit": metric and _unit_of(metric), "examples": examples, "webhooks": webhooks}
-    return page(request, "watching/alert.html", 200, alert=alert, stored=row, **shown)
+            fired, lines = _fired_at(session, monitor, alert), {alert.rule: Threshold(threshold=finding.threshold)}
+            stretches = read_incident(session, monitor, fired, until, stratum)
+            values["trend"] = _trend_chart(metric, stretches, lines, [(alert, fired)])
+            values |= {"unit": _unit_of(metric), "is_cut": len(stretches) > 1}
+    return page(request, "watching/alert.html", 200, alert=alert, stored=row, webhooks=webhooks, **values)
 
 
 @router.post("/alerts/{alert_id}/mute", dependencies=SUBMIT)
@@ -196,7 +206,7 @@ def _leads(metric: Metric) -> bool:
     return bool(metric.alerting and metric.alerting.fault)
 
 
-def _units(monitor: Monitor) -> dict[str, str]:
+def _units(monitor: Monitor) -> dict[str, Unit]:
     return {name: _unit_of(metric) for name, metric in settings_of(monitor).metrics.items()}
 
 
@@ -204,32 +214,52 @@ def _unit_of(metric: Metric) -> Unit:
     return "rag" if metric.better == "higher" else "percent"
 
 
+def _present(session: Session, alerts: Iterable[object]) -> dict[str, str]:
+    """Say, by each firing alert's id, how its rate stands now. Its own message is of the moment that it fired."""
+    sentences = {}
+    for alert in alerts:
+        if isinstance(alert, AlertView) and (figure := views.present_figure(session, alert)):
+            unit = _units(get_monitor(session, alert.monitor_id))[alert.finding.metric]
+            stratum = views.watched_stratum(alert.finding)
+            among = f" with {describe_stratum(stratum)}" if stratum else ""
+            sentences[alert.id] = (
+                f"No recent answer{among} was scored on it."
+                if figure.value is None
+                else f"It is now {described(figure, unit)} over the latest answers{among}."
+            )
+    return sentences
+
+
+def _fired_at(session: Session, monitor: Monitor, alert: AlertView) -> int | None:
+    """Find the position of the latest bad answer that an alert saw. Answers that came together share their time."""
+    rows = answers.find_answers(session, monitor, list(alert.finding.examples))
+    return max((row.position for row in rows), default=None)
+
+
 def _trend_chart(
-    metric: Metric, points: Sequence[TrendPoint], lines: Mapping[str, Threshold], alerts: Iterable[AlertView]
+    metric: Metric,
+    stretches: Sequence[Sequence[TrendPoint]],
+    lines: Mapping[str, Threshold],
+    fired: Iterable[tuple[AlertView, int | None]],
 ) -> Chart:
-    """Chart a metric. Each step holds about as many answers, so a quiet night takes little room."""
-    marks = _alert_steps(points, (alert for alert in alerts if alert.finding.metric == metric.name))
+    """Chart a metric, with a break between stretches. Each step holds about as many answers."""
+    points = [point for stretch in stretches for point in stretch]
     span = points[-1].end - points[0].start if points else timedelta()
     form = "%H:%M" if span < timedelta(hours=20) else "%d %b %H:%M" if span < timedelta(days=8) else "%d %b"
+    marks: dict[int, str] = {}
+    for alert, position in sorted(fired, key=lambda each: each[0].severity == "critical"):
+        if alert.finding.metric == metric.name and position and points and position >= points[0].positions[0]:
+            places = (place for place, point in enumerate(points) if position <= point.positions[1])
+            marks[next(places, len(points) - 1)] = alert.severity
     steps = [
-        ChartStep(
-            point.end.astimezone(UTC).strftime(form), point.rates.get(metric.name, Figure()), mark=marks.get(index)
-        )
-        for index, point in enumerate(points)
+        ChartStep(f"{point.end.astimezone(UTC):{form}}", point.rates.get(metric.name, Figure()), mark=marks.get(place))
+        for place, point in enumerate(points)
     ]
+    if len(stretches) > 1:
+        steps[len(stretches[0]) : len(stretches[0])] = [ChartStep("…", Figure())] * 3
     thresholds = {_caption(metric, line): line.threshold for line in lines.values() if line.threshold is not None}
     return line_chart(steps, thresholds, ticks=_TICKS)
 
 
 def _caption(metric: Metric, line: Threshold) -> str:
     return f"threshold {number(line.threshold, _unit_of(metric))}" + (", from its baseline" if line.baseline else "")
-
-
-def _alert_steps(points: Sequence[TrendPoint], alerts: Iterable[AlertView]) -> dict[int, str]:
-    """Place each alert at the last answer that it saw, whose own time may be long before it fired."""
-    marks: dict[int, str] = {}
-    for alert in sorted(alerts, key=lambda alert: alert.severity == "critical"):
-        seen = alert.finding.end or alert.fired_at
-        if points and seen >= points[0].start:
-            marks[next((n for n, point in enumerate(points) if seen <= point.end), len(points) - 1)] = alert.severity
-    return marks

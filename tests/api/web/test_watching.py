@@ -6,6 +6,7 @@ import pytest
 
 from leadline.alerts import control as alerts
 from leadline.alerts.shapes import Finding
+from leadline.alerts.views import get_alert
 from leadline.monitors.control import change_monitor
 from leadline.monitors.tables import get_monitor
 from leadline.schedules.runs import claim_runs, start_run
@@ -123,6 +124,11 @@ def test_a_schedules_alert_has_a_page_and_running_it_twice_makes_one_run(service
     alert_id = visitor.get(f"/v1{here}", headers=AUTH).json()["alert"]["alert_id"]
     assert "could not start" in visitor.read(f"/alerts/{alert_id}").text
     assert visitor.get(f"/v1/alerts/{alert_id}", headers=AUTH).json()["metric"] == "run_not_started"
+    with service.db.write() as session:
+        alerts.resolve(
+            session, get_alert(session, alert_id), Finding(metric="run", message="The latest run is healthy.")
+        )
+    assert visitor.read(f"/alerts/{alert_id}").select_one(".conclusion .large").text == "The latest run is healthy."
 
 
 def test_a_bad_answer_becomes_a_test_question_with_its_conversation(each_service):
@@ -175,3 +181,33 @@ def test_a_jobs_own_webhook_is_on_its_page_and_a_disabled_one_says_why(service, 
     assert "webhook of this job is failing" in shown.select_one(".notice.fail").text
     assert "/enable turns it on again" in shown.select_one("#deliveries").text
     assert "Webhook failing" in visitor.read("/jobs").text
+
+
+def chart_of(page):
+    """Each dot's value, and the place among them of each mark."""
+    chart = page.select_one(".chart")
+    dots = {dot.circle["cx"]: float(dot.title.text.split()[1].rstrip("%")) for dot in chart.select(".dot")}
+    return list(dots.values()), [list(dots).index(mark["x1"]) for mark in chart.select(".upright")]
+
+
+def test_an_alert_shows_todays_rate_and_its_chart_falls_after_a_rollback(service, visitor):
+    watching = Watching(service)
+    watching.take(answers(300, release="v1") + answers(100, "miss", every=2, release="v2"))
+    alert = page_of(watching)
+    with service.db.write() as session:
+        row = get_alert(session, alert.rpartition("/")[2])
+        row.finding = row.finding | {"stratum": "release:v2"}
+    watching.take(answers(101, release="v1"))
+    now_is = f"It is now {watching.view.rates['citation_miss_rate'].figure.value:.2%}"
+    assert all(now_is in visitor.read(path).text for path in (alert, "/alerts", f"/monitors/{watching.id}"))
+    # The last answer, alone in its hundred, makes no step of its own.
+    assert (
+        chart_of(visitor.read(alert)) == chart_of(visitor.read(f"/monitors/{watching.id}")) == ([0, 0, 0, 50, 0], [3])
+    )
+
+
+def test_a_long_incident_keeps_its_rise(service, visitor, monkeypatch):
+    monkeypatch.setattr("leadline.monitors.trend._STRETCH", 300)
+    watching = Watching(service)
+    watching.take(answers(100), answers(800, "miss", every=2))
+    assert chart_of(visitor.read(page_of(watching))) == ([0, *[50] * 5], [1])
