@@ -15,6 +15,7 @@ DATA, NLTK = "--data", "--nltk-data"
 RUNS = {
     "conversations": [[DATA]],
     "audit": [[DATA], [DATA, "--judge", "words"]],
+    "findings": [[DATA]],
     "generation": [["--every", "20"]],
     "harness": [[NLTK]],
     "harness_agreement": [[NLTK]],

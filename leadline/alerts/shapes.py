@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from leadline.core.stats import Figure
 from leadline.webhooks.events import AlertData
+from rag_eval import findings
 
 Severity = Literal["warning", "critical"]
 State = Literal["firing", "resolved"]
@@ -31,6 +32,8 @@ class Finding(BaseModel):
     worst_stratum: str | None = None
     worst_figure: Figure | None = None
     """Since the trouble began."""
+    causes: list[findings.Finding] = []
+    """Where the bad answers gather and what went wrong in them, as for a job. The message ends with the first."""
     confined_to: list[str] = []
     """The strata that each hold nearly all of the bad answers. Only their answers can show that the fault has gone."""
     examples: dict[str, str] = {}

@@ -129,6 +129,12 @@ def is_change(check: str) -> bool:
     return check.partition("[")[0].endswith(("_drop", "_rise")) or check == "regressions"
 
 
+def metric_of(check: str) -> str:
+    """Name the metric that a check rests on, be it on its change or in one stratum."""
+    key = check.partition("[")[0]
+    return next((metric.name for metric in JOB_METRICS if metric.change_name == key), key.removesuffix("_drop"))
+
+
 def is_ceiling(check: str) -> bool:
     key = check.partition("[")[0]
     losses = ("ruler_headroom", "depth_gap", "strict_gap", "failure_rate", *AMOUNTS)

@@ -1,7 +1,7 @@
 """Puts a change in a rate into words and figures that someone on call can act on."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import quote
 
 from sqlmodel import Session, col, select
@@ -9,16 +9,18 @@ from sqlmodel import Session, col, select
 from leadline.alerts.shapes import Finding, describe_stratum
 from leadline.config.settings import Settings
 from leadline.monitors.drift.watch import Change
-from leadline.monitors.drift.window import figure_of, worst_stratum
+from leadline.monitors.drift.window import Observation, figure_of, worst_stratum
 from leadline.monitors.rules import as_error, from_errors
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer
 from leadline.monitors.traffic import AMOUNTS, Recent
 from leadline.tracing.production import answer_trace_url
+from rag_eval import findings
 from rag_eval.metrics import Metric
 
 _EXAMPLES = 5
-_BAD_ANSWERS_READ = 200
+_BAD_ANSWERS_READ, _ANSWERS_SEARCHED = 200, 1000
+_KINDS = {"failed_step_rate": "tool_failed", "empty_context_rate": "nothing_retrieved"}
 _NEARLY_ALL = 0.8
 
 
@@ -36,6 +38,7 @@ def describe(
     if change.firing:
         _trace_cause(session, settings, monitor.id, metric, finding, change)
     finding.message = _message(title_of(monitor, metric), metric, finding, change, relative=rule != metric.name)
+    finding.message += "".join(f" {cause.message}" for cause in finding.causes[:1])
     return finding
 
 
@@ -71,7 +74,8 @@ def _trace_cause(
     since = [seen for seen in change.observations if seen.position >= change.start]
     bad = [seen for seen in since if seen.bad > 0]
     worst = sorted(bad, key=lambda seen: (seen.bad, seen.position), reverse=True)[:_EXAMPLES]
-    wanted = [*bad[:1], *bad[-_BAD_ANSWERS_READ:], *worst]
+    latest = since[-_ANSWERS_SEARCHED:]
+    wanted = [*bad[:1], *bad[-_BAD_ANSWERS_READ:], *worst, *(seen for seen in latest if seen.bad > 0)]
     rows = {row.position: row for row in _rows(session, monitor_id, (seen.position for seen in wanted))}
     finding.since = min((row.at for row in rows.values()), default=None)
     finding.release = next((name for name, _ in Counter(row.release for row in rows.values()).most_common()), None)
@@ -79,10 +83,24 @@ def _trace_cause(
     # A release that has no more traffic was replaced, which is how a fault is fixed.
     holding = Counter(stratum for seen in bad for stratum in seen.strata if not stratum.startswith("release:"))
     finding.confined_to = [stratum for stratum, count in holding.items() if count >= _NEARLY_ALL * len(bad)]
+    finding.causes = _causes(latest, rows)
     finding.worst_stratum = change.stratum or worst_stratum(since)
     if finding.worst_stratum:
         within = (seen for seen in since if finding.worst_stratum in seen.strata)
         finding.worst_figure = from_errors(metric, figure_of(within))
+
+
+def _causes(observations: Sequence[Observation], rows: Mapping[int, MonitorAnswer]) -> list[findings.Finding]:
+    """Search the answers as a job's are searched. They have no gold, so only what their retrieval did is known."""
+    outcomes = []
+    for seen in observations:
+        row = rows.get(seen.position) if seen.bad > 0 else None
+        kind = next((kind for name, kind in _KINDS.items() if row and row.counts.get(name, [0])[0]), None)
+        # An alert has examples of its own, from which an erased answer is taken out, so these name none.
+        outcomes.append(findings.Outcome("", seen.position, seen.bad > 0, seen.strata, kind))
+    bad = [each for each in outcomes if each.failed]
+    kinds = findings.find_kinds(bad, f"the {len(bad):,} latest bad answers", len(bad) / 2)
+    return [finding for finding, _ in (*findings.find_gatherings(outcomes, "are bad"), *kinds)]
 
 
 def _rows(session: Session, monitor_id: str, positions: Iterable[int]) -> Sequence[MonitorAnswer]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from leadline.core.results import Check
 from leadline.engine.jobs.shapes import JobView
-from leadline.gate.thresholds import AMOUNTS, is_change
-from rag_eval.metrics import JOB_METRICS, metric_named
+from leadline.gate.thresholds import AMOUNTS, is_change, metric_of
+from rag_eval.metrics import metric_named
 
 _AXES = {"ruler": "the use of long contexts", "suite": "reading real documents"}
 _TOPICS = {
@@ -46,12 +46,6 @@ def first_step(job: JobView) -> str:
     return f"What to do: {job.advice[0]}" if job.advice and job.verdict != "ship" else ""
 
 
-def metric_of(check: Check) -> str:
-    """Name the metric that a check rests on, be it on its change or in one stratum."""
-    key = check.name.partition("[")[0]
-    return next((metric.name for metric in JOB_METRICS if metric.change_name == key), key.removesuffix("_drop"))
-
-
 def alarming(job: JobView) -> list[str]:
     """Name the metrics that are past their usual threshold, and that no check looks at."""
     figures, checked = job.rag.metrics if job.rag else {}, {check.name for check in job.checks}
@@ -68,7 +62,9 @@ def _topics(checks: Iterable[Check]) -> list[str]:
 
 
 def topic_of(check: Check) -> str:
-    return _AXES.get(check.axis) or _TOPICS.get(check.name.partition("[")[0]) or metric_named(metric_of(check)).topic
+    return (
+        _AXES.get(check.axis) or _TOPICS.get(check.name.partition("[")[0]) or metric_named(metric_of(check.name)).topic
+    )
 
 
 def _listed(topics: list[str]) -> str:

@@ -10,7 +10,7 @@ from leadline.engine.jobs.samples import view_samples
 from leadline.engine.jobs.shapes import JobView, SampleView
 from leadline.engine.jobs.views import get_job
 from leadline.evaluations import EVALUATIONS
-from leadline.reports.conclusion import metric_of
+from leadline.gate.thresholds import metric_of
 from leadline.reports.csv import flat_row
 from leadline.reports.outline import leader
 from leadline.store.tables import Sample
@@ -31,11 +31,16 @@ def pick_failing(session: Session, job: JobView, axis: str, most: int) -> tuple[
     holder = get_job(session, holder_of(job))
     group = func.coalesce(col(Sample.facts)["cause"].as_string(), col(Sample.task))
     nearest = func.abs(func.coalesce(col(Sample.length), 0) - (job.context_length or 0))
-    failed = select(Sample.key, group).where(Sample.job_id == holder.id, Sample.axis == axis, ~col(Sample.passed))
+    failed = select(Sample.key, group, col(Sample.facts)["question_id"].as_string()).where(
+        Sample.job_id == holder.id, Sample.axis == axis, ~col(Sample.passed)
+    )
     groups: dict[str | None, list[str]] = {}
-    for key, name in session.exec(failed.order_by(nearest, col(Sample.score).nulls_last(), col(Sample.position))):
+    named, worse, ranks = _named_by_findings(job), _worse(job), {}
+    in_order = failed.order_by(nearest, col(Sample.score).nulls_last(), col(Sample.position))
+    for key, name, asked in session.exec(in_order):
         groups.setdefault(name, []).append(key)
-    keys = list(filter(None, chain.from_iterable(zip_longest(*groups.values()))))
+        ranks[key] = asked not in worse, asked not in named
+    keys = sorted(filter(None, chain.from_iterable(zip_longest(*groups.values()))), key=ranks.__getitem__)
     return view_samples(session, holder, keys[:most]), len(keys)
 
 
@@ -44,8 +49,15 @@ def stored_candidates(session: Session, job: JobView) -> list[SampleView]:
 
 
 def choose_examples(job: JobView, samples: Sequence[SampleView], count: int = 3) -> list[SampleView]:
-    """Choose one for each check that does not pass, and one of each cause or task before a second of any."""
+    """Choose one for each check that does not pass, and one of each cause or task before a second of any.
+
+    Against a baseline they are answers that got worse, if any did. Those that a finding names come first.
+    """
     left = [sample for sample in samples if sample.passed is False and sample.variant in (None, leader(job))]
+    named, worse = _named_by_findings(job), _worse(job)
+    if any(_id(sample) in worse for sample in left):
+        left = [sample for sample in left if sample.axis != "rag" or _id(sample) in worse]
+    left.sort(key=lambda sample: named.index(_id(sample)) if _id(sample) in named else len(named))
     wanting = [check for check in worst_first(job.checks) if check.outcome != "pass"]
     chosen: list[SampleView] = []
     while left and wanting and len(chosen) < count:
@@ -57,8 +69,8 @@ def choose_examples(job: JobView, samples: Sequence[SampleView], count: int = 3)
     return chosen
 
 
-def describe(sample: SampleView) -> tuple[str, str]:
-    """Say which sample it is, and what went wrong."""
+def describe(job: JobView, sample: SampleView) -> tuple[str, str]:
+    """Say which sample it is, what changed in its passages since the baseline, and what went wrong."""
     row, facts = flat_row(sample), sample.facts
     cause = (facts.get("cause") or ", ".join(facts.get("failed_checks", ()))).replace("_", " ")
     asked = row["question"] or sample.detail.get("asked")
@@ -66,7 +78,20 @@ def describe(sample: SampleView) -> tuple[str, str]:
     expected = ", ".join(str(row["expected"]).splitlines())
     expected = expected if len(expected) <= _LONGEST_EXPECTED else expected[: _LONGEST_EXPECTED - 1] + "…"
     reply = f'Expected "{expected}", got "{row["reply"]}"' if expected else f'It said "{row["reply"]}"'
-    return title, next(_faults(sample), reply)
+    changed = job.comparison.rag.passages.get(_id(sample)) if job.comparison and job.comparison.rag else None
+    return title, " ".join(filter(None, (changed, next(_faults(sample), reply))))
+
+
+def _id(sample: SampleView) -> str:
+    return str(sample.facts.get("question_id", ""))
+
+
+def _worse(job: JobView) -> set[str]:
+    return {move.id for move in job.comparison.rag.worse} if job.comparison and job.comparison.rag else set()
+
+
+def _named_by_findings(job: JobView) -> list[str]:
+    return [name for finding in job.findings for name in finding.examples]
 
 
 def _faults(sample: SampleView) -> Iterator[str]:
@@ -118,7 +143,7 @@ def _shows(sample: SampleView, check: Check) -> bool:
     """Tell whether a failing sample is one of those that pull a check down."""
     if sample.axis != "rag" or check.axis != "rag":
         return sample.axis == check.axis or (sample.axis == "sweep" and check.name == "domain_effective_length")
-    name, facts = metric_of(check), sample.facts
+    name, facts = metric_of(check.name), sample.facts
     if name in facts.get("ratios", {}):
         return bool(facts["ratios"][name][0]) and facts.get("cause") == "cited_wrongly"
     perfect = int(metric_named(name).better == "higher")

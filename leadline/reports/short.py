@@ -84,7 +84,7 @@ def _blocks(job: JobView, samples: Sequence[SampleView], width: int) -> list[_Bl
 
     examples = [
         [*_wrap("  ", title, width, 1), *_wrap("    ", fault, width, 1)]
-        for title, fault in map(describe, choose_examples(job, samples))
+        for title, fault in (describe(job, sample) for sample in choose_examples(job, samples))
     ]
     figures = job.rag.metrics if job.rag else {}
     told = {topic_of(check) for check in job.checks if check.outcome != "pass"}

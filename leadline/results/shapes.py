@@ -12,6 +12,7 @@ from leadline.evaluations.rag.shapes import RagChange, RagResult
 from leadline.evaluations.ruler.shapes import RulerChange, RulerResult
 from leadline.evaluations.suites.shapes import SuiteResult
 from leadline.variants.shapes import Recommendation, VariantView
+from rag_eval.findings import Finding
 
 
 class Comparison(BaseModel):
@@ -51,6 +52,8 @@ class Result(BaseModel):
     summary: str | None = None
     weaker_axis: Axis | None = None
     advice: list[str] = []
+    findings: list[Finding] = []
+    """Why answers fail, the strongest first. Their messages are in `advice` too."""
     not_gated: list[str] = []
     """The default checks that were turned off, or that the job's inputs did not allow."""
     not_tested: list[str] = []

@@ -9,7 +9,7 @@ from leadline.core import stats
 from leadline.core.results import ENOUGH_COVERAGE, Axis, Problem
 from leadline.core.stats import Figure
 from leadline.evaluations import EVALUATIONS, AnyEvaluation, planned
-from leadline.evaluations.base.evaluation import Notes, Part, Spent
+from leadline.evaluations.base.evaluation import Notes, Part, Shortfalls, Spent
 from leadline.evaluations.base.plan import Plan
 from leadline.gate.checks import Criterion
 from leadline.gate.thresholds import is_ceiling, is_change
@@ -70,9 +70,19 @@ def summarise(job: Plan, stored: Parts, *, over_budget: bool = False) -> tuple[R
     result.not_gated = [*(name for _, each in notes for name in each.not_gated), *job.gate.turned_off()]
     criteria += _left_early(job.left_early, notes[0][0]) if job.left_early else _too_few(job, criteria)
     criteria += _budget(job, notes[0][0]) if over_budget else []
+    short = _shortfalls(criteria)
+    for name, part in parts.items():
+        change = result.comparison and result.comparison.change_in(name)
+        result.findings += EVALUATIONS[name].explain(part, change, short)
     decide(result, criteria or _no_check(job, notes), job.gate.strict, notes)
     _add_caveats(result, job, parts, [each for _, each in notes])
     return result, Scores.of(briefs)
+
+
+def _shortfalls(criteria: Sequence[Criterion]) -> Shortfalls:
+    unmeasured = [each.name for each in criteria if each.coverage and not each.coverage.enough]
+    missed = [each.name for each in criteria if (value := each.figure.value) is not None and not each.is_met_by(value)]
+    return Shortfalls([name for name in missed if name not in unmeasured], unmeasured)
 
 
 def _other_models(job: Plan) -> Iterator[str]:

@@ -64,13 +64,17 @@ def _how_it_passed(checks: Sequence[Check]) -> str:
 
 def _advice(result: Result, criteria: Sequence[Criterion], notes: Sequence[tuple[Axis, Notes]]) -> Iterator[str]:
     """Say what to do, the most pressing first: fix what fails, decide what is open, then improve what falls short."""
+    explained = {name for finding in result.findings for name in finding.checks}
+    pressing = {made.name for made in result.checks if made.outcome in ("fail", "unmeasured") or made.is_about_the_job}
+    yield from (each.message for each in result.findings if any(not pressing or n in pressing for n in each.checks))
     short = [
-        (made, criterion.advice)
+        (made, None if made.name in explained else criterion.advice)
         for made, criterion in zip(result.checks, criteria, strict=True)
         if made.outcome in ("fail", "unclear") and made.value is not None and not criterion.is_met_by(made.value)
     ]
     yield from (advice for made, advice in short if advice and made.outcome == "fail")
     yield from remedies(result.checks)
+    yield from (each.message for each in result.findings)
     yield from (advice for _, advice in short if advice)
     axes = {made.axis for made, advice in short if advice}
     yield from (line for axis, each in notes if axis in axes for line in each.advice)

@@ -33,7 +33,7 @@ def own_metric(name: str, **rest: Any) -> Metric:
         title=f"The check {name}",
         headline=True,
         firm_drop=True,
-        advice=f"Read the answers that fail {name} among the samples.",
+        advice="Their samples give the check's reasons.",
         why_empty="it applied to no answer",
         **rest,
     )

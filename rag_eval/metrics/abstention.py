@@ -14,8 +14,6 @@ METRICS = (
         better="lower",
         target=0.3,
         drop=0.05,
-        advice="Many questions are refused: see whether anything on their subject was retrieved, and if so soften the "
-        "instruction to refuse. If they ought to be refused, give them the type `unanswerable`.",
         headline=True,
         alerting=Alerting(line=0.5, change=0.05),
     ),
@@ -26,8 +24,6 @@ METRICS = (
         better="lower",
         needs=(_ANSWERABLE,),
         target=0.1,
-        advice="Answerable questions are refused: see whether their passages were retrieved, and if so soften the "
-        "instruction to refuse.",
         why_empty="none was answered",
     ),
     Metric(
@@ -37,7 +33,5 @@ METRICS = (
         needs=(_UNANSWERABLE,),
         target=0.6,
         drop=0.2,
-        advice="Questions that the documents do not answer are answered anyway: tell the model to say so, and drop "
-        "passages that score low.",
     ),
 )

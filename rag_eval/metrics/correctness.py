@@ -45,7 +45,6 @@ METRICS = (
         by_words=True,
         target=0.7,
         drop=0.05,
-        advice="Read the wrong answers beside their gold answers, by cause, among the samples.",
         why_empty="no answer could be compared with a gold answer",
         headline=True,
     ),

@@ -38,7 +38,6 @@ METRICS = (
         exclusive=True,
         drop=0.05,
         firm_drop=True,
-        advice="Read the unsupported claims in the samples, and tell the model to say only what its passages do.",
         why_empty="no answer made a claim",
         headline=True,
         alerting=Alerting(line=0.9, change=0.05, fault="unfaithful"),
@@ -52,7 +51,6 @@ METRICS = (
         group="faithfulness",
         of_answers=True,
         target=0.4,
-        advice="Read the unsupported claims in the samples, and tell the model to say only what its passages do.",
         why_empty="no answer made a claim",
     ),
     _judged(

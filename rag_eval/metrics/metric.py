@@ -73,6 +73,7 @@ class Metric:
     topic: str = "your own checks"
     """The heading that reports put it under."""
     advice: str | None = None
+    """The fix, where the metric itself shows the cause. The others are explained by findings."""
     why_empty: str = "there was nothing to measure"
     headline: bool = False
     """It is broken down by stratum."""

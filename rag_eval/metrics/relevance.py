@@ -22,8 +22,6 @@ METRICS = (
         by_words=True,
         target=0.7,
         drop=0.05,
-        advice="Replies do not answer what was asked: see whether the passages are on the subject, and whether the "
-        "question reaches the prompt.",
         why_empty="every answer was a refusal, or is too short to tell without its contexts",
         headline=True,
         alerting=Alerting(line=0.7, change=0.1),

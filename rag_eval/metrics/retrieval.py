@@ -55,7 +55,6 @@ METRICS = (
         "Span recall",
         target=0.7,
         drop=0.05,
-        advice="The gold passages are not retrieved: work on chunking, top k or a reranker before the prompt.",
         headline=True,
     ),
     _of_spans("span_precision", "Span precision"),

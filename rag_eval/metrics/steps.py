@@ -29,7 +29,6 @@ FAILED_STEP_RATE = Metric(
     better="lower",
     pooled=True,
     alarm=0.05,
-    advice="Read the errors among the samples' steps, and fix the tool before the prompt.",
     why_empty="no answer records a tool call",
     alerting=Alerting(change=0.05),
 )

@@ -1,5 +1,6 @@
 """The groups that a question falls into, for breaking a metric down."""
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import accumulate
@@ -11,8 +12,11 @@ from rag_eval.retrieval.gold import GoldSpan
 from rag_eval.text.normalise import UNSPACED
 
 _ZONES = ("first", "middle", "last")
+_RANKS = {"1": 1, "2-3": 3, "4-10": 10, "11+": math.inf}
 STRATA: dict[str, tuple[str, ...]] = {
     "type": get_args(QuestionType),
+    "document": (),
+    "gold_rank": tuple(_RANKS),
     "document_position": _ZONES,
     "prompt_position": _ZONES,
     "query_length": ("short", "medium", "long"),
@@ -45,6 +49,8 @@ def find_strata(
     ]
     strata: dict[str, list[str]] = {
         "type": [question.type] if question.type else [],
+        "document": [span.document for span in question.spans if span.document],
+        "gold_rank": [band for band, last in _RANKS.items() if gold and gold[0][0] < last][:1],
         "document_position": in_document,
         "prompt_position": _prompt_zones(answer.contexts, gold),
         "query_length": [query_length_band(question.question)] if question.question.strip() else [],

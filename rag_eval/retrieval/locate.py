@@ -45,6 +45,17 @@ def find_places(context: Context, corpus: Corpus) -> list[Location]:
     return _closest(chunk, named, corpus) or _closest(chunk, corpus, corpus)
 
 
+def find_sources(contexts: Iterable[Context], corpus: Corpus | None) -> list[str]:
+    """Name the documents that the chunks came from, as the corpus does if there is one."""
+    names: list[str] = []
+    for context in contexts:
+        if corpus:
+            names += find_documents(context.document, corpus) or [at.document for at in find_places(context, corpus)]
+        elif context.document:
+            names.append(context.document)
+    return list(dict.fromkeys(names))
+
+
 def _choose(places: list[Location], start: int, corpus: Corpus) -> list[Location]:
     meant = {
         name: {start, *(at for _, at in read_offset(corpus[name], start))} for name in {p.document for p in places}

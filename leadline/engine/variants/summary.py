@@ -38,6 +38,7 @@ def summarise_variants(
         summary=made.reason + (f" People's labels moved the figures of {', '.join(labelled)}." if labelled else ""),
         checks=[*(check for check in checks if check.name != "budget"), *over_budget],
         advice=results[leader].advice or list(remedies(checks)),
+        findings=results[leader].findings,
         not_tested=results[leader].not_tested,
         warnings=_warnings(job, results, jobs),
         problems=_problems(results),

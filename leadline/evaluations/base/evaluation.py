@@ -18,6 +18,7 @@ from leadline.evaluations.base.tracing import Tracer, trace_reply
 from leadline.gate.checks import Criterion
 from leadline.store.database import Database
 from leadline.tracing.trace import Trace
+from rag_eval.findings import Finding
 from rag_eval.records import Usage
 
 PlanT = TypeVar("PlanT")
@@ -63,6 +64,15 @@ class Notes(NamedTuple):
     """Given only if a check on its axis does not pass."""
     not_gated: Sequence[str] = ()
     """The default checks that its inputs did not allow."""
+
+
+class Shortfalls(NamedTuple):
+    """The names of the checks that a finding may explain."""
+
+    missed: Sequence[str]
+    """Their figures are on the wrong side of their thresholds."""
+    unmeasured: Sequence[str]
+    """Too few of their samples were scored."""
 
 
 class Spent(NamedTuple):
@@ -124,6 +134,8 @@ class Evaluation(Generic[PlanT, SampleT, ResultT]):
     coverage: Callable[[ResultT], Coverage | None] = lambda _: None
     """It must be enough even where no criterion rests on it, or a job whose every request failed would ship."""
     notes: Callable[[Part[PlanT, SampleT], ResultT], Notes] = lambda _part, _result: Notes()
+    explain: Callable[[Part[PlanT, SampleT], Any, Shortfalls], list[Finding]] = lambda _part, _change, _short: []
+    """Says why samples fail, given any change from the baseline."""
     spent: Callable[[Part[PlanT, SampleT]], Spent] = lambda part: Spent([sample.usage for sample in part.samples])
     trace: Callable[[PlanT, SampleT, Trace, Tracer], None] = trace_reply
     rounds: Rounds[PlanT, SampleT] | None = None

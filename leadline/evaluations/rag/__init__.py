@@ -4,6 +4,7 @@ from leadline.evaluations.base.evaluation import Baselines, Evaluation, Part
 from leadline.evaluations.rag.auditing import pair_with_auditor, summarise_audited
 from leadline.evaluations.rag.checks import brief_rag, change_criteria, rag_criteria, wanted_changes
 from leadline.evaluations.rag.compare import compare_rag
+from leadline.evaluations.rag.findings import explain
 from leadline.evaluations.rag.labelling import label_samples
 from leadline.evaluations.rag.misread import withhold_misread
 from leadline.evaluations.rag.plan import plan_rag
@@ -50,6 +51,7 @@ RAG: Evaluation[RagPlan, RagSample, RagResult] = Evaluation(
     ),
     coverage=lambda result: next((each for each in result.coverage.values() if not each.enough), None),
     notes=rag_notes,
+    explain=explain,
     spent=spent_on,
     trace=trace_rag,
     model_use=lambda spec: _PIPELINE if spec.source == "pipeline" else None,

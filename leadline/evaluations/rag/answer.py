@@ -25,13 +25,20 @@ from leadline.models.stream_endings import StreamEndings
 from leadline.store.blobs import Cache
 from leadline.store.database import Database
 from leadline.tracing.trace import make_id
+from rag_eval.conversation import topic
+from rag_eval.metrics import Case
 from rag_eval.records import Answer, Question, Usage
 from rag_eval.retrieval import PipelineSettings, Retriever, prepare
+from rag_eval.retrieval.gold import find_gold
+from rag_eval.text.word_match import holds_gold
 from ruler.prompt import Prompt
 
 _Answerer = Callable[[RagSample, Question], Answer]
 _ANSWER = TypeAdapter(Answer)
 _indexing = threading.Lock()
+_DEEPEST, _SEARCHED = 50, 10
+# To index more characters than this would slow a job too much for the sake of its advice.
+_MOST_SEARCHED = 20_000_000
 
 
 def get_answer(plan: RagPlan, sample: RagSample, context: Context) -> None:
@@ -98,12 +105,31 @@ def _pipeline(plan: RagPlan, context: Context) -> _Answerer:
         asking.check_answered(context, reply)
         sample.cut_off = reply.cut_off
         sample.detail |= asking.reuse_label(reply)
-        made.answer = reply.text
+        made.answer, sample.deep_rank = reply.text, _deep_rank(retriever, question, made)
         if not reply.reused:
             made.latency_ms, made.usage = reply.seconds * 1000, context.usage("model", reply)
         return made
 
     return answer
+
+
+def _deep_rank(retriever: Retriever, question: Question, made: Answer) -> int | None:
+    """Return the rank of the first gold passage, if it was not sent."""
+    if not question.spans or find_gold(question, made.contexts, None):
+        return None
+    found = find_gold(question, retriever.retrieve(topic(question.question, question.history), _DEEPEST), None)
+    return found[0][0] + 1 if found else None
+
+
+def is_beyond_the_corpus(plan: RagPlan, case: Case, db: Database) -> bool:
+    """Tell whether a search for a question together with its gold answer finds no passage that holds that answer."""
+    if case.question.spans or not case.golds or not 0 < sum(map(len, (case.corpus or {}).values())) <= _MOST_SEARCHED:
+        return False
+    with _indexing:
+        retriever = _retriever(db, plan.corpus_id, PipelineSettings.model_validate({"retriever": "bm25"}))
+    queries = (case.golds[0], f"{case.question.question} {case.golds[0]}")
+    found = (each.text or "" for query in queries for each in retriever.retrieve(query, _SEARCHED))
+    return all(holds_gold(text, case.golds) is False for text in found)
 
 
 @lru_cache(maxsize=64)

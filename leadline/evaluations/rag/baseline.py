@@ -30,6 +30,10 @@ class QuestionScores(BaseModel):
     unscored: list[str]
     unlabelled: dict[str, float] = {}
     """The judge's own scores, where people's labels stand in their place."""
+    passages: int | None = None
+    passages_hash: int | None = None
+    sources: list[str] = []
+    """These three are of the first repeat."""
 
     def beside(self, later: "QuestionScores") -> "QuestionScores":
         """Return these without the labels that the later answer lacks, or the judge's error would pass for a change."""
@@ -75,6 +79,9 @@ def _merge(repeats: Sequence[RagSample]) -> QuestionScores:
         ratios=ratios,
         unscored=sorted(unscored),
         unlabelled=unlabelled_scores(repeats),
+        passages=repeats[0].passages,
+        passages_hash=repeats[0].passages_hash,
+        sources=repeats[0].sources,
     )
 
 

@@ -19,6 +19,7 @@ from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSa
 from leadline.evaluations.rag.summary import amount_of, coverage_of, figure_of, judged_first
 from leadline.gate.checks import MOST_QUESTIONS_ADVISED, Criterion, Size, check, unless_few_pair
 from leadline.gate.thresholds import AMOUNTS, in_stratum
+from rag_eval.findings import such_as
 from rag_eval.metrics import JOB_METRICS, Metric
 
 _Part = Part[RagPlan, RagSample]
@@ -124,7 +125,7 @@ def _questions(count: int, unit: str = "questions") -> Size:
 def _target(
     part: _Part, metric: Metric, threshold: float, figure: Figure, coverage: Coverage, questions: int
 ) -> Criterion:
-    advice = metric.advice or f"Read the answers with the worst {metric.words} among the samples."
+    advice = _advice(metric, [each.question_id for each in part.samples if each.falls_short_on(metric)], "fall short")
     held = (metric.title, figure, coverage, metric.why_empty, advice)
     is_audited = count_audited(metric.name, part.samples) == figure.n < questions
     size = _questions(figure.n, "audited answers") if is_audited else _questions(questions)
@@ -151,7 +152,7 @@ def _change(metric: Metric, limit: float, change: RagChange) -> Criterion:
         change.metrics[metric.name].scaled(-1 if is_drop else 1),
         change.coverage[metric.name],
         "no unchanged question has a score in both jobs",
-        _questions_that_fell(metric, change),
+        _advice(metric, [move.id for move in change.worse if move.metric == metric.name], "got worse"),
         size=_questions(change.paired, "questions, here and in the baseline,"),
     )
     return _by_words(criterion) if metric.name in change.by_words else criterion
@@ -219,8 +220,7 @@ def _of_members(part: _Part, key: str, threshold: float) -> Criterion | None:
     return None
 
 
-def _questions_that_fell(metric: Metric, change: RagChange) -> str:
-    fallen = [move.id for move in change.worse if move.metric == metric.name]
-    if not fallen:
-        return metric.advice or f"Compare the answers of the two jobs by their {metric.words}."
-    return f"Start from the questions whose {metric.words} worsened most: {', '.join(fallen[:5])}."
+def _advice(metric: Metric, ids: Sequence[str], verb: str) -> str | None:
+    """Count the answers behind a check. A finding that explains the check takes the place of this."""
+    counted = f"{len(ids):,} of the answers {verb} on {metric.words}{such_as(ids)}."
+    return " ".join(filter(None, (counted, metric.advice))) if ids else None

@@ -43,9 +43,24 @@ def compare_rag(before: Brief, after: Brief, warnings: list[str]) -> RagChange:
         worse=[move for move in moves if move.gain < 0],
         better=[move for move in reversed(moves) if move.gain > 0],
         lost=lost,
+        passages={move.id: told for move in moves if move.gain < 0 and (told := _passages_change(*both[move.id]))},
         earlier_ids={key: pairs[key] for key in (*(move.id for move in moves), *lost) if pairs[key] != key},
         by_words=[name for name in by_words if name in metrics],
     )
+
+
+def _passages_change(before: QuestionScores, after: QuestionScores) -> str | None:
+    if before.passages is None or after.passages is None:
+        return None
+    if before.passages_hash == after.passages_hash:
+        return "Its passages are the same."
+    old, new = (f"rank {round(1 / mrr)}" if (mrr := side.scores.get("mrr")) else "none" for side in (before, after))
+    changes = [f"the gold went from {old} to {new}"] * (old != new)
+    changes += [f"{before.passages} became {after.passages}"] * (before.passages != after.passages)
+    for word, ours, theirs in (("lost", before, after), ("gained", after, before)):
+        if names := [name for name in ours.sources if name not in theirs.sources]:
+            changes.append(f"{word} {names[0]}" + f" and {len(names) - 1} more" * (len(names) > 1))
+    return f"Its passages changed: {'; '.join(changes) or 'other text from the same documents'}."
 
 
 def by_meaning(method: Method | None, metric: str) -> bool:

@@ -18,14 +18,6 @@ from rag_eval.metrics import metric_named
 _MOST_LISTED = 10
 _METRICS_BY_TURN = 3
 _MUCH_PASTING = 0.1
-_BY_CAUSE = {
-    "not_retrieved": "the gold passage was not retrieved: work on chunking, top k or a reranker before the prompt",
-    "retrieved_unused": "the gold passage was retrieved but not used: send fewer passages, with the best at one end",
-    "wrong": "the answer is wrong: record the contexts, to learn whether retrieval or the model is at fault",
-    "off_topic": "the reply does not answer the question: see whether the passages are on its subject",
-    "unsupported": "the answer says more than its passages: tell the model to keep to them, or try a stronger one",
-    "cited_wrongly": "the citations are wrong or absent: ask for exact quotes, and check them before replying",
-}
 
 
 def rag_sections(rag: RagResult) -> Iterator[Section]:
@@ -62,6 +54,7 @@ def change_sections(title: str, change: RagChange) -> Iterator[Section]:
         for key, own in list(by_question(moves).items())[:_MOST_LISTED]:
             figures = ", ".join(f"{move.metric} {move.before:.2f} to {move.after:.2f}" for move in own)
             notes.append(f"{word}: {key}, {figures}: {own[0].question[:120]}".removesuffix(": "))
+            notes[-1] += f" ({change.passages[key]})" if word == "Worse" and key in change.passages else ""
     yield Section(f"{title}: domain set", _table("change", change.metrics), notes)
 
 
@@ -80,11 +73,6 @@ def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
             *_by_words(part, rag),
             *_without_quotes(rag),
         ],
-        advice=[
-            f"In {count} of the {sum(rag.causes.values())} failed answers {_BY_CAUSE[cause]}."
-            for cause, count in list(rag.causes.items())[:1]
-        ]
-        + list(_missed_by_searches(part)),
     )
 
 
@@ -107,15 +95,6 @@ def _by_words(part: Part[RagPlan, RagSample], rag: RagResult) -> Iterator[str]:
     names = [name for name in rag.metrics if metric_named(name).by_words and not by_meaning(rag.method, name)]
     if names := [name for name in names if not is_vouched(name, part.samples)]:
         yield f"By word match, with no judge: {', '.join(names)}."
-
-
-def _missed_by_searches(part: Part[RagPlan, RagSample]) -> Iterator[str]:
-    """Tell an agent whose queries miss the gold passages from one that finds them and loses them."""
-    found = Counter(sample.gold_was_found for sample in part.samples if sample.cause == "not_retrieved")
-    if found[False]:
-        yield f"In {found[False]} failed answers no search found the gold passage: read their steps' queries."
-    if found[True]:
-        yield f"In {found[True]} failed answers a search found the gold passage, but it did not reach the model."
 
 
 def _pasting(rag: RagResult) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.evaluation import Batch
 from leadline.evaluations.base.inputs import fingerprint, identity, load_answers, load_corpus, load_questions
-from leadline.evaluations.rag.answer import get_answer
+from leadline.evaluations.rag.answer import get_answer, is_beyond_the_corpus
 from leadline.evaluations.rag.auditing import audit_sample
 from leadline.evaluations.rag.conversations import Conversations, turn_strata
 from leadline.evaluations.rag.labelling import is_said_to_answer
@@ -15,10 +15,12 @@ from leadline.evaluations.rag.scoring import JobScorer, cause_of
 from leadline.evaluations.rag.shapes import JudgesView, RagPlan, RagSample
 from leadline.models.rag_system import preview_warning
 from leadline.store.database import Database
+from rag_eval.causes import find_gap
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import Case
 from rag_eval.metrics.strata import find_strata
 from rag_eval.records import Answer, Usage
+from rag_eval.retrieval.locate import find_sources
 
 _NOTHING = Answer(id="", answer="")
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
@@ -57,7 +59,7 @@ def _answer_to_score(plan: RagPlan, sample: RagSample, context: Context) -> Answ
     if plan.answers_id:
         return load_answers(context.service.db, plan.answers_id)[sample.position]
     answered = context.stored[sample.key]
-    sample.cut_off = answered.facts.get("cut_off", False)
+    sample.cut_off, sample.deep_rank = answered.facts.get("cut_off", False), answered.facts.get("deep_rank")
     sample.detail |= {name: value for name, value in answered.detail.items() if name in ("reused", "shared")}
     return Answer.model_validate(answered.detail["answer"])
 
@@ -79,6 +81,9 @@ def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -
     # Contexts that other samples hold are not stored again.
     sample.keep(scored, leaving_out={"earlier_contexts"} - answer.model_fields_set)
     sample.cause = cause_of(plan, context.plan.gate, scored)
+    sample.sources, sample.gap = find_sources(answer.contexts, case.corpus), find_gap(case, scored)
+    if sample.cause == "not_retrieved" and not sample.gap and is_beyond_the_corpus(plan, case, db):
+        sample.gap = "not_in_corpus"
     sample.failed_checks = [each.name for each in plan.checks if scored.scores.get(each.name, 1) < (each.min or 0)]
     if scored.abstained and is_said_to_answer(sample, db):
         case = replace(case, answer=given.model_copy(update={"refused": False}))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
+from zlib import crc32
 
 from pydantic import BaseModel, Field
 
@@ -18,7 +19,7 @@ from rag_eval.citations.report import Sign
 from rag_eval.citations.style import Style
 from rag_eval.judges.base import Failure, JudgeError
 from rag_eval.judges.planted import JudgeTest
-from rag_eval.metrics import metric_named
+from rag_eval.metrics import Metric, metric_named
 from rag_eval.records import Usage
 from rag_eval.retrieval import PipelineSettings
 from rag_eval.score import ScoredAnswer
@@ -125,8 +126,14 @@ class RagSample(SampleResult):
     context_characters: int | None = None
     steps: int | None = None
     """How many tool calls the answer took, if they were recorded."""
-    gold_was_found: bool | None = None
-    """If an agent's contexts lack a gold passage: whether any of its searches had found one that they lack."""
+    passages: int | None = None
+    passages_hash: int | None = None
+    sources: list[str] = Field([])
+    """The documents that its passages came from."""
+    gap: str | None = None
+    """What kept the gold text from reaching the model whole, as a key of `causes.KINDS`."""
+    deep_rank: int | None = None
+    """Where the built-in pipeline ranked a gold passage that it did not send."""
     judge_usage: Usage | None = None
     unaudited: float | None = None
     """If a cascade drew it for its audit: the faithfulness that it had without the audit."""
@@ -144,7 +151,9 @@ class RagSample(SampleResult):
         self.in_passing = scored.citations.in_passing
         self.latency_ms, self.usage = answer.latency_ms, answer.usage
         self.steps = None if answer.steps is None else len(answer.steps)
-        self.gold_was_found = any(scored.missed_gold.values()) if scored.missed_gold else None
+        if "contexts" in answer.model_fields_set:
+            texts = [each.text or each.id for each in answer.contexts]
+            self.passages, self.passages_hash = len(texts), crc32(ascii(texts).encode())
         self.context_characters = sum(len(each.text or "") for each in answer.contexts) or None
         self.detail |= scored.model_dump(mode="json", include=_IN_DETAIL)
         self.detail["answer"] = answer.model_dump(mode="json", exclude_unset=True, exclude=leaving_out)
@@ -172,6 +181,10 @@ class RagSample(SampleResult):
         is_sound = self.done and not self.fault()
         passed = False if self.cause or self.failed_checks else is_sound or None
         return Columns(self.position, self.scores.get("faithfulness"), passed)
+
+    def falls_short_on(self, metric: Metric) -> bool:
+        hits, total = self.ratios.get(metric.name) or (self.scores.get(metric.name, 0), metric.name in self.scores)
+        return hits < total if metric.better == "higher" else hits > 0
 
     def by_judge(self) -> JudgesView:
         return self.overruled or JudgesView(scores=self.scores, failures=self.failures, cause=self.cause)
@@ -255,6 +268,8 @@ class RagChange(BaseModel):
     better: list[QuestionChange]
     lost: dict[str, str] = {}
     """The questions, by id, that were scored before and that a fault now keeps from it."""
+    passages: dict[str, str] = {}
+    """For each question that got worse, a sentence on what changed in its passages."""
     earlier_ids: dict[str, str] = {}
     """For those listed here that the baseline knew by another id."""
     by_words: list[str] = []
