@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from rapidfuzz import fuzz
 
 from rag_eval.metrics import Case
-from rag_eval.records import Span
+from rag_eval.records import Corpus, Span
 from rag_eval.retrieval.folding import LETTERS
 from rag_eval.retrieval.gold import find_gold
 from rag_eval.score import ScoredAnswer
@@ -111,7 +111,9 @@ def _gap_in_span(case: Case, span: Span) -> str | None:
     texts = [context.text for context in contexts if context.text]
     # The retrieval metrics go by a chunk's place in its document, even if its words or its markup were changed.
     is_placed = not pieces and case.retrieval["span_recall"] >= _WHOLE
-    changed = texts if is_placed else [near for text in texts if (near := _other_version(case, span, text))]
+    changed = (
+        texts if is_placed else [near for text in texts if (near := _other_version(case.corpus or {}, span, text))]
+    )
     if changed and not _still_answers(case, span, " ".join(changed)):
         return "outdated"
     if pieces or (texts and len(span.text) * _WHOLE > max(map(len, texts))):
@@ -119,13 +121,14 @@ def _gap_in_span(case: Case, span: Span) -> str | None:
     return None if is_placed else "ranked_low"
 
 
-def _other_version(case: Case, span: Span, text: str) -> str | None:
-    """Return the part of a passage that is nearly the gold text, in words that the gold's document does not have."""
-    is_comparable = _DISTINCTIVE <= len(span.text) <= len(text)
+def _other_version(corpus: Corpus, span: Span, text: str) -> str | None:
+    """Return the part of a passage that is nearly the gold text, in words that the corpus does not have."""
+    is_comparable = span.document in corpus and _DISTINCTIVE <= len(span.text) <= len(text)
     if not (match := is_comparable and fuzz.partial_ratio_alignment(span.text, text, score_cutoff=_ALIKE)):
         return None
-    found, document = text[match.dest_start : match.dest_end], (case.corpus or {}).get(span.document, span.text)
-    return None if found.translate(LETTERS) in LETTERS.document(document).text else found
+    found = text[match.dest_start : match.dest_end]
+    is_current = found.translate(LETTERS) in LETTERS.document(corpus[span.document]).text
+    return None if is_current or any(found in document for document in corpus.values()) else found
 
 
 def _still_answers(case: Case, span: Span, text: str) -> bool:

@@ -33,7 +33,7 @@ def own_metric(name: str, **rest: Any) -> Metric:
         title=f"The check {name}",
         headline=True,
         firm_drop=True,
-        advice="Their samples give the check's reasons.",
+        advice=f"The check {name} falls short: read its reasons among the samples.",
         why_empty="it applied to no answer",
         **rest,
     )

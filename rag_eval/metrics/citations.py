@@ -32,8 +32,7 @@ METRICS = (
         "citation_miss_rate",
         "The citation miss rate",
         target=0.02,
-        advice="Citations point at text that was not retrieved: ask for exact quotes, and drop any that a substring "
-        "check cannot find.",
+        advice="Cited text was not retrieved: ask for exact quotes, and check them before replying.",
         headline=True,
         alerting=Alerting(line=0.02, urgent=True, fault="citation_miss"),
     ),
@@ -57,7 +56,7 @@ METRICS = (
         group="citations",
         target=0.1,
         drop=0.05,
-        advice="Answers cite nothing: demand a citation for each sentence, with an example in the prompt.",
+        advice="Nothing is cited: demand a citation for each sentence, with an example in the prompt.",
         why_empty="every answer was a refusal",
         headline=True,
         alerting=Alerting(line=0.5, change=0.05),

@@ -34,7 +34,7 @@ METRICS = (
         better="lower",
         target=0.3,
         optional=True,
-        advice="Replies hand back whole passages: tell the model to answer the question, and to quote no more than "
+        advice="A whole passage is handed back: tell the model to answer the question, and to quote no more than "
         "backs the answer.",
     ),
 )

@@ -38,6 +38,8 @@ def test_a_good_answer(corpus):
 
 def test_strata():
     assert score("Yes.").strata == {
+        "document": ["refunds.md"],
+        "gold_rank": ["2-3"],
         "type": ["extractive"],
         "document_position": ["last"],
         "prompt_position": ["middle"],

@@ -125,7 +125,7 @@ def _questions(count: int, unit: str = "questions") -> Size:
 def _target(
     part: _Part, metric: Metric, threshold: float, figure: Figure, coverage: Coverage, questions: int
 ) -> Criterion:
-    advice = _advice(metric, [each.question_id for each in part.samples if each.falls_short_on(metric)], "fall short")
+    advice = _advice(metric, [each.question_id for each in part.samples if each.falls_short_on(metric)], "falls short")
     held = (metric.title, figure, coverage, metric.why_empty, advice)
     is_audited = count_audited(metric.name, part.samples) == figure.n < questions
     size = _questions(figure.n, "audited answers") if is_audited else _questions(questions)
@@ -222,5 +222,9 @@ def _of_members(part: _Part, key: str, threshold: float) -> Criterion | None:
 
 def _advice(metric: Metric, ids: Sequence[str], verb: str) -> str | None:
     """Count the answers behind a check. A finding that explains the check takes the place of this."""
-    counted = f"{len(ids):,} of the answers {verb} on {metric.words}{such_as(ids)}."
-    return " ".join(filter(None, (counted, metric.advice))) if ids else None
+    if not ids:
+        return None
+    counted = f"{len(ids):,} answer{'s' * (len(ids) > 1)}{such_as(ids)}"
+    if metric.advice:
+        return f"In {counted}, {metric.advice[0].lower()}{metric.advice[1:]}"
+    return f"{metric.title} {verb} in {counted}."

@@ -40,7 +40,9 @@ def explain(part: _Part, change: RagChange | None, short: Shortfalls) -> list[Fi
     found = list(_never_retrieved(part, outcomes))
     found += find_gatherings(_without(outcomes, found))
     failed = [each for each in outcomes if each.failed and _checks_on([by_id[each.id]], short)]
-    found += find_kinds(_without(failed, found), whole.format(len(failed)), _LEAST_SHARE * len(failed))
+    found += find_kinds(
+        _without(failed, found), whole.format(sum(each.failed for each in outcomes)), _LEAST_SHARE * len(failed)
+    )
     for finding, members in found:
         own = [by_id[each.id] for each in members]
         finding.checks = _checks_on(own, short)
