@@ -91,7 +91,7 @@ class _Comparison:
     def _count_parts(self) -> int:
         """Count the things that the question asks for: "where, and when?", or "the hours and the address"."""
         first, second, *_ = map(stems, [*self.facts[:2], "", ""])
-        further = set(filter(str.isalpha, stems(self.reader.question.partition(" and ")[2]))) - first
+        further = {stem for stem in stems(self.reader.question.partition(" and ")[2]) - first if stem[2:].isalpha()}
         return max(1 + len(_FURTHER_QUESTION.findall(self.reader.question)), 2 if further & second else 1)
 
     def _needed(self, parts: int) -> list[str] | None:
