@@ -16,11 +16,11 @@ from statistics import fmean
 import yaml
 from scipy.stats import spearmanr
 
-from benchmarks.zoo.items import rows
 from rag_eval.judges.local import LocalJudge
 from rag_eval.metrics import METRICS, Case
 from rag_eval.records import Answer, Question
 from rag_eval.score import score
+from tests.simulations.items import rows
 
 JUDGE = LocalJudge()
 LARGEST_GAP, ACCURACY, CORRELATION = 0.04, 0.86, 0.5

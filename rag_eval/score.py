@@ -1,6 +1,7 @@
 """Scores answers. Jobs, monitors and commands all call `score`, and whatever shows an answer reads its result."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -49,6 +50,11 @@ class ScoredAnswer(Judgement):
         """The claims that no context supports."""
         return [claim.text for claim in self.claims if not claim.supported]
 
+    @property
+    def missing(self) -> list[str]:
+        """The facts of the gold answer that the reply does not give."""
+        return [fact.text for fact in self.facts if not fact.given]
+
 
 def score(cases: Iterable[Case], metrics: Sequence[Metric], judge: Judge = WORDS) -> list[ScoredAnswer]:
     """Score each case by each metric. What the judge cannot decide becomes that metric's failure, never a score."""
@@ -60,7 +66,7 @@ def with_refusal(scored: ScoredAnswer, refused: bool, metrics: Sequence[Metric],
     if refused == scored.abstained:
         return scored
     built_in = [each for each in metrics if each.name in METRICS and each.rests_on_the_judge]
-    moved = [each for each in built_in if each.of_answers or not each.judged]
+    moved = [each for each in built_in if each.of_answers or each.ask or not each.judged]
     case = Case(scored.question, scored.answer.model_copy(update={"refused": refused}))
     case.citations = scored.citations.as_refusal(refused)
     again, names = _score(case, moved, AbsentJudge(_NOT_JUDGED) if has_model else WORDS), {each.name for each in moved}
@@ -68,6 +74,7 @@ def with_refusal(scored: ScoredAnswer, refused: bool, metrics: Sequence[Metric],
         update={
             "abstained": refused,
             "citations": again.citations,
+            "facts": again.facts,
             "scores": {name: value for name, value in scored.scores.items() if name not in names} | again.scores,
             "failures": {name: why for name, why in scored.failures.items() if name not in names} | again.failures,
         }
@@ -102,6 +109,10 @@ def _score(case: Case, metrics: Sequence[Metric], judge: Judge) -> ScoredAnswer:
 
 def _judge(case: Case, metrics: Sequence[Metric], judge: Judge) -> None:
     """Give the case its judgement: first the sentences' roles, on which all the rest depends."""
+    if any(metric.name == "completeness" for metric in metrics):
+        # An LLM reads the roles and the facts in one request.
+        is_wanted = case.answerable is not False and (case.question.facts or case.golds)
+        case.exchange = replace(case.exchange, facts=case.question.facts if is_wanted else None)
     try:
         roles = _roles(case.exchange, judge)
     except Unscorable as error:

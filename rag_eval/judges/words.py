@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from rag_eval.judges.base import Fact, Failure, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.exchange import Exchange, Roles
+from rag_eval.text.gold_facts import split_facts
 from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
 from rag_eval.text.refusals import is_plain_refusal
-from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import holds_gold, terms
 
 _FEW_TERMS = 4
@@ -31,8 +31,8 @@ class WordJudge:
         return exchange.word_match.get("correctness")
 
     def complete(self, exchange: Exchange) -> list[Fact]:
-        sentences = [gold[start:end] for gold in exchange.golds[:1] for start, end in split_sentences(gold)]
-        return [Fact(text=fact, given=bool(holds_gold(exchange.reply, [fact]))) for fact in exchange.facts or sentences]
+        facts = exchange.facts or split_facts(exchange.golds[0])
+        return [Fact(text=fact, given=bool(holds_gold(exchange.reply, [fact]))) for fact in facts]
 
     def relevant(self, exchange: Exchange) -> bool | None:
         return answers_by_words(exchange)

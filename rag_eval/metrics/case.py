@@ -101,7 +101,7 @@ def is_answerable(question: Question) -> bool | None:
     """Tell whether the documents answer it. None when the question carries nothing to tell by."""
     if question.type is not None:
         return question.type != "unanswerable"
-    if question.spans:
+    if question.spans or question.facts:
         return True
     gold = (question.answer or "").strip()
     return not is_plain_refusal(gold) if gold else True if question.other_answers else None

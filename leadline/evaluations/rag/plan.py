@@ -25,7 +25,7 @@ from rag_eval.judges import local
 from rag_eval.judges.base import Judge
 from rag_eval.judges.llm import cost
 from rag_eval.judges.llm.passages import size_of
-from rag_eval.metrics import JOB_METRICS, METRICS, Metric
+from rag_eval.metrics import JOB_METRICS, METRICS, Metric, completeness
 from rag_eval.records import Question, Usage
 from rag_eval.retrieval import PipelineSettings
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
@@ -39,7 +39,7 @@ _PROMPT_FRAME_TOKENS = 150
 # What the forecast assumes of answers that are not yet given, and how many recorded ones it looks at.
 _ANSWER_TOKENS, _PASSAGE_TOKENS, _CONTEXT_TOKENS, _MOST_SIZED = 200, 500, 4000, 500
 # Raise this whenever a change to a judge can move correctness or relevance.
-_MEANING_VERSION = 2
+_MEANING_VERSION = 3
 
 
 def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
@@ -128,7 +128,8 @@ def _metrics_and_judge(draft: Draft, spec: RagSpec, questions: list[Question]) -
     is_idle = isinstance(draft.judge, str | ModelEndpoint) and not may_judge
     kind = judges.kind_for(setup)
     can_judge = METRICS if is_idle else {*kind.metrics, *(kind.on_request if spec.metrics else ())}
-    metrics = _metrics(draft, spec, {metric.name: _obstacle(metric, questions, can_judge) for metric in JOB_METRICS})
+    obstacles = {metric.name: _obstacle(metric, questions, can_judge) for metric in JOB_METRICS}
+    metrics = _metrics(draft, spec, obstacles, lists_facts=any(question.facts for question in questions))
     return metrics, judges.make_judge(setup) if asks_meaning or any(each.judged for each in metrics) else None
 
 
@@ -147,28 +148,32 @@ def _judge_setup(draft: Draft) -> judges.Setup:
 
 
 def _obstacle(metric: Metric, questions: list[Question], can_judge: Collection[str]) -> str | None:
-    if metric.judged and metric.name not in can_judge:
+    if metric.judged and not metric.ask and metric.name not in can_judge:
         return "only a RAGAS `judge` scores this (with `screen`, where rag.metrics names it)"
     if metric.name == "response_relevancy" and not has_extra("embeddings"):
         return "it needs an extra: pip install 'leadline-core[embeddings]'"
     return metric.obstacle(questions)
 
 
-def _metrics(draft: Draft, spec: RagSpec, by_metric: Mapping[str, str | None]) -> list[Metric]:
+def _metrics(draft: Draft, spec: RagSpec, by_metric: Mapping[str, str | None], *, lists_facts: bool) -> list[Metric]:
     """Take the groups that were asked for, or else all that nothing stands against; and all that cost nothing."""
     obstacles = {group: why for group, names in METRIC_GROUPS.items() if (why := by_metric[names[0]])}
-    groups = spec.metrics or [group for group in METRIC_GROUPS if group not in obstacles]
+    gate = draft.plan.gate
+    wants_facts = lists_facts or not {"completeness", "completeness_drop"}.isdisjoint(draft.plan.gate_written)
+    usual = [group for group in METRIC_GROUPS if group != "completeness" or wants_facts]
+    groups = spec.metrics or [group for group in usual if group not in obstacles]
+    if lists_facts and "completeness" in groups and "completeness" not in gate.model_fields_set:
+        draft.plan.gate = gate.model_copy(update={"completeness": completeness.TARGET})
     for group in groups:
         if why := obstacles.get(group) or by_metric.get(group):
             raise InputError(f"rag.metrics: {group} cannot be scored, as {why}")
-    gate = draft.plan.gate
     if "context_precision" not in groups and any(
         gate.threshold(f"context_precision{end}") is not None for end in ("", "_drop")
     ):
         why = obstacles.get("context_precision", "rag.metrics leaves it out")
         raise InputError(f"gate: context precision cannot be checked, as {why}")
     skipped: dict[str, list[str]] = {}
-    for group in (group for group in METRIC_GROUPS if group not in groups):
+    for group in (group for group in usual if group not in groups):
         skipped.setdefault(obstacles.get(group, "rag.metrics does not ask for it"), []).append(group)
     for metric in JOB_METRICS:
         if metric.target is not None and not metric.group and (why := by_metric[metric.name]):

@@ -23,8 +23,8 @@ from rag_eval.records import Answer
 
 _REJUDGED = "An earlier release of the local judge scored the baseline, so its stored answers were judged again."
 _NOT_STORED = (
-    "An earlier release of the local judge scored the baseline, and its answers are not in this database, so the drop "
-    "in faithfulness is untested. To renew the baseline, run its job again, and save that result (`leadline run JOB "
+    "An earlier release of the local judge scored the baseline, and its answers are not in this database, so no drop "
+    "in a judged figure is tested. To renew the baseline, run its job again, and save that result (`leadline run JOB "
     "--json`) or pin it (`leadline baseline set NAME ID`)."
 )
 
@@ -81,9 +81,9 @@ def renewed_baseline(part: Part[RagPlan, RagSample]) -> Brief | None:
         return part.baseline
     fresh = {sample.rejudged.question_id: sample.rejudged for sample in part.samples if sample.rejudged}
     is_due = part.job.baseline.judged == "again"
-    names = _resting_on_the_judge(part.plan) if is_due else local.METRICS
+    names = _resting_on_the_judge(part.plan) if is_due else (*local.METRICS, "completeness")
     scores = {key: _renewed(each, names, fresh.get(key), is_due) for key, each in part.baseline.scores.items()}
-    return _as_judged_now(part.baseline._replace(scores=scores), part.plan)
+    return _as_judged_now(part.baseline._replace(scores=scores), part.plan, with_meaning=is_due)
 
 
 def _renewed(question: QuestionScores, names: Collection[str], fresh: Rejudged | None, is_due: bool) -> QuestionScores:
@@ -96,8 +96,11 @@ def _renewed(question: QuestionScores, names: Collection[str], fresh: Rejudged |
     return question.model_copy(update={"scores": scores, "unscored": unscored})
 
 
-def _as_judged_now(baseline: Brief, plan: RagPlan) -> Brief:
-    return baseline._replace(method={**(baseline.method or {}), "judge": plan.method["judge"]})
+def _as_judged_now(baseline: Brief, plan: RagPlan, *, with_meaning: bool = False) -> Brief:
+    """Correctness and relevance count as this judge's only where the answers were judged again."""
+    keys = ("judge", "by_meaning") if with_meaning else ("judge",)
+    renewed = {key: plan.method[key] for key in keys if key in plan.method}
+    return baseline._replace(method={**(baseline.method or {}), **renewed})
 
 
 @lru_cache(maxsize=4)

@@ -13,7 +13,9 @@ from rag_eval.records import Answer
 
 _Part = Part[RagPlan, RagSample]
 _OF_CITATIONS = (*METRIC_GROUPS["citations"], *METRIC_GROUPS["citation_support"])
-_OF_PASSAGES = [name for names in METRIC_GROUPS.values() for name in names if name != "uncited_rate"]
+_OF_PASSAGES = [
+    name for names in METRIC_GROUPS.values() for name in names if name not in ("uncited_rate", "completeness")
+]
 # On RAGTruth, models that were never asked to cite name a passage in words in up to 58% of their answers.
 _ON_PURPOSE, _AT_ALL = 0.2, 0.75
 _READ_AHEAD = 50
@@ -69,7 +71,8 @@ def _need_not_cite(part: _Part) -> bool:
 def _lacking_passages(part: _Part) -> list[str]:
     """Name what no answer has the passages for, unless the user asked for it or the baseline had it."""
     samples, earlier = part.samples, part.baseline.scores.values() if part.baseline else ()
-    if any(each.context_characters for each in samples) or not any("correctness" in each.scores for each in samples):
+    is_graded = any("correctness" in each.scores or "completeness" in each.scores for each in samples)
+    if any(each.context_characters for each in samples) or not is_graded:
         return []
     held = {name for each in (*samples, *earlier) for name in each.scores}
     held |= {name for each in (*samples, *earlier) for name, (_, total) in each.ratios.items() if total}

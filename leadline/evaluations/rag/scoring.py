@@ -146,6 +146,10 @@ def cause_of(plan: RagPlan, gate: Gate, scored: ScoredAnswer) -> str | None:
     threshold = gate.threshold("faithfulness")
     usual = 1 if gate.threshold("unfaithful_rate") is not None else FAITHFUL
     cause = failure_cause(scored, threshold if threshold is not None and threshold < FAITHFUL else usual)
+    if cause in (None, "cited_wrongly") and scored.scores.get("completeness", 1) < (
+        gate.threshold("completeness") or 0
+    ):
+        return "incomplete"
     if cause != "cited_wrongly":
         return cause
     must_cite = (plan.asked_to_cite or plan.seems_to_cite) and gate.threshold("uncited_rate") is not None

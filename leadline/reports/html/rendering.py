@@ -12,7 +12,7 @@ from leadline.core.results import worst_first
 from leadline.core.sections import plural
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
-from leadline.evaluations.rag.topics import by_topic
+from leadline.evaluations.rag.topics import by_topic, worth_showing
 from leadline.evaluations.sweep.report import show_sweep_length
 from leadline.reports import conclusion, variants
 from leadline.reports.examples import holder_of
@@ -63,6 +63,7 @@ _templates.globals |= {
     "holder_of": holder_of,
     "checks_title": checks_title,
     "by_topic": by_topic,
+    "worth_showing": worth_showing,
     "digests": digests,
     "sides": sides,
     "links": links,

@@ -38,6 +38,7 @@ CAUSES = {
     "wrong": "The answer is wrong, and nothing shows what was retrieved.",
     "off_topic": "The reply does not answer the question.",
     "unsupported": "The answer says more than its passages do.",
+    "incomplete": "The answer leaves out facts of the gold answer.",
     "cited_wrongly": "A citation is wrong, or there is none.",
 }
 CITATIONS = {

@@ -8,6 +8,10 @@ import pytest
 from rag_eval.judges.base import Unscorable
 from rag_eval.judges.llm import LlmJudge
 from rag_eval.judges.llm.asking import Asker
+from rag_eval.judges.local import LocalJudge
+from rag_eval.metrics import METRICS, Case
+from rag_eval.records import Answer, Question
+from rag_eval.score import score
 from tests.judging import exchange
 
 FACTS = ["The pass costs 40 euros.", "It is valid for six months."]
@@ -37,3 +41,23 @@ def test_a_review_that_skips_a_fact_is_a_failure(facts):
     judge, asked, _ = reviewed(facts, FACTS)
     with pytest.raises(Unscorable):
         judge.complete(asked)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("gold", "reply", "missing"),
+    [
+        ({"facts": FACTS}, "It is €40, and lasts for 6 months.", []),
+        ({"facts": FACTS}, "The pass is 40 euros, and is valid for a year.", FACTS[1:]),
+        ({"answer": "It costs 40 euros and is valid for six months."}, "It is €40.", ["is valid for six months."]),
+    ],
+)
+def test_the_local_judge_names_the_facts_that_are_left_out(gold, reply, missing):
+    case = Case(Question(id="q", question="What is the pass?", **gold), Answer(id="q", answer=reply))
+    [found] = score([case], [METRICS["completeness"]], LocalJudge())
+    assert (found.missing, found.scores) == (missing, {"completeness": 1 - len(missing) / 2})
+
+
+def test_a_refusal_gives_no_fact():
+    case = Case(Question(id="q", question="What is the pass?", facts=FACTS), Answer(id="q", answer="I don't know."))
+    assert score([case], [METRICS["completeness"]])[0].missing == FACTS
