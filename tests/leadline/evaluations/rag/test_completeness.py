@@ -32,11 +32,12 @@ def test_listed_facts_are_scored_and_gated_unasked_and_reports_name_the_missing_
     assert (result["rag"]["metrics"]["completeness"]["value"], checks["completeness"]) == (0.5, "fail")
     assert result["rag"]["causes"] == {"incomplete": 30}
     assert "answer_f1" in result["rag"]["metrics"]
-    for ending, shown in (("md", f'It leaves out: "{FACTS[1]}"'), ("html", f"Missing.</b> {FACTS[1]}")):
-        command("report", result["id"], "-o", path := tmp_path / f"report.{ending}")
-        text = path.read_text()
-        assert shown in text.replace("\\", "")
-        assert "answer f1" not in text.lower().replace("\\", "").replace("_", " ")
+    assert f'It leaves out: "{FACTS[1]}"' in command("status", result["id"]).out
+    for ending in ("md", "html"):
+        command("report", result["id"], "--out", tmp_path / f"report.{ending}")
+    page, text = ((tmp_path / f"report.{ending}").read_text() for ending in ("html", "md"))
+    assert f"Missing.</b> {FACTS[1]}" in page
+    assert "word_match" in text and "answer_f1" not in text and "answer f1" not in page.lower()
     assert "completeness" not in run({"facts": FACTS}, {"completeness": "off"})[1]
 
 
