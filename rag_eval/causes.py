@@ -12,7 +12,7 @@ from rag_eval.retrieval.folding import LETTERS
 from rag_eval.retrieval.gold import find_gold
 from rag_eval.score import ScoredAnswer
 
-Cause = Literal["not_retrieved", "retrieved_unused", "wrong", "off_topic", "unsupported", "cited_wrongly"]
+Cause = Literal["not_retrieved", "retrieved_unused", "wrong", "off_topic", "unsupported", "incomplete", "cited_wrongly"]
 
 FAITHFUL = 0.9
 _CORRECT = 0.5
@@ -41,6 +41,7 @@ KINDS = {
     "misread": Kind("the gold passage was retrieved and the answer is wrong", "Work on the prompt or the model."),
     "not_refused": Kind("an unanswerable question was answered", "Tell the model to refuse such questions."),
     "unsupported": Kind("a claim is in none of the passages", "Tell the model to say only what its passages do."),
+    "incomplete": Kind("facts of the gold answer are left out", "Ask for fuller answers; each sample lists the facts."),
     "off_topic": Kind("the reply does not answer the question", "See that the question reaches the prompt."),
     "wrong": Kind("the answer is wrong and no passages are recorded", "Record `contexts`, to learn why."),
 }

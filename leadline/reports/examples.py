@@ -104,6 +104,8 @@ def _faults(sample: SampleView) -> Iterator[str]:
         yield from _citation_faults(report, reply)
     elif cause == "not_retrieved" and scored.answer.steps:
         yield _searches(scored.answer.steps, scored.missed_gold)
+    elif cause == "incomplete":
+        yield "It leaves out: " + "; ".join(f'"{fact}"' for fact in scored.missing)
     elif cause == "unsupported":
         yield from (f'No context says: "{claim}"' for claim in scored.unsupported)
     elif not cause:

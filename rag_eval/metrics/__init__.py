@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from rag_eval.metrics import abstention, citations, correctness, judged, relevance, retrieval, steps
+from rag_eval.metrics import abstention, citations, completeness, correctness, judged, relevance, retrieval, steps
 from rag_eval.metrics.case import Case
 from rag_eval.metrics.metric import Alerting, Count, Measurements, Metric, Need, measure
 
@@ -11,7 +11,7 @@ _TOPICS = {
     "citations": citations.METRICS,
     "retrieval": retrieval.METRICS,
     "support by the sources": judged.METRICS,
-    "the quality of answers": (*correctness.METRICS, *relevance.METRICS),
+    "the quality of answers": (*correctness.METRICS, *completeness.METRICS, *relevance.METRICS),
     "refusals": abstention.METRICS,
     "an agent's steps": steps.METRICS,
 }

@@ -30,7 +30,7 @@ _BY_WORDS = (
 # A judge whose error is not known may flag many faithful answers: RAGAS flags 38% of those in MTRAG.
 _UNFAITHFUL_BY_ANY_JUDGE = 0.5
 _IN_THE_INPUT = ("misread", "no_context_text", "unplaced_contexts", "language_unread", "language_differs")
-_OF_SUBSTANCE = ("faithfulness", "correctness", "span_recall")
+_OF_SUBSTANCE = ("faithfulness", "correctness", "completeness", "span_recall")
 # What an answer must record for each kind of amount, and the advice where it is too large.
 _BY_AMOUNT = {
     "latency": ("`latency_ms`", "Answers are slow: send fewer passages, cap the output, or serve a smaller model."),

@@ -19,10 +19,12 @@ _Pairs = Mapping[str, tuple[QuestionScores, QuestionScores]]
 
 
 def compare_rag(before: Brief, after: Brief, warnings: list[str]) -> RagChange:
-    by_words = [name for name in _BY_WORDS if not all(by_meaning(side.method, name) for side in (before, after))]
+    by_words = [name for name in _BY_WORDS if not _judged_alike(before.method, after.method, name)]
     old, new = (_scored_alike(side, by_words) for side in (before, after))
-    if any(by_meaning(side.method, "correctness") for side in (before, after)) and "correctness" in by_words:
-        warnings.append("One job scored correctness by word match, so both are compared by word match.")
+    judged = sum(by_meaning(side.method, "correctness") for side in (before, after))
+    if judged and "correctness" in by_words:
+        how = "by word match" if judged == 1 else "with an earlier release's judge"
+        warnings.append(f"One job scored correctness {how}, so both are compared by word match.")
     pairs = pair_scores(old, new)
     both = {key: (old[earlier].beside(new[key]), new[key]) for key, earlier in pairs.items()}
     if labelled := sum(bool(b.unlabelled.keys() - a.unlabelled.keys()) for a, b in both.values()):
@@ -65,6 +67,12 @@ def _passages_change(before: QuestionScores, after: QuestionScores) -> str | Non
 
 def by_meaning(method: Method | None, metric: str) -> bool:
     return metric in (method or {}).get("by_meaning", ())
+
+
+def _judged_alike(before: Method | None, after: Method | None, metric: str) -> bool:
+    """Tell whether both jobs scored the metric by meaning, and in the same release's way."""
+    old, new = (dict((method or {}).get("by_meaning", {})).get(metric) for method in (before, after))
+    return old is not None and old == new
 
 
 def _scored_alike(job: Brief, by_words: Sequence[str]) -> dict[str, QuestionScores]:

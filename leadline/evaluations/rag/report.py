@@ -12,7 +12,7 @@ from leadline.evaluations.rag.compare import by_meaning, by_question
 from leadline.evaluations.rag.labelling import is_vouched
 from leadline.evaluations.rag.scope import unchecked
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
-from leadline.evaluations.rag.topics import by_topic
+from leadline.evaluations.rag.topics import by_topic, worth_showing
 from rag_eval.metrics import metric_named
 
 _MOST_LISTED = 10
@@ -34,7 +34,7 @@ def rag_sections(rag: RagResult) -> Iterator[Section]:
     if steps := rag.per_query.get("steps"):
         notes.append(f"Steps: {steps.value:.1f} tool calls an answer, over {steps.n:,} answers.")
     title = f"Domain set, {rag.questions:,} questions (0 to 1, with 95% intervals)"
-    yield Section(title, _table("value", rag.metrics), notes)
+    yield Section(title, _table("value", worth_showing(rag.metrics, is_judged=bool(rag.judge))), notes)
     if len(turns := rag.strata.get("turn", {})) > 1:
         shown = [name for name in next(iter(turns.values())) if rag.metrics[name].n][:_METRICS_BY_TURN]
         columns = {name: {f"turn {turn}": figures[name] for turn, figures in turns.items()} for name in shown}
@@ -55,7 +55,8 @@ def change_sections(title: str, change: RagChange) -> Iterator[Section]:
             figures = ", ".join(f"{move.metric} {move.before:.2f} to {move.after:.2f}" for move in own)
             notes.append(f"{word}: {key}, {figures}: {own[0].question[:120]}".removesuffix(": "))
             notes[-1] += f" ({change.passages[key]})" if word == "Worse" and key in change.passages else ""
-    yield Section(f"{title}: domain set", _table("change", change.metrics), notes)
+    shown = worth_showing(change.metrics, is_judged="correctness" not in change.by_words)
+    yield Section(f"{title}: domain set", _table("change", shown), notes)
 
 
 def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
