@@ -62,7 +62,7 @@ def behind_a_proxy(folder, ports):
             proxy.kill()
 
 
-def test_a_judged_job_from_sign_in_to_its_claims_and_traces(model, tmp_path):
+def test_a_judged_job_and_monitor_from_sign_in_to_labels_and_test_questions(model, tmp_path):
     need("nginx", "/usr/sbin")
     rows = [answer(n, invented=False) | {"answer": "Returns are accepted within 30 days."} for n in range(2)]
     rows[0]["answer"] += " Every customer also gets a free bicycle."
@@ -81,13 +81,18 @@ def test_a_judged_job_from_sign_in_to_its_claims_and_traces(model, tmp_path):
 
         questions = [{"id": row["id"], "question": row["question"], "answer": "30 days"} for row in rows]
         rag = {"dataset": questions, "answers": rows, "metrics": ["citations", "faithfulness"]}
+        rag["audit"] = {"judge": "llm", "share": 1}
         here = f"/jobs/{Client(first.url, KEY).submit({'judge': 'llm', 'rag': rag})}"
         wait_for(lambda: visitor.read(here).select(".checks"), 300, "the verdict")
         page = wait_for(lambda: (page := visitor.read(here)).select("a[href*='/sessions/']") and page, what="its link")
         assert "judged by RAGAS" in page.select_one("#grounding").text
         assert page.select_one("a[href*='/sessions/']")["href"].startswith(f"{langfuse.origin}/project/{PROJECT}/")
 
-        sample = visitor.read(visitor.read(f"{here}/samples?metric=faithfulness").select_one("th a")["href"])
+        assert "Audit by RAGAS" in page.text and "2 of 2 counted" in page.select_one("#audit").text
+
+        worst = visitor.read(f"{here}/samples?metric=faithfulness").select_one("th a")["href"]
+        sample = visitor.read(worst)
+        assert sample.find(string="The auditor’s faithfulness").find_next("dd").text == "0.500"
         assert sample.select_one("mark.unsupported").text == "Every customer also gets a free bicycle"
         assert "1 of 2 supported" in sample.text and "The context holds" in sample.select_one(".findings").text
         trace = sample.select_one("a[href*='/traces/']")["href"].rpartition("/")[2]
@@ -97,3 +102,32 @@ def test_a_judged_job_from_sign_in_to_its_claims_and_traces(model, tmp_path):
         with ThreadPoolExecutor() as clicks:
             led_to = set(clicks.map(lambda _: visitor.post(f"{here}/rerun", data=form).url.path, range(2)))
         assert len(led_to - {here}) == 1 and visitor.get("/v1/jobs", headers=AUTH).json()["total"] == 2
+
+        overrule_and_sum_up(visitor, here, worst)
+        label_and_promote_in_production(visitor, cluster, rows)
+
+
+def overrule_and_sum_up(visitor, job, sample):
+    assert visitor.press(sample, "Faithful").select("#overruled")
+    visitor.press(job, "Sum up again")
+    page = wait_for(lambda: (page := visitor.read(job)).select(".checks") and page, 300, "the new verdict")
+    first = visitor.read(page.select_one("#earlier a")["href"])
+    figures = [each.select_one("#audit .figure b").text for each in (first, page)]
+    assert figures == ["0.750", "1.000"] and not page.select(".uncounted")
+
+
+def label_and_promote_in_production(visitor, cluster, rows):
+    rules = {"answer_relevance": "off", "answer_relevance_drop": "off"}
+    spec = {"name": "bot", "judge": "llm", "sample_rate": 1, "audit": {"judge": "llm", "share": 1}, "rules": rules}
+    api = cluster.http.post("/v1/monitors", json=spec).raise_for_status().headers["location"]
+    bad = rows[0] | {"id": "bad", "answer": "Every customer gets a free pony."}
+    cluster.http.post(f"{api}/answers", json=[bad, rows[1]])
+    cluster.http.post(f"{api}/evaluate")
+    here = api.removeprefix("/v1")
+    wait_for(lambda: "2 of 2 counted" in visitor.read(here).text, 300, "the judge and the auditor")
+    answer_page = visitor.read(f"{here}/answers?fault=unfaithful").select_one("th a")["href"]
+    visitor.press(answer_page, "Add it", answer="Yes, within 30 days.")
+    assert visitor.get(f"{here}/questions.jsonl").json()["answer"] == "Yes, within 30 days."
+    cleared = visitor.press(answer_page, "Faithful")
+    assert "No fault found" in cleared.select_one(".facts").text and "overruled by a person" in cleared.text
+    assert "Unfaithful" in visitor.press(answer_page, "Undo").select_one(".facts").text
