@@ -20,7 +20,7 @@ EXTRAS = {
         ("torch", "transformers", "lingua"),
         "; to score with no judge, set rag.metrics to [citations]",
     ),
-    "embeddings": Extra("Embedding text", ("sentence_transformers",)),
+    "embeddings": Extra("Embedding text", ("sentence_transformers",), "; the pipeline's `retriever: bm25` needs none"),
     "ragas": Extra("A RAGAS judge", ("ragas",)),
     "documents": Extra(
         "Reading PDF, Word, HTML, Excel or Parquet", ("bs4", "mammoth", "pyarrow", "pypdfium2", "python_calamine")

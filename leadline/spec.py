@@ -94,6 +94,7 @@ class JobSpec(WithJudge, WithVariables):
 
     def _model_users(self) -> list[str]:
         parts = ((evaluation, part) for evaluation in EVALUATIONS.values() if (part := evaluation.part_of(self)))
+        parts = ((each, part) for each, part in parts if self.model or not each.can_do_without_model(part))
         return list(filter(None, (each.model_use(part) if each.model_use else each.title for each, part in parts)))
 
     def each_variant(self) -> dict[str, "JobSpec"]:

@@ -224,3 +224,5 @@ class Answer(Record):
     marker: str | None = None
     # True if it is one of the system's stock refusals. With None, the judge decides.
     abstained: bool | None = None
+    # True if only retrieval ran, so that the empty text is no reply.
+    passages_only: bool = False

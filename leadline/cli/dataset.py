@@ -13,6 +13,7 @@ import typer
 
 from leadline.cli.reading import Fields, Marker, checked_marker, one_line, parse_fields
 from leadline.errors import InputError
+from leadline.extras import has_extra, require_extra
 
 if TYPE_CHECKING:
     from leadline.models.base import Model
@@ -100,21 +101,27 @@ def draft(
     log, count = _log_or_count(questions, count, monitor)
     sheet, documents = Sheet(out), read_corpus(corpus)
     asked = logged_questions(log, parse_fields(field), monitor, url) if log or monitor else []
-    ask = partial(_ask, _open_model(model, local), set())
+    if not keywords_only and not has_extra("embeddings"):
+        typer.echo("Passages are searched by keywords alone, as the `embeddings` extra is not installed.", err=True)
+        keywords_only = True
+    opened, at_once = _open_model(model, local)
+    ask = partial(_ask, opened, set())
     author: Author
     if asked:
         author, count = Labeller(documents, ask, seed, keywords_only=keywords_only), min(count, len(asked))
         tries = author.label(asked, count)
     else:
         author = Drafter(documents, ask, seed, keywords_only=keywords_only)
-        tries = author.draft(count)
-    written = 0
+        tries = author.draft(count, at_once)
+    written, told = 0, Counter[str]()
     try:
         for drafted in tries:
             if drafted:
                 sheet.add(drafted.question, drafted.near_miss, drafted.logged)
                 written += 1
-            typer.echo(f"Kept {written} of {count}; dropped {author.dropped.total()}.", err=True)
+            why = "".join(f" Dropped one: {reason}." for reason in author.dropped - told)
+            told = author.dropped.copy()
+            typer.echo(f"Kept {written} of {count}.{why}", err=True)
     finally:
         _report_draft(author, written, count, out, corpus)
     if written < count:
@@ -133,7 +140,8 @@ def _log_or_count(questions: str | None, count: int, monitor: str | None) -> tup
     return Path(questions), count
 
 
-def _open_model(model: str | None, local: str | None) -> "Model":
+def _open_model(model: str | None, local: str | None) -> tuple["Model", int]:
+    """Return the model, and how many requests it takes at once."""
     from leadline.config.endpoints import ModelEndpoint, find_endpoint
     from leadline.config.settings import load_settings
     from leadline.core.shapes import parse
@@ -147,9 +155,11 @@ def _open_model(model: str | None, local: str | None) -> "Model":
         endpoint = parse(
             ModelEndpoint, {"url": model} if model else {"local": local}, "--model" if model else "--local"
         )
+    if endpoint.local:
+        require_extra("judge")
     opened = open_model(endpoint)
     opened.describe()
-    return opened
+    return opened, 1 if endpoint.local else endpoint.concurrency
 
 
 def _ask(model: "Model", told: set[str], call: "Call") -> str | None:
@@ -177,6 +187,7 @@ def _ask(model: "Model", told: set[str], call: "Call") -> str | None:
 
 def _report_draft(drafter: "Author", written: int, wanted: int, out: Path, corpus: Path) -> None:
     from rag_eval.drafting import Drafter, quotas
+    from rag_eval.drafting.drafter import KNOWN
 
     kept = Counter(question.type for question in drafter.kept[:written])
     for reason, count in drafter.dropped.most_common():
@@ -186,6 +197,8 @@ def _report_draft(drafter: "Author", written: int, wanted: int, out: Path, corpu
         typer.echo(", ".join(f"{kind} {kept[kind]} of {count}" for kind, count in quotas(wanted).items()))
     elif kept:
         typer.echo(", ".join(f"{kind} {count}" for kind, count in kept.most_common()))
+    if known := sum(KNOWN in question.tags for question in drafter.kept[:written]):
+        typer.echo(f"The model answered {known:,} with no documents. They are kept, and tagged {KNOWN}.")
     if written < wanted:
         typer.echo(f"The draft is {wanted - written:,} short. A stronger model or more documents may give more.")
     if not written:

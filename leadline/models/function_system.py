@@ -28,7 +28,7 @@ from leadline.net.guard import Guard
 from rag_eval.errors import DataError
 from rag_eval.reading import parse_answer
 from rag_eval.reading.decoding import storable
-from rag_eval.reading.returned import as_reply, drained, drained_async, is_async_stream
+from rag_eval.reading.returned import as_passages, as_reply, drained, drained_async, is_async_stream
 from rag_eval.records import Answer, Question
 
 _OFFERED = ("history", "id", "vars", "conversation_id")
@@ -123,7 +123,10 @@ def find_function(given: Mapping[str, Function], name: str) -> Function:
 class FunctionSystem:
     """Asks a function as `RagSystem` asks a server. A call that takes too long costs its own sample."""
 
-    def __init__(self, function: Function, timeout: float, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, function: Function, timeout: float, stop: threading.Event | None = None, may_only_retrieve: bool = False
+    ) -> None:
+        self._may_only_retrieve = may_only_retrieve
         self._function, self._timeout, self._stop = function, function.timeout or timeout, stop or threading.Event()
 
     def ask(self, question: Question, answer_id: str) -> Answer:
@@ -132,14 +135,17 @@ class FunctionSystem:
         if isinstance(reply, BaseException):
             raise FunctionError(reply)
         try:
-            answer = parse_answer(as_reply(reply) | {"id": answer_id, "question": question.question}, answer_id)
+            passages = as_passages(reply) if self._may_only_retrieve else None
+            row = as_reply(reply if passages is None else ("", passages))
+            answer = parse_answer(row | {"id": answer_id, "question": question.question}, answer_id)
         except ValidationError as error:
             raise ModelError("bad_reply", explain(error.errors()[:3])) from None
         except (DataError, RecursionError) as error:
             raise ModelError(
                 "bad_reply", f"The function's reply ({type(reply).__name__}) cannot be read: {error}"
             ) from None
-        return answer.model_copy(update={"latency_ms": round(seconds * 1000, 3)})
+        only = {} if passages is None else {"passages_only": True}
+        return answer.model_copy(update={"latency_ms": round(seconds * 1000, 3)} | only)
 
     def call(self, call: Callable[[], object]) -> tuple[object, float]:
         """Return the reply, or the exception, and the seconds that it took."""
@@ -184,10 +190,11 @@ def open_system(
     guard: Guard | None = None,
     stop: threading.Event | None = None,
     endings: StreamEndings | None = None,
+    may_only_retrieve: bool = False,
 ) -> RagSystem | FunctionSystem:
     """Return what asks this endpoint, whether it is a server or a function."""
     if endpoint.function:
-        return FunctionSystem(find_function(given, endpoint.function), endpoint.timeout, stop)
+        return FunctionSystem(find_function(given, endpoint.function), endpoint.timeout, stop, may_only_retrieve)
     return RagSystem(endpoint, guard=guard, stop=stop, endings=endings)
 
 

@@ -3,22 +3,25 @@
 Passages of up to 1,000 characters come from each fifth of each document in turn. A question gets six tries of up to
 five requests. It is dropped if it is malformed, a repeat, or speaks (in English) of "the passage", and if it is:
 
-- answerable, but echoes its evidence, takes a yes or no, is answered with no context or is not from its evidence;
+- answerable, but echoes its evidence, takes a yes or no or is not from its evidence;
 - extractive, but its answer is no quote;
 - multi-hop, but does not need both its passages;
 - an aggregation that rests on one sentence;
 - unanswerable, but the model finds an answer in its passage or the five that rank first.
+
+One that the model answers with no context is kept and tagged: a strong model knows much of any public documents.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import cycle, islice
 
 from rag_eval.drafting import prompts
 from rag_eval.drafting.passages import PASSAGE_SIZE, overlaps, sentences_of, spread_passages
 from rag_eval.drafting.prompts import Call
-from rag_eval.drafting.screening import MALFORMED, why_drop
+from rag_eval.drafting.screening import MALFORMED, is_duplicate, why_drop
 from rag_eval.records import Corpus, Question, QuestionType, Span
 from rag_eval.retrieval import PipelineSettings, Retriever
 from rag_eval.sweep import closed_book, score_reply
@@ -29,10 +32,13 @@ _MIX: tuple[QuestionType, ...] = (
     *("extractive", "abstractive", "multi_hop", "extractive", "unanswerable"),
 )
 _TRIES_A_QUESTION = 6
+KNOWN = "known-without-context"
 _RIGHT = 0.5
 _RETRIEVED = 5
 _CANDIDATES = 50
 _MOST_REMINDERS = 8
+_Try = tuple[QuestionType, Span, int]
+"""The type that is wanted, the passage to ask about, and the request's seed."""
 
 
 @dataclass(frozen=True)
@@ -97,30 +103,49 @@ class Drafter(Author):
         self._asked: dict[tuple[str, int], list[str]] = {}
         super().__init__(corpus, ask, seed, keywords_only=keywords_only)
 
-    def draft(self, count: int) -> Iterator[Drafted | None]:
+    def draft(self, count: int, at_once: int = 1) -> Iterator[Drafted | None]:
         """Yield one item for each try: None if it was dropped. A type that runs out of tries is left short."""
-        wanted, tries = quotas(count), Counter[QuestionType]()
-        left = wanted.copy()
-        while kinds := [kind for kind in wanted if left[kind] and tries[kind] < _TRIES_A_QUESTION * wanted[kind]]:
-            for kind in kinds:
-                # Each type walks the passages from a start of its own, so that each meets every position.
-                start = _MIX.index(kind) * len(self._passages) // len(set(_MIX))
-                passage = self._passages[(start + tries[kind]) % len(self._passages)]
-                tries[kind] += 1
-                try:
-                    drafted = self._try(kind, passage, (self._seed + tries.total()) % 2**31)
-                except DroppedError as reason:
-                    self.dropped[str(reason)] += 1
-                    yield None
-                else:
-                    left[kind] -= 1
-                    self.kept.append(drafted.question)
-                    yield drafted
+        pool = ThreadPoolExecutor(at_once)
+        try:
+            for tries in self._rounds(quotas(count)):
+                for found in (pool.map if at_once > 1 else map)(self._outcome, tries):
+                    # Tries that ran side by side did not see each other's questions.
+                    if isinstance(found, str) or any(is_duplicate(found.question, other) for other in self.kept):
+                        self.dropped[found if isinstance(found, str) else "duplicate"] += 1
+                        yield None
+                    else:
+                        found.question.id = f"q{len(self.kept) + 1:03}"
+                        self.kept.append(found.question)
+                        yield found
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _rounds(self, wanted: Counter[QuestionType]) -> Iterator[list[_Try]]:
+        """Yield a try for each question that is still lacking, with the types in turn, until none is left."""
+        tried = Counter[QuestionType]()
+        while True:
+            lacking, tries = wanted - Counter(question.type for question in self.kept), []
+            for kind in (kind for turn in range(lacking.total()) for kind in wanted if turn < lacking[kind]):
+                if tried[kind] < _TRIES_A_QUESTION * wanted[kind]:
+                    # Each type walks the passages from a start of its own, so that each meets every position.
+                    start = _MIX.index(kind) * len(self._passages) // len(set(_MIX))
+                    passage = self._passages[(start + tried[kind]) % len(self._passages)]
+                    tried[kind] += 1
+                    tries.append((kind, passage, (self._seed + tried.total()) % 2**31))
+            if not tries:
+                return
+            yield tries
+
+    def _outcome(self, attempt: _Try) -> Drafted | str:
+        try:
+            return self._try(*attempt)
+        except DroppedError as reason:
+            return str(reason)
 
     def _try(self, kind: QuestionType, passage: Span, seed: int) -> Drafted:
         passages = [passage, self._partner(passage)] if kind == "multi_hop" else [passage]
         question = self._write(kind, passages, seed)
-        if reason := why_drop(question, passages, self._corpus, self.kept):
+        if reason := why_drop(question, passages, self._corpus, [*self.kept]):
             raise DroppedError(reason)
         ranked = self._retrieve(question.question)
         if kind != "unanswerable":
@@ -138,9 +163,7 @@ class Drafter(Author):
         if written is None:
             raise DroppedError(MALFORMED)
         asked.append(written.question[:200])
-        question = Question(
-            id=f"q{len(self.kept) + 1:03}", question=written.question, type=kind, tags=["model-written"]
-        )
+        question = Question(id="", question=written.question, type=kind, tags=["model-written"])
         if kind != "unanswerable":
             numbered = dict(enumerate((sentence for sentences in shown for sentence in sentences), 1))
             if not numbered.keys() >= set(written.sentences):
@@ -149,8 +172,6 @@ class Drafter(Author):
         return question
 
     def _check_answerable(self, question: Question, passages: Sequence[Span]) -> None:
-        if self._is_right(question, Call(closed_book(question).messages[0]["content"], 200)):
-            raise DroppedError("answerable with no context")
         if not self._is_right(question, prompts.reading(question.question, question.spans)):
             raise DroppedError("its evidence does not give its answer")
         for passage in passages if question.type == "multi_hop" else ():
@@ -158,6 +179,8 @@ class Drafter(Author):
             # Half the evidence may well earn half of an answer in two parts, so only the whole of it counts.
             if score_reply(question, self._reply(prompts.reading(question.question, half))) == 1:
                 raise DroppedError("one passage answers it, where two should be needed")
+        if self._is_right(question, Call(closed_book(question).messages[0]["content"], 200)):
+            question.tags.append(KNOWN)
 
     def _partner(self, passage: Span) -> Span:
         """Return the most similar other passage, from another document if one is near."""

@@ -32,7 +32,7 @@ def why_drop(question: Question, passages: Sequence[Span], corpus: Corpus, kept:
         return fault
     if is_echo(question, corpus):
         return "echoes its passage"
-    return "duplicate" if any(_is_duplicate(question, other) for other in kept) else None
+    return "duplicate" if any(is_duplicate(question, other) for other in kept) else None
 
 
 def _fault_in_answer(question: Question, passages: Sequence[Span]) -> str | None:
@@ -61,7 +61,7 @@ def quotes(sentence: str, answer: str) -> bool:
     return bool(re.search(rf"(?<!{spaced})(?<!\d[.,]){quote}(?!{spaced})(?![.,]\d)", wording(sentence)))
 
 
-def _is_duplicate(new: Question, old: Question) -> bool:
+def is_duplicate(new: Question, old: Question) -> bool:
     """Say if a question repeats another.
 
     Two that differ by a name or a number are two questions, unless they rest on the same evidence.

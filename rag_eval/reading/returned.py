@@ -12,6 +12,7 @@ from rag_eval.reading import fields as f
 from rag_eval.reading.in_memory import as_data
 from rag_eval.reading.messages import opened, read_turns, text_in
 from rag_eval.reading.usage import add_up, usage_of_reply
+from rag_eval.records import Answer, names_of
 
 _REPLY_KEYS = frozenset({"answer", "result", "reply", "messages", *f.RESPONSE})
 _ASKED = {"role": "user", "content": ""}
@@ -59,6 +60,14 @@ def _is_llamaindex_stream(value: object) -> bool:
     return not held.get("response") and any(held.get(name) for name in ("response_gen", "chat_stream", "achat_stream"))
 
 
+def as_passages(value: Any) -> Any:
+    """Return the passages if they are all that a function gave: a list of them, or a row with nothing else."""
+    if isinstance(value, Mapping):
+        only = next(iter(value)) if len(value) == 1 else None
+        return as_data(value[only]) if only in names_of(Answer)["contexts"].all else None
+    return as_data(value) if isinstance(value, list) else None
+
+
 def as_reply(value: Any) -> dict[str, Any]:
     """Return what a RAG system's function gave as a row of recorded answers."""
     if isinstance(value, Streamed):
@@ -77,7 +86,8 @@ def as_reply(value: Any) -> dict[str, Any]:
     data = as_data(value)
     if not isinstance(data, dict) or data.keys() == {"__class__"}:
         found = "None" if value is None else f"a {type(value).__name__}"
-        raise DataError(f'it is {found}; give the answer as text, or {{"answer": ..., "contexts": [...]}}')
+        alone = "; to score passages alone, set `rag.metrics: [spans]`" * isinstance(value, list)
+        raise DataError(f'it is {found}; give the answer as text, or {{"answer": ..., "contexts": [...]}}{alone}')
     if _REPLY_KEYS.isdisjoint(data) and (row := _from_haystack(data)):
         return row
     if _REPLY_KEYS.isdisjoint(data) and ("role" in data or not isinstance(value, Mapping)):

@@ -141,6 +141,7 @@ class Evaluation(Generic[PlanT, SampleT, ResultT]):
     rounds: Rounds[PlanT, SampleT] | None = None
     model_use: Callable[[Any], str | None] | None = None
     """From its spec, what asks the job's `model`, if anything does. By default the evaluation itself does."""
+    can_do_without_model: Callable[[Any], bool] = lambda _: False
     earlier_stages: dict[str, str] = field(default_factory=dict)
     """Kinds of unit that a sample passes through first, each with the key of `detail` that holds its outcome."""
     last_stage: str | None = None

@@ -11,15 +11,16 @@ from leadline.evaluations.rag.plan import plan_rag
 from leadline.evaluations.rag.rejudging import accept_baseline, renewed_baseline
 from leadline.evaluations.rag.report import change_sections, rag_notes, rag_sections
 from leadline.evaluations.rag.run import blank_samples, run_rag
-from leadline.evaluations.rag.scope import excuse
+from leadline.evaluations.rag.scope import excuse, keep_to_retrieval
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.summary import spent_on
 from leadline.evaluations.rag.trace import trace_rag
 
-_PIPELINE = "the built-in pipeline (as `rag` has no `answers` or `endpoint`)"
+_PIPELINE = "the built-in pipeline (as `rag` has no `answers` or `endpoint`, and asks for more than `metrics: [spans]`)"
 
 
 def _review(part: Part[RagPlan, RagSample]) -> None:
+    keep_to_retrieval(part)
     withhold_misread(part)
     excuse(part)
     pair_with_auditor(part)
@@ -55,6 +56,7 @@ RAG: Evaluation[RagPlan, RagSample, RagResult] = Evaluation(
     spent=spent_on,
     trace=trace_rag,
     model_use=lambda spec: _PIPELINE if spec.source == "pipeline" else None,
+    can_do_without_model=lambda spec: spec.needs_no_reply,
     earlier_stages={"answer": "answer"},
     last_stage="score",
     plans_early=True,

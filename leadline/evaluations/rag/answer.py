@@ -54,7 +54,7 @@ def get_answer(plan: RagPlan, sample: RagSample, context: Context) -> None:
 def _live_system(plan: RagPlan, context: Context) -> _Answerer:
     endpoint, guard = job_endpoint(context.service, context.job, "rag.endpoint", RagEndpoint)
     endings = _endings(context.service.db, context.job.id, plan.questions_id)
-    system = open_system(endpoint, context.service.functions, guard, context.stop, endings)
+    system = open_system(endpoint, context.service.functions, guard, context.stop, endings, plan.needs_no_reply)
     questions = load_questions(context.service.db, plan.questions_id)
 
     def ask(question: Question, run: int | str) -> Answer:
@@ -81,11 +81,14 @@ def _live_system(plan: RagPlan, context: Context) -> _Answerer:
 
 def _pipeline(plan: RagPlan, context: Context) -> _Answerer:
     assert plan.pipeline
-    model, settings = context.model(), plan.pipeline
-    info = model.describe()
-    length = (context.plan.context_length or info.window or MAX_LENGTH) - info.thinking_tokens
+    settings = plan.pipeline
     with _indexing:
         retriever = _retriever(context.service.db, plan.corpus_id, settings.of_index()).with_settings(settings)
+    if "model" not in context.plan.bindings:
+        return partial(_retrieve, retriever)
+    model = context.model()
+    info = model.describe()
+    length = (context.plan.context_length or info.window or MAX_LENGTH) - info.thinking_tokens
 
     def build(question: Question, scale: float | None) -> tuple[Answer, Request]:
         tokens = rescaled(model.tokenizer(), scale).count_prompt
@@ -111,6 +114,13 @@ def _pipeline(plan: RagPlan, context: Context) -> _Answerer:
         return made
 
     return answer
+
+
+def _retrieve(retriever: Retriever, sample: RagSample, question: Question) -> Answer:
+    contexts = retriever.retrieve(topic(question.question, question.history))
+    made = Answer(id=question.id, question=question.question, answer="", contexts=contexts, passages_only=True)
+    sample.deep_rank = _deep_rank(retriever, question, made)
+    return made
 
 
 def _deep_rank(retriever: Retriever, question: Question, made: Answer) -> int | None:

@@ -31,6 +31,8 @@ class DomainSet:
     warnings: list[str]
     read: list[str] = field(default_factory=list)
     """A line on how each file was read."""
+    weaknesses: list[str] = field(default_factory=list)
+    """What `dataset check` warns of, such as too few questions."""
 
 
 def read_domain_set(spec: RagSpec) -> DomainSet:
@@ -97,7 +99,7 @@ def _verified(found: QuestionSet) -> DomainSet:
     if report.faults:
         fix = "`leadline dataset import` repairs the spans that have one right reading"
         raise DataError(f"it has {len(report.faults):,} faults; {fix}", *report.faults)
-    return DomainSet(list(found.questions), found.corpus or None, None, [*found.notes, *report.warnings])
+    return DomainSet(list(found.questions), found.corpus or None, None, list(found.notes), weaknesses=report.warnings)
 
 
 def _drop_echoed_gold(found: QuestionSet, as_answers: Layout, corpus: Corpus | None) -> None:

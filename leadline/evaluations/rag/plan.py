@@ -8,6 +8,7 @@ from leadline.config.endpoints import ModelEndpoint, RagEndpoint
 from leadline.config.judge import LocalJudgeSpec
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window
+from leadline.evaluations.base.inputs import identity
 from leadline.evaluations.base.plan import Estimate, Role, Work
 from leadline.evaluations.rag.auditing import AUDITOR, plan_audit
 from leadline.evaluations.rag.conversations import arrange_turns, batches
@@ -15,7 +16,7 @@ from leadline.evaluations.rag.domain import DomainSet, read_domain_set
 from leadline.evaluations.rag.own_checks import add_checks, plan_checks
 from leadline.evaluations.rag.scope import is_asked_to_cite, seems_to_cite
 from leadline.evaluations.rag.shapes import RagPlan, sample_key
-from leadline.evaluations.rag.spec import BY_MEANING, METRIC_GROUPS, RagSpec
+from leadline.evaluations.rag.spec import BY_MEANING, METRIC_GROUPS, OF_RETRIEVAL, RagSpec
 from leadline.extras import has_extra, require_extra
 from leadline.judges import Llm
 from leadline.models.base import OTHER_MODEL
@@ -47,13 +48,16 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
     domain = draft.once(inputs, lambda: read_domain_set(spec))
     if not 0 < len(domain.questions) * spec.repeats <= MOST_ANSWERS:
         raise InputError(f"rag: a job holds from 1 to {MOST_ANSWERS:,} answers, repeats included; resize the set")
-    draft.plan.warnings += domain.warnings
+    known = domain.weaknesses if _is_the_baselines(draft, domain) else []
+    draft.plan.warnings += domain.warnings + ([] if known else domain.weaknesses)
     draft.plan.traits.append(f"rag {spec.source}")
     pipeline = _pipeline(draft, spec, domain) if spec.source == "pipeline" else None
     _bind_system(draft, spec)
     arrange_turns(spec, domain, draft)
     checks = plan_checks(spec, domain, draft)
     metrics, judge = _metrics_and_judge(draft, spec, domain.questions)
+    if pipeline and "model" not in draft.models:
+        metrics = [metric for metric in metrics if metric.name in OF_RETRIEVAL]
     by_meaning = [metric.name for metric in metrics if judge and metric.by_words]
     draft.work += _work(draft, spec, domain, is_slow=bool(judge) or any(check.function for check in checks))
     _estimate(draft, spec, pipeline, len(domain.questions))
@@ -69,10 +73,11 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
         pipeline=pipeline,
         quotes_are_citations=spec.citation_style == "quotes",
         style=spec.style,
-        read=domain.read,
+        read=domain.read + known,
         metrics=[metric.name for metric in metrics],
         judged=[metric.name for metric in metrics if metric.judged] + by_meaning,
         asked=spec.metrics or [],
+        needs_no_reply=spec.needs_no_reply,
         asked_to_cite=is_asked_to_cite(spec, draft),
         seems_to_cite=bool(domain.answers and seems_to_cite(domain.answers)),
         local_judge=draft.judge if isinstance(draft.judge, LocalJudgeSpec) else None,
@@ -85,6 +90,12 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
     _estimate_judges(draft, spec, plan, domain)
     draft.plan.gate.refuse_unknown()
     return plan
+
+
+def _is_the_baselines(draft: Draft, domain: DomainSet) -> bool:
+    """Tell whether the baseline asked the same questions, and so has warned of their weaknesses already."""
+    earlier = draft.baseline["rag"].scores.values() if "rag" in draft.baseline else ()
+    return bool(earlier) and {each.identity for each in earlier} == set(map(identity, domain.questions))
 
 
 def _bind_system(draft: Draft, spec: RagSpec) -> None:
@@ -104,14 +115,18 @@ def _store_answers(draft: Draft, domain: DomainSet) -> str | None:
 
 
 def _pipeline(draft: Draft, spec: RagSpec, domain: DomainSet) -> PipelineSettings:
-    settings, model, production = spec.pipeline or PipelineSettings(), draft.models["model"], draft.plan.context_length
+    settings, production = spec.pipeline or PipelineSettings(), draft.plan.context_length
     if not domain.corpus:
         raise InputError("rag.corpus: the built-in pipeline needs documents; give them, or `answers` or `endpoint`")
     if settings.retriever != "bm25" or settings.reranker:
         require_extra("embeddings")
     draft.check_weights("rag.pipeline.embedder", settings.embedder, DEFAULT_EMBEDDER)
     draft.check_weights("rag.pipeline.reranker", settings.reranker)
-    info = model.describe()
+    if "model" not in draft.models:
+        if settings.fill:
+            raise InputError("rag.pipeline.fill: it counts a model's tokens, so give `model`, or set `top_k` instead")
+        return settings
+    info = draft.models["model"].describe()
     if production and info.window and production > info.window:
         raise past_window("context_length", production, info)
     if settings.fill and not production:
@@ -188,7 +203,8 @@ def _method(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, judg
     if spec.history == "own":
         method["history"] = spec.history
     if pipeline:
-        method |= {**draft.model_method, "pipeline": pipeline.model_dump(), "temperature": 0}
+        method["pipeline"] = pipeline.model_dump()
+        method |= {**draft.model_method, "temperature": 0} if "model" in draft.models else {}
     return method | ({"judge": judge.identity} if judge else {})
 
 
@@ -204,11 +220,20 @@ def _work(draft: Draft, spec: RagSpec, domain: DomainSet, *, is_slow: bool) -> I
         keys = [sample_key(*item) for item in batch]
         payload = {"questions": [index for index, _ in batch]}
         score = Work("score", queue, lane, cap, keys, payload)
-        yield Work("answer", asked.queue("gpu"), asked.lane, asked.cap, keys, payload, then=score) if asked else score
+        if asked:
+            yield Work("answer", asked.queue("gpu"), asked.lane, asked.cap, keys, payload, then=score)
+        else:
+            yield (
+                score
+                if spec.source == "recorded"
+                else Work("answer", "score", "local", None, keys, payload, then=score)
+            )
 
 
 def _estimate(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, questions: int) -> None:
     estimate = draft.plan.estimate
+    if pipeline and "model" not in draft.models:
+        return
     if spec.source != "recorded":
         estimate.requests += questions * spec.repeats
     if pipeline:

@@ -21,7 +21,10 @@ _MUCH_PASTING = 0.1
 
 
 def rag_sections(rag: RagResult) -> Iterator[Section]:
-    notes = list(rag.read)
+    notes = [f"Judge: {rag.judge}."] if rag.judge else []
+    if rag.judge_test and rag.judge_test.passed:
+        notes.append(f"The judge passed its test: {rag.judge_test.summary}.")
+    notes += rag.read
     empty = [name for name, figure in rag.metrics.items() if not figure.n]
     for words, failed in (("Nothing to measure", False), ("Could not be scored", True)):
         if names := [name for name in empty if rag.coverage[name].enough != failed]:
@@ -68,8 +71,7 @@ def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
         not_gated=not_gated(part, rag),
         summary=[
             *dict.fromkeys(unchecked(part).values()),
-            *([f"Judge: {rag.judge}."] if rag.judge else []),
-            *([f"The judge {'passed' if test.passed else 'failed'} its test: {test.summary}."] if test else []),
+            *([f"The judge failed its test: {test.summary}."] if test and not test.passed else []),
             *audit_summary(part, rag),
             *_by_words(part, rag),
             *_without_quotes(rag),

@@ -13,15 +13,17 @@ from leadline.evaluations.rag.labelling import is_said_to_answer
 from leadline.evaluations.rag.rejudging import rejudge
 from leadline.evaluations.rag.scoring import JobScorer, cause_of
 from leadline.evaluations.rag.shapes import JudgesView, RagPlan, RagSample
+from leadline.evaluations.rag.spec import OF_RETRIEVAL
 from leadline.models.rag_system import preview_warning
 from leadline.store.database import Database
 from rag_eval.causes import find_gap
 from rag_eval.judges.base import Failure
-from rag_eval.metrics import Case
+from rag_eval.metrics import METRICS, Case
 from rag_eval.metrics.strata import find_strata
 from rag_eval.records import Answer, Usage
 from rag_eval.retrieval.locate import find_sources
 
+_OF_RETRIEVAL = [METRICS[name] for name in OF_RETRIEVAL]
 _NOTHING = Answer(id="", answer="")
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
 _PREVIEWS = "The contexts look like cut previews, so true quotes and claims may count as misses. Give their full text."
@@ -74,7 +76,7 @@ def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -
         question, given.model_copy(update={"refused": None}), load_corpus(db, plan.corpus_id), plan.quotes_are_citations
     )
     scorer = context.once(JobScorer, plan)
-    scored, sample.judge_usage = scorer.score(case)
+    scored, sample.judge_usage = scorer.score(case, _OF_RETRIEVAL if answer.passages_only else None)
     scored.answer = given
     scored.strata |= turn_strata(plan, db, question)
     scored.warnings += [_PREVIEWS] if plan.source != "pipeline" and preview_warning([answer]) else []

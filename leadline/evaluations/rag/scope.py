@@ -6,8 +6,9 @@ from statistics import fmean
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
-from leadline.evaluations.rag.spec import METRIC_GROUPS, RagSpec
+from leadline.evaluations.rag.spec import METRIC_GROUPS, OF_RETRIEVAL, RagSpec
 from rag_eval.citations import check_citations
+from rag_eval.judges.base import Failure
 from rag_eval.metrics import metric_named
 from rag_eval.records import Answer
 
@@ -19,6 +20,7 @@ _OF_PASSAGES = [
 # On RAGTruth, models that were never asked to cite name a passage in words in up to 58% of their answers.
 _ON_PURPOSE, _AT_ALL = 0.2, 0.75
 _READ_AHEAD = 50
+_NO_REPLY = Failure(kind="no_reply", message="The function gave only passages, though it answers other questions.")
 NEED_NOT_CITE = "The answers seldom cite, so citations were not checked; `gate: {uncited_rate: 0.1}` requires them."
 NO_PASSAGES = "With no passages, the answers were judged on correctness; record `contexts` to check faithfulness."
 
@@ -43,6 +45,16 @@ def unchecked(part: _Part) -> dict[str, str]:
     found = dict.fromkeys(_OF_CITATIONS, NEED_NOT_CITE) if _need_not_cite(part) else {}
     found |= dict.fromkeys(_lacking_passages(part), NO_PASSAGES)
     return {name: why for name, why in found.items() if name in part.plan.metrics}
+
+
+def keep_to_retrieval(part: _Part) -> None:
+    """Drop the metrics of replies if the system only retrieves. If it replies at times, the rest are not measured."""
+    answered = [sample for sample in part.samples if not sample.problem]
+    if answered and all(sample.passages_only for sample in answered):
+        part.plan.metrics = [name for name in part.plan.metrics if name in OF_RETRIEVAL]
+    lacking = dict.fromkeys((name for name in part.plan.metrics if name not in OF_RETRIEVAL), _NO_REPLY)
+    for sample in (sample for sample in answered if sample.passages_only):
+        sample.failures = sample.failures | lacking
 
 
 def excuse(part: _Part) -> None:

@@ -71,6 +71,8 @@ class RagPlan(BaseModel):
     """The metrics that the judge scores."""
     asked: list[str] = []
     """What the user listed under `rag.metrics`."""
+    needs_no_reply: bool = False
+    """Its system may give passages alone."""
     asked_to_cite: bool = True
     """If not, its answers show whether it is held to citing."""
     seems_to_cite: bool = False
@@ -126,6 +128,7 @@ class RagSample(SampleResult):
     context_characters: int | None = None
     steps: int | None = None
     """How many tool calls the answer took, if they were recorded."""
+    passages_only: bool = False
     passages: int | None = None
     passages_hash: int | None = None
     sources: list[str] = Field([])
@@ -148,7 +151,7 @@ class RagSample(SampleResult):
         for name in _IN_FACTS:
             setattr(self, name, getattr(scored, name))
         self.signs = None if scored.abstained else scored.citations.signs
-        self.in_passing = scored.citations.in_passing
+        self.in_passing, self.passages_only = scored.citations.in_passing, answer.passages_only
         self.latency_ms, self.usage = answer.latency_ms, answer.usage
         self.steps = None if answer.steps is None else len(answer.steps)
         if "contexts" in answer.model_fields_set:

@@ -18,6 +18,7 @@ METRIC_GROUPS = {
     group: tuple(metric.name for metric in JOB_METRICS if metric.group == group)
     for group in filter(None, (metric.group for metric in JOB_METRICS))
 }
+OF_RETRIEVAL = tuple(name for name in METRIC_GROUPS["spans"] if name != "cited_span_overlap")
 BY_MEANING = tuple(metric.name for metric in JOB_METRICS if metric.by_words)
 """Any judge that a job has scores these. Under `rag.metrics` they ask for one."""
 SystemChoice = Annotated[Named | Annotated[RagEndpoint, Tag("<inline>")], Discriminator(written_as)]
@@ -43,6 +44,11 @@ class RagSpec(ReadingSettings):
     @property
     def source(self) -> Literal["recorded", "endpoint", "pipeline"]:
         return "recorded" if self.answers else "endpoint" if self.endpoint else "pipeline"
+
+    @property
+    def needs_no_reply(self) -> bool:
+        """Whether all that it asks for can be scored from passages alone."""
+        return self.metrics == ["spans"] and not self.checks and not self.audit
 
     @field_validator("metrics")
     @classmethod

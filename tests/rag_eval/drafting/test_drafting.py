@@ -104,15 +104,24 @@ def changed(**changes):
         (lambda text: '{"question": "What unlocks the', "not in the form asked for"),
         (lambda text: None, "a request failed"),
         (lambda text: "7" if text.startswith("Notes") else author(text), "its evidence does not give its answer"),
-        (
-            lambda text: " ".join(map(str, range(7000, 7050))) if text.startswith("Answer") else author(text),
-            "answerable with no context",
-        ),
     ],
 )
 def test_a_bad_question_is_dropped_and_counted_and_nothing_takes_its_place(ask, reason):
     drafter, drafted = draft(ask, 1)
     assert (drafted, drafter.dropped) == ([], {reason: 6})
+
+
+def test_a_question_that_the_model_knows_without_context_is_kept_and_tagged():
+    drafter, _ = draft(lambda t: " ".join(map(str, range(7000, 7050))) if t.startswith("Answer") else author(t), 1)
+    assert (drafter.kept[0].tags, drafter.dropped) == (["model-written", "known-without-context"], {})
+
+
+def test_tries_that_run_side_by_side_keep_no_duplicate():
+    drafter = Drafter(
+        CORPUS, lambda call: changed(question="What unlocks the strongroom?")(call.text), keywords_only=True
+    )
+    list(drafter.draft(10, at_once=4))
+    assert [question.id for question in drafter.kept] == ["q001"] and drafter.dropped["duplicate"]
 
 
 def test_duplicates_answered_unanswerables_and_single_hops_are_dropped():
@@ -193,8 +202,9 @@ def test_a_shortfall_is_said(model, docs, tmp_path, monkeypatch):
     model.reply = lambda text: "Hello." if "of the kind abstractive" in text else author(text)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "endpoints.yaml").write_text(json.dumps({"writer": {"url": model.url}}))
-    ran = command("dataset", "draft", docs, "--model", "writer", "--questions", 2, "--keywords-only")
-    assert ran.code == 1
+    monkeypatch.setattr("leadline.cli.dataset.has_extra", lambda name: name != "embeddings")
+    ran = command("dataset", "draft", docs, "--model", "writer", "--questions", 2)
+    assert ran.code == 1 and "by keywords alone" in ran.err and "Dropped one: not in the form" in ran.err
     for words in ("dropped 6: not in the form", "abstractive 0 of 1", "1 short", "Wrote 1 of 2 questions to draft.csv"):
         assert words in ran.out
     assert command("dataset", "draft", docs, "--out", "other.csv").code == 2
