@@ -98,7 +98,12 @@ def _faults(sample: SampleView) -> Iterator[str]:
     if not (scored := sample.scored):
         return
     cause, reply, report = sample.facts.get("cause"), scored.answer.answer, scored.citations
-    if scored.scores.get("right_abstention_rate") == 0:
+    if scored.answer.passages_only:
+        gold, found = (
+            ", ".join(names) for names in (scored.strata.get("document", ()), sample.facts.get("sources", ()))
+        )
+        yield f"The gold is in {gold or 'no named document'}; the passages came from {found or 'none'}."
+    elif scored.scores.get("right_abstention_rate") == 0:
         yield f'It should have refused, and said "{reply}"'
     elif cause == "cited_wrongly":
         yield from _citation_faults(report, reply)

@@ -99,7 +99,7 @@ def _verified(found: QuestionSet) -> DomainSet:
     if report.faults:
         fix = "`leadline dataset import` repairs the spans that have one right reading"
         raise DataError(f"it has {len(report.faults):,} faults; {fix}", *report.faults)
-    return DomainSet(list(found.questions), found.corpus or None, None, list(found.notes), weaknesses=report.warnings)
+    return DomainSet(list(found.questions), found.corpus or None, None, [], weaknesses=[*found.notes, *report.warnings])
 
 
 def _drop_echoed_gold(found: QuestionSet, as_answers: Layout, corpus: Corpus | None) -> None:

@@ -1,5 +1,6 @@
 """Says why a job's answers fail, with counts and examples. Where the answers show no reason, it says nothing."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
@@ -18,7 +19,7 @@ from rag_eval.retrieval.locate import find_documents
 _Part = Part[RagPlan, RagSample]
 _Found = tuple[Finding, list[Outcome]]
 _OF_ANY_FAILURE = ("regressions", "failure_rate")
-_LEAST_SHARE, _MOST_NAMED = 0.2, 5
+_LEAST_SHARE, _NEARLY_ALL, _MOST_NAMED = 0.2, 0.8, 3
 # Failures that gather in one place are easier to act on, so they go before up to twice as many that do not.
 _WEIGHT_OF_A_PLACE = 2
 
@@ -105,12 +106,15 @@ def _never_retrieved(part: _Part, outcomes: Sequence[Outcome]) -> Iterator[_Foun
     for sample in samples:
         now[sample.question_id].update(name for source in sample.sources for name in known[source])
     before = {key: [name for source in earlier.get(key, ()) for name in known[source]] for key in now}
-    unseen = documents.keys() - {name for names in now.values() for name in names}
+    seen = Counter(name for names in now.values() for name in names if name in documents)
+    unseen = documents.keys() - seen.keys()
     # Most documents also turn up for questions that are not about them, so it tells against one that never does.
     astray = {name for key, names in now.items() for name in names if name in documents and name not in gold[key]}
     bar = CHANCE / max(len(documents), 1)
     lost = _too_often_missed(before, now, unseen, bar)
     gone = sorted(lost | _too_often_missed(gold, now, unseen, bar / (1 - len(astray) / (len(documents) + 1))))
+    if len(astray) >= _NEARLY_ALL * len(seen) > 0 and _are_too_many(len(unseen), seen):
+        gone = sorted(unseen)
     members = [each for each in outcomes if each.failed and set(gold.get(each.id, ())).intersection(gone)]
     if members:
         named = ", ".join(gone[:_MOST_NAMED]) + f" and {len(gone) - _MOST_NAMED:,} more" * (len(gone) > _MOST_NAMED)
@@ -135,6 +139,15 @@ def _too_often_missed(
             break
         found.add(name)
     return found
+
+
+def _are_too_many(unseen: int, seen: Counter[str]) -> bool:
+    """Tell whether more documents are unseen than bad luck explains, though each may have only a question or two.
+
+    Bad luck leaves about as many unseen as it leaves seen just once, and their number is then a Poisson count.
+    """
+    usual = 1 + sum(times == 1 for times in seen.values())
+    return 1 - sum(math.exp(n * math.log(usual) - usual - math.lgamma(n + 1)) for n in range(unseen)) <= CHANCE
 
 
 def _particulars(part: _Part, kind: str | None, samples: Sequence[RagSample]) -> Iterator[str]:

@@ -121,7 +121,7 @@ def test_tries_that_run_side_by_side_keep_no_duplicate():
         CORPUS, lambda call: changed(question="What unlocks the strongroom?")(call.text), keywords_only=True
     )
     list(drafter.draft(10, at_once=4))
-    assert [question.id for question in drafter.kept] == ["q001"] and drafter.dropped["duplicate"]
+    assert len({question.question for question in drafter.kept}) == len(drafter.kept) and drafter.dropped["duplicate"]
 
 
 def test_duplicates_answered_unanswerables_and_single_hops_are_dropped():
@@ -187,13 +187,15 @@ def test_the_command_writes_a_sheet_that_imports_also_after_a_review(model, docs
     assert (again.code, "is there already" in again.err) == (2, True)
 
 
-def test_what_was_drafted_survives_the_server(model, docs, tmp_path):
+def test_what_was_drafted_survives_the_server(model, docs, tmp_path, monkeypatch):
     def dying(text):
         model.fail_with = 401 if "of the kind multi_hop" in text else None
         return author(text)
 
     model.reply, out = dying, tmp_path / "draft.csv"
-    ran = command("dataset", "draft", docs, "--model", model.url, "--out", out, "--keywords-only")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "endpoints.yaml").write_text(json.dumps({"writer": {"url": model.url, "concurrency": 1}}))
+    ran = command("dataset", "draft", docs, "--model", "writer", "--out", out, "--keywords-only")
     assert (ran.code, "stopped answering" in ran.err, "Wrote 2 of 50" in ran.out) == (2, True, True)
     assert len(read_questions(out, CORPUS).questions) == 2
 

@@ -54,6 +54,19 @@ def test_documents_that_left_the_index_are_named_and_the_examples_got_worse(heal
     assert "q1 (" not in str(report.value) and "q1," not in to_short_text(job, [])
 
 
+@pytest.mark.parametrize(("others", "kind"), [(4, "never_retrieved"), (0, "ranked_low")])
+def test_many_documents_with_one_question_each_are_named_only_if_the_rest_turn_up_often(others, kind):
+    corpus = {f"{n}.md": fact for n, fact in enumerate(FACTS)}
+    rows = [row | {"spans": [{"document": f"{n}.md", "text": FACTS[n]}]} for n, row in enumerate(ROWS)]
+
+    def search(question, id):
+        return [FACTS[(min(int(id[1:]), 11) + step) % 12] for step in range(others + 1)]
+
+    job = {"rag": {"dataset": rows, "corpus": corpus, "metrics": ["spans"]}}
+    [found] = leadline.evaluate(job, system=search, progress=False).job.findings
+    assert (found.kind, found.count) == (kind, 12)
+
+
 def test_refusing_is_told_from_misreading():
     job = run(refused=range(7), wrong=[20, 21, 22]).job
     assert [(each.kind, each.count) for each in job.findings] == [("refused", 7), ("misread", 3)]
