@@ -31,7 +31,8 @@ Encoder = Callable[[str, str, str], float]
 
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
 _VERSION = 6
-_MEANING_ERROR = JudgeError(0.1, 0)
+# How far from people's figure it may put a whole system (benchmarks.correctness).
+_MEANING_ERRORS = {"correctness": JudgeError(0.04, 0.02), "answer_relevance": JudgeError(0.1, 0)}
 _READ = {"question", "answer", "contexts", "citations", "marker", "history"}
 _OTHER_MODEL = (
     "The local judge's weights were fitted with another entailment model, so this one's own scores are used. "
@@ -96,7 +97,7 @@ class LocalJudge:
         error, scores = measured or WIDEST_ERROR, judgement.scores
         of_support = {name: error.of_share(scores.get("faithfulness", scores.get(name, 1))) for name in METRICS}
         of_support["unfaithful_rate"] = error.of_rate
-        return of_support | dict.fromkeys(("correctness", "answer_relevance"), _MEANING_ERROR)
+        return of_support | _MEANING_ERRORS
 
 
 def is_other_release(before: object, now: object) -> bool:
