@@ -1,11 +1,34 @@
-"""A part of a text report, and how figures are written in one."""
+"""The parts of a report, and how figures are written in one. The terminal, Markdown and the pages all show these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal
 
-from leadline.core.results import Axis
+from leadline.core.results import Axis, Check
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
+
+
+@dataclass
+class Cell:
+    """A figure in a table, with what a page needs to draw it and to lead to its samples."""
+
+    figure: Figure
+    axis: Axis
+    samples: Mapping[str, object] | None = None
+    """The filter that selects them."""
+    name: str = ""
+    """The metric or the suite that it is of."""
+    is_change: bool = False
+    check: Check | None = None
+    is_alarming: bool = False
+
+    def __str__(self) -> str:
+        return show_figure(self.figure, self.axis, count=True) + ", alarming" * self.is_alarming
+
+
+Table = list[list[str | Cell]]
 
 
 @dataclass
@@ -13,8 +36,26 @@ class Section:
     """A table, whose first row is its header, and then notes."""
 
     title: str
-    table: list[list[str]] = field(default_factory=list)
+    table: Table = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    aside: str = ""
+    """It follows the title, and gives such things as the scale."""
+    form: Literal["plain", "grid", "list"] = "plain"
+    """A page shades the figures of a grid. Each row of a list is a heading, or ends in a figure that gets a gauge."""
+    name: str = ""
+    """By this a page links to it, or shows it in a way of its own."""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.aside})" if self.aside else self.title
+
+    @property
+    def text(self) -> list[list[str]]:
+        return [[str(cell) for cell in row] for row in self.table]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for row in self.table for cell in row if isinstance(cell, Cell)]
 
 
 def plural(count: float, noun: str) -> str:
@@ -27,6 +68,13 @@ def show_number(number: float, axis: Axis, beside: float | None = None) -> str:
     while beside is not None and number != beside and round(number, digits) == beside and digits < 10:
         digits += 1
     return f"{round(number, digits) + 0.0:.{digits}f}"
+
+
+def show_amount(amount: float | None) -> str:
+    """Write milliseconds, tokens or money."""
+    if amount is None:
+        return "–"
+    return f"{amount:,.0f}" if amount >= 100 else f"{Decimal(f'{amount:.3g}'):f}"
 
 
 def show_figure(figure: Figure, axis: Axis, *, count: bool = False) -> str:
@@ -48,15 +96,15 @@ def show_effective(length: int | None, measured: Mapping[int, bool]) -> str:
     return show_length(length) if length else "none of those tested"
 
 
-def grid(columns: Mapping[str, Mapping[str, Figure]], axis: Axis = "ruler") -> list[list[str]]:
+def grid(columns: Mapping[str, Mapping[str, Cell]]) -> Table:
     """Make a table with a column for each key, and a row for each figure that some column has measured."""
-    measured = {name for column in columns.values() for name, figure in column.items() if figure.n}
+    measured = {name for column in columns.values() for name, cell in column.items() if cell.figure.n}
     names = dict.fromkeys(name for column in columns.values() for name in column if name in measured)
-    rows = ([name, *(show_figure(c.get(name, Figure()), axis, count=True) for c in columns.values())] for name in names)
-    return [["", *columns], *rows] if names else []
+    rows: Table = [[name, *(column.get(name, "–") for column in columns.values())] for name in names]
+    return [["", *columns], *rows] if rows else []
 
 
-def listing(heading: tuple[str, str], figures: Mapping[str, Figure], axis: Axis) -> list[list[str]]:
+def listing(heading: str, cells: Mapping[str, Cell]) -> Table:
     """Make a table with a row for each figure."""
-    rows = [[name, show_figure(figure, axis), f"{figure.n:,}"] for name, figure in figures.items()]
-    return [[*heading, "n"], *rows] if rows else []
+    rows: Table = [[name, cell] for name, cell in cells.items()]
+    return [["", heading], *rows] if rows else []

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 from leadline.config.endpoints import ModelEndpoint
 from leadline.core import stats
 from leadline.core.results import Coverage
+from leadline.core.sections import Cell, Section, Table
 from leadline.core.shapes import Named, Shape, written_as
 from leadline.core.stats import Figure
 from leadline.labels.kinds import CORRECT, FAITHFUL, KINDS, REFUSED, LabelKind, Labels, said
@@ -93,6 +94,16 @@ class Audit(BaseModel):
 
     def corrects(self, metric: str) -> bool:
         return metric in self.metrics and self.metrics[metric].corrected.value is not None
+
+    def section(self) -> Section:
+        table: Table = [["", "corrected", "judge alone", "judge agrees", "drawn answers"]]
+        for name, each in self.metrics.items():
+            is_early = each.waiting and not self.corrects(name)
+            corrected = f"after {min(FEWEST, each.drawn)} labels" if is_early else Cell(each.corrected, "rag")
+            counted = f"{each.auditor.n:,} of {each.drawn:,} counted"
+            counted += f", {each.undecided:,} undecided" if each.undecided else ""
+            table.append([name, corrected, Cell(each.judge, "rag"), Cell(each.agreement, "rag"), counted])
+        return Section(f"Audit by {self.auditor}", table if self.metrics else [], name="audit")
 
 
 def rank(*identity: object) -> float:

@@ -24,9 +24,9 @@ def to_markdown(job: JobView) -> str:
 
 
 def _section(section: Section) -> Iterator[str]:
-    yield from (f"### {_text(section.title)}", "")
+    yield from (f"### {_text(section.heading)}", "")
     if section.table:
-        header, *rows = ([_text(cell) for cell in row] for row in section.table)
+        header, *rows = ([_text(cell) for cell in row] for row in section.text)
         yield from ("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows))
         yield ""
     if section.notes:

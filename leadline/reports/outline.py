@@ -1,11 +1,13 @@
-"""What a text report says, and in what order. The terminal and Markdown differ only in how they set it."""
+"""The one view of a result: what a report says, and in what order. The terminal, Markdown and HTML only set it."""
 
 from collections.abc import Iterator
 
-from leadline.core.results import WORDS, worst_first
-from leadline.core.sections import Section
+from leadline.core.results import WORDS, Coverage, worst_first
+from leadline.core.sections import Section, Table, show_amount
+from leadline.core.shapes import show_length
 from leadline.engine.jobs.shapes import JobView
 from leadline.evaluations import EVALUATIONS, AnyEvaluation
+from leadline.reports.conclusion import alarming
 from leadline.reports.variants import variant_sections
 from leadline.results.shapes import Comparison, JobUsage
 
@@ -14,24 +16,35 @@ COLOURS = {
     **dict.fromkeys(("fix", WORDS["fail"], "failed"), "bold red"),
     **dict.fromkeys(("inconclusive", WORDS["unclear"], WORDS["unmeasured"]), "bold yellow"),
 }
+_SPENT = {
+    "prompt_tokens": "prompt tokens",
+    "cached_tokens": "prompt tokens that were cached",
+    "completion_tokens": "output tokens",
+    "judge_tokens": "judge tokens",
+    "cost": "cost",
+    "seconds": "seconds",
+    "reused_replies": "replies reused at no cost",
+    "shared_replies": "replies shared between variants",
+}
 
 
 def outline(job: JobView) -> list[Section]:
     """List the evidence. The verdict itself goes first or last, as suits the medium."""
     sections = [
         *variant_sections(job.variants, job.recommendation),
-        *(section for evaluation in EVALUATIONS.values() for section in sections_of(job, evaluation)),
+        *(section for sections in evidence(job).values() for section in sections),
         *(comparison_outline(job.comparison) if job.comparison else ()),
         Section("Problems", notes=[f"{p.count} × {p.kind}: {p.message}" for p in job.problems]),
+        coverage(job),
         Section("Warnings", notes=job.warnings),
         Section("Not checked", notes=job.not_tested),
-        Section("Usage", notes=_usage(job.usage)),
+        spending(job.usage),
     ]
     return [section for section in sections if section.table or section.notes]
 
 
 def decision(job: JobView) -> list[Section]:
-    checks = [[check.name, check.word, check.finding or check.message] for check in worst_first(job.checks)]
+    checks: Table = [[check.name, check.word, check.finding or check.message] for check in worst_first(job.checks)]
     sections = [
         Section(checks_title(job), [["check", "outcome", ""], *checks] if checks else []),
         Section("What to do", notes=job.advice),
@@ -54,30 +67,47 @@ def headline(job: JobView) -> tuple[str, str]:
     return job.verdict or job.status, job.summary or job.error or ""
 
 
+def evidence(job: JobView) -> dict[str, list[Section]]:
+    """Return the sections of each evaluation that the job has, by its name."""
+    return {name: sections for name, each in EVALUATIONS.items() if (sections := sections_of(job, each))}
+
+
 def sections_of(job: JobView, evaluation: AnyEvaluation) -> list[Section]:
+    """Return an evaluation's sections, in which each figure knows its check."""
     result = evaluation.part_of(job)
-    return list(evaluation.sections(result)) if result else []
+    sections, checks = list(evaluation.sections(result)) if result else [], {check.name: check for check in job.checks}
+    alarms = alarming(job)
+    for cell in (cell for section in sections for cell in section.cells):
+        cell.check, cell.is_alarming = checks.get(cell.name), cell.name in alarms
+    return sections
 
 
-def comparison_outline(comparison: Comparison) -> Iterator[Section]:
+def comparison_outline(comparison: Comparison, title: str | None = None) -> Iterator[Section]:
     for name, evaluation in EVALUATIONS.items():
         if change := comparison.change_in(name):
-            yield from evaluation.baselines.sections(f"Change from {comparison.baseline}", change)
+            yield from evaluation.baselines.sections(title or f"Change from {comparison.baseline}", change)
 
 
-def _usage(usage: JobUsage) -> list[str]:
-    words = {
-        "prompt_tokens": "{:,} prompt tokens",
-        "cached_tokens": "{:,} of them cached",
-        "completion_tokens": "{:,} output tokens",
-        "judge_tokens": "{:,} judge tokens",
-        "cost": "cost {:,.4g}",
-        "seconds": "{:,.0f} s",
-    }
-    parts = [form.format(value) for name, form in words.items() if (value := getattr(usage, name)) is not None]
-    parts += [f"{usage.reused_replies:,} replies reused at no cost"] if usage.reused_replies else []
-    parts += [f"{usage.shared_replies:,} replies shared between variants"] if usage.shared_replies else []
-    return [", ".join(parts) + "."] if parts else []
+def coverage(job: JobView) -> Section:
+    """List the figures that lack some of their samples."""
+    every = {f"RULER at {show_length(at.length)}": at.coverage for at in job.ruler.lengths} if job.ruler else {}
+    every |= job.rag.coverage if job.rag else {}
+    swept = job.rag.sweep.lengths if job.rag and job.rag.sweep else []
+    counted = {f"the sweep at {show_length(at.length)}": (at.scored, at.planned) for at in swept}
+    counted |= {suite.title: (suite.scored, suite.planned) for suite in job.suites}
+    every |= {name: Coverage(scored=scored, planned=planned) for name, (scored, planned) in counted.items()}
+    rows: Table = [
+        [name, f"{each.scored:,} of {each.planned:,}", "" if each.enough else "too few"]
+        for name, each in every.items()
+        if each.scored < each.planned
+    ]
+    return Section("Figures that lack samples", [["", "scored", ""], *rows] if rows else [])
+
+
+def spending(usage: JobUsage) -> Section:
+    amounts = usage.model_dump(include=set(_SPENT))
+    rows: Table = [[words, show_amount(amounts[name])] for name, words in _SPENT.items() if amounts[name]]
+    return Section("What the job spent", [["", "in all"], *rows] if rows else [])
 
 
 def printable(text: str) -> str:

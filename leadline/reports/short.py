@@ -106,7 +106,7 @@ def _blocks(job: JobView, samples: Sequence[SampleView], width: int) -> list[_Bl
 
 def _variants(job: JobView, width: int) -> Iterator[_Block]:
     for section in variant_sections(job.variants, job.recommendation):
-        header, *rows = ([_cut(cell, width // 3) for cell in row] for row in section.table)
+        header, *rows = ([_cut(cell, width // 3) for cell in row] for row in section.text)
         # The recommended one must not be among those left out.
         leading = [row for row, each in zip(rows, job.variants, strict=True) if each.name == leader(job)]
         table = [header, *leading, *(row for row in rows if row not in leading)]

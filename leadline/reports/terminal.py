@@ -37,9 +37,9 @@ def print_job(console: Console, job: JobView) -> None:
 
 def print_sections(console: Console, sections: Iterable[Section]) -> None:
     for section in sections:
-        console.print(Text(f"\n{printable(section.title)}", "bold"))
+        console.print(Text(f"\n{printable(section.heading)}", "bold"))
         if section.table:
-            console.print(table_of(section.table))
+            console.print(table_of(section.text))
         notes = Table.grid(padding=(0, 1), pad_edge=True)
         notes.add_column()
         notes.add_column(overflow="fold")

@@ -1,10 +1,9 @@
 """The table of variants, in words."""
 
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 
 from leadline.core.results import Axis
-from leadline.core.sections import Section, show_figure
+from leadline.core.sections import Section, Table, show_amount, show_figure
 from leadline.core.stats import Figure
 from leadline.variants.shapes import Recommendation, VariantView
 from leadline.variants.spec import Cheapest
@@ -21,12 +20,12 @@ def variant_sections(variants: Sequence[VariantView], made: Recommendation | Non
     if not variants:
         return
     if not made:
-        rows = [[each.name, each.verdict or each.status, each.job_id or ""] for each in variants]
-        yield Section("Variants", [["variant", "status", "job"], *rows])
+        states: Table = [[each.name, each.verdict or each.status, each.job_id or ""] for each in variants]
+        yield Section("Variants", [["variant", "status", "job"], *states])
         return
     prices = shown_prices(variants, made)
     header = ["variant", "verdict", made.metric or "quality", "against the best", *(PRICES[name] for name in prices)]
-    rows = [
+    rows: Table = [
         [
             each.name + (" *" if each.name == made.variant else ""),
             standing(each),
@@ -39,7 +38,7 @@ def variant_sections(variants: Sequence[VariantView], made: Recommendation | Non
     notes = [f"{each.name}: {why_out(each)}" for each in variants if why_out(each)]
     notes += [made.context.message] if made.context else []
     title = "Variants, for one query" + (" (* is recommended)" if made.variant else "")
-    yield Section(title, [header, *rows], notes)
+    yield Section(title, [[*header], *rows], notes)
 
 
 def shown_prices(variants: Sequence[VariantView], made: Recommendation) -> list[Cheapest]:
@@ -65,9 +64,3 @@ def axis(made: Recommendation) -> Axis:
 def scale(made: Recommendation) -> int:
     """RULER is shown in points, as everywhere else."""
     return 100 if made.metric == "ruler" else 1
-
-
-def show_amount(amount: float | None) -> str:
-    if amount is None:
-        return "–"
-    return f"{amount:,.0f}" if amount >= 100 else f"{Decimal(f'{amount:.3g}'):f}"

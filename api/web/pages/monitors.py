@@ -27,7 +27,7 @@ from leadline.monitors.traffic import AMOUNTS
 from leadline.monitors.trend import read_incident, read_trend
 from leadline.reports.html import links
 from leadline.reports.html.answers import show_answer
-from leadline.reports.html.figures.lines import Chart, ChartStep, line_chart
+from leadline.reports.html.figures import Chart, ChartStep, line_chart
 from leadline.reports.html.wording import Unit, described, number
 from leadline.webhooks.views import latest_deliveries
 from rag_eval.metrics import Metric

@@ -13,7 +13,7 @@ from leadline.evaluations.ruler.prompts import remake_sample
 from leadline.models.base import ModelError
 from leadline.reports.html import links
 from leadline.reports.html.answers import show_answer
-from leadline.reports.html.figures.marks import highlight
+from leadline.reports.html.marks import highlight
 
 router = page_router()
 _MARGIN = 160

@@ -154,8 +154,6 @@ class Evaluation(Generic[PlanT, SampleT, ResultT]):
     """Its units go first, so that their scoring overlaps the others' time on the GPU."""
     if_absent: str | None = None
     """What a job without it has not tested."""
-    has_page: bool = False
-    """The job's page has charts for it. Otherwise it shows its `sections`."""
 
     @property
     def stages(self) -> tuple[str, ...]:

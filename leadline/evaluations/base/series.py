@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from leadline.core import stats
 from leadline.core.results import Axis, Coverage, Method, method_warnings
-from leadline.core.sections import Section, listing
+from leadline.core.sections import Cell, Section, listing
 from leadline.core.stats import Figure
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Baselines, Brief, Part, PlanT, SampleT
@@ -111,4 +111,5 @@ def _criteria(
 
 
 def _sections(axis: Axis, title: str, changes: list[SeriesChange]) -> list[Section]:
-    return [Section(title, listing(("", "change"), {change.title: change.score for change in changes}, axis))]
+    cells = {change.title: Cell(change.score, axis, is_change=True) for change in changes}
+    return [Section(title, listing("change", cells), aside="sample by sample", form="list")]

@@ -60,6 +60,5 @@ RAG: Evaluation[RagPlan, RagSample, RagResult] = Evaluation(
     earlier_stages={"answer": "answer"},
     last_stage="score",
     plans_early=True,
-    if_absent="Grounding: the job has no `rag` section.",
-    has_page=True,
+    if_absent="The RAG checks: the job has no `rag` section.",
 )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from leadline import judges
 from leadline.config.endpoints import ModelEndpoint
-from leadline.core.sections import Section, show_figure
+from leadline.core.sections import Section, plural
 from leadline.core.stats import Figure
 from leadline.errors import InputError
 from leadline.evaluations.base.context import Context
@@ -162,21 +162,14 @@ def _rank(seed: int, question_id: str, key: str) -> float:
 
 
 def audit_sections(rag: RagResult) -> Iterator[Section]:
-    rows = [
-        [name, *(show_figure(figure, "rag", count=True) for figure in (each.judge, each.corrected, each.agreement))]
-        for name, each in (rag.audit.metrics if rag.audit else {}).items()
-    ]
     notes = [
-        f"Labels that overrule {name}: {count.labelled:,}, of which {count.cleared:,} cleared what the judge failed "
-        f"and {count.failed:,} failed what it passed."
+        f"People gave {plural(count.labelled, 'label')} in the place of the judge's {name}: {count.cleared:,} cleared "
+        f"an answer that it failed, and {count.failed:,} failed one that it passed."
         for name, count in rag.labels.items()
     ]
     notes += [f"Labels moved {move}." for move in _moves(rag)]
-    if rag.audit:
-        header = ["metric", "judge alone", "corrected", "judge agrees"]
-        yield Section(f"Audit by {rag.audit.auditor}", [header, *rows] if rows else [], notes)
-    elif notes:
-        yield Section("People's labels", notes=notes)
+    if rag.audit or notes:
+        yield replace(rag.audit.section() if rag.audit else Section("People's labels", name="audit"), notes=notes)
 
 
 def _moves(rag: RagResult) -> list[str]:
@@ -190,7 +183,7 @@ def _moves(rag: RagResult) -> list[str]:
 def audit_summary(part: Part[RagPlan, RagSample], rag: RagResult) -> Iterator[str]:
     """Say what labels and the audit did to each figure, or what the audit still waits for."""
     count = sum(bool(sample.overruled and moved_metrics(sample)) for sample in part.samples)
-    answers, moves = f"{count:,} answer{'s' * (count != 1)}", _moves(rag)
+    answers, moves = plural(count, "answer"), _moves(rag)
     if moves:
         more = " Other figures moved with them." * (len(moves) > _MOVES_NAMED)
         yield f"People's labels on {answers} moved {', and '.join(moves[:_MOVES_NAMED])}.{more}"

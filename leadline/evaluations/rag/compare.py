@@ -35,7 +35,11 @@ def compare_rag(before: Brief, after: Brief, warnings: list[str]) -> RagChange:
     # A metric that follows from another would list the same answers again.
     watched = [name for name in watched if not metric_named(name).follows]
     moves, lost = sorted(_moves(both, watched), key=lambda move: move.gain), _lost(both, watched)
+    as_scored = [(old[earlier], new[key]) for key, earlier in pairs.items()]
+    values = {metric: own for metric in sorted(metrics) if (own := _values(metric, as_scored))}
+    warnings += _labels_set_aside(values, as_scored, list(both.values()))
     return RagChange(
+        values=values,
         paired=len(pairs),
         changed=[key for key in new if key not in pairs and key in left],
         added=[key for key in new if key not in pairs and key not in left],
@@ -108,6 +112,33 @@ def _metric_change(metric: str, pairs: Sequence[tuple[QuestionScores, QuestionSc
         # To begin refusing what ought to be refused is no rise in refusals.
         scored = [(key, a, b) for key, a, b in scored if "right_abstention_rate" not in b]
     return stats.paired([stats.clustered((key, b[metric] - a[metric]) for key, a, b in scored)])
+
+
+def _values(metric: str, pairs: Sequence[tuple[QuestionScores, QuestionScores]]) -> tuple[float, float] | None:
+    """Return each job's value over the questions on which both have one."""
+
+    def count(side: QuestionScores) -> tuple[float, int]:
+        return side.ratios.get(metric) or (side.scores.get(metric, 0), metric in side.scores)
+
+    counts = [both for old, new in pairs if (both := (count(old), count(new)))[0][1] and both[1][1]]
+    values = [sum(hits for hits, _ in side) / sum(total for _, total in side) for side in zip(*counts, strict=True)]
+    return (values[0], values[1]) if values else None
+
+
+def _labels_set_aside(
+    values: Mapping[str, tuple[float, float]],
+    as_scored: Sequence[tuple[QuestionScores, QuestionScores]],
+    as_compared: Sequence[tuple[QuestionScores, QuestionScores]],
+) -> Iterator[str]:
+    """Explain why a change is not the difference of the two values, where the baseline alone has labels."""
+    names = {name for old, new in as_scored for name in old.unlabelled.keys() - new.unlabelled.keys()}
+    for name in sorted(name for name in names & values.keys() if not metric_named(name).follows):
+        if (own := _values(name, as_compared)) and own[0] != values[name][0]:
+            yield (
+                f"People's labels moved the baseline's {name} from {own[0]:.3f} to {values[name][0]:.3f}, and the "
+                "candidate lacks them. A label corrects the judge and changes nothing in the system, so the change "
+                f"is measured from {own[0]:.3f}."
+            )
 
 
 def _pooled(counts: Iterable[tuple[str | int, tuple[int, int]]]) -> Figure:

@@ -1,14 +1,14 @@
-"""The domain set in a text report."""
+"""The RAG checks' sections of a report, and what its summary says of them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from leadline.core.sections import Section, grid, show_figure, show_number
+from leadline.core.sections import Cell, Section, Table, grid, plural, show_amount, show_number
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Notes, Part
 from leadline.evaluations.rag.auditing import audit_sections, audit_summary, audit_warnings
 from leadline.evaluations.rag.checks import not_gated
-from leadline.evaluations.rag.compare import by_meaning, by_question
+from leadline.evaluations.rag.compare import by_meaning, by_question, is_usually_gated
 from leadline.evaluations.rag.labelling import is_vouched
 from leadline.evaluations.rag.scope import unchecked
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
@@ -18,6 +18,7 @@ from rag_eval.metrics import metric_named
 _MOST_LISTED = 10
 _METRICS_BY_TURN = 3
 _MUCH_PASTING = 0.1
+_PER_QUERY = {"latency_ms_p50": "latency p50, ms", "latency_ms_p95": "latency p95, ms", "steps": "tool calls"}
 
 
 def rag_sections(rag: RagResult) -> Iterator[Section]:
@@ -29,37 +30,54 @@ def rag_sections(rag: RagResult) -> Iterator[Section]:
     for words, failed in (("Nothing to measure", False), ("Could not be scored", True)):
         if names := [name for name in empty if rag.coverage[name].enough != failed]:
             notes.append(f"{words}: {', '.join(names)}.")
+    title, judge = f"The RAG checks, {plural(rag.questions, 'question')}", f"judged by {rag.judge}; " * bool(rag.judge)
+    table = _table(["value"], worth_showing(rag.metrics, is_judged=bool(rag.judge)))
+    yield Section(title, table, notes, f"{judge}0 to 1, with 95% intervals", "list", "metrics")
     if rag.causes:
-        notes.append("Failed answers by cause: " + ", ".join(f"{n} {cause}" for cause, n in rag.causes.items()) + ".")
-    if "latency_ms_p50" in rag.per_query:
-        p50, p95 = (rag.per_query[f"latency_ms_{name}"].value for name in ("p50", "p95"))
-        notes.append(f"Latency: p50 {p50:,.0f} ms, p95 {p95:,.0f} ms.")
-    if steps := rag.per_query.get("steps"):
-        notes.append(f"Steps: {steps.value:.1f} tool calls an answer, over {steps.n:,} answers.")
-    title = f"Domain set, {rag.questions:,} questions (0 to 1, with 95% intervals)"
-    yield Section(title, _table("value", worth_showing(rag.metrics, is_judged=bool(rag.judge))), notes)
+        counts: Table = [[cause, f"{count:,}"] for cause, count in rag.causes.items()]
+        yield Section("Failed answers by cause", [["", "answers"], *counts], name="causes")
+    if rows := [_per_query(name, figure) for name, figure in rag.per_query.items()]:
+        yield Section(
+            "Latency and cost", [["", "value", "interval", "n"], *rows], aside="of one query", name="per_query"
+        )
     if len(turns := rag.strata.get("turn", {})) > 1:
         shown = [name for name in next(iter(turns.values())) if rag.metrics[name].n][:_METRICS_BY_TURN]
-        columns = {name: {f"turn {turn}": figures[name] for turn, figures in turns.items()} for name in shown}
-        yield Section("Conversations, by turn", grid(columns, "rag"))
+        columns = {name: {f"turn {turn}": Cell(each[name], "rag") for turn, each in turns.items()} for name in shown}
+        yield Section("Conversations, by turn", grid(columns), name="strata")
     if rag.judge_test and rag.judge_test.wrong:
         wrong = [f"{each.mistake}: {each.claim}" for each in rag.judge_test.wrong]
-        yield Section("Where the judge erred in its test", [], wrong)
+        yield Section("Where the judge erred in its test", [], wrong, name="judge_test")
     yield from audit_sections(rag)
 
 
+def _per_query(name: str, figure: Figure) -> list[str | Cell]:
+    value, low, high = map(show_amount, (figure.value, figure.low, figure.high))
+    if figure.low is None:
+        interval = "" if figure.high is None else f"up to {high}"
+    else:
+        interval = f"{low} or more" if figure.high is None else f"{low} to {high}"
+    return [_PER_QUERY.get(name, name.replace("_", " ")), value, interval, f"{figure.n:,}"]
+
+
 def change_sections(title: str, change: RagChange) -> Iterator[Section]:
-    notes = [f"{change.paired:,} unchanged questions were paired."]
+    shown = worth_showing(change.metrics, is_judged="correctness" not in change.by_words)
+    values = {name: [show_number(value, "rag") for value in pair] for name, pair in change.values.items()}
+    same = [name for name, figure in shown.items() if figure.value == 0 and len(set(values.get(name, ()))) < 2]
+    same = [name for name in same if not is_usually_gated(metric_named(name))]
+    notes = [f"No change: {', '.join(same)}."] if same else []
     for word, ids in (("Changed", change.changed), ("New", change.added), ("Gone", change.removed)):
         notes += [f"{word}, so not paired: {_some(ids)}."] if ids else []
-    notes += [f"Now fail to run: {_some(list(change.lost))}."] if change.lost else []
+    figures = {name: figure for name, figure in shown.items() if name not in same}
+    table = _table(["baseline", "candidate", "change"], figures, values)
+    yield Section(f"{title}: the RAG checks", table, notes, f"{plural(change.paired, 'question')} paired", "list")
+    notes = [f"Now fail to run: {_some(list(change.lost))}."] if change.lost else []
     for word, moves in (("Worse", change.worse), ("Better", change.better)):
         for key, own in list(by_question(moves).items())[:_MOST_LISTED]:
-            figures = ", ".join(f"{move.metric} {move.before:.2f} to {move.after:.2f}" for move in own)
-            notes.append(f"{word}: {key}, {figures}: {own[0].question[:120]}".removesuffix(": "))
+            moved = ", ".join(f"{move.metric} {move.before:.2f} to {move.after:.2f}" for move in own)
+            notes.append(f"{word}: {key}, {moved}: {own[0].question[:120]}".removesuffix(": "))
             notes[-1] += f" ({change.passages[key]})" if word == "Worse" and key in change.passages else ""
-    shown = worth_showing(change.metrics, is_judged="correctness" not in change.by_words)
-    yield Section(f"{title}: domain set", _table("change", shown), notes)
+    if notes:
+        yield Section("Question by question", notes=notes, name="questions")
 
 
 def rag_notes(part: Part[RagPlan, RagSample], rag: RagResult) -> Notes:
@@ -84,14 +102,15 @@ def _some(ids: list[str]) -> str:
     return ", ".join(ids[:_MOST_LISTED]) + more
 
 
-def _table(heading: str, figures: Mapping[str, Figure]) -> list[list[str]]:
-    rows = [["metric", heading, "n", ""]]
+def _table(header: list[str], figures: Mapping[str, Figure], values: Mapping[str, list[str]] | None = None) -> Table:
+    """List figures by topic. With `values` they are changes, and each follows the two values that it lies between."""
+    rows: Table = []
     for topic, group in by_topic(figures).items():
-        rows.append([f"{topic}:", "", "", ""])
+        rows.append([f"{topic}:", *[""] * len(header)])
         for name, figure in group.items():
-            mark = "alarming" if heading == "value" and metric_named(name).is_alarming(figure.value) else ""
-            rows.append([f"  {name}", show_figure(figure, "rag"), f"{figure.n:,}", mark])
-    return rows if len(rows) > 1 else []
+            cell = Cell(figure, "rag", {"metric": name}, name, is_change=values is not None)
+            rows.append([f"  {name}", *(() if values is None else values.get(name, ("–", "–"))), cell])
+    return [["metric", *header], *rows] if rows else []
 
 
 def _by_words(part: Part[RagPlan, RagSample], rag: RagResult) -> Iterator[str]:

@@ -266,6 +266,8 @@ class RagChange(BaseModel):
     added: list[str]
     removed: list[str]
     metrics: dict[str, Figure]
+    values: dict[str, tuple[float, float]] = {}
+    """Each job's own value on the paired questions, with its labels."""
     coverage: dict[str, Coverage]
     worse: list[QuestionChange]
     better: list[QuestionChange]

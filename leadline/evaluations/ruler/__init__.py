@@ -38,5 +38,4 @@ RULER: Evaluation[RulerPlan, RulerSample, RulerResult] = Evaluation(
     trace=trace_ruler,
     rounds=Rounds(applies=lambda plan: plan.schedule is not None, more_work=next_round, counted=counted_samples),
     if_absent="Use of the context: the job has no `ruler` section.",
-    has_page=True,
 )

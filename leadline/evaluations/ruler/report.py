@@ -1,40 +1,57 @@
-"""RULER in a text report."""
+"""RULER's sections of a report, and its warnings."""
 
 from collections.abc import Iterator
 
-from leadline.core.sections import Section, grid, show_effective, show_figure
+from leadline.core.sections import Cell, Section, grid, show_effective, show_figure
 from leadline.core.shapes import show_length
+from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Notes, Part
 from leadline.evaluations.ruler.fast.course import baseline_warnings, cache_warnings, skipped_lengths
 from leadline.evaluations.ruler.samples import RulerSample
-from leadline.evaluations.ruler.shapes import FEW_CUT_OFF, RulerChange, RulerPlan, RulerResult
+from leadline.evaluations.ruler.shapes import FEW_CUT_OFF, RulerChange, RulerLength, RulerPlan, RulerResult
 from ruler.aggregates import FLOOR
+
+_ZONES = {"first": "first 10%", "middle": "middle 80%", "last": "last 10%"}
 
 
 def ruler_sections(ruler: RulerResult) -> Iterator[Section]:
-    columns = {
-        show_length(row.length): {"score": row.score, "strict score": row.strict}
-        | row.tasks
-        | {f"depth: {zone}": figure for zone, figure in row.depth.items()}
-        | {f"two steps less one: {family}": figure for family, figure in row.contrast.items()}
-        for row in ruler.lengths
-    }
-    effective = show_effective(ruler.effective_length, {row.length: row.is_measured for row in ruler.lengths})
-    notes = [f"Effective length (above {ruler.floor:g}): {effective}."]
+    is_stricter = any(row.strict != row.score for row in ruler.lengths)
+    columns = {}
+    for row in ruler.lengths:
+        cells, at = _cells(row, is_change=False), {"axis": "ruler", "length": row.length}
+        cells |= {"all tasks, scored strictly": Cell(row.strict, "ruler", at)} if is_stricter else {}
+        columns[show_length(row.length)] = cells | {
+            f"two steps less one: {family}": Cell(figure, "ruler", at, is_change=True)
+            for family, figure in row.contrast.items()
+        }
+    notes = [f"Effective length (above {ruler.floor:g}): {effective_length(ruler)}."]
     if len(ruler.lengths) > 1:
         names = {"avg": "Avg", "wavg_inc": "wAvg (inc)", "wavg_dec": "wAvg (dec)"}
         notes.append("; ".join(f"{names[key]} {show_figure(f, 'ruler')}" for key, f in ruler.averages.items()) + ".")
     mode = ", fast mode" if ruler.mode == "fast" else ""
     notes += filter(None, (ruler.standing, *ruler.labels))
-    yield Section(f"RULER, {ruler.suite} suite{mode} (0 to 100, with 95% intervals)", grid(columns), notes)
+    yield Section(f"RULER, {ruler.suite} suite{mode}", grid(columns), notes, "0 to 100, with 95% intervals", "grid")
+
+
+def effective_length(ruler: RulerResult) -> str:
+    return show_effective(ruler.effective_length, {row.length: row.is_measured for row in ruler.lengths})
 
 
 def change_sections(title: str, changes: list[RulerChange]) -> Iterator[Section]:
-    columns = {
-        show_length(row.length): {"score": row.score} | row.tasks | {f"depth: {z}": f for z, f in row.depth.items()}
-        for row in changes
-    }
-    yield Section(f"{title}: RULER", grid(columns))
+    columns = {show_length(row.length): _cells(row, is_change=True) for row in changes}
+    pairing = "sample by sample" if all(row.paired for row in changes) else "not all paired"
+    yield Section(f"{title}: RULER", grid(columns), aside=f"in points, {pairing}", form="grid")
+
+
+def _cells(row: RulerLength | RulerChange, *, is_change: bool) -> dict[str, Cell]:
+    def cell(figure: Figure, **samples: str) -> Cell:
+        return Cell(figure, "ruler", {"axis": "ruler", "length": row.length, **samples}, is_change=is_change)
+
+    return (
+        {"all tasks": cell(row.score)}
+        | {task: cell(figure, task=task) for task, figure in row.tasks.items()}
+        | {f"depth: {_ZONES[zone]}": cell(figure, zone=zone) for zone, figure in row.depth.items()}
+    )
 
 
 def ruler_notes(part: Part[RulerPlan, RulerSample], result: RulerResult) -> Notes:

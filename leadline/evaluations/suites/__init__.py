@@ -27,5 +27,4 @@ SUITES: Evaluation[list[SuitePlan], SuiteSample, list[SuiteResult]] = Evaluation
     spent=spent_on_suites,
     trace=trace_suite,
     earlier_stages={ASKING: ASKED},
-    has_page=True,
 )

@@ -1,13 +1,14 @@
-"""Turns suites' figures into their checks and their sections of a text report."""
+"""Turns suites' figures into their checks and their sections of a report."""
 
 from collections.abc import Iterator
 
 from leadline.core.results import Coverage
-from leadline.core.sections import Section, listing, show_figure, show_number
+from leadline.core.sections import Cell, Section, Table, listing, show_number
 from leadline.evaluations.base.evaluation import Notes, Part
 from leadline.evaluations.suites.shapes import SuitePlan, SuiteResult, SuiteSample
 from leadline.gate.checks import Criterion
 
+_SCALE = "0 to 1, with 95% intervals"
 _SCALES = (
     "A category may be harder than RULER at any length. To see how much of a gap is due to the length, add a "
     "variant with a shorter context_length."
@@ -43,29 +44,28 @@ def _advice(suite: SuiteResult) -> str:
 def suite_sections(suites: list[SuiteResult]) -> Iterator[Section]:
     yield from _beside_ruler(suites)
     for suite in suites:
-        figures = {"score": suite.score} | {
-            f"{dimension}: {value}": figure
-            for dimension, row in suite.breakdowns.items()
-            for value, figure in row.items()
-        }
-        title = f"{suite.title}, {suite.scored:,} of {suite.planned:,} samples scored (0 to 1, with 95% intervals)"
-        yield Section(title, listing(("", "value"), figures, "suite"), suite.labels)
+        its = {"axis": "suite", "task": suite.name}
+        cells = {"all samples": Cell(suite.score, "suite", its, suite.name)}
+        for dimension, row in suite.breakdowns.items():
+            for value, figure in row.items():
+                group = None if dimension == "measure" else f"{dimension}:{value}"
+                cells[f"{dimension}: {value}"] = Cell(figure, "suite", its | {"group": group})
+        title = f"{suite.title}, {suite.scored:,} of {suite.planned:,} samples scored"
+        yield Section(title, listing("score", cells), suite.labels, _SCALE, "list")
 
 
 def _beside_ruler(suites: list[SuiteResult]) -> Iterator[Section]:
-    rows = [
+    rows: Table = [
         [
             suite.title,
-            show_figure(suite.score, "suite"),
-            f"{show_figure(ruler.score, 'suite')}, {ruler.title}",
-            show_figure(ruler.gap, "suite"),
-            "flatters" if ruler.flatters else "",
+            Cell(suite.score, "suite", {"axis": "suite", "task": suite.name}),
+            *(Cell(figure, "suite") for figure in (ruler.score, ruler.gap)),
+            ruler.title,
+            "RULER flatters" if ruler.flatters else "",
         ]
         for suite in suites
         if (ruler := suite.ruler)
     ]
     if rows:
-        table = [["", "score", "RULER", "gap", ""], *rows]
-        yield Section(
-            "HELMET beside RULER (0 to 1, with 95% intervals)", table, [_SCALES] * any(row[-1] for row in rows)
-        )
+        notes = [_SCALES] * any(row[-1] for row in rows)
+        yield Section("HELMET beside RULER", [["", "score", "RULER", "gap", "against", ""], *rows], notes, _SCALE)

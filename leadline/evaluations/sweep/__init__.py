@@ -28,5 +28,4 @@ SWEEP: Evaluation[SweepPlan, SweepSample, SweepResult] = Evaluation(
     trace=trace_sweep,
     model_use=lambda _: "the sweep",
     plans_early=True,
-    has_page=True,
 )

@@ -1,8 +1,8 @@
-"""Turns a sweep's figures into its check, its warnings and its section of a text report."""
+"""Turns a sweep's figures into its check, its warnings and its section of a report."""
 
 from collections.abc import Iterator
 
-from leadline.core.sections import Section, grid, show_effective, show_figure
+from leadline.core.sections import Cell, Section, grid, plural, show_effective, show_figure
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Notes, Part
@@ -64,21 +64,32 @@ def show_sweep_length(sweep: SweepResult) -> str:
 
 
 def sweep_sections(sweep: SweepResult) -> Iterator[Section]:
-    columns = {
-        show_length(row.length): {"score": row.score}
-        | {f"depth {depth}%": figure for depth, figure in row.grid.items()}
-        | {f"loss to near misses: {count}": figure for count, figure in row.distractor_loss.items()}
-        | {f"wording: {name}": figure for name, figure in row.wording.items()}
-        for row in sweep.lengths
-    }
-    effective = show_sweep_length(sweep)
+    columns = {}
+    for row in sweep.lengths:
+        at = {"axis": "sweep", "length": row.length}
+        columns[show_length(row.length)] = (
+            {"all depths": Cell(row.score, "rag", at)}
+            | {f"depth {depth}%": Cell(figure, "rag", at | {"depth": depth}) for depth, figure in row.grid.items()}
+            | {f"wording: {name.replace('_', ' ')}": Cell(figure, "rag", at) for name, figure in row.wording.items()}
+            | {
+                f"change with {count} near misses": Cell(
+                    loss.scaled(-1), "rag", at | {"near_misses": count}, is_change=True
+                )
+                for count, loss in row.distractor_loss.items()
+            }
+        )
+    effective, ends = show_sweep_length(sweep), sweep.effective_length_range
+    reach = (
+        f" (at worst {show_length(ends[0]) if ends[0] else 'none'}, at best {show_length(ends[1])})" if ends[1] else ""
+    )
     notes = [
         f"With the gold passage alone: {show_figure(sweep.gold_alone, 'rag', count=True)}.",
         f"With no context: {show_figure(sweep.no_context, 'rag', count=True)}. The {sweep.known:,} questions that "
         "the model already knew are left out of the other figures.",
-        f"Domain effective length: {effective}.",
+        f"The effective length on your questions: {effective}{reach}.",
     ]
-    yield Section(f"Sweep, {sweep.questions:,} questions (0 to 1)", grid(columns, "rag"), [*notes, *sweep.advice])
+    title = f"Sweep, {plural(sweep.questions, 'question')}"
+    yield Section(title, grid(columns), [*notes, *sweep.advice], "0 to 1, with 95% intervals", "grid")
 
 
 def sweep_notes(part: Part[SweepPlan, SweepSample], result: SweepResult) -> Notes:

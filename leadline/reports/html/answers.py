@@ -8,7 +8,7 @@ from leadline.engine.jobs.shapes import SampleView
 from leadline.evaluations.rag.shapes import RagSample
 from leadline.labels.audit import Item
 from leadline.labels.kinds import KINDS, REFUSED, Labels
-from leadline.reports.html.figures.marks import Segment, Span, highlight
+from leadline.reports.html.marks import Segment, Span, highlight
 from rag_eval.citations import CheckedCitation
 from rag_eval.judges.base import Claim
 from rag_eval.records import Context

@@ -38,7 +38,7 @@ def behind_check(job: JobView, check: Check) -> str:
             return samples(job.id, metric=key, stratum=stratum or None)
         if key == "failure_rate":
             return samples(job.id, axis="rag", passed="false")
-        return to("jobs", job.id) + "#grounding"
+        return to("jobs", job.id) + "#rag"
     length = job.context_length
     if check.name == "ruler_headroom" and job.ruler and length:
         length = next((row.length for row in job.ruler.lengths if row.length > length), length)

@@ -9,16 +9,13 @@ from jinja2 import Environment, FileSystemLoader
 
 from leadline import __version__
 from leadline.core.results import worst_first
-from leadline.core.sections import plural
+from leadline.core.sections import plural, show_amount
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
-from leadline.evaluations.rag.topics import by_topic, worth_showing
-from leadline.evaluations.sweep.report import show_sweep_length
-from leadline.reports import conclusion, variants
+from leadline.evaluations.ruler.report import effective_length
+from leadline.reports import conclusion, outline, variants
 from leadline.reports.examples import holder_of
-from leadline.reports.html import digests, links, sides, wording
-from leadline.reports.html.figures import gauges, lines, marks, scatter
-from leadline.reports.outline import checks_title
+from leadline.reports.html import digests, figures, links, marks, sides, wording
 
 _HERE = Path(__file__).parent
 STYLE = "\n".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("static/*.css")))
@@ -35,12 +32,11 @@ _templates = Environment(
 )
 _templates.filters |= {
     "tokens": show_length,
-    "length_or_none": wording.length_or_none,
-    "sweep_length": show_sweep_length,
+    "effective_length": effective_length,
     "count": "{:,}".format,
     "words": wording.words,
     "number": wording.number,
-    "amount": wording.amount,
+    "amount": show_amount,
     "described": wording.described,
     "plural": plural,
     "moment": wording.moment,
@@ -48,8 +44,8 @@ _templates.filters |= {
     "plain": wording.plain,
     "prose": wording.prose,
     "outside": links.outside,
-    "heat": gauges.heat,
-    "tone": gauges.tone,
+    "heat": figures.heat,
+    "tone": figures.tone,
 }
 _templates.globals |= {
     "version": __version__,
@@ -61,17 +57,13 @@ _templates.globals |= {
     "conclusion": conclusion,
     "worst_first": worst_first,
     "holder_of": holder_of,
-    "checks_title": checks_title,
-    "by_topic": by_topic,
-    "worth_showing": worth_showing,
+    "outline": outline,
     "digests": digests,
     "sides": sides,
     "links": links,
     "wording": wording,
-    "gauges": gauges,
-    "lines": lines,
+    "drawing": figures,
     "marks": marks,
-    "scatter": scatter,
     "variant_words": variants,
 }
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from leadline.engine.jobs.shapes import SampleView
-from leadline.reports.html.figures.marks import Segment, differences, highlight
+from leadline.reports.html.marks import Segment, differences, highlight
 from rag_eval.citations import CheckedCitation
 from rag_eval.records import Context
 

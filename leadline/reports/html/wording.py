@@ -8,7 +8,7 @@ from typing import Literal
 from markupsafe import Markup, escape
 
 from leadline.core.results import Check
-from leadline.core.sections import show_number
+from leadline.core.sections import show_amount, show_number
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.engine.jobs.shapes import SampleView
@@ -19,11 +19,10 @@ from rag_eval.metrics import metric_named
 Unit = Literal["ruler", "rag", "suite", "percent"]
 """Points from 0 to 100, a score from 0 to 1, or a share shown in percent."""
 
-AXES = {"ruler": "Use of the context", "rag": "Grounding", "suite": "Reading real documents"}
+AXES = {"ruler": "Use of the context", "rag": "The RAG checks", "suite": "Reading real documents"}
+EVIDENCE = AXES | {"sweep": "Your questions in longer contexts"}
 _SIDES = {"above": ">", "at_least": "≥", "at_most": "≤"}
-ZONES = {"first": "First 10%", "middle": "Middle 80%", "last": "Last 10%"}
 DECILES = {decile: f"{10 * decile}–{10 * decile + 10}%" for decile in range(10)}
-PER_QUERY = {"latency_ms_p50": "Latency p50, ms", "latency_ms_p95": "Latency p95, ms", "steps": "Tool calls"}
 STAGES = {
     "ruler": "RULER samples",
     "answer": "Answers",
@@ -59,13 +58,14 @@ _SPELLINGS = {
     "rag": "RAG",
     "longbench": "LongBench",
     "helmet": "HELMET",
+    "abstention": "refusal",
 }
 
 
 def words(name: str) -> str:
     """One of Leadline's own names, as a label."""
-    first, *rest = name.split("_")
-    return " ".join([_SPELLINGS.get(first, first.capitalize()), *(_SPELLINGS.get(word, word) for word in rest)])
+    first, *rest = (_SPELLINGS.get(word, word) for word in name.split("_"))
+    return " ".join([first.capitalize() if first.islower() else first, *rest])
 
 
 def is_fault_rate(metric: str) -> bool:
@@ -82,16 +82,16 @@ def number(value: float | None, unit: Unit, beside: float | None = None, *, sign
     return "+" + text if signed and value > 0 else text
 
 
-def length_or_none(tokens: float | None) -> str:
+def _length(tokens: float | None) -> str:
     return show_length(int(tokens)) if tokens else "none"
 
 
 def check_numbers(check: Check) -> tuple[str, str]:
     """Its value, and what it needs."""
     if check.name == "domain_effective_length":
-        value, threshold = "–" if check.value is None else length_or_none(check.value), length_or_none(check.threshold)
+        value, threshold = "–" if check.value is None else _length(check.value), _length(check.threshold)
     elif check.name.partition("[")[0] in (*AMOUNTS, "regressions") or check.is_about_the_job:
-        value, threshold = amount(check.value), amount(check.threshold)
+        value, threshold = show_amount(check.value), show_amount(check.threshold)
     else:
         value, threshold = number(check.value, check.axis, check.threshold), f"{check.threshold:g}"
     return value, f"{_SIDES[check.side]} {threshold}"
@@ -118,13 +118,6 @@ def trial_of(sample: SampleView) -> str | None:
     if trial.length is None:
         return words(trial.kind)
     return f"{show_length(trial.length)}, {trial.depth}% deep, near misses: {trial.distractors}"
-
-
-def amount(value: float | None) -> str:
-    """Milliseconds, tokens or money."""
-    if value is None:
-        return "–"
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 0.001 or not value else f"{value:.6f}"
 
 
 def described(figure: Figure, unit: Unit) -> str:

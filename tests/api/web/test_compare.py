@@ -5,10 +5,12 @@ import json
 from playwright.sync_api import expect
 
 from leadline.pruning.jobs import delete_job
+from leadline.results.scores import Scores
 from tests.api.web.browsing import assert_sound, sign_in
 from tests.api.web.test_pages import crawl, signed_in
 from tests.api.web.visiting import MARKUP, answer, local_job
 from tests.driving import run_job
+from tests.standins.credulous import job_of, row, use_credulous_judge
 
 
 def recorded(folder, rows, asked=None, **job):
@@ -94,3 +96,19 @@ def test_pick_jobs_from_the_list_and_read_both_answers(page, service, url, tmp_p
     expect(page.locator("[data-label^=Latency]")).to_have_text(["3,000", "1,000", "2,000"])
     expect(page.locator("[data-label=Cost]")).to_have_text(["0.03", "0.01", "0.02"])
     assert_sound(page)
+
+
+def test_a_labelled_job_and_its_unlabelled_twin_tell_one_story(service, monkeypatch, tmp_path):
+    use_credulous_judge(monkeypatch)
+    labelled, twin = (
+        run_job(service, job_of(tmp_path, [row(0, "reworded", **label), *map(row, range(1, 17))]) | {"name": name})
+        for name, label in (("labelled", {"faithful": True}), ("twin", {}))
+    )
+    visitor, loaded, load = signed_in(service), [], Scores.compactly
+    monkeypatch.setattr(Scores, "compactly", lambda stored: loaded.append(1) or load(stored))
+    page = visitor.read(f"/compare?a={labelled.id}&b={twin.id}")
+    cells = page.find("a", string="Faithfulness").find_parent("tr").select("td")
+    assert [cell.text for cell in cells[:3]] == ["1.000", "0.941", "0.000"]
+    assert "labels moved the baseline's faithfulness from 0.941 to 1.000" in page.text
+    assert [each.text for each in page.select("[data-label='Against the best'] b")] == ["Best", "0.000"]
+    assert page.find("a", string="See where they differ") and len(loaded) == 2

@@ -85,7 +85,7 @@ def test_a_judged_job_and_monitor_from_sign_in_to_labels_and_test_questions(mode
         here = f"/jobs/{Client(first.url, KEY).submit({'judge': 'llm', 'rag': rag})}"
         wait_for(lambda: visitor.read(here).select(".checks"), 300, "the verdict")
         page = wait_for(lambda: (page := visitor.read(here)).select("a[href*='/sessions/']") and page, what="its link")
-        assert "judged by RAGAS" in page.select_one("#grounding").text
+        assert "judged by RAGAS" in page.select_one("#metrics").text
         assert page.select_one("a[href*='/sessions/']")["href"].startswith(f"{langfuse.origin}/project/{PROJECT}/")
 
         assert "Audit by RAGAS" in page.text and "2 of 2 counted" in page.select_one("#audit").text

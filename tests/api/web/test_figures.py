@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 
 from leadline.core.stats import Figure
 from leadline.reports.html.answers import show_answer
-from leadline.reports.html.figures import gauges
-from leadline.reports.html.figures.lines import ChartStep, line_chart
-from leadline.reports.html.figures.marks import highlight
+from leadline.reports.html.figures import ChartStep, direction, line_chart
 from leadline.reports.html.links import outside
+from leadline.reports.html.marks import highlight
 from rag_eval.judges.base import Claim, Evidence
 from rag_eval.records import Answer, Context, Question
 from rag_eval.retrieval.gold import GoldSpan
@@ -40,8 +39,8 @@ def test_a_free_scale_takes_in_the_intervals_and_the_threshold():
 def test_a_change_is_marked_only_when_clear_and_by_what_its_metric_means():
     rise, unsure = Figure(value=0.2, low=0.1, high=0.3, n=9), Figure(value=0.2, low=-0.1, high=0.3, n=9)
     metrics = ("faithfulness", "hit_rate", "citation_miss_rate")
-    assert [gauges.direction(rise, metric) for metric in metrics] == ["pass", "pass", "fail"]
-    assert gauges.direction(unsure, "faithfulness") == "none"
+    assert [direction(rise, metric) for metric in metrics] == ["pass", "pass", "fail"]
+    assert direction(unsure, "faithfulness") == "none"
 
 
 def test_claims_are_marked_in_place_and_only_marked_contexts_outlast_the_cut():

@@ -86,7 +86,7 @@ def test_what_was_not_scored_is_shown_as_such_and_leads_to_its_samples(service, 
     job, visitor = finish(service, job.id), signed_in(service)
     pages = crawl(visitor, f"/jobs/{job.id}")
     page = pages[f"/jobs/{job.id}"]
-    assert "Inconclusive" in page.select_one(".conclusion h2").text and "Unknown" in page.select_one(".axis").text
+    assert "Inconclusive" in page.select_one(".conclusion h2").text and "not known" in page.select_one(".axis").text
     assert not page.select(".dot, .heat b")
     assert pages[page.select_one(".findings a")["href"]].h1.text == "2 samples"
 

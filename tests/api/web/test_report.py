@@ -10,9 +10,11 @@ from bs4 import BeautifulSoup
 
 from leadline.engine.jobs.shapes import SampleView
 from leadline.reports.csv import to_csv
+from leadline.reports.files import make_report
+from leadline.reports.outline import evidence
 from leadline.store.tables import Sample
 from tests.api.web.visiting import MARKUP, local_job
-from tests.driving import command, make_job, ruler_job, run_job
+from tests.driving import PIPELINE, command, finish, make_job, ruler_job, run_job
 
 
 def rows_of(text):
@@ -59,3 +61,14 @@ def test_text_that_looks_like_a_formula_stays_text(text):
     sample = Sample(job_id="j", key="k", axis="ruler", score=0.0, detail={"reply": text})
     (row,) = rows_of(to_csv([SampleView.model_validate(sample, from_attributes=True)]))
     assert (row["reply"], row["score"], row["passed"]) == ("'" + text.replace("\x00", ""), "0.0", "")
+
+
+def test_the_page_says_all_that_the_markdown_says(service, model, tmp_path):
+    job = make_job(service, ruler_job(model, tasks=["vt"]) | {"rag": PIPELINE})
+    model.fail_with = 400
+    view = finish(service, job.id)
+    markdown, html = (make_report(service, job.id, form).decode() for form in ("md", "html"))
+    page = BeautifulSoup(html, "html.parser").text
+    notes = [note for sections in evidence(view).values() for section in sections for note in section.notes]
+    assert all(note.replace("`", "") in page for note in notes)
+    assert all("Could not be scored: citation_miss_rate" in text and "too few" in text for text in (markdown, page))

@@ -42,6 +42,6 @@ def test_reports_say_whether_a_search_found_a_missed_passage(result, tmp_path):
     assert "No search found it." in page.read_text() and "A search found it, but" in page.read_text()
     assert "&lt;b&gt;parcel&lt;/b&gt; times" in page.read_text() and "<b>parcel" not in page.read_text()
     assert (
-        "Steps: 2.0 tool calls" in text.read_text()
+        "| tool calls | 2 |" in text.read_text()
         and "1 of the 3 failed answers a tool call failed (down)" in text.read_text()
     )

@@ -1,1 +1,0 @@
-"""The geometry of charts and highlights. The templates draw them."""
