@@ -23,6 +23,8 @@ from tests.standins.model_server import ModelServer
 
 SAMPLES = {"ruler": 36_000, "rag": 4_000}
 TARGET_SECONDS = 1
+TWIN = "job_twin"
+"""A second job with the same result, as one that is compared with itself would be loaded only once."""
 
 
 def seed(service):
@@ -36,6 +38,8 @@ def seed(service):
             session.connection().execute(insert(Sample), copies)
     summary = sum_up(service, job_id)
     service.db.persist(lambda session: record_summary(session, session.get_one(Job, job_id), summary))
+    with service.db.write() as session:
+        session.add(Job(**session.get_one(Job, job_id).model_dump() | {"id": TWIN}))
     return job_id
 
 
@@ -67,7 +71,7 @@ def main():
             "a sample": f"{job}/samples/rag:0",
             "the HTML report": f"{job}/report.html",
         }
-        untargeted = {"a comparison": f"/compare?a={job_id}&b={job_id}", "the CSV report": f"{job}/report.csv"}
+        untargeted = {"a comparison": f"/compare?a={job_id}&b={TWIN}", "the CSV report": f"{job}/report.csv"}
         print(visitor.read(f"{job}/samples").h1.text)
         slow = []
         for name, path in (pages | untargeted).items():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC
 from urllib.parse import quote
 
 from sqlmodel import Session, col, select
@@ -118,9 +119,11 @@ def _message(title: str, metric: Metric, finding: Finding, change: Change, *, re
     among = f" with {describe_stratum(finding.stratum)}" if finding.stratum else ""
     side = "under" if is_score == change.firing else "over"
     origin = ", drawn from its own baseline" if relative else ""
+    # The message is read long after, when these answers are no longer the latest.
+    when = f" up to {finding.end.astimezone(UTC):%H:%M UTC on %d %b}" if finding.end else ""
     message = (
-        f"{title} is {value} ({low} to {high}) in the latest {finding.answers:,} "
-        f"{'judged ' if metric.judged else ''}answers{among}: {'' if change.firing else 'back '}{side} the "
+        f"{title} was {value} ({low} to {high}) in the {finding.answers:,} "
+        f"{'judged ' if metric.judged else ''}answers{among}{when}: {'' if change.firing else 'back '}{side} the "
         f"threshold of {line}{origin}."
     )
     return message + (" A sequential test rules out chance." if change.firing and change.severity == "critical" else "")

@@ -9,7 +9,6 @@ from leadline.evaluations import EVALUATIONS
 from leadline.reports.changes import changes_from_baseline
 from leadline.reports.csv import to_csv
 from leadline.reports.examples import pick_failing
-from leadline.reports.html.answers import counted_overrulings, show_answer
 from leadline.reports.html.rendering import render
 from leadline.reports.markdown import to_markdown
 from leadline.service import Service
@@ -37,8 +36,7 @@ def _to_html(session: Session, job: JobView) -> bytes:
     changes = changes_from_baseline(session, job)
     shown = {
         "failing": failing,
-        "counted_overrulings": counted_overrulings,
         "changes": changes,
         "changed": changes and changes.first_losses(session, _USUALLY_SHOWN),
     }
-    return render("report.html", served=False, job=job, show_answer=show_answer, **shown)
+    return render("report.html", served=False, job=job, **shown)

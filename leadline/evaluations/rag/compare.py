@@ -35,11 +35,17 @@ def compare_rag(before: Brief, after: Brief, warnings: list[str]) -> RagChange:
     # A metric that follows from another would list the same answers again.
     watched = [name for name in watched if not metric_named(name).follows]
     moves, lost = sorted(_moves(both, watched), key=lambda move: move.gain), _lost(both, watched)
-    as_scored = [(old[earlier], new[key]) for key, earlier in pairs.items()]
-    values = {metric: own for metric in sorted(metrics) if (own := _values(metric, as_scored))}
-    warnings += _labels_set_aside(values, as_scored, list(both.values()))
+    values = {metric: own for metric in sorted(metrics) if (own := _values(metric, both.values()))}
+    with_labels = _with_labels(values, [(old[earlier], new[key]) for key, earlier in pairs.items()])
+    warnings += [
+        f"People's labels moved the baseline's {name} from {values[name][0]:.3f} to {value:.3f}, and the candidate "
+        "lacks them. A label corrects the judge and changes nothing in the system, so the change leaves them out."
+        for name, value in with_labels.items()
+        if not metric_named(name).follows
+    ]
     return RagChange(
         values=values,
+        with_labels=with_labels,
         paired=len(pairs),
         changed=[key for key in new if key not in pairs and key in left],
         added=[key for key in new if key not in pairs and key not in left],
@@ -114,7 +120,7 @@ def _metric_change(metric: str, pairs: Sequence[tuple[QuestionScores, QuestionSc
     return stats.paired([stats.clustered((key, b[metric] - a[metric]) for key, a, b in scored)])
 
 
-def _values(metric: str, pairs: Sequence[tuple[QuestionScores, QuestionScores]]) -> tuple[float, float] | None:
+def _values(metric: str, pairs: Iterable[tuple[QuestionScores, QuestionScores]]) -> tuple[float, float] | None:
     """Return each job's value over the questions on which both have one."""
 
     def count(side: QuestionScores) -> tuple[float, int]:
@@ -125,20 +131,12 @@ def _values(metric: str, pairs: Sequence[tuple[QuestionScores, QuestionScores]])
     return (values[0], values[1]) if values else None
 
 
-def _labels_set_aside(
-    values: Mapping[str, tuple[float, float]],
-    as_scored: Sequence[tuple[QuestionScores, QuestionScores]],
-    as_compared: Sequence[tuple[QuestionScores, QuestionScores]],
-) -> Iterator[str]:
-    """Explain why a change is not the difference of the two values, where the baseline alone has labels."""
-    names = {name for old, new in as_scored for name in old.unlabelled.keys() - new.unlabelled.keys()}
-    for name in sorted(name for name in names & values.keys() if not metric_named(name).follows):
-        if (own := _values(name, as_compared)) and own[0] != values[name][0]:
-            yield (
-                f"People's labels moved the baseline's {name} from {own[0]:.3f} to {values[name][0]:.3f}, and the "
-                "candidate lacks them. A label corrects the judge and changes nothing in the system, so the change "
-                f"is measured from {own[0]:.3f}."
-            )
+def _with_labels(
+    values: Mapping[str, tuple[float, float]], pairs: Sequence[tuple[QuestionScores, QuestionScores]]
+) -> dict[str, float]:
+    """Return the baseline's own value wherever labels that it alone has make it differ from the one compared."""
+    names = {name for old, new in pairs for name in old.unlabelled.keys() - new.unlabelled.keys()} & values.keys()
+    return {name: own[0] for name in sorted(names) if (own := _values(name, pairs)) and own[0] != values[name][0]}
 
 
 def _pooled(counts: Iterable[tuple[str | int, tuple[int, int]]]) -> Figure:

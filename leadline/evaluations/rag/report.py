@@ -62,6 +62,8 @@ def _per_query(name: str, figure: Figure) -> list[str | Cell]:
 def change_sections(title: str, change: RagChange) -> Iterator[Section]:
     shown = worth_showing(change.metrics, is_judged="correctness" not in change.by_words)
     values = {name: [show_number(value, "rag") for value in pair] for name, pair in change.values.items()}
+    for name, value in change.with_labels.items():
+        values[name][0] += f" ({show_number(value, 'rag')} with its labels)"
     same = [name for name, figure in shown.items() if figure.value == 0 and len(set(values.get(name, ()))) < 2]
     same = [name for name in same if not is_usually_gated(metric_named(name))]
     notes = [f"No change: {', '.join(same)}."] if same else []

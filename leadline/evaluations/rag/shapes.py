@@ -267,7 +267,9 @@ class RagChange(BaseModel):
     removed: list[str]
     metrics: dict[str, Figure]
     values: dict[str, tuple[float, float]] = {}
-    """Each job's own value on the paired questions, with its labels."""
+    """The baseline's value and this job's, on the paired questions and as they were compared."""
+    with_labels: dict[str, float] = {}
+    """The baseline's value with the labels that were set aside, since this job lacks them."""
     coverage: dict[str, Coverage]
     worse: list[QuestionChange]
     better: list[QuestionChange]

@@ -15,7 +15,7 @@ from leadline.core.stats import Figure
 from leadline.evaluations.ruler.report import effective_length
 from leadline.reports import conclusion, outline, variants
 from leadline.reports.examples import holder_of
-from leadline.reports.html import digests, figures, links, marks, sides, wording
+from leadline.reports.html import answers, digests, figures, links, marks, sides, wording
 
 _HERE = Path(__file__).parent
 STYLE = "\n".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("static/*.css")))
@@ -56,6 +56,8 @@ _templates.globals |= {
     "nothing": Figure(),
     "conclusion": conclusion,
     "worst_first": worst_first,
+    "show_answer": answers.show_answer,
+    "counted_overrulings": answers.counted_overrulings,
     "holder_of": holder_of,
     "outline": outline,
     "digests": digests,

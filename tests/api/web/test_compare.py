@@ -108,7 +108,7 @@ def test_a_labelled_job_and_its_unlabelled_twin_tell_one_story(service, monkeypa
     monkeypatch.setattr(Scores, "compactly", lambda stored: loaded.append(1) or load(stored))
     page = visitor.read(f"/compare?a={labelled.id}&b={twin.id}")
     cells = page.find("a", string="Faithfulness").find_parent("tr").select("td")
-    assert [cell.text for cell in cells[:3]] == ["1.000", "0.941", "0.000"]
+    assert [cell.text for cell in cells[:3]] == ["0.941 (1.000 with its labels)", "0.941", "0.000"]
     assert "labels moved the baseline's faithfulness from 0.941 to 1.000" in page.text
     assert [each.text for each in page.select("[data-label='Against the best'] b")] == ["Best", "0.000"]
     assert page.find("a", string="See where they differ") and len(loaded) == 2
