@@ -51,7 +51,7 @@ def short_report(
         Text(f"{_cut(job.name, width - len(job.id) - 3)} ({job.id})", "bold"),
         Text(f"{'Verdict' if job.verdict else 'Status'}: {word}", COLOURS.get(word, "bold")),
         *_wrap("", conclusion(job), width, 2),
-        *_wrap("", first_step(job), width, 2),
+        *_wrap("", first_step(job), width, 3),
         *_wrap("", why or job.waiting or "", width, 3),
     ]
     blocks = _blocks(job, samples, width)

@@ -124,7 +124,7 @@ class Drafter(Author):
         """Yield a try for each question that is still lacking, with the types in turn, until none is left."""
         tried = Counter[QuestionType]()
         while True:
-            lacking, tries = wanted - Counter(question.type for question in self.kept), []
+            lacking, tries = wanted - Counter(each.type for each in self.kept if each.type), []
             for kind in (kind for turn in range(lacking.total()) for kind in wanted if turn < lacking[kind]):
                 if tried[kind] < _TRIES_A_QUESTION * wanted[kind]:
                     # Each type walks the passages from a start of its own, so that each meets every position.

@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -38,6 +39,15 @@ def test_alerts_do_not_depend_on_batch_sizes_or_on_how_often_rules_run(service):
         told.append([[event["data"][key] for key in figures] for event in watching.events])
         assert [state for state, *_ in watching.story] == ["firing", "firing", "resolved", "resolved"]
     assert told[0] == told[1]
+
+
+def test_an_alert_says_where_the_bad_answers_gather_and_names_no_answer(service):
+    watching = Watching(service, rules=SMALL)
+    watching.take(answers(100, tags=["a"]))
+    for _ in range(10):
+        watching.take(answers(1, "miss", tags=["b"]), answers(9, tags=["a"]))
+    message = watching.events[-1]["data"]["message"]
+    assert re.search(r"(\d+) of the \1 answers with the tag `b` are bad, against 0 of the other \d+\.$", message)
 
 
 def test_figures_count_what_applies_and_cluster_an_answers_citations(service):
