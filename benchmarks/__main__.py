@@ -24,6 +24,7 @@ RUNS = {
     "judge.languages": [[DATA]],
     "judge.llm": [[DATA]],
     "judge.planted": [[DATA]],
+    "judge.padding": [[DATA]],
     "judge.speed": [[DATA]],
     "pressure": [["paused"], ["jobs"], ["limit"], ["passing"], ["batch"], ["idle"]],
     "retrieval": [[DATA]],

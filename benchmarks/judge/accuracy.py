@@ -1,7 +1,7 @@
 """Fits and measures the local judge on labelled systems: python -m benchmarks.judge.accuracy DATA
 
-Each answer is judged by a head that was fitted without its source. Each system is then held against the gate, at a
-threshold and with an error that were fitted without its data set. It prints the constants of judges/local/fitted.py.
+Each answer is judged by a head that was fitted without its source. Each system is held against the gate twice: with the
+shipped threshold and error, and with those fitted without its data set. It prints the constants of local/fitted.py.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from benchmarks.judge.cache import CachedEncoder, arguments
 from benchmarks.judge.data import Judged
 from benchmarks.judge.fit import cross_validate, examples, fit
 from rag_eval.judges.calibration import auc
+from rag_eval.judges.local.fitted import ERRORS, SHIPPED
 
 
 def report_set(name: str, results: Sequence[Judged], threshold: float) -> None:
@@ -34,10 +35,11 @@ def main() -> None:
     rows = examples(cases, encoder)
     judged = cross_validate(cases, rows, encoder)
     found = systems.gather(judged)
-    threshold = systems.best_threshold(found)
+    threshold = SHIPPED.threshold
+    print(f"The systems alone would put the threshold at {systems.best_threshold(found)}.")
     print(fit(rows, threshold), systems.measure_error(found, threshold), sep="\n")
-    for leave_out in (True, False):
-        systems.report(found, leave_out)
+    systems.report(found, (threshold, ERRORS["English"]))
+    systems.report(found)
     print("| Set | Answers (unfaithful) | AUC | Flagged: clean | unfaithful | Word overlap's AUC |")
     planted = judged.pop("planted")
     for name, results in judged.items():

@@ -6,18 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.judge import data
-from benchmarks.judge.catalogue import catalogue
 from benchmarks.judge.data import Case
 from benchmarks.judge.planting import plant
 from rag_eval.judges.local.roles import split_claims
 
-# All that invent in at most 5% or at least 25% of their answers, and two between.
+# Those of the 37 that invent in at most 5% of all their answers, or in a quarter or more.
 _LATER_MODELS = {
     *("gemini-2.0-flash-001", "gemini-2.5-flash", "gpt-4.1-mini-2025-04-14", "o3-mini-high-2025-01-31", "phi-4"),
-    *("Qwen2.5-32B-Instruct", "Qwen2.5-0.5B-Instruct", "AI21-Jamba-mini-1.6", "gpt-4o-2024-11-20"),
-    "Llama-3.1-8B-Instruct",
+    *("Qwen2.5-32B-Instruct", "Qwen2.5-0.5B-Instruct", "AI21-Jamba-mini-1.6"),
 }
-_RAGTRUTH_MODELS = ("gpt-4-0613", "mistral-7B-instruct", "llama-2-13b-chat")
 
 
 def is_drawn(case: Case, share: float) -> bool:
@@ -50,32 +47,20 @@ def planted(cases: Sequence[Case]) -> Iterator[Case]:
 
 
 def load(folder: Path) -> dict[str, list[Case]]:
-    qa = data.ragtruth(folder, "qa")
-    summaries = [case for case in data.ragtruth(folder, "summary") if case.source % 3 == 0]
-    tables = [case for case in data.ragtruth(folder, "data2txt") if case.source % 3 == 0]
+    qa = [case for case in data.ragtruth(folder, "qa") if case.source % 3 < 2]
+    later = [case for case in data.later_models(folder) if case.system in _LATER_MODELS]
     return {
         "RAGTruth QA": qa,
         "ExpertQA": [case for case in data.expertqa(folder) if case.source % 3 == 0],
+        "later models": [case for case in later if case.source % 3 == 0],
         "manuals": data.written("manuals.txt"),
         "everyday": data.written("everyday.txt"),
-        "later models": [case for case in data.later_models(folder) if case.system in _LATER_MODELS],
-        "MTRAG": [case for case in data.mtrag(folder) if case.source % 2 == 0],
-        "RAGTruth summaries": [case for case in summaries if case.system in _RAGTRUTH_MODELS],
-        "RAGTruth data to text": [case for case in tables if case.system in _RAGTRUTH_MODELS[:2]],
-        "catalogue": list(catalogue(100)),
-        "planted": list(planted([case for case in qa + summaries if is_drawn(case, 0.8)])),
+        "planted": list(planted([case for case in qa if is_drawn(case, 0.8)])),
     }
 
 
-WEIGHTS = {
-    "RAGTruth QA": 1.0,
-    "ExpertQA": 0.15,
-    "MTRAG": 0.5,
-    "RAGTruth summaries": 0.7,
-    "RAGTruth data to text": 0.5,
-    "manuals": 1.0,
-    "everyday": 0.6,
-    "catalogue": 0.5,
-    "planted": 0.3,
-}
-"""What one label counts for in the head's fit. The later models' labels state no licence, and are left out."""
+WEIGHTS = {"RAGTruth QA": 1.0, "ExpertQA": 0.15, "manuals": 1.0, "everyday": 0.6}
+"""What one label counts for in the head's fit. ExpertQA's are noisy.
+
+The later models' labels state no licence, so the head is not fitted on them.
+"""

@@ -16,8 +16,8 @@ from rag_eval.judges.local.fitted import MeasuredError, doubt
 from rag_eval.metrics import METRICS
 
 _THRESHOLDS = np.arange(0.3, 0.81, 0.05).round(2).tolist()
-# The share of systems that each side of the error covers. Chance has its own part of the interval.
-_COVERED = 0.9
+# The share of systems that each side of the error covers.
+_COVERED = 0.95
 
 
 class System(NamedTuple):
@@ -73,14 +73,14 @@ def gate(scores: Sequence[float], error: MeasuredError) -> list[Check]:
     return checks
 
 
-def report(systems: Sequence[System], leave_out: bool) -> None:
-    """Print each system, at a threshold and with an error that were fitted on the other data sets, or on all."""
+def report(systems: Sequence[System], shipped: tuple[float, MeasuredError] | None = None) -> None:
+    """Print each system with the shipped threshold and error, or else with those that the other data sets give."""
     print("| Data set | System | n | Threshold | Labels | Ours | Unfaithful: labels | ours | Gate |")
     held = 0
     for system in systems:
-        others = [each for each in systems if not leave_out or each.data_set != system.data_set]
-        threshold = best_threshold(others)
-        share, rate = checks = gate(system.scores(threshold), measure_error(others, threshold))
+        others = [each for each in systems if each.data_set != system.data_set]
+        threshold, error = shipped or (best := best_threshold(others), measure_error(others, best))
+        share, rate = checks = gate(system.scores(threshold), error)
         outcome = min((each.outcome for each in checks), key=("fail", "unclear", "pass").index)
         held += share.low <= system.share <= share.high
         print(

@@ -50,7 +50,7 @@ METRICS = (
         follows="faithfulness",
         group="faithfulness",
         of_answers=True,
-        target=0.4,
+        target=0.25,
         why_empty="no answer made a claim",
     ),
     _judged(
