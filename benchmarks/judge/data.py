@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,6 +46,11 @@ def has_fault(case: Case, claim: Statement) -> bool | None:
     if case.faithful or case.faults is None:
         return False if case.faithful else None
     return any(min(end, claim.end) - max(start, claim.start) > 2 for start, end in case.faults)
+
+
+def is_held_out(case: Case) -> bool:
+    """A third of the sources are kept for measuring. The adapter was trained on none of them."""
+    return case.source % 3 == 0
 
 
 def _marked(said: Answer, source: int, faults: tuple[tuple[int, int], ...], system: str) -> Case:
@@ -114,20 +120,30 @@ def fool_me_twice(folder: Path) -> list[Case]:
     ]
 
 
-def expertqa(folder: Path) -> list[Case]:
-    """Return each answer's claims whose cited passages are given and were rated. Only complete support counts."""
+def expertqa_claims(folder: Path) -> list[Case]:
+    """Each claim with the passages that it cites, where their text is given. Only complete support is faithful."""
     cases = []
     for number, row in enumerate(_rows(folder / "expertqa.jsonl")):
-        text, faults, contexts, count = "", [], {}, 0
         for claim in row["claims"]:
             cited = [re.fullmatch(r"\[(\d+)\] \S+\s+(\S.*)", each, re.DOTALL) for each in claim["evidence"]]
             if cited and all(cited) and claim["support"] in ("Complete", "Partial", "Incomplete"):
-                contexts |= {each[1]: Context(id=each[1], text=each[2]) for each in cited if each}
-                faults += [(len(text), len(text) + len(claim["claim_string"]))] * (claim["support"] != "Complete")
-                text, count = f"{text}{claim['claim_string']}\n\n", count + 1
-        if count:
-            said = Answer(id="", question=row["question"], answer=text, contexts=list(contexts.values()))
-            cases.append(Case(said, number, not faults, tuple(faults), row["system"], 1 - len(faults) / count))
+                contexts = [Context(id=each[1], text=each[2]) for each in cited if each]
+                single = Answer(id="", question=row["question"], answer=claim["claim_string"], contexts=contexts)
+                cases.append(Case(single, number, claim["support"] == "Complete", system=row["system"]))
+    return cases
+
+
+def expertqa(folder: Path) -> list[Case]:
+    """Return those claims joined into their answers again."""
+    cases = []
+    for source, group in groupby(expertqa_claims(folder), lambda case: case.source):
+        claims, text, faults = list(group), "", []
+        for claim in claims:
+            faults += [] if claim.faithful else [(len(text), len(text) + len(claim.answer.answer))]
+            text += f"{claim.answer.answer}\n\n"
+        contexts = {context.id: context for claim in claims for context in claim.answer.contexts}
+        said = claims[0].answer.model_copy(update={"answer": text, "contexts": list(contexts.values())})
+        cases.append(Case(said, source, not faults, tuple(faults), claims[0].system, 1 - len(faults) / len(claims)))
     return cases
 
 

@@ -101,7 +101,9 @@ def load(folder: Path) -> dict[str, Set]:
         for row in _rows(folder / "memerag.jsonl")
     ]
     languages = [_draw((item for its, item in meme if its == code), 6) for code in ("en", "de", "es", "fr", "hi")]
-    cited = [Item(c.answer, {"citation_recall": c.faithful}) for c in data.expertqa(folder) if data.is_held_out(c)]
+    cited = [
+        Item(c.answer, {"citation_recall": c.faithful}) for c in data.expertqa_claims(folder) if data.is_held_out(c)
+    ]
     trivia = [
         Item(_reply(row), {"correctness": row["people"]}, [row["reference"], *row["other_answers"]])
         for row in _rows(folder / "evouna_tq.jsonl")

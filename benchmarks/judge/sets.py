@@ -51,8 +51,8 @@ def load(folder: Path) -> dict[str, list[Case]]:
     later = [case for case in data.later_models(folder) if case.system in _LATER_MODELS]
     return {
         "RAGTruth QA": qa,
-        "ExpertQA": [case for case in data.expertqa(folder) if case.source % 3 == 0],
-        "later models": [case for case in later if case.source % 3 == 0],
+        "ExpertQA": [case for case in data.expertqa(folder) if data.is_held_out(case)],
+        "later models": [case for case in later if data.is_held_out(case)],
         "manuals": data.written("manuals.txt"),
         "everyday": data.written("everyday.txt"),
         "planted": list(planted([case for case in qa if is_drawn(case, 0.8)])),

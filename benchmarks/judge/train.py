@@ -47,8 +47,8 @@ def _pairs(case: Case) -> Iterator[Pair]:
 
 def _mixture(folder: Path, chance: random.Random) -> Iterator[Pair]:
     summaries, tables, expertqa = (
-        [case for case in cases if case.source % 3]
-        for cases in (data.ragtruth(folder, "summary"), data.ragtruth(folder, "data2txt"), data.expertqa(folder))
+        [case for case in cases if not data.is_held_out(case)]
+        for cases in (data.ragtruth(folder, "summary"), data.ragtruth(folder, "data2txt"), data.expertqa_claims(folder))
     )
     # Each set, with the most supported and unsupported claims to take from it.
     for cases, *most in (

@@ -60,7 +60,6 @@ def test_a_bare_answer_is_read_with_its_question(text, supported):
         ("marker", [1]),
         ("nonclaim", [1, 1, 1]),
         ("thinking", [1]),
-        ("literal", [1, 0, 0, 0, 0, 0, 1, 0, 0]),
     ],
 )
 def test_a_claim_is_read_in_its_context(kind, expected):

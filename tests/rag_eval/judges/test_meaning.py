@@ -20,11 +20,9 @@ METRICS = {
     "refusal": "abstention_rate",
     "relevant": "answer_relevance",
 }
-STILL_WRONG = {"identifier-2", "identifier-3", "code-block-1", "code-block-3", "judge-address-1", "judge-address-2"}
-KNOWN = pytest.mark.xfail(reason="The local judge still gets this wrong.")
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[KNOWN] if name in STILL_WRONG else []) for name in ROWS])
+@pytest.mark.parametrize("name", ROWS)
 def test_in_a_job(name):
     row = ROWS[name]
     answer = exchange(row["question"], row["response"], row.get("contexts", ())).answer
