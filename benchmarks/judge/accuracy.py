@@ -1,7 +1,7 @@
 """Fits and measures the local judge on labelled systems: python -m benchmarks.judge.accuracy DATA
 
 Each answer is judged by a head that was fitted without its source. Each system is held against the gate twice: with the
-shipped threshold and error, and with those fitted without its data set. It prints the constants of local/fitted.py.
+shipped threshold and error, and with those fitted without its data set. It also prints the head and the error.
 """
 
 from collections.abc import Sequence

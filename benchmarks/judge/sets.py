@@ -52,7 +52,7 @@ def load(folder: Path) -> dict[str, list[Case]]:
     return {
         "RAGTruth QA": qa,
         "ExpertQA": [case for case in data.expertqa(folder) if data.is_held_out(case)],
-        "later models": [case for case in later if data.is_held_out(case)],
+        "later models": [case for case in later if case.source % 3 < 2],
         "manuals": data.written("manuals.txt"),
         "everyday": data.written("everyday.txt"),
         "planted": list(planted([case for case in qa if is_drawn(case, 0.8)])),

@@ -33,7 +33,7 @@ class Weights:
 
 
 SHIPPED = Weights((0.694, -4.014, -0.865), 1.841, 0.55)
-"""As `python -m benchmarks.judge.accuracy` prints it, like the errors below."""
+"""`python -m benchmarks.judge.accuracy` fits the head, and measures the errors below."""
 UNFITTED = Weights((1, 0, 0), 0, 0.5)
 """For a model of the user's own, whose probability is taken as it is."""
 
@@ -57,7 +57,7 @@ def doubt(faithfulness: float) -> float:
 
 
 ERRORS = {
-    "English": MeasuredError(0.55, 0.71, JudgeError(0.08, 0.13)),
+    "English": MeasuredError(0.55, 0.71, JudgeError(0.15, 0.13)),
 }
 """The languages in which faithfulness is scored. In these, the judge's AUC on real answers is 0.72 or more."""
 WIDEST_ERROR = MeasuredError(1, 1, JudgeError(0.3, 0.3))
