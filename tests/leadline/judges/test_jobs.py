@@ -94,7 +94,7 @@ def test_a_figure_under_the_line_by_less_than_the_judges_error_is_unclear(run):
     ]
     assert (near["value"], near["outcome"]) == (0.8, "unclear")
     assert "`rag.audit: " in near["message"]
-    assert checks(run(answers, gate={"faithfulness": 0.99}))["faithfulness"]["outcome"] == "fail"
+    assert checks(run([FALSE] * 12))["faithfulness"]["outcome"] == "fail"
 
 
 def test_answers_in_a_language_that_was_not_measured_leave_faithfulness_unmeasured(run):
