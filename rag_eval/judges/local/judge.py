@@ -32,7 +32,7 @@ Encoder = Callable[[str, str, str], float]
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
 _VERSION = 6
 # How far from people's figure it may put a whole system (benchmarks.correctness).
-_MEANING_ERRORS = {"correctness": JudgeError(0.04, 0.02), "answer_relevance": JudgeError(0.1, 0)}
+_MEANING_ERRORS = {"correctness": JudgeError(0.04, 0.02), "answer_relevance": JudgeError(0.07, 0.1)}
 _READ = {"question", "answer", "contexts", "citations", "marker", "history"}
 _OTHER_MODEL = (
     "The local judge's weights were fitted with another entailment model, so this one's own scores are used. "
