@@ -1,6 +1,10 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/leadline
 WORKDIR /source
+# torch's usual build brings several gigabytes of CUDA. To run `local` models on a GPU, name a CUDA index here.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+COPY constraints.txt .
+RUN /opt/leadline/bin/pip install --no-cache-dir --constraint constraints.txt --no-deps --index-url $TORCH_INDEX torch
 COPY . .
 RUN /opt/leadline/bin/pip install --no-cache-dir --constraint constraints.txt .
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from leadline.library.running import aevaluate, evaluate
     from leadline.spec import JobSpec
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 # Each is imported at its first use, so that `import leadline` costs nothing.
 _HOMES = {
     "Client": "leadline.client",

@@ -1,1 +1,1 @@
-"""Domain sets, citations, retrieval metrics and judges: answers in, per-sample scores out."""
+"""Questions, citations, retrieval metrics and judges: answers in, per-sample scores out."""

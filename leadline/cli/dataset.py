@@ -281,4 +281,4 @@ def _parts(row: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
         yield "context", f"{name}: {context.get('text', '(no text)')}"
     yield "", f"and {len(contexts) - _CONTEXTS_SHOWN} more" * (len(contexts) > _CONTEXTS_SHOWN)
     yield "citations", ", ".join(f"[{each.get('context', 'a quote')}] {each['outcome']}" for each in row["citations"])
-    yield "", "It declines to answer." * row["abstained"]
+    yield "", "It is a refusal." * row["abstained"]

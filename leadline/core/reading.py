@@ -22,7 +22,7 @@ def _checked_marker(marker: str) -> str:
 
 def _checked_refusal(refusal: str) -> str:
     if not any(map(str.isalnum, refusal)):
-        raise ValueError("give the words with which the system declines")
+        raise ValueError("give the words with which the system refuses")
     return refusal
 
 

@@ -64,7 +64,7 @@ def _exportable(spec: JobSpec) -> tuple[JobSpec, list[str]]:
         raise InputError("the job has nothing to export: it needs `ruler`, `rag.sweep` or `suites`")
     if spec.ruler and spec.ruler.prefix == "base":
         raise InputError("ruler.prefix: Inspect sends chat messages, so `base` cannot be exported; use in-user")
-    notes = ["The domain set's own metrics are not exported."] if spec.rag else []
+    notes = ["The RAG checks are not exported."] if spec.rag else []
     spec = spec.model_copy(deep=True, update={"baseline": None, "webhooks": [], "budget": None, "reuse": False})
     if not has_sweep:
         spec.rag = None

@@ -44,7 +44,7 @@ class Result:
 
     @property
     def metrics(self) -> dict[str, Figure]:
-        """The domain set's figures by name, each with `value`, `low`, `high` and `n`."""
+        """The figures of the RAG checks by name, each with `value`, `low`, `high` and `n`."""
         # Of several variants, those of the recommended one.
         job = self.variants.get(self.job.recommendation.variant or "") if self.job.recommendation else self.job
         return job.rag.metrics if job and job.rag else {}

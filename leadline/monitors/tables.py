@@ -140,7 +140,7 @@ class TrendBlock(SQLModel, table=True):
 
 
 class PromotedQuestion(SQLModel, table=True):
-    """A production question that a person chose for the domain set."""
+    """A production question that a person chose as a test question."""
 
     __tablename__ = "monitor_question"
 

@@ -50,7 +50,7 @@ class TraceScore:
 
 @dataclass(frozen=True)
 class Experiment:
-    """Which question of which domain set a trace answers, and in which job."""
+    """Which question of which set a trace answers, and in which job."""
 
     id: str
     name: str

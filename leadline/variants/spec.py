@@ -31,7 +31,7 @@ class Recommend(Shape):
     """How to choose between variants."""
 
     metric: Name | None = None
-    """What quality means: a metric of the domain set, `ruler` or a suite."""
+    """What quality means: a metric of the RAG checks, `ruler` or a suite."""
     margin: float = Field(0.03, ge=0, lt=1)
     """The most quality that may be given up, on a scale of 0 to 1."""
     cheapest: Cheapest | None = None

@@ -115,7 +115,7 @@ def misreading(reports: Iterable[CitationReport]) -> str | None:
 
 
 def weigh_signs(answers: Sequence[Sequence[Sign]]) -> Doubt | None:
-    """Weigh the signs of each answer that does not decline."""
+    """Weigh the signs of each answer that is no refusal."""
     counts = Counter(sign.kind for signs in answers for sign in signs)
     # Those that count from 0 never reach the last context, and RAGFlow's, which do, cite [ID:0] all the time.
     ruled_out = {"from_zero": counts["cites_last"], "from_one": counts["cites_id_zero"]}

@@ -81,7 +81,7 @@ def _gaps(questions: Sequence[Question], corpus: Corpus) -> Iterator[str]:
         yield "No corpus was given, so the spans are not verified."
     present = {question.type for question in questions}
     if present == {None}:
-        yield "No question has a type, so no figure is given by type and nothing tests that the system declines."
+        yield "No question has a type, so no figure is given by type and nothing tests that the system refuses."
     elif missing := [kind for kind in get_args(QuestionType) if kind not in present]:
         yield f"No question is of type {', '.join(missing)}; failures of those kinds will not show."
     answerable = [question for question in questions if question.type != "unanswerable"]

@@ -144,7 +144,7 @@ def check_comparable(draft: Draft) -> None:
     briefs = draft.baseline
     shared = [(evaluation, plan) for evaluation, plan in planned(draft.plan) if evaluation.name in briefs]
     if not shared:
-        raise InputError("it has no part in common with this job, such as RULER or a domain set; choose another")
+        raise InputError("it has no part in common with this job, such as RULER or the RAG checks; choose another")
     obstacles = [evaluation.baselines.obstacle(plan, briefs[evaluation.name], draft) for evaluation, plan in shared]
     if all(obstacles):
         raise InputError(obstacles[0])

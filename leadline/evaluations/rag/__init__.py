@@ -1,19 +1,18 @@
-"""The domain set: whether a RAG system's answers are right and stand on their sources."""
+"""The RAG checks: whether a RAG system's answers are right and stand on their sources."""
 
 from leadline.evaluations.base.evaluation import Baselines, Evaluation, Part
 from leadline.evaluations.rag.auditing import pair_with_auditor, summarise_audited
+from leadline.evaluations.rag.baseline import accept_baseline, renewed_baseline
 from leadline.evaluations.rag.checks import brief_rag, change_criteria, rag_criteria, wanted_changes
 from leadline.evaluations.rag.compare import compare_rag
 from leadline.evaluations.rag.findings import explain
 from leadline.evaluations.rag.labelling import label_samples
-from leadline.evaluations.rag.misread import withhold_misread
 from leadline.evaluations.rag.plan import plan_rag
-from leadline.evaluations.rag.rejudging import accept_baseline, renewed_baseline
 from leadline.evaluations.rag.report import change_sections, rag_notes, rag_sections
 from leadline.evaluations.rag.run import blank_samples, run_rag
 from leadline.evaluations.rag.scope import excuse, keep_to_retrieval
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
-from leadline.evaluations.rag.summary import spent_on
+from leadline.evaluations.rag.summary import spent_on, withhold_misread
 from leadline.evaluations.rag.trace import trace_rag
 
 _PIPELINE = "the built-in pipeline (as `rag` has no `answers` or `endpoint`, and asks for more than `metrics: [spans]`)"
@@ -28,7 +27,7 @@ def _review(part: Part[RagPlan, RagSample]) -> None:
 
 RAG: Evaluation[RagPlan, RagSample, RagResult] = Evaluation(
     name="rag",
-    title="The domain set",
+    title="The RAG part of the job",
     axis="rag",
     path=("rag",),
     plan_type=RagPlan,

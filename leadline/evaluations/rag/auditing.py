@@ -29,7 +29,7 @@ _MOVES_NAMED = 2
 
 
 def plan_audit(spec: RagSpec, draft: Draft, questions: Sequence[Question], metrics: list[Metric]) -> AuditPlan | None:
-    """Settle the draw. The draft must hold the domain set's units already."""
+    """Settle the draw. The draft must hold the units of the RAG checks already."""
     audit = spec.audit
     if not audit:
         return None
@@ -124,7 +124,7 @@ def pair_with_auditor(part: Part[RagPlan, RagSample]) -> None:
 
 
 def summarise_audited(part: Part[RagPlan, RagSample]) -> RagResult:
-    """Sum up the domain set, with its labels and its audit."""
+    """Sum up the answers, with their labels and their audit."""
     rag = summarise_rag(part)
     rag.labels, rag.without_labels = count_labels(part.samples), _without_labels(rag, part.samples)
     if part.plan.audit:

@@ -9,11 +9,9 @@ from leadline.core.results import Coverage
 from leadline.core.shapes import suggest
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Brief, Part
-from leadline.evaluations.rag.baseline import question_scores
-from leadline.evaluations.rag.compare import compare_rag, is_usually_gated
+from leadline.evaluations.rag.baseline import question_scores, renewed_baseline
+from leadline.evaluations.rag.compare import compare_rag, is_usually_gated, regressions
 from leadline.evaluations.rag.labelling import count_audited, is_vouched, judges_error
-from leadline.evaluations.rag.regressions import regressions
-from leadline.evaluations.rag.rejudging import renewed_baseline
 from leadline.evaluations.rag.scope import unchecked
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.summary import amount_of, coverage_of, figure_of, judged_first

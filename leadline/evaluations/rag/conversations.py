@@ -1,4 +1,4 @@
-"""Conversations in a domain set: which turns are asked, and what each knows of those before it.
+"""Conversations among the user's questions: which turns are asked, and what each knows of those before it.
 
 A turn with a history of its own is asked with that. One without is *scripted*: its history is made of the earlier turns
 of its conversation, with the system's own replies.

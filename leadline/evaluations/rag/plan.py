@@ -1,11 +1,14 @@
-"""Plans the domain set."""
+"""Plans the RAG checks: the questions, the metrics, the user's own checks, the judge and the units of work."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from leadline import judges
+from leadline.checks.functions import allowed, load_function
+from leadline.checks.spec import MOST_CHECKS, CheckSpec, name_fault
 from leadline.config.endpoints import ModelEndpoint, RagEndpoint
 from leadline.config.judge import LocalJudgeSpec
+from leadline.core.shapes import suggest
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window
 from leadline.evaluations.base.inputs import identity
@@ -13,11 +16,11 @@ from leadline.evaluations.base.plan import Estimate, Role, Work
 from leadline.evaluations.rag.auditing import AUDITOR, plan_audit
 from leadline.evaluations.rag.conversations import arrange_turns, batches
 from leadline.evaluations.rag.domain import DomainSet, read_domain_set
-from leadline.evaluations.rag.own_checks import add_checks, plan_checks
 from leadline.evaluations.rag.scope import is_asked_to_cite, seems_to_cite
 from leadline.evaluations.rag.shapes import RagPlan, sample_key
 from leadline.evaluations.rag.spec import BY_MEANING, METRIC_GROUPS, OF_RETRIEVAL, RagSpec
 from leadline.extras import has_extra, require_extra
+from leadline.gate.thresholds import Gate
 from leadline.judges import Llm
 from leadline.models.base import OTHER_MODEL
 from leadline.models.rag_system import RagSystem
@@ -283,3 +286,44 @@ def _sizes(draft: Draft, plan: RagPlan, domain: DomainSet) -> Iterator[cost.Size
             texts = [context.text or "" for context in answer.contexts]
             own, read = (size_of(*some) / cost.BYTES_A_TOKEN for some in ([answer.answer], texts))
             yield cost.Sizes(own, gold, read, len(texts))
+
+
+def plan_checks(spec: RagSpec, domain: DomainSet, draft: Draft) -> list[CheckSpec]:
+    """Return the job's checks, having refused any that could not run."""
+    checks = [allowed(check, draft.service.settings, trusted=draft.plan.trusted) for check in spec.checks]
+    given: dict[str, list[float]] = {}
+    for name, score in (pair for answer in domain.answers or () if answer for pair in answer.scores.items()):
+        given.setdefault(name, []).append(score)
+    for check in checks:
+        if check.function:
+            load_function(draft.service.functions, check)
+        elif check.rubric and not isinstance(draft.judge, str | ModelEndpoint):
+            raise InputError(f"checks: {check.name}: a rubric is read by a language model; give the job one as `judge`")
+        elif check.score and check.score not in given and spec.source != "endpoint":
+            why = suggest(check.score, given) if given else "add `scores` or `thumbs` to the answers' rows"
+            raise InputError(f"checks: {check.name}: no answer has the score '{check.score}'; {why}")
+    return [*checks, *_unnamed_scores(checks, given)][:MOST_CHECKS]
+
+
+def _unnamed_scores(checks: list[CheckSpec], given: dict[str, list[float]]) -> list[CheckSpec]:
+    """Show, without gating them, the scores from 0 to 1 that the rows bring and no check names."""
+    used = {name for check in checks for name in (check.name, check.score)} | set(Gate.model_fields)
+    return [
+        CheckSpec(name=name, score=name, min=None, drop=None)
+        for name, scores in given.items()
+        if name not in used and not name_fault(name) and 0 <= min(scores) <= max(scores) <= 1
+    ]
+
+
+def add_checks(plan: RagPlan, checks: list[CheckSpec], draft: Draft) -> None:
+    """Put the checks among the plan's metrics, in its method and in the gate."""
+    plan.checks = checks
+    plan.metrics += [check.name for check in checks]
+    for check in checks:
+        judge = {"judge": draft.models["judge"].describe().name} if check.rubric else {}
+        if check.min is not None or check.drop is not None:
+            plan.method[f"check {check.name}"] = check.definition | judge
+    if shown := [check.name for check in checks if check.min is None]:
+        draft.plan.not_tested.append(f"Shown, and not checked: {', '.join(shown)}.")
+    own = {key: value for check in checks for key, value in check.thresholds.items()}
+    draft.plan.gate = draft.plan.gate.model_copy(update={"own": own})

@@ -12,13 +12,13 @@ from leadline.evaluations.rag.compare import by_meaning, by_question, is_usually
 from leadline.evaluations.rag.labelling import is_vouched
 from leadline.evaluations.rag.scope import unchecked
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
-from leadline.evaluations.rag.topics import by_topic, worth_showing
-from rag_eval.metrics import metric_named
+from rag_eval.metrics import METRICS, metric_named
 
 _MOST_LISTED = 10
 _METRICS_BY_TURN = 3
 _MUCH_PASTING = 0.1
 _PER_QUERY = {"latency_ms_p50": "latency p50, ms", "latency_ms_p95": "latency p95, ms", "steps": "tool calls"}
+_OF_WORDS = ("exact_match", "answer_f1")
 
 
 def rag_sections(rag: RagResult) -> Iterator[Section]:
@@ -139,3 +139,17 @@ def _without_quotes(rag: RagResult) -> Iterator[str]:
     support = rag.metrics.get("citation_precision", Figure())
     if support.value is not None:
         yield f"Citation support (precision) is {show_number(support.value, 'rag')}."
+
+
+def worth_showing(figures: Mapping[str, Figure], *, is_judged: bool) -> dict[str, Figure]:
+    """Beside a judge's correctness, the overlap of words only misleads: right answers in full sentences score low."""
+    return {name: figure for name, figure in figures.items() if not (is_judged and name in _OF_WORDS)}
+
+
+def by_topic(figures: Mapping[str, Figure]) -> dict[str, dict[str, Figure]]:
+    """Group the figures that have a value, in the order of the metrics' table. The user's own checks come last."""
+    groups: dict[str, dict[str, Figure]] = {}
+    for name in dict.fromkeys([*METRICS, *figures]):
+        if name in figures and figures[name].value is not None:
+            groups.setdefault(metric_named(name).topic.capitalize(), {})[name] = figures[name]
+    return groups

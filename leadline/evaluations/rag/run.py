@@ -1,32 +1,60 @@
 """Takes one of the user's questions through its two stages: getting the answer, and scoring it."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import count
+from uuid import UUID
 
+from pydantic import TypeAdapter
+
+from leadline.config.endpoints import RagEndpoint
+from leadline.core.shapes import MAX_LENGTH
+from leadline.evaluations.base import asking, retry_policy
+from leadline.evaluations.base.access import job_endpoint
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.evaluation import Batch
 from leadline.evaluations.base.inputs import fingerprint, identity, load_answers, load_corpus, load_questions
-from leadline.evaluations.rag.answer import get_answer, is_beyond_the_corpus
+from leadline.evaluations.base.sharing import share
+from leadline.evaluations.base.sizing import Sizing
 from leadline.evaluations.rag.auditing import audit_sample
+from leadline.evaluations.rag.baseline import rejudge
 from leadline.evaluations.rag.conversations import Conversations, turn_strata
 from leadline.evaluations.rag.labelling import is_said_to_answer
-from leadline.evaluations.rag.rejudging import rejudge
 from leadline.evaluations.rag.scoring import JobScorer, cause_of
 from leadline.evaluations.rag.shapes import JudgesView, RagPlan, RagSample
 from leadline.evaluations.rag.spec import OF_RETRIEVAL
+from leadline.models.base import Request
+from leadline.models.estimates import rescaled
+from leadline.models.function_system import FunctionError, open_system
 from leadline.models.rag_system import preview_warning
+from leadline.models.stream_endings import StreamEndings
+from leadline.store.blobs import Cache
 from leadline.store.database import Database
+from leadline.tracing.trace import make_id
 from rag_eval.causes import find_gap
+from rag_eval.conversation import topic
 from rag_eval.judges.base import Failure
 from rag_eval.metrics import METRICS, Case
 from rag_eval.metrics.strata import find_strata
-from rag_eval.records import Answer, Usage
+from rag_eval.records import Answer, Question, Usage
+from rag_eval.retrieval import PipelineSettings, Retriever, prepare
+from rag_eval.retrieval.gold import find_gold
 from rag_eval.retrieval.locate import find_sources
+from rag_eval.text.word_match import holds_gold
+from ruler.prompt import Prompt
 
 _OF_RETRIEVAL = [METRICS[name] for name in OF_RETRIEVAL]
 _NOTHING = Answer(id="", answer="")
 _NO_ANSWER = Failure(kind="no_answer", message="The recorded answers have none for this question.")
 _PREVIEWS = "The contexts look like cut previews, so true quotes and claims may count as misses. Give their full text."
+_Answerer = Callable[[RagSample, Question], Answer]
+_ANSWER = TypeAdapter(Answer)
+_indexing = threading.Lock()
+_DEEPEST, _SEARCHED = 50, 10
+# To index more characters than this would slow a job too much for the sake of its advice.
+_MOST_SEARCHED = 20_000_000
 
 
 def blank_samples(plan: RagPlan, unit: Batch, db: Database) -> Iterator[RagSample]:
@@ -105,3 +133,119 @@ def _added(first: Usage | None, second: Usage | None) -> Usage | None:
     if not (first and second):
         return first or second
     return Usage(**{name: (count or 0) + (getattr(second, name) or 0) for name, count in first if count is not None})
+
+
+def get_answer(plan: RagPlan, sample: RagSample, context: Context) -> None:
+    answerer = context.once(_ANSWERERS[plan.source], plan)
+    question = context.once(Conversations, plan).to_ask(sample)
+    try:
+        sample.detail["answer"] = answerer(sample, question).model_dump(mode="json", exclude_unset=True)
+    except FunctionError as error:
+        sample.detail["traceback"] = error.traceback
+        raise
+
+
+def _live_system(plan: RagPlan, context: Context) -> _Answerer:
+    endpoint, guard = job_endpoint(context.service, context.job, "rag.endpoint", RagEndpoint)
+    endings = _endings(context.service.db, context.job.id, plan.questions_id)
+    system = open_system(endpoint, context.service.functions, guard, context.stop, endings, plan.needs_no_reply)
+    questions = load_questions(context.service.db, plan.questions_id)
+
+    def ask(question: Question, run: int | str) -> Answer:
+        # A system that keeps its own sessions must not meet those of an earlier job, another repeat or a probe.
+        session = UUID(make_id(context.job.id, str(run), question.conversation_id or question.id), version=4)
+        return system.ask(question.model_copy(update={"conversation_id": str(session)}), question.id)
+
+    def priced_answer(sample: RagSample, question: Question) -> Answer:
+        # Each probe puts another question, so that a few which the system chokes on do not look like an outage.
+        others = (questions[index % len(questions)] for index in count(sample.position + 1))
+        call = partial(ask, question, sample.repeat)
+        reply = retry_policy.with_retries(context, "rag.endpoint", call, lambda: ask(next(others), "probe"))
+        if reply.usage:
+            reply.usage = context.plan.bindings["rag.endpoint"].priced(reply.usage)
+        return reply
+
+    def answer(sample: RagSample, question: Question) -> Answer:
+        asked = partial(priced_answer, sample, question)
+        paid = partial(asking.within_budget, context, Usage(), asked, lambda made: made.usage)
+        return share(context, lambda: [endpoint.model_dump(), question.model_dump(), sample.key], _ANSWER, paid)
+
+    return answer
+
+
+def _pipeline(plan: RagPlan, context: Context) -> _Answerer:
+    assert plan.pipeline
+    settings = plan.pipeline
+    with _indexing:
+        retriever = _retriever(context.service.db, plan.corpus_id, settings.of_index()).with_settings(settings)
+    if "model" not in context.plan.bindings:
+        return partial(_retrieve, retriever)
+    model = context.model()
+    info = model.describe()
+    length = (context.plan.context_length or info.window or MAX_LENGTH) - info.thinking_tokens
+
+    def build(question: Question, scale: float | None) -> tuple[Answer, Request]:
+        tokens = rescaled(model.tokenizer(), scale).count_prompt
+        messages, contexts = prepare(
+            retriever, question.question, lambda m: tokens(Prompt(m)), length, question.history
+        )
+        blank = Answer(id=question.id, question=question.question, answer="", contexts=contexts)
+        prompt = Prompt(messages)
+        return blank, Request(prompt, settings.max_tokens, prompt_tokens=tokens(prompt))
+
+    def example() -> list[str]:
+        return build(load_questions(context.service.db, plan.questions_id)[0], None)[1].prompt.texts
+
+    def answer(sample: RagSample, question: Question) -> Answer:
+        wanted = context.plan.context_length if settings.fill else None
+        made, reply = Sizing(context, wanted, partial(build, question), "pipeline", example).ask()
+        asking.check_answered(context, reply)
+        sample.cut_off = reply.cut_off
+        sample.detail |= asking.reuse_label(reply)
+        made.answer, sample.deep_rank = reply.text, _deep_rank(retriever, question, made)
+        if not reply.reused:
+            made.latency_ms, made.usage = reply.seconds * 1000, context.usage("model", reply)
+        return made
+
+    return answer
+
+
+def _retrieve(retriever: Retriever, sample: RagSample, question: Question) -> Answer:
+    contexts = retriever.retrieve(topic(question.question, question.history))
+    made = Answer(id=question.id, question=question.question, answer="", contexts=contexts, passages_only=True)
+    sample.deep_rank = _deep_rank(retriever, question, made)
+    return made
+
+
+def _deep_rank(retriever: Retriever, question: Question, made: Answer) -> int | None:
+    """Return the rank of the first gold passage, if it was not sent."""
+    if not question.spans or find_gold(question, made.contexts, None):
+        return None
+    found = find_gold(question, retriever.retrieve(topic(question.question, question.history), _DEEPEST), None)
+    return found[0][0] + 1 if found else None
+
+
+def is_beyond_the_corpus(plan: RagPlan, case: Case, db: Database) -> bool:
+    """Tell whether a search for a question together with its gold answer finds no passage that holds that answer."""
+    if case.question.spans or not case.golds or not 0 < sum(map(len, (case.corpus or {}).values())) <= _MOST_SEARCHED:
+        return False
+    with _indexing:
+        retriever = _retriever(db, plan.corpus_id, PipelineSettings.model_validate({"retriever": "bm25"}))
+    queries = (case.golds[0], f"{case.question.question} {case.golds[0]}")
+    found = (each.text or "" for query in queries for each in retriever.retrieve(query, _SEARCHED))
+    return all(holds_gold(text, case.golds) is False for text in found)
+
+
+@lru_cache(maxsize=64)
+def _endings(db: Database, job_id: str, questions_id: str) -> StreamEndings:
+    """Return what this process has seen of how the job's system ends its streams."""
+    return StreamEndings(load_questions(db, questions_id))
+
+
+# A job's variants take turns, and a grid may cut the corpus in several ways.
+@lru_cache(maxsize=8)
+def _retriever(db: Database, corpus_id: str | None, settings: PipelineSettings) -> Retriever:
+    return Retriever(load_corpus(db, corpus_id) or {}, settings, Cache(db))
+
+
+_ANSWERERS = {"endpoint": _live_system, "pipeline": _pipeline}

@@ -1,4 +1,4 @@
-"""The domain set's plan, samples and result. Scores run from 0 to 1."""
+"""The plan, samples and result of the RAG checks. Scores run from 0 to 1."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -122,7 +122,7 @@ class RagSample(SampleResult):
     audit_usage: Usage | None = None
     cause: str | None = None
     signs: list[Sign] | None = None
-    """Evidence on whether its citations were read rightly. None if it has no answer, or declines."""
+    """Evidence on whether its citations were read rightly. None if it has no answer, or is a refusal."""
     in_passing: bool = False
     """It names its sources only in its sentences."""
     context_characters: int | None = None

@@ -1,7 +1,10 @@
-"""The domain set's figures. A conversation, a question's repeats and an answer's citations are each one cluster."""
+"""Works out the RAG checks' figures, and withholds any that the answers together show to be misread.
+
+A conversation, a question's repeats and an answer's citations are each one cluster.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from leadline.core import stats
@@ -11,7 +14,11 @@ from leadline.evaluations.base.evaluation import Part, Spent
 from leadline.evaluations.rag.labelling import judges_error
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
 from leadline.labels.audit import FEWEST
+from rag_eval.citations.plausibility import FROM_MARKERS, weigh_signs
+from rag_eval.judges.base import Failure
 from rag_eval.metrics import Metric, metric_named
+from rag_eval.metrics.metric import SPANS
+from rag_eval.reading.importing import SPAN_DROPPED
 
 _MOST_STRATA = 50
 _LATENCIES = {"latency_p50_ms": 0.5, "latency_p95_ms": 0.95}
@@ -101,3 +108,26 @@ def amount_of(key: str, facts: Sequence[RagSample]) -> Figure:
     fields = ("prompt_tokens", "completion_tokens") if key == "tokens" else (key,)
     amounts: list[list[Any]] = [[getattr(fact.usage, field, None) for field in fields] for fact in facts]
     return stats.mean_amount([sum(parts) for parts in amounts if None not in parts])
+
+
+def withhold_misread(part: Part[RagPlan, RagSample]) -> None:
+    answered = [sample for sample in part.samples if sample.signs is not None]
+    if doubt := weigh_signs([sample.signs or [] for sample in answered]):
+        _withhold(part.samples, set(FROM_MARKERS) & set(part.plan.metrics), f"{doubt.message}.")
+        for sample in answered:
+            sample.cause = None if sample.cause == "cited_wrongly" else sample.cause
+    lost = [sample for sample in part.samples if SPAN_DROPPED in sample.strata.get("tag", ())]
+    if 2 * len(lost) > len(part.samples):
+        message = (
+            f"{len(lost):,} of {len(part.samples):,} questions, such as '{lost[0].question_id}', lost a span when the "
+            "set was imported. Import it again with the documents that its spans were taken from."
+        )
+        _withhold(part.samples, [name for name in part.plan.metrics if SPANS in metric_named(name).needs], message)
+
+
+def _withhold(samples: Sequence[RagSample], names: Collection[str], message: str) -> None:
+    failures = dict.fromkeys(sorted(names), Failure(kind="misread", message=message))
+    for sample in samples:
+        sample.scores = {name: score for name, score in sample.scores.items() if name not in names}
+        sample.ratios = {name: ratio for name, ratio in sample.ratios.items() if name not in names}
+        sample.failures = sample.failures | failures

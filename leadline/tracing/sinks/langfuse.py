@@ -144,7 +144,7 @@ class LangfuseClient:
     def dataset_id(self, name: str) -> str:
         """Return the dataset's id. Creating a dataset that exists gives that one."""
         if name not in self._datasets:
-            about = "A domain set, synced by Leadline. Its name is a hash of the questions."
+            about = "A set of test questions, synced by Leadline. Its name is a hash of the questions."
             self._datasets[name] = self._create("v2/datasets", name=name, description=about)
         return self._datasets[name]
 
