@@ -144,7 +144,7 @@ def _stops_midway(text: str) -> bool:
 
 
 def _objects(text: str) -> Iterator[Any]:
-    """Each outermost JSON object, whatever fence or prose is around it, with slips such as a trailing comma repaired."""
+    """Each outermost JSON object, whatever fence or prose is around it, with slips such as a trailing comma fixed."""
     depth = start = 0
     for match in _STRING_OR_BRACE.finditer(text, max(text.find("{"), 0)):
         if match[0] == "{":
