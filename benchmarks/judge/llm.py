@@ -1,15 +1,16 @@
 """An LLM judge's agreement with people, and its cost: python -m benchmarks.judge.llm DATA [URL] [--name MODEL]
 
 Without a URL, the local judge scores the same answers. The key is read from OPENAI_API_KEY. Each set is a seeded draw
-with as many answers of each label, from the part that the local judge was not fitted on. Faithfulness agrees with a
-label if it is 1 for a faithful answer, and less for another. A padded set has 32K tokens of unrelated text among its
-passages: ahead of the real ones for faithfulness, which is the harder place, and behind them for the other metrics.
+with as many answers of each label as there are. Faithfulness agrees with a label if it is 1 for a faithful answer, and
+less for another. A padded set has 32K tokens of unrelated text among its passages: ahead of the real ones for
+faithfulness, which is the harder place, and behind them for the other metrics.
 """
 
 import argparse
 import json
 import os
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -155,7 +156,9 @@ class Meter:
         kept = self._folder and self._folder / digest([request.prompt.texts, request.schema, request.max_tokens])
         reply = Reply(**json.loads(kept.read_text())) if kept and kept.exists() else self._model.complete(request)
         if kept:
-            kept.write_text(json.dumps(asdict(reply)))
+            # Two sets may ask the same thing at once, so the file must appear whole.
+            (draft := kept.with_suffix(f".{id(self)}")).write_text(json.dumps(asdict(reply)))
+            draft.replace(kept)
         self.replies.append(replace(reply, text=""))
         return reply
 
@@ -192,8 +195,8 @@ def _report(name: str, each: Set, results: Sequence[tuple[ScoredAnswer, Meter]])
         known = [value for value in scores if value is not None]
         line = f"mean {fmean(known):.2f} of {len(known)}" if known else "not scored"
         line += f"; {_agreement(metric, each.items, scores)}" if known and metric in each.items[0].people else ""
-        failures = sorted(scored.failures[metric].kind for scored, _ in results if metric in scored.failures)
-        print(f"  {metric}: {line}" + (f"; failed: {', '.join(failures)}" if failures else ""), flush=True)
+        failures = Counter(scored.failures[metric].kind for scored, _ in results if metric in scored.failures)
+        print(f"  {metric}: {line}" + (f"; failed: {dict(failures)}" if failures else ""), flush=True)
 
 
 def main() -> None:

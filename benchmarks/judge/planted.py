@@ -1,11 +1,10 @@
 """How often the judge's test turns the local judge away: python -m benchmarks.judge.planted DATA [--jobs N]
 
-Each job is 12 real answers, drawn with a seed, from RAGTruth QA, MTRAG or one language of MEMERAG. A judge passes as
+Each job is 12 real answers, drawn with a seed, from RAGTruth QA, MTRAG or MEMERAG's English part. A judge passes as
 soon as it has the first 8 right, so few jobs plant all 20. The chance of being turned away follows from its error rate.
 """
 
 import argparse
-import json
 import random
 from collections import Counter
 from math import comb
@@ -18,18 +17,15 @@ from rag_eval.records import Answer
 
 
 def _systems(folder: Path) -> dict[str, list[Answer]]:
-    found = {"RAGTruth QA": [case.answer for case in data.ragtruth(folder, "qa")]}
-    found["MTRAG"] = [case.answer for case in data.mtrag(folder)]
-    for row in map(json.loads, filter(None, (folder / "memerag.jsonl").read_text("utf-8").split("\n"))):
-        answer = data.answer(row["answer"], row["contexts"], row["question"])
-        found.setdefault(f"MEMERAG {row['id'][:2]}", []).append(answer)
-    return found
+    english = [case for case in data.memerag(folder) if case.system == "en"]
+    sets = {"RAGTruth QA": data.ragtruth(folder, "qa"), "MTRAG": data.mtrag(folder), "MEMERAG": english}
+    return {name: [case.answer for case in cases] for name, cases in sets.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--jobs", type=int, default=3, help="for each set")
+    parser.add_argument("--jobs", type=int, default=5, help="for each set")
     given, judge, chance, tests = parser.parse_args(), LocalJudge(), random.Random(0), []
     for name, answers in _systems(given.data).items():
         own = [planted.examine(judge, chance.sample(answers, planted.MOST_ANSWERS)) for _ in range(given.jobs)]
