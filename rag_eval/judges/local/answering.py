@@ -28,7 +28,7 @@ class Reader:
         gold = next(iter(exchange.golds or exchange.facts or ()), "")
         fitting = model_for(without_code(f"{exchange.question} {gold} {exchange.reply}"))
         self._model, self.is_english = fitting if model == DEFAULT_MODEL else model, fitting == DEFAULT_MODEL
-        self._read: dict[tuple[str, ...], float] = {}
+        self._read: dict[tuple[str, str], float] = {}
         question = exchange.question.strip()
         end = max(question.rfind("?"), question.rfind("？")) + 1
         self.question = question[: end or None][-_LONGEST_QUESTION:]
@@ -38,8 +38,8 @@ class Reader:
         """Return the log-odds that the premise entails the hypothesis."""
         if not self._model:
             raise Unscorable("language_unread", _UNREAD)
-        pair = tuple(" ".join(_MARKUP.sub("", text).split()) for text in (premise, hypothesis))
-        if pair not in self._read:
+        premise, hypothesis = (" ".join(_MARKUP.sub("", text).split()) for text in (premise, hypothesis))
+        if (pair := (premise, hypothesis)) not in self._read:
             self._read[pair] = entailment(self._model, *pair)
         return self._read[pair]
 
