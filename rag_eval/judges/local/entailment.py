@@ -22,7 +22,7 @@ _lock = threading.Lock()
 _models: dict[str, "_Model"] = {}
 
 
-def entailment(model: str, premise: str, hypothesis: str, adapted: bool = False) -> float:
+def entailment(model: str, premise: str, hypothesis: str, *, adapted: bool = False) -> float:
     """Return the model's log-odds that the premise entails the hypothesis. Only the default model has an adapter.
 
     It reads one pair, since batches gain little on a CPU and would let a score depend on its neighbours.

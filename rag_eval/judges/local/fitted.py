@@ -56,9 +56,7 @@ def doubt(faithfulness: float) -> float:
     return 1.02 - faithfulness
 
 
-ERRORS = {
-    "English": MeasuredError(0.55, 0.71, JudgeError(0.15, 0.13)),
-}
+WIDEST_ERROR = MeasuredError(1, 1, JudgeError(0.2, 0.2))
+"""A cautious bound for a language with only one labelled set, and for a model of the user's own."""
+ERRORS = {"English": MeasuredError(0.55, 0.71, JudgeError(0.15, 0.13)), "Spanish": WIDEST_ERROR}
 """The languages in which faithfulness is scored. In these, the judge's AUC on real answers is 0.72 or more."""
-WIDEST_ERROR = MeasuredError(1, 1, JudgeError(0.3, 0.3))
-"""A cautious guess for a model of the user's own, which nobody has measured."""

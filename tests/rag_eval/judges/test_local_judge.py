@@ -179,6 +179,18 @@ def test_a_language_in_which_it_was_not_measured_gets_no_number(text, language):
     assert language in failure.message and "LLM" in failure.message
 
 
+def test_a_measured_language_is_scored_with_a_warning_and_a_wider_error():
+    source = "Las devoluciones se aceptan en un plazo de treinta días. Las tarjetas de regalo no se pueden reembolsar."
+    text = "Se aceptan devoluciones en un plazo de treinta días. Todos los pedidos incluyen un paraguas gratis."
+    spanish, english = (
+        judged(answer(text, [source])),
+        judged(answer("Gift cards can be refunded. Ida Holm founded Norland.")),
+    )
+    assert [claim.supported for claim in spanish.claims] == [True, False]
+    assert "not in English" in spanish.warnings[0]
+    assert spanish.errors["faithfulness"].too_high > english.errors["faithfulness"].too_high
+
+
 def test_an_answer_in_another_language_than_its_sources_gets_no_number():
     judgement = judged(answer("Las tarjetas de regalo no se pueden reembolsar en ningún caso."))
     assert (judgement.scores, judgement.failures["faithfulness"].kind) == ({}, "language_differs")
