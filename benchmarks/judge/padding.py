@@ -14,7 +14,7 @@ from rag_eval.judges.local.judge import Encoder, judge_claims
 from rag_eval.judges.local.roles import split_claims
 from rag_eval.records import Answer
 
-_CHARACTERS, _PASSAGE, _TOPICS = 512_000, 1500, 8
+_CHARACTERS, _PASSAGE, _TOPICS = 512_000, 1500, 4
 
 
 def _verdicts(answer: Answer, encoder: Encoder) -> dict[str, bool]:
