@@ -1,5 +1,5 @@
 # First run `python3 deploy/make_env.py`: no secret has a default. Then `docker compose up -d`,
-# with `--profile vllm` for a model server and `--profile langfuse` for Langfuse. See docs/operations.md.
+# with `--profile vllm` for a model server and `--profile langfuse` for Langfuse. See docs/service.md.
 name: leadline
 
 x-health: &health
