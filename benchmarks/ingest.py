@@ -1,7 +1,7 @@
 """How fast a monitor takes answers in, and whether it slows as it fills: `python -m benchmarks.ingest`.
 
 Answers go through the API's own route, in this process, on SQLite in a scratch folder. Times are of the CPU.
-The monitor loads no model; benchmarks.roles.accuracy times the classifier of refusals.
+The monitor has the default settings. benchmarks.roles.accuracy times its reading of refusals on real answers.
 """
 
 import argparse
@@ -37,9 +37,7 @@ class Bench:
         # The driver is never started, so nothing runs in the background.
         self.http = TestClient(create_app(StandaloneDriver(service)), headers={"Authorization": "Bearer benchmark"})
         self.service, self.rng = service, random.Random(1)
-        self.id = (
-            self.http.post("/v1/monitors", json={"name": "benchmark", "sample_rate": 0}).raise_for_status().json()["id"]
-        )
+        self.id = self.http.post("/v1/monitors", json={"name": "benchmark"}).raise_for_status().json()["id"]
         self.path = f"/v1/monitors/{self.id}"
         self._words = [word for page in sorted(_CORPUS.glob("*.md")) for word in page.read_text().split()]
         self._words = [word for word in self._words if word.isalpha()]

@@ -8,6 +8,7 @@ import json
 import random
 import sys
 import time
+import zlib
 from pathlib import Path
 
 from rag_eval.judges.exchange import Exchange
@@ -61,16 +62,25 @@ def show_real(folder):
     show_refusals(
         [exchange(row["question"], row["response"]) for row in finance], [row["judged"] == "Refusal" for row in finance]
     )
+    for name, exchanges in real_answers(folder, for_fitting=False).items():
+        started = time.process_time()
+        refusals = sum(READERS["A monitor"](each).refused for each in exchanges)
+        speed = len(exchanges) / (time.process_time() - started)
+        print(f"{name}: a monitor reads {speed:.0f} a second; {refusals} of {len(exchanges)} refuse")
+        show_set_aside(random.Random(1).sample(exchanges, REAL_ANSWERS))
+
+
+def real_answers(folder, for_fitting):
+    """Return the answers to the half of the questions that fitting may read, or to the other half."""
     ragtruth = [(row["source"], each) for row in rows(folder / "ragtruth" / "qa.jsonl") for each in row["responses"]]
     real = {
         "RAGTruth": [exchange(source["question"], each["response"], [source["passages"]]) for source, each in ragtruth],
         "ExpertQA": [exchange(row["question"], row["answer_string"]) for row in rows(folder / "expertqa.jsonl")],
     }
-    for name, exchanges in real.items():
-        drawn, started = random.Random(1).sample(exchanges, REAL_ANSWERS), time.process_time()
-        refusals = sum(READERS["A monitor"](each).refused for each in drawn)
-        print(f"{name}: a monitor reads {len(drawn) / (time.process_time() - started):.0f} a second; {refusals} refuse")
-        show_set_aside(drawn)
+    return {
+        name: [each for each in exchanges if zlib.crc32(each.question.encode()) % 2 == for_fitting]
+        for name, exchanges in real.items()
+    }
 
 
 def show_set_aside(exchanges):

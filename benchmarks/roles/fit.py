@@ -1,12 +1,15 @@
-"""Fits the classifier of sentences' roles, and writes its weights: python -m benchmarks.roles.fit [--validate].
+"""Fits the weights of the classifier of sentences' roles: python -m benchmarks.roles.fit DATA [--validate].
 
 The sentences in training/ are model-written. A line is a question (Q), a passage (P), or a reply's claim (C), refusal
 (R), aside (A) or remark on what the sources cover instead (I). "= refuses" or "= answers" closes a whole reply.
 A line with {} is a frame, which is filled with a few of the topics (T).
-With --validate a sixth of them is left out, and the errors on those are shown.
+The cheap stage alone also reads training/letters/, with which the encoder saw fewer refusals, and the ordinary claims
+of RAGTruth and ExpertQA (both MIT) in DATA, for half of their questions.
+With --validate a sixth of the written sentences is left out, and the errors on those are shown.
 """
 
 import random
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -15,8 +18,9 @@ import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 
+from benchmarks.roles.accuracy import real_answers
 from rag_eval.judges.local import role_model
 from rag_eval.judges.local.role_model import ASIDE, CLAIM, REFUSAL
 from rag_eval.judges.local.roles import mixed_signs
@@ -25,20 +29,32 @@ from rag_eval.weights import pretrained
 FOLDER = Path(__file__).with_name("training")
 CLASSES = "CRAI"
 RANK, EPOCHS, BATCH, RATE = 8, 5, 24, 3e-3
-# The share of refusals, each of them unseen in fitting, that the cheap stage hands to the encoder.
-HANDED_ON = 0.97
+# The shares of refusals, and of all that is no claim, that the cheap stage recognises without having seen them.
+HANDED_ON, DOUBTED = 0.98, 0.98
+WRITTEN_CLAIM_WEIGHT = 0.1
 FILLINGS, LONG_CLAIMS = 4, 150
 JOINTS = ("and", "because", "while", "whereas", "which means that")
+# Nobody has labelled the real sentences' roles, so any that might not be a claim is left out.
+MAYBE_NO_CLAIM = re.compile(
+    r"\b(?:I|me|unable|sorry|hope|enjoy|luck|please|questions?|answer\w*|note|unfortunately|unclear)\b|[!?]"
+    r"|^(?=.*(?:\b(?:no|not|none|cannot|without|only|insufficient)\b|n['’]t))"
+    r".*\b(?:passages?|context|information|provided?|mention\w*|specif\w+|sources?|text|determine\w*|given)\b",
+    re.IGNORECASE,
+)
 OPENERS = ("Therefore,", "However,", "Unfortunately,", "Additionally,", "Based on the provided context,", "Note that")
 
 
-def lines():
-    return [line for path in sorted(FOLDER.glob("*.txt")) for line in path.read_text(encoding="utf-8").splitlines()]
+def lines(cheap):
+    return [
+        line
+        for path in sorted(FOLDER.glob("**/*.txt" if cheap else "*.txt"))
+        for line in path.read_text(encoding="utf-8").splitlines()
+    ]
 
 
-def sentences(chance):
-    topics, found = [line[2:] for line in lines() if line.startswith("T ")], {}
-    for line in lines():
+def sentences(chance, cheap=False):
+    topics, found = [line[2:] for line in lines(cheap) if line.startswith("T ")], {}
+    for line in lines(cheap):
         if line and line[0] in CLASSES:
             for topic in chance.sample(topics, FILLINGS):
                 text = line[2:].replace("{}", topic)
@@ -53,10 +69,17 @@ def long_claims(examples, chance):
     return [(f"{one.rstrip('.')} {chance.choice(JOINTS)} {other[0].lower()}{other[1:]}", CLAIM) for one, other in pairs]
 
 
-def replies():
+def real_claims(folder):
+    """Return the ordinary sentences of real answers, which are longer and more varied than the written ones."""
+    exchanges = [each for found in real_answers(folder, for_fitting=True).values() for each in found]
+    texts = (each.words for exchange in exchanges for each in exchange.statements if each.kind == "sentence")
+    return [text for text in dict.fromkeys(texts) if len(text) > 30 and not MAYBE_NO_CLAIM.search(text)]
+
+
+def replies(cheap):
     """Yield each whole reply's question, its sentences with their classes, and whether it refuses."""
     question, said = "", []
-    for line in filter(None, lines()):
+    for line in filter(None, lines(cheap)):
         if line[0] == "Q":
             question, said = line[2:], []
         elif line[0] in CLASSES:
@@ -65,34 +88,43 @@ def replies():
             yield question, list(said), line == "= refuses"
 
 
-def fit_mixed():
+def fit_mixed(cheap):
     """Fit what tells a partial answer from a refusal that states something by the way."""
-    mixed = [each for each in replies() if {CLAIM, REFUSAL} <= {label for _, label in each[1]}]
-    signs = [mixed_signs(question, [each for each in said if each[1] != ASIDE])[1:] for question, said, _ in mixed]
+    mixed = [each for each in replies(cheap) if {CLAIM, REFUSAL} <= {label for _, label in each[1]}]
+    signs = [
+        mixed_signs(question, [each for each in said if each[1] != ASIDE], roughly=cheap)[1:]
+        for question, said, _ in mixed
+    ]
     refuses, model = np.array([each[2] for each in mixed]), LogisticRegression(C=3)
     unseen = cross_val_predict(model, signs, refuses, cv=10)
     print(f"Of mixed replies, {unseen[refuses].sum()} of {refuses.sum()} refusals are seen, and", end=" ")
     print(f"{unseen[~refuses].sum()} of {(~refuses).sum()} answers are taken for one")
     model.fit(signs, refuses)
-    return {"mixed": np.concatenate([model.intercept_, model.coef_[0]])}
+    return {"mixed_by_letters" if cheap else "mixed": np.concatenate([model.intercept_, model.coef_[0]])}
 
 
-def fit_letters(examples):
-    """Fit the cheap stage, on claims against refusals."""
-    examples = [(text, label) for text, label in examples if label in (CLAIM, REFUSAL)]
-    buckets = [role_model.letter_sequences(text) for text, _ in examples]
+def fit_letters(examples, real):
+    """Fit the cheap stage: one score for refusals against claims, and one for all that is no claim against claims."""
+    texts, labels = zip(*examples, *((text, CLAIM) for text in real), strict=True)
+    labels, is_real = np.array(labels), np.arange(len(texts)) >= len(examples)
+    buckets = [role_model.letter_sequences(text) for text in texts]
     values = np.concatenate([np.full(len(each), len(each) ** -0.5) for each in buckets])
     starts = np.cumsum([0, *map(len, buckets)])
     rows = csr_matrix((values, np.concatenate(buckets), starts), shape=(len(buckets), 2**role_model.BUCKET_BITS))
     rows.sum_duplicates()
-    refuses = np.array([label == REFUSAL for _, label in examples])
-    model = LogisticRegression(C=10, solver="liblinear", random_state=0)
-    unseen = cross_val_predict(model, rows, refuses, cv=10, method="decision_function")
-    threshold = np.quantile(unseen[refuses], 1 - HANDED_ON)
-    claims = (unseen[~refuses] > threshold).mean()
-    print(f"The cheap stage hands on {HANDED_ON:.0%} of refusals and {claims:.0%} of claims")
-    model.fit(rows, refuses)
-    return {"letters": model.coef_[0], "letters_threshold": threshold - model.intercept_[0]}
+    # Many written claims are worded like refusals on purpose, and those are for the encoder to read.
+    weights = np.where((labels == CLAIM) & ~is_real, WRITTEN_CLAIM_WEIGHT, 1)
+    model = LogisticRegression(C=30, solver="liblinear", dual=True, random_state=0)
+    folds, letters, thresholds = KFold(5, shuffle=True, random_state=0), [], []
+    for name, wanted, share in (("refusals", labels == REFUSAL, HANDED_ON), ("no claims", labels != CLAIM, DOUBTED)):
+        read = wanted | (labels == CLAIM)
+        data, options = (rows[read], wanted[read]), {"sample_weight": weights[read]}
+        unseen = cross_val_predict(model, *data, cv=folds, method="decision_function", params=options)
+        threshold = np.quantile(unseen[wanted[read]], 1 - share)
+        print(f"With {share:.1%} of {name} go {(unseen[is_real[read]] > threshold).mean():.1%} of real claims")
+        letters.append(model.fit(*data, **options).coef_[0].copy())
+        thresholds.append(threshold - model.intercept_[0])
+    return {"letters": letters, "letters_thresholds": thresholds}
 
 
 def varied(text, chance):
@@ -155,19 +187,20 @@ def show_errors(examples):
             print(f"  {CLASSES[label]} as {CLASSES[each.argmax()]} by {each.max() - each[label]:.1f}: {text}")
 
 
-def main(validate):
+def main(folder, validate):
     torch.manual_seed(0)
     chance, examples = random.Random(0), sentences(random.Random(0))
     left_out = [each for each in examples if validate and zlib.crc32(each[0].encode()) % 6 == 0]
     examples = [(varied(text, chance), label) for text, label in examples if (text, label) not in left_out]
     examples += long_claims(examples, chance)
     with pretrained(role_model.ENCODER, "AutoModel") as (tokenizer, encoder):
-        weights = fit_letters(examples) | fit_layers(encoder, encoded(tokenizer, encoder, examples), chance)
-    weights |= fit_mixed()
+        weights = fit_layers(encoder, encoded(tokenizer, encoder, examples), chance)
+    written = [(varied(text, chance), label) for text, label in sentences(chance, cheap=True)]
+    weights |= fit_letters(written, real_claims(folder)) | fit_mixed(cheap=False) | fit_mixed(cheap=True)
     np.savez_compressed(role_model.FILE, **{name: np.asarray(each, np.float16) for name, each in weights.items()})
     if validate:
         show_errors(left_out)
 
 
 if __name__ == "__main__":
-    main("--validate" in sys.argv)
+    main(Path(sys.argv[1]), "--validate" in sys.argv)

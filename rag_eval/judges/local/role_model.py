@@ -1,6 +1,6 @@
 """The classifier of a sentence's role: a multilingual sentence encoder's lower layers, of which the last are tuned.
 
-Before it stands a far cheaper one on letter sequences, which only says whether a text could be a refusal.
+Before it stands a far cheaper one on letter sequences, which spares the encoder the ordinary claims.
 `python -m benchmarks.roles.fit` makes the weights of both.
 """
 
@@ -50,10 +50,17 @@ def letter_sequences(text: str) -> Buckets:
     return np.concatenate(hashes[1:]) * np.uint32(2_654_435_761) >> np.uint32(32 - BUCKET_BITS)
 
 
-def refusal_odds_by_letters(text: str) -> float:
-    """Say, with no model loaded, how like a refusal the text is. Nearly every refusal gets more than 0."""
+def class_by_letters(text: str) -> int:
+    """With no model loaded, return REFUSAL if the text could be one, CLAIM if it surely is one, or else INSTEAD."""
     buckets, weights = letter_sequences(text), shipped()
-    return float(weights["letters"][buckets].sum() / len(buckets) ** 0.5 - weights["letters_threshold"])
+    refusal, other = weights["letters"].take(buckets, 1).sum(1) / len(buckets) ** 0.5 > weights["letters_thresholds"]
+    return REFUSAL if refusal else INSTEAD if other else CLAIM
+
+
+def likeness_by_letters(text: str, others: Sequence[str]) -> Floats:
+    """Return the share of the text's letter sequences that each of the others has."""
+    letters = np.unique(letter_sequences(text))
+    return np.array([np.isin(letters, letter_sequences(each)).mean() for each in others], np.float32)
 
 
 def class_odds(texts: Sequence[str]) -> Floats:

@@ -27,22 +27,15 @@ _LISTED_LEAN = np.array([0, 1, 0.5, 0], np.float32)
 _MIXED_LEAN = 0.5
 # A passage's sentence that shares this much of a statement's letters may be its source, and the claim's odds rise
 # with their likeness. A clear refusal is like the passages on its subject too, so only the same words overturn one.
-_SHARED_LETTERS, _UNLIKE, _RISE, _MOST_RISE, _SAME = 0.3, 0.55, 12, 3, 0.95
+_SHARED_LETTERS, _UNLIKE, _RISE, _MOST_RISE = 0.3, 0.55, 12, 3
+_SAME_LETTERS, _SAME = 0.5, 0.95
 _NEAREST, _SHORTEST_SOURCED, _MOST_COMPARED = 2, 15, 12
-# A long refusal says so in plain words, so a long reply needs higher odds by its letters to be read at all.
-_LONG_REPLY, _PLAINLY_WORDED = 300, 1.5
-# Many long answers end on what the sources lack. To read them all would cost more than the few refusals are worth.
-_VERY_LONG_REPLY = 600
-# A monitor reads the whole reply when a refusal comes within these log-odds of the likeliest class.
-_DOUBT = 3
 _SECONDS_BEFORE_RELOADING = 3600
 
 
 def read_roles(exchange: Exchange) -> Roles:
-    statements = exchange.statements
-    classes = _classes(exchange)
-    said = [(each.words, found) for each, found in zip(statements, classes, strict=True) if _counts(each, found)]
-    refused = is_plain_refusal(exchange.reply) or _refuses(exchange.question, said)
+    classes = _classes(exchange.statements, exchange.passages)
+    refused = is_plain_refusal(exchange.reply) or _refuses(exchange, classes)
     # Unless the reply refuses, a remark on what the sources cover is checked, since it may be invented.
     roles: dict[int, Role] = {CLAIM: "claim", REFUSAL: "refusal", ASIDE: "aside"}
     roles[INSTEAD] = "aside" if refused else "claim"
@@ -70,32 +63,38 @@ class RefusalReader(WordJudge):
         return Roles([], [], is_plain_refusal(exchange.reply) or self._refuses(exchange))
 
     def _refuses(self, exchange: Exchange) -> bool:
-        """A refusal says so at its start or its end, so most answers need no more reading than that."""
-        reply = exchange.reply
-        places = split_sentences(reply)
-        read = places[:1] if len(reply) > _VERY_LONG_REPLY else sorted({*places[:2], *places[-2:]})
-        ends = (reply[start:end] for start, end in read)
-        least = _PLAINLY_WORDED if len(reply) > _LONG_REPLY else 0
-        if not (doubtful := tuple(each for each in ends if role_model.refusal_odds_by_letters(each) > least)):
+        """Decide as `read_roles` does, but give the encoder only what letters leave in doubt."""
+        if not _could_end_in_refusal(exchange.reply):
+            return False
+        # Letters lean towards a refusal, so what they take for an answer is one.
+        guesses = [role_model.class_by_letters(each.words) for each in exchange.statements]
+        if not _refuses(exchange, guesses, roughly=True):
             return False
         with self._turn:
             if time.monotonic() < self._next_try:
                 return False
             try:
-                odds, self.problem = _odds(doubtful), None
-                return bool((odds.max(1) - odds[:, REFUSAL]).min() < _DOUBT) and read_roles(exchange).refused
+                doubtful = [each for each, guess in zip(exchange.statements, guesses, strict=True) if guess != CLAIM]
+                read, self.problem = dict(zip(doubtful, _classes(doubtful, exchange.passages), strict=True)), None
+                return _refuses(exchange, [read.get(each, CLAIM) for each in exchange.statements])
             except (DataError, ImportError) as error:
                 self.problem, self._next_try = str(error), time.monotonic() + _SECONDS_BEFORE_RELOADING
                 return False
 
 
-def _classes(exchange: Exchange) -> list[int]:
+def _could_end_in_refusal(reply: str) -> bool:
+    """A refusal makes no claim after it last refuses, so the last sentence alone settles most answers."""
+    guesses = (role_model.class_by_letters(reply[start:end]) for start, end in reversed(split_sentences(reply)))
+    return next((each for each in guesses if each != INSTEAD), CLAIM) == REFUSAL
+
+
+def _classes(statements: Sequence[Statement], passages: Sequence[str]) -> list[int]:
     # Code is a claim, and "Passage 2:" is an aside, by syntax alone.
-    prose = [each for each in exchange.statements if each.kind != "code" and any(map(str.isalnum, each.text))]
+    prose = [each for each in statements if each.kind != "code" and any(map(str.isalnum, each.text))]
     odds = dict(zip(prose, _odds(tuple(each.words for each in prose)), strict=True)) if prose else {}
     return [
-        _class(each, odds[each], exchange.passages) if each in odds else CLAIM if each.kind == "code" else ASIDE
-        for each in exchange.statements
+        _class(each, odds[each], passages) if each in odds else CLAIM if each.kind == "code" else ASIDE
+        for each in statements
     ]
 
 
@@ -108,12 +107,13 @@ def _odds(texts: tuple[str, ...]) -> Floats:
 def _class(statement: Statement, odds: Floats, passages: Sequence[str]) -> int:
     odds = odds - _LEAN - _LISTED_LEAN * statement.is_listed
     if odds.argmax() != CLAIM and statement.kind != "lead":
-        likeness = _likeness_to_passages(statement.words, passages)
+        is_clear = odds.max() - odds[CLAIM] > _MOST_RISE
+        likeness = _likeness_to_passages(statement.words, passages, _SAME_LETTERS if is_clear else _SHARED_LETTERS)
         odds[CLAIM] += math.inf if likeness >= _SAME else np.clip(_RISE * (likeness - _UNLIKE), 0, _MOST_RISE)
     return int(odds.argmax())
 
 
-def _likeness_to_passages(text: str, passages: Sequence[str]) -> float:
+def _likeness_to_passages(text: str, passages: Sequence[str], least_shared: float) -> float:
     """Return how near in meaning the closest sentence of the passages is, or 0 if none has much of its wording."""
     if len(text.encode()) < _SHORTEST_SOURCED:
         return 0
@@ -125,7 +125,7 @@ def _likeness_to_passages(text: str, passages: Sequence[str]) -> float:
         for passage in passages
         for sentence, theirs in _lettered_sentences(passage)
     }
-    nearest = sorted((each for each in shares if shares[each] >= _SHARED_LETTERS), key=shares.__getitem__)
+    nearest = sorted((each for each in shares if shares[each] >= least_shared), key=shares.__getitem__)
     return float(role_model.likeness(text, nearest[-_NEAREST:]).max()) if nearest else 0
 
 
@@ -140,24 +140,31 @@ def _counts(statement: Statement, found: int) -> bool:
     return found != ASIDE and (statement.kind != "lead" or found != CLAIM)
 
 
-def _refuses(question: str, said: Sequence[tuple[str, int]]) -> bool:
-    """Tell whether the reply answers no part of the question, from its statements and their classes."""
+def _refuses(exchange: Exchange, read: Sequence[int], *, roughly: bool = False) -> bool:
+    """Tell whether the reply answers no part of the question, from its statements' classes.
+
+    `roughly` loads no model, and leans towards a refusal.
+    """
+    question = exchange.question
+    said = [(each.words, found) for each, found in zip(exchange.statements, read, strict=True) if _counts(each, found)]
     classes = {found for _, found in said}
     if REFUSAL not in classes or CLAIM not in classes:
         return REFUSAL in classes
     if [found for _, found in said if found != INSTEAD][-1] == CLAIM:
         return False
-    return bool(question.strip()) and float(mixed_signs(question, said) @ role_model.shipped()["mixed"]) > _MIXED_LEAN
+    weights = role_model.shipped()["mixed_by_letters" if roughly else "mixed"]
+    lean = -_MIXED_LEAN if roughly else _MIXED_LEAN
+    return bool(question.strip() and mixed_signs(question, said, roughly=roughly) @ weights > lean)
 
 
-def mixed_signs(question: str, said: Sequence[tuple[str, int]]) -> Floats:
+def mixed_signs(question: str, said: Sequence[tuple[str, int]], *, roughly: bool) -> Floats:
     """Describe a reply with both claims and refusals, which is a partial answer or some working that comes to nothing.
 
     In the second, the refusals come last and restate the question, while the claims are beside it.
     """
     classes = [found for _, found in said]
     claims, refusals = ([text for text, found in said if found == each][-_MOST_COMPARED:] for each in (CLAIM, REFUSAL))
-    near = role_model.likeness(question, [*claims, *refusals])
+    near = (role_model.likeness_by_letters if roughly else role_model.likeness)(question, [*claims, *refusals])
     ends_without, opens_without = classes[-1] != CLAIM, classes[0] != CLAIM
     nearest = near[: len(claims)].max(), near[len(claims) :].max()
     beside = min(len(classes) - classes.count(CLAIM), 3)

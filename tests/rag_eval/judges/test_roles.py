@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rag_eval.judges.local import LocalJudge, role_model
-from rag_eval.judges.local.roles import read_roles
+from rag_eval.judges.local.roles import RefusalReader, read_roles
 from tests.judging import exchange
 
 pytestmark = pytest.mark.slow
@@ -176,24 +176,23 @@ def test_working_that_comes_to_nothing_is_a_refusal():
     assert read_roles(exchange("What is the debt ratio?", reply)).refused
 
 
-@pytest.mark.xfail(reason="This passage is worded too differently to be found.")
-def test_a_passage_settles_a_fact_that_is_worded_like_a_refusal():
-    passage = "We never pass your information to third parties."
-    assert not refuses("This information is not provided to third parties.", [passage])
-
-
-@pytest.mark.xfail(reason="The classifier is known to miss these.")
 @pytest.mark.parametrize(
-    "reply",
+    ("ending", "expected"),
     [
-        "You asked whether it is 30 days, I don't know.",
-        "The documents do not give the rent for 2024. They only go up to 2022.",
-        "The context does not give the ratio. It compares debts with assets. Without them, I cannot assess it.",
-        "To find the margin, we need sales and costs. Sales were $4 million. Without costs, we cannot calculate it.",
+        ("The costs are not in the excerpt, so I cannot calculate the profit margin. Please share them.", True),
+        ("The costs are not in the excerpt. The profit margin was reported as 12% in the same year.", False),
     ],
 )
-def test_known_misses(reply):
-    assert refuses(reply)
+def test_a_monitor_reads_a_long_reply_by_its_end_as_a_job_does(ending, expected):
+    working = " ".join(f"The shops in region {number} sold goods worth ${number} million." for number in range(1, 15))
+    long = exchange("What is the profit margin?", f"{working} {ending}", [])
+    assert RefusalReader().sentences(long).refused is read_roles(long).refused is expected
+
+
+def test_a_monitor_spares_the_encoder_an_ordinary_answer(monkeypatch):
+    monkeypatch.setattr(role_model, "pretrained", None)
+    reply = "The documents give no date. Boil the eggs for ten minutes, then cool them in a bowl of ice water."
+    assert not RefusalReader().sentences(exchange("How do I boil eggs?", reply, [])).refused
 
 
 def test_each_clause_has_its_own_role():

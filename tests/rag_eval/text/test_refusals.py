@@ -12,6 +12,13 @@ That isn't covered in the provided documents. Could you rephrase your question?
 There is no information about this in the context.
 Based on the information provided, I cannot determine who wrote it.
 Unable to answer based on given passages.
+The passages do not give the rent for 2021, 2022 or 2023, so I cannot work out the average.
+The information provided does not include the cost of sales, which is needed to calculate the margin.
+The handbook doesn't mention parking. It only covers leave.
+The excerpt does not list the debts. Without them, it is not possible to say. I would need the balance sheet.
+I couldn't find a limit. If you can tell me which plan you have, I can look again.
+I can't answer that because the price is not stated in the provided documents.
+None of the passages mention a fee.
 Unanswerable
 Ich weiß es nicht.
 Je ne sais pas.
@@ -35,6 +42,20 @@ I don't know, maybe Paris.
 I don't know but it is about 30 days.
 I couldn't find the exact date. The launch was in 2019.
 The context does not mention fees, so returns are free.
+The context does not mention fees, and returns are free.
+The context does not give the fee, returns are free, and shipping is fast.
+The context does not give the fee. It only mentions that returns are free.
+The passages do not mention any fee other than the $5 for postage.
+I couldn't find the price, only that shipping is free.
+I couldn't find the form because it was withdrawn in 2019.
+I don't know. Please contact support on 555 0100.
+This information is not provided to third parties.
+The context does not include the request's headers.
+The log does not contain any information about users.
+The manual does not include a warranty card.
+We cannot confirm a booking without a deposit.
+It is not possible to determine the sex of a chick at birth.
+I would need your passport to book that.
 Please contact support.
 No se admiten perros a bordo.
 Ich weiß es nicht genau, aber es sind wohl 30 Tage.
