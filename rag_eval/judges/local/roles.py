@@ -63,7 +63,7 @@ class RefusalReader(WordJudge):
         return Roles([], [], is_plain_refusal(exchange.reply) or self._refuses(exchange))
 
     def _refuses(self, exchange: Exchange) -> bool:
-        """Decide as `read_roles` does, but give the encoder only what letters leave in doubt."""
+        """Decide much as `read_roles` does, but give the encoder only what letters leave in doubt."""
         if not _could_end_in_refusal(exchange.reply):
             return False
         # Letters lean towards a refusal, so what they take for an answer is one.
@@ -76,10 +76,10 @@ class RefusalReader(WordJudge):
             try:
                 doubtful = [each for each, guess in zip(exchange.statements, guesses, strict=True) if guess != CLAIM]
                 read, self.problem = dict(zip(doubtful, _classes(doubtful, exchange.passages), strict=True)), None
-                return _refuses(exchange, [read.get(each, CLAIM) for each in exchange.statements])
             except (DataError, ImportError) as error:
                 self.problem, self._next_try = str(error), time.monotonic() + _SECONDS_BEFORE_RELOADING
                 return False
+        return _refuses(exchange, [read.get(each, CLAIM) for each in exchange.statements], roughly=True)
 
 
 def _could_end_in_refusal(reply: str) -> bool:
@@ -143,7 +143,7 @@ def _counts(statement: Statement, found: int) -> bool:
 def _refuses(exchange: Exchange, read: Sequence[int], *, roughly: bool = False) -> bool:
     """Tell whether the reply answers no part of the question, from its statements' classes.
 
-    `roughly` loads no model, and leans towards a refusal.
+    `roughly` compares them with the question by letters, which is far cheaper than by meaning.
     """
     question = exchange.question
     said = [(each.words, found) for each, found in zip(exchange.statements, read, strict=True) if _counts(each, found)]
@@ -153,8 +153,7 @@ def _refuses(exchange: Exchange, read: Sequence[int], *, roughly: bool = False) 
     if [found for _, found in said if found != INSTEAD][-1] == CLAIM:
         return False
     weights = role_model.shipped()["mixed_by_letters" if roughly else "mixed"]
-    lean = -_MIXED_LEAN if roughly else _MIXED_LEAN
-    return bool(question.strip() and mixed_signs(question, said, roughly=roughly) @ weights > lean)
+    return bool(question.strip() and mixed_signs(question, said, roughly=roughly) @ weights > _MIXED_LEAN)
 
 
 def mixed_signs(question: str, said: Sequence[tuple[str, int]], *, roughly: bool) -> Floats:
