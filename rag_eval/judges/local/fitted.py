@@ -58,5 +58,5 @@ def doubt(faithfulness: float) -> float:
 
 WIDEST_ERROR = MeasuredError(1, 1, JudgeError(0.2, 0.2))
 """A cautious bound for a language with only one labelled set, and for a model of the user's own."""
-ERRORS = {"English": MeasuredError(0.55, 0.71, JudgeError(0.15, 0.13)), "Spanish": WIDEST_ERROR, "French": WIDEST_ERROR}
+ERRORS = {"English": MeasuredError(0.55, 0.86, JudgeError(0.15, 0.13)), "Spanish": WIDEST_ERROR, "French": WIDEST_ERROR}
 """The languages in which faithfulness is scored. In these, the judge's AUC on real answers is 0.72 or more."""
