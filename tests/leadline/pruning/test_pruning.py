@@ -233,5 +233,5 @@ def test_what_a_judges_error_quoted_goes_with_the_answer(each_service, how, monk
     else:
         expire_text(each_service, 1e-9)
     assert "Quillon" not in everything(each_service)
-    assert monitor.events[0]["data"]["message"] == "Answers are not being judged: it has failed 1 times in a row."
+    assert monitor.events[0]["data"]["message"] == "Answers are not being judged: it has failed 1 time in a row."
     assert monitor.problems == {"judge_refused": 1}
