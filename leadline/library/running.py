@@ -57,9 +57,9 @@ def evaluate(
     Args:
         job: A mapping, the path of a job file, or a `JobSpec`. In a mapping, `rag.dataset` and `rag.answers` may be
             lists of rows or data frames, and `rag.corpus` a mapping of names to texts.
-        system: A plain or async function that answers a question's text. It also gets `history`, `id` and `vars` if it
-            names them. What it raises is recorded as that sample's problem. A mapping of names to functions makes a
-            variant of each.
+        system: A plain or async function that answers a question's text. It also gets `history`, `id`,
+            `conversation_id` and `vars` if it names them. What it raises is recorded as that sample's problem. A
+            mapping of names to functions makes a variant of each.
         checks: Functions of an answer's text, each a metric under its own name; or checks as `rag.checks` has them,
             whose `function` may be the function itself.
         baseline: An earlier `Result`, a result file, or a job's id or pinned name in `home`.
