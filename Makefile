@@ -20,7 +20,7 @@ demo: install
 # The processes keep every core busy, so threads within torch would only wait for each other.
 test: install
 	$(BIN)/python -m compileall -q api leadline rag_eval ruler workers
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-fast: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m 'not slow'

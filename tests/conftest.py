@@ -12,6 +12,7 @@ import leadline  # noqa: F401 - it sets the environment that torch reads on impo
 gc.set_threshold(50_000)
 # Each of these starts a server, a process or a browser, downloads data, or opens a database to run whole jobs in.
 _SLOW_FIXTURES = {"service", "each_service", "postgres", "redis", "processes", "llm", "page", "upgraded", "wheel"}
+_LONGEST = ("tests/test_guides.py", "tests/test_compose.py", "tests/faults/", "tests/workers/")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -20,6 +21,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    # The longest files start first, so that no process is left to run one alone at the end.
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (not item.nodeid.startswith(_LONGEST), item.path not in slow))
 
 
 @pytest.fixture(autouse=True)
