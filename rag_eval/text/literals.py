@@ -125,22 +125,6 @@ class Known:
         return [re.compile(r"[\w.@-]+".join(map(re.escape, parts)), re.IGNORECASE) for parts in kept]
 
 
-def replaced_literals(answer: str, gold: str, question: str = "") -> list[tuple[str, str]]:
-    """Return each literal of the gold answer that the answer lacks, with the one that it gives instead.
-
-    An answer that only adds a literal, or only leaves one out, has replaced none.
-    """
-    said, wanted = Known([answer]), Known([gold, question])
-    added = [each for each in find_literals(answer) if not wanted.holds(each)]
-    lacking = [each for each in find_literals(gold) if not said.holds(each) and each.text not in question]
-    rivals = ((theirs, ours) for theirs in lacking for ours in added if _family(ours) == _family(theirs))
-    return list({theirs.text: ours.text for theirs, ours in rivals}.items())
-
-
-def _family(literal: Literal) -> str:
-    return literal.kind if literal.kind in ("address", "version", "path") else "code"
-
-
 def _stands(text: str, known: str) -> bool:
     """Tell whether it stands there whole: `--merge` does not in `--merge-all`, nor 1.2 in 1.2.3."""
     exact = re.escape(text)

@@ -120,7 +120,8 @@ def answer_page(
         values = labelling_of(request, session, pool, view.id)
         values["test"] = promotion.promoted_question(session, monitor, view.id)
         values["questions"] = promotion.promoted_questions(session, monitor.id)
-    shown = view.scored and show_answer(view.scored, whole=whole)
+    scored = view.scored
+    shown = scored and show_answer(scored, whole=whole)
     scores = {
         name: view.scores[name] for name, unit in _units(monitor).items() if unit == "rag" and name in view.scores
     }

@@ -1,6 +1,7 @@
 import pytest
 
-from rag_eval.text.literals import Known, replaced_literals
+from rag_eval.text.gold_facts import Literals
+from rag_eval.text.literals import Known
 
 DOCS = """\
 Remove a folder with `brack uninstall <folder>`. `brack push` replaces the remote; pass `--merge-all` to keep files.
@@ -54,12 +55,12 @@ def test_a_literal_must_stand_in_the_passages_or_the_question(text, missing):
 @pytest.mark.parametrize(
     ("answer", "gold", "replaced"),
     [
-        ("Use `brack push --keep`.", "Use `brack push --merge`.", [("--merge", "--keep")]),
-        ("Set `BRACK_CERT_FILE`.", "BRACK_CLIENT_CERT", [("BRACK_CLIENT_CERT", "BRACK_CERT_FILE")]),
-        ("Write to lostcards@bank.test.", "cards@bank.test", [("cards@bank.test", "lostcards@bank.test")]),
-        ("Run:\n```sh\nbrack push --merge --verbose\n```", "brack push --merge", []),
-        ("Five minutes; see https://brack.test.", "Five minutes, or BRACK_LOCK_WAIT.", []),
+        ("Use `brack push --keep`.", "Use `brack push --merge`.", True),
+        ("Set `BRACK_CERT_FILE`.", "BRACK_CLIENT_CERT", True),
+        ("Write to lostcards@bank.test.", "cards@bank.test", True),
+        ("Run:\n```sh\nbrack push --merge --verbose\n```", "brack push --merge", False),
+        ("Five minutes; see https://brack.test.", "Five minutes, or BRACK_LOCK_WAIT.", False),
     ],
 )
 def test_a_literal_given_in_place_of_the_gold_answers_is_found(answer, gold, replaced):
-    assert replaced_literals(answer, gold) == replaced
+    assert Literals("", gold, answer, []).replace(gold, is_needed=True) is replaced
