@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from leadline.monitors.detector import Detector
+from leadline.monitors.evaluate import Detector
 from leadline.monitors.spec import MonitorSettings
 from leadline.monitors.traffic import Recent
 from rag_eval.citations.report import build_report

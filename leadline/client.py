@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from leadline.alerts.shapes import AlertView, ScheduleAlertView
+from leadline.alerts.views import AlertView, ScheduleAlertView
 from leadline.config.settings import load_settings
 from leadline.core.shapes import is_one_line
 from leadline.engine.jobs.shapes import JobView, SampleView
@@ -22,11 +22,11 @@ from leadline.monitors.ingest import Receipt
 from leadline.monitors.shapes import AnswerView, MonitorBrief, MonitorView
 from leadline.net.retry import retry
 from leadline.python_jobs import Job, read_job
-from leadline.schedules.shapes import MadeSchedule, RunView, ScheduleSpec, ScheduleView
+from leadline.schedules.views import MadeSchedule, RunView, ScheduleSpec, ScheduleView
 from leadline.sender import Sender
 from leadline.spec import JobSpec
 from leadline.store.blobs import is_upload
-from leadline.webhooks.owners import MadeWebhook
+from leadline.webhooks.views import MadeWebhook
 from rag_eval.reading.in_memory import as_data, as_rows
 
 _OUTAGE_SECONDS = 120

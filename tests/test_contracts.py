@@ -10,8 +10,8 @@ from leadline.config.settings import Settings
 from leadline.core.shapes import parse
 from leadline.engine.jobs.create import create_job
 from leadline.engine.jobs.samples import load_samples
-from leadline.engine.traces.traces import JobTraces
-from leadline.engine.units.loop import lost_samples
+from leadline.engine.traces import JobTraces
+from leadline.engine.units import lost_samples
 from leadline.evaluations import EVALUATIONS
 from leadline.evaluations.base.plan import BaselinePlan, Plan
 from leadline.gate.thresholds import Gate

@@ -1,26 +1,11 @@
-"""Picks the driver that a service's settings call for, and starts its periodic work."""
-
-from functools import partial
+"""Picks the driver that a service's settings call for."""
 
 from leadline.engine.driver import Driver
 from leadline.engine.embedded import EmbeddedDriver
-from leadline.engine.loops import start_beating, start_delivering, start_planning, start_ticking
-from leadline.pruning.old import apply_retention
+from leadline.engine.loops import start_beating
 from leadline.service import Service
 from leadline.store.presence import EVERY_QUEUE
-from workers import monitors, schedules
-
-_PRUNE_SECONDS = 3600
-
-
-def start_ops(driver: Driver) -> None:
-    """Start the work of an `ops` worker: the tick, the outbox, schedules, monitors and pruning."""
-    start_ticking(driver)
-    start_planning(driver)
-    start_delivering(driver)
-    schedules.start(driver)
-    monitors.start(driver)
-    driver.every(_PRUNE_SECONDS, partial(apply_retention, driver.service, driver.draining.is_set), "pruning")
+from workers.ops import start_ops
 
 
 class StandaloneDriver(EmbeddedDriver):

@@ -6,7 +6,7 @@ from api.access import TheService, needs
 from api.routes.monitors import MuteRequest
 from api.routes.paging import Limit, Offset, Page, page_of
 from leadline.alerts import views
-from leadline.alerts.shapes import AlertView, ScheduleAlertView, Severity, State
+from leadline.alerts.views import AlertView, ScheduleAlertView, Severity, State
 from leadline.errors import ConflictError
 from leadline.monitors import evaluate
 from leadline.monitors.tables import get_monitor

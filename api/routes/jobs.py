@@ -25,7 +25,8 @@ from leadline.service import Service
 from leadline.spec import JobSpec
 from leadline.store import blobs
 from leadline.variants.spec import Recommend
-from leadline.webhooks.owners import MadeWebhook, made_webhooks
+from leadline.webhooks.control import made_webhooks
+from leadline.webhooks.views import MadeWebhook
 from ruler.prompt import Message
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])

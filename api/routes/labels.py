@@ -13,7 +13,7 @@ from leadline.labels.audit import MOST_LABELS
 from leadline.labels.importing import AnnotationNames, read_annotations
 from leadline.labels.kinds import LabelSpec, Source
 from leadline.labels.pool import AuditView, KeptLabel, Pool, view_audit
-from leadline.monitors.audit.pool import draw_anew, monitor_pool
+from leadline.monitors.audit import draw_anew, monitor_pool
 from leadline.service import Service
 from leadline.store.tables import ApiKey
 

@@ -9,7 +9,7 @@ from api.access import TheService, needs
 from api.routes.paging import Limit, Offset, Page, page_of
 from leadline.alerts.tables import EVERY_RULE
 from leadline.core.shapes import Shape
-from leadline.monitors import answers, control, promotion, trend, views
+from leadline.monitors import answers, control, trend, views
 from leadline.monitors.erasing import erase_answer
 from leadline.monitors.evaluate import catch_up, mute
 from leadline.monitors.ingest import Receipt, push_answers
@@ -18,8 +18,7 @@ from leadline.monitors.spec import MonitorSpec
 from leadline.monitors.tables import get_monitor
 from leadline.monitors.traces import read_whole_traces
 from leadline.service import Service
-from leadline.webhooks.owners import MadeWebhook
-from leadline.webhooks.views import WebhookView, webhooks_of
+from leadline.webhooks.views import MadeWebhook, WebhookView, webhooks_of
 from rag_eval.records import Question
 
 router = APIRouter(prefix="/v1/monitors", tags=["monitors"])
@@ -149,24 +148,24 @@ def delete_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
 
 @router.put("/{monitor_id}/questions/{answer_id:path}", dependencies=[*_MANAGE, *_READ])
 def promote_answer(
-    monitor_id: str, answer_id: str, service: TheService, gold: promotion.Promotion | None = None
+    monitor_id: str, answer_id: str, service: TheService, gold: answers.Promotion | None = None
 ) -> Question:
     """Add this answer's question to your questions, with the right answer if you know it."""
     with service.db.write() as session:
-        return promotion.promote(session, monitor_id, answer_id, gold or promotion.Promotion())
+        return answers.promote(session, monitor_id, answer_id, gold or answers.Promotion())
 
 
 @router.delete("/{monitor_id}/questions/{answer_id:path}", status_code=204, dependencies=_MANAGE)
 def demote_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
     with service.db.write() as session:
-        promotion.demote(session, monitor_id, answer_id)
+        answers.demote(session, monitor_id, answer_id)
 
 
 @router.get("/{monitor_id}/questions", dependencies=_READ, response_class=Response)
 def export_questions(monitor_id: str, service: TheService) -> Response:
     """Return the promoted questions, as lines for your questions.jsonl."""
     with service.db.read() as session:
-        return Response(promotion.questions_file(session, monitor_id), media_type="application/x-ndjson")
+        return Response(answers.questions_file(session, monitor_id), media_type="application/x-ndjson")
 
 
 def _reply(service: Service, monitor_id: str, made: list[MadeWebhook] | None = None) -> MonitorReply:

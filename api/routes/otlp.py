@@ -14,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from api.access import TheService, needs
 from api.admission.bodies import check_nesting
 from api.admission.limits import MB
-from leadline.monitors.spans import REJECTED, take_spans
+from leadline.monitors.traces import REJECTED, take_spans
 from rag_eval.errors import DataError
 from rag_eval.reading.traces.otlp import RawSpan, TooManyError, from_json, from_protobuf
 

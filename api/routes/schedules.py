@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from api.access import TheService, needs
 from api.routes.paging import Limit, Offset, Page, page_of
 from leadline.schedules import control, views
-from leadline.schedules.shapes import MadeSchedule, RunView, ScheduleSpec, ScheduleView
+from leadline.schedules.views import MadeSchedule, RunView, ScheduleSpec, ScheduleView
 
 router = APIRouter(prefix="/v1/schedules", tags=["schedules"])
 _SUBMIT = [needs("submit")]

@@ -6,8 +6,7 @@ from api.access import TheService, needs
 from api.routes.paging import Limit, Offset, Page, page_of
 from leadline.core.shapes import Name
 from leadline.webhooks import control, views
-from leadline.webhooks.owners import MadeWebhook
-from leadline.webhooks.views import DeliveryView, WebhookView
+from leadline.webhooks.views import DeliveryView, MadeWebhook, WebhookView
 
 router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
 _READ = [needs("read")]

@@ -5,12 +5,11 @@ from typing import Any, ClassVar, Protocol
 
 from sqlmodel import Session, col, delete, select, update
 
-from leadline.alerts.shapes import Finding, Severity
 from leadline.alerts.tables import Alert, Mute, muted_until
-from leadline.alerts.views import event_data
+from leadline.alerts.views import Finding, Severity, event_data
 from leadline.store.columns import now
+from leadline.webhooks.control import remove_webhooks
 from leadline.webhooks.events import Event
-from leadline.webhooks.owners import remove_webhooks
 from leadline.webhooks.queue import announce
 
 

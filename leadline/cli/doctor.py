@@ -181,7 +181,7 @@ def _broker(settings: "Settings") -> Iterator["Diagnosis"]:
 
     from leadline.cli.service_parts import import_service_part
 
-    import_service_part("workers.broker").check_broker(settings.broker_url)
+    import_service_part("workers.celery_driver").check_broker(settings.broker_url)
     yield Diagnosis("ok", "Redis answers, so jobs go to `leadline worker` processes")
 
 

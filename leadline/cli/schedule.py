@@ -10,7 +10,7 @@ from leadline.errors import InputError
 
 if TYPE_CHECKING:
     from leadline.client import Client
-    from leadline.schedules.shapes import MadeSchedule, ScheduleView
+    from leadline.schedules.views import MadeSchedule, ScheduleView
 
 app = typer.Typer(help="Run a job by the clock, on a running service.", no_args_is_help=True)
 _Which = Annotated[str, typer.Argument(metavar="SCHEDULE", help="Its id or its name.")]
@@ -33,7 +33,7 @@ def add(
 ) -> None:
     """Upload a job's files, check it and schedule it. Prints the schedule's id, and any signing secrets."""
     from leadline.core.shapes import parse
-    from leadline.schedules.shapes import ScheduleSpec
+    from leadline.schedules.views import ScheduleSpec
     from leadline.spec import load_job
 
     spec = load_job(job)

@@ -5,7 +5,7 @@ import threading
 
 from leadline.engine.driver import Driver
 from leadline.engine.loops import start_delivering, start_planning, start_ticking
-from leadline.engine.units.runner import run_unit
+from leadline.engine.runner import run_unit
 from leadline.service import Service
 from leadline.store.tables import Unit
 

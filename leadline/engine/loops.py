@@ -1,25 +1,36 @@
 """The background loops that jobs need: the tick, the heartbeat and the outbox, each on a thread of its own."""
 
-from collections.abc import Sequence
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
-from sqlmodel import col, exists, select
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, exists, select
 
 from leadline import outbox
-from leadline.engine.agenda import AT_LEAST_EVERY
-from leadline.engine.background import run_background_task, waiting_tasks
 from leadline.engine.delivery import HANDLERS, deliver
-from leadline.engine.driver import Driver
+from leadline.engine.driver import AT_LEAST_EVERY, TICK_SECONDS, Driver
 from leadline.engine.jobs.drafting import PLAN
-from leadline.engine.jobs.finish import SUMMARY
-from leadline.engine.tick import HAS_OPEN_JOBS, QueueWatcher, Ticker
-from leadline.engine.units.runner import run_unit
-from leadline.store.presence import Presence
-from leadline.store.tables import QUICK, Unit
+from leadline.engine.jobs.finish import SUMMARY, UNFINISHED, finish_if_done
+from leadline.engine.jobs.views import no_worker_warning, wanted_queues
+from leadline.engine.runner import run_background_task, run_unit, waiting_tasks
+from leadline.engine.units import count_crash
+from leadline.engine.variants.advancing import advance
+from leadline.service import Service
+from leadline.store.columns import now
+from leadline.store.database import UNREACHABLE
+from leadline.store.leases import lock_job
+from leadline.store.presence import WORKER_SILENCE, Presence, without_worker
+from leadline.store.tables import OPEN, QUICK, Job, Unit
 from leadline.webhooks.delivering import ANY_DUE, send_due
 
 _PLANNED_AT_ONCE = 2
 _WATCH_SECONDS = _PRESENCE_SECONDS = 5
+log = logging.getLogger(__name__)
+HAS_OPEN_JOBS = exists().where(col(Job.status).in_(OPEN))
+_SECONDS_BETWEEN_WARNINGS = 300
 
 
 def start_ticking(driver: Driver) -> None:
@@ -68,3 +79,91 @@ def start_delivering(driver: Driver) -> None:
             is_due |= handler.to_prepare
         driver.every(AT_LEAST_EVERY, partial(deliver, service, kind), f"{kind} outbox", is_due)
     driver.every(AT_LEAST_EVERY, partial(send_due, service), "webhooks", ANY_DUE)
+
+
+class Ticker:
+    """Repairs and dispatches jobs about once a second. Any number of processes may do it side by side."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._service = driver, driver.service
+        self._reclaim_from = 0.0
+
+    def tick(self) -> None:
+        try:
+            if time.monotonic() >= self._reclaim_from:
+                self._take_back_overdue()
+            self._finish_stranded()
+        except UNREACHABLE:
+            self._put_off_reclaiming()
+            raise
+        self._driver.dispatch()
+
+    def _put_off_reclaiming(self) -> None:
+        """Give the workers time to renew their leases, which none could while the database was away."""
+        self._reclaim_from = time.monotonic() + TICK_SECONDS + self._service.settings.lease_seconds / 2
+
+    def _take_back_overdue(self) -> None:
+        overdue = select(Unit).where(col(Unit.state).in_(("sent", "running")), _is_overdue())
+        with self._service.db.read() as session:
+            units = session.exec(overdue).all()
+        for unit in units:
+            with _sparing_other_jobs(unit.job_id), self._service.db.write() as session:
+                _take_back(self._service, session, unit)
+
+    def _finish_stranded(self) -> None:
+        has_units = exists().where(col(Unit.job_id) == Job.id, col(Unit.state).in_(UNFINISHED))
+        with self._service.db.read() as session:
+            stranded = session.exec(select(Job).where(col(Job.status).in_(OPEN), ~has_units)).all()
+        for job in stranded:
+            with _sparing_other_jobs(job.id):
+                if job.has_variants:
+                    advance(self._service.db, job.id)
+                    continue
+                with self._service.db.write() as session:
+                    finish_if_done(session, lock_job(session, job.id))
+
+
+class QueueWatcher:
+    """Logs a warning for each queue that has work and no worker, and for `ops`, which always has work."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._warn_at: dict[str, float] = {}
+
+    def look(self) -> None:
+        with self._service.db.read() as session:
+            idle = without_worker(session, {"ops", *wanted_queues(session)})
+        moment = time.monotonic()
+        # Its worker may be starting just now.
+        first = moment + WORKER_SILENCE.total_seconds() / 4
+        self._warn_at = {queue: self._warn_at.get(queue, first) for queue in idle}
+        for queue in idle:
+            if moment >= self._warn_at[queue]:
+                log.warning(no_worker_warning(queue))
+                self._warn_at[queue] = moment + _SECONDS_BETWEEN_WARNINGS
+
+
+@contextmanager
+def _sparing_other_jobs(job_id: str) -> Iterator[None]:
+    """Contain one job's error, which would else keep all the others from being repaired and sent."""
+    try:
+        yield
+    except UNREACHABLE:
+        raise
+    except Exception:
+        log.exception("The tick failed on this job; `leadline cancel` ends it", extra={"job": job_id})
+
+
+def _is_overdue() -> ColumnElement[bool]:
+    return col(Unit.deadline) < now()
+
+
+def _take_back(service: Service, session: Session, seen: Unit) -> None:
+    job = lock_job(session, seen.job_id)
+    unit = session.exec(select(Unit).where(Unit.id == seen.id, _is_overdue()).with_for_update()).first()
+    if unit and unit.state == "sent":
+        # Its message was lost, or no worker is free. Sending it twice does no harm.
+        unit.state = "waiting"
+    elif unit and unit.id and unit.state == "running":
+        log.warning("The unit's worker went silent", extra={"job": job.id, "unit": unit.id})
+        count_crash(service, session, job, unit.id, "its worker died each time, perhaps for lack of memory")

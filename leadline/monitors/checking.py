@@ -1,4 +1,4 @@
-"""Scores one production answer as it arrives, by the metrics that are cheap enough for every answer."""
+"""Scores production answers as they arrive, by the metrics that are cheap enough for every answer."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,8 @@ from leadline.labels.kinds import FAITHFUL, digests_of, digests_without_gold
 from leadline.monitors.spec import MonitorSettings
 from leadline.store.columns import JsonText
 from rag_eval.citations import CitationReport
+from rag_eval.citations.plausibility import FROM_MARKERS, weigh_signs
+from rag_eval.citations.report import Sign
 from rag_eval.conversation import band
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure
@@ -27,6 +29,7 @@ from rag_eval.score import MODEL_NOT_LOADED, score
 LONGEST_ID = 500
 _MOST_TAGS = 10
 _LONGEST_LABEL = 80
+_REMEMBERED = 20
 
 
 @dataclass(frozen=True)
@@ -109,3 +112,25 @@ def _size_band(size: int) -> str:
 def _lot(answer_id: str) -> float:
     """Return a number from 0 to 1 that depends on the id alone, so that the sample can be drawn again."""
     return int.from_bytes(hashlib.sha256(answer_id.encode()).digest()[:6]) / 2**48
+
+
+def withhold_misread(batch: Sequence[Checked], remembered: list[list[str]]) -> None:
+    """Weigh the batch with the answers just before it, whose kinds of sign `remembered` holds and is given."""
+    answered = [checked for checked in batch if not checked.citations.abstained]
+    earlier = list(remembered)
+    remembered += ([sign.kind for sign in each.citations.signs] for each in answered[-_REMEMBERED:])
+    del remembered[:-_REMEMBERED]
+    examples: dict[str, Sign] = {sign.kind: sign for each in answered for sign in each.citations.signs}
+    if not any(sign.example for sign in examples.values()):
+        return
+    # An example is some of an answer's text, so none is kept: the batch's own stand in.
+    before = [[examples.get(kind) or Sign.model_validate({"kind": kind}) for kind in kinds] for kinds in earlier]
+    doubt = weigh_signs([*before, *(each.citations.signs for each in answered)])
+    # Answers that lack their contexts are counted as `uncheckable` already.
+    if not doubt or doubt.kind == "unrecorded":
+        return
+    for checked in answered:
+        if any(sign.kind == doubt.kind for sign in checked.citations.signs):
+            checked.failures["citation_miss_rate"] = Failure(kind="misread", message=f"{doubt.message}.")
+            for name in FROM_MARKERS:
+                checked.counts.pop(name, None)

@@ -9,7 +9,7 @@ from leadline.alerts import control as alerts
 from leadline.checks.functions import load_listed
 from leadline.core.shapes import parse
 from leadline.errors import InputError
-from leadline.monitors.audit.judging import check_auditor
+from leadline.monitors.audit import check_auditor
 from leadline.monitors.evaluate import catch_up, evaluate, follow_settings, keep, restart_rules, withdraw
 from leadline.monitors.judges import check_judge
 from leadline.monitors.rules import HEALTH_RULES
@@ -19,7 +19,8 @@ from leadline.monitors.traffic import AMOUNTS
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.tables import Outbox
-from leadline.webhooks.owners import MadeWebhook, check_webhooks, create_webhooks, replace_webhooks
+from leadline.webhooks.control import check_webhooks, create_webhooks, replace_webhooks
+from leadline.webhooks.views import MadeWebhook
 from rag_eval.metrics import Metric
 
 

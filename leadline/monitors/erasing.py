@@ -14,7 +14,7 @@ from leadline import outbox
 from leadline.alerts.tables import Alert
 from leadline.errors import InputError
 from leadline.monitors.answers import find_answers, get_answer
-from leadline.monitors.health import failing_message
+from leadline.monitors.evaluate import failing_message
 from leadline.monitors.ingest import digest_of
 from leadline.monitors.tables import (
     AnswerText,

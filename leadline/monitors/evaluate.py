@@ -1,24 +1,31 @@
-"""Runs a monitor's rules over the answers that they have not yet seen. The caller holds the monitor's lock."""
+"""Runs a monitor's rules. The caller holds the monitor's lock.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+The rules on rates go through the answers that they have not yet seen. The rules on health then say whether the monitor
+can still see: they watch for silence, for citations that cannot be checked, and for failing tasks.
+"""
 
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from pydantic import TypeAdapter
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select
 
 from leadline.alerts import control as alerts
-from leadline.alerts.shapes import Finding, describe_stratum
 from leadline.alerts.tables import EVERY_RULE, live_mutes, set_mute
+from leadline.alerts.views import Finding, Severity, describe_stratum
+from leadline.core.sections import plural
 from leadline.core.shapes import suggest
+from leadline.core.stats import Figure
 from leadline.errors import InputError
-from leadline.monitors.detector import Detector, load_detector, save_detector
-from leadline.monitors.drift.watch import Change, Watch
-from leadline.monitors.drift.window import RateWindow, figure_of
+from leadline.monitors.drift import Change, Observation, RateWindow, Watch, figure_of
 from leadline.monitors.findings import describe, unproven_stratum
-from leadline.monitors.health import check_health
-from leadline.monitors.rules import HEALTH_RULES, as_error, default_thresholds, from_errors
+from leadline.monitors.rules import HEALTH_RULES, Rules, as_error, default_thresholds, from_errors
 from leadline.monitors.shapes import Rate, Threshold
 from leadline.monitors.spec import MonitorSettings, settings_of
-from leadline.monitors.tables import Monitor, MonitorAnswer, get_monitor
+from leadline.monitors.tables import DriftState, Monitor, MonitorAnswer, MonitorTask, get_monitor
 from leadline.monitors.traffic import Recent
 from leadline.service import Service
 from leadline.store.columns import now
@@ -36,6 +43,75 @@ _DUE = select(Monitor.id).where(
     )
 )
 ANY_DUE = _DUE.exists()
+_FAILING = {"judge": "Answers are not being judged", "pull": "Answers are not being pulled from Langfuse"}
+
+
+@dataclass
+class Detector:
+    """The state of a monitor's rules on rates, which is stored between evaluations."""
+
+    windows: dict[str, RateWindow] = field(default_factory=dict)
+    """By metric."""
+    watches: dict[str, dict[str, Watch]] = field(default_factory=dict)
+    """By metric, then by rule."""
+
+    def follow(self, metrics: Collection[Metric], rules: Rules) -> dict[str, list[Change]]:
+        """Take on these metrics and rules. Return each rule that is new, changed or gone, with what it raises now."""
+        before = {name: watch for watches in self.watches.values() for name, watch in watches.items()}
+        self.windows = {metric.name: self._window(metric.name, rules.window_of(metric)) for metric in metrics}
+        self.watches, raised = {}, {}
+        for metric in metrics:
+            tests = rules.tests_of(metric)
+            same = [name for name, test in tests.items() if name in before and before[name].rule == test]
+            watches = self.watches[metric.name] = {name: before.pop(name) for name in same}
+            for name in (name for name in tests if name not in same):
+                watches[name] = Watch.succeeding(before.pop(name, None), tests[name])
+                raised[name] = watches[name].replay(self.windows[metric.name], watches.values())
+        return {name: [] for name in before} | raised
+
+    def restart(self, metric: str, rule: str) -> None:
+        """Forget a rule's evidence and baselines."""
+        if rule in (watches := self.watches[metric]):
+            watches[rule] = Watch(watches[rule].rule)
+
+    def empty(self, metric: str) -> None:
+        """Forget the metric's window."""
+        self.windows[metric] = RateWindow(self.windows[metric].size)
+
+    def observe(
+        self, position: int, errors: Mapping[str, Sequence[float]], strata: tuple[str, ...]
+    ) -> Iterator[tuple[str, str, Change]]:
+        """Take one answer's errors and total for each metric, and yield each change with its metric and rule."""
+        for metric, (bad, count) in errors.items():
+            seen, window, watches = (
+                Observation(position, bad, int(count), strata),
+                self.windows[metric],
+                self.watches[metric],
+            )
+            window.add(seen)
+            for rule, watch in watches.items():
+                for change in watch.observe(seen, window, watches.values()):
+                    yield metric, rule, change
+
+    def _window(self, metric: str, size: int) -> RateWindow:
+        old, new = self.windows.get(metric), RateWindow(size)
+        if old and old.size == size:
+            return old
+        for seen in old.observations if old else ():
+            new.add(seen)
+        return new
+
+
+_STORED = TypeAdapter(Detector)
+
+
+def load_detector(session: Session, monitor_id: str) -> Detector:
+    stored = session.get(DriftState, monitor_id)
+    return _STORED.validate_json(zlib.decompress(stored.data)) if stored else Detector()
+
+
+def save_detector(session: Session, monitor_id: str, detector: Detector) -> None:
+    session.merge(DriftState(monitor_id=monitor_id, data=zlib.compress(_STORED.dump_json(detector), 1)))
 
 
 def due_monitors(session: Session) -> Sequence[str]:
@@ -174,3 +250,64 @@ def _rate(settings: MonitorSettings, metric: Metric, window: RateWindow, watches
     stale_at = latest + max(round(_LONG_GAP * usual_gap), least if metric.judged else 3 * least)
     figure = from_errors(metric, figure_of(seen))
     return Rate(figure=figure, answers=len(seen), latest=latest, stale_at=stale_at, lines=lines)
+
+
+def check_health(session: Session, monitor: Monitor, rules: Rules) -> None:
+    _check_silence(session, monitor, rules.silence_minutes)
+    _check_unchecked(session, monitor, rules.unchecked_answers)
+    for task in session.exec(select(MonitorTask).where(MonitorTask.monitor_id == monitor.id)).all():
+        _check_task(session, monitor, task, getattr(rules, f"{task.kind}_failures"))
+
+
+def resolve_open(session: Session, monitor: Monitor, rule: str, severity: Severity, finding: Finding) -> None:
+    """Resolve the alert of this rule and severity, if one is open."""
+    for alert in alerts.open_alerts(session, monitor.id, rule):
+        if alert.severity == severity:
+            alerts.resolve(session, alert, finding)
+
+
+def failing_message(kind: str, failures: float) -> str:
+    return f"{_FAILING[kind]}: it has failed {plural(failures, 'time')} in a row."
+
+
+def _check_silence(session: Session, monitor: Monitor, limit: float | None) -> None:
+    if limit is None:
+        return
+    rule, last = "silence_minutes", monitor.last_answer_at or monitor.created_at
+    minutes = (now() - last) / timedelta(minutes=1)
+    figure = Figure(value=round(minutes, 4))
+    finding = Finding(metric=rule, message="Answers are arriving again.", figure=figure, threshold=limit, since=last)
+    if minutes >= limit:
+        finding.message = (
+            f"No answer has arrived for {plural(round(minutes, 1), 'minute')}, so nothing is being watched."
+        )
+        alerts.fire(session, monitor, rule, "critical", finding)
+    else:
+        resolve_open(session, monitor, rule, "critical", finding)
+        due = last + timedelta(minutes=limit)
+        monitor.check_at = min(monitor.check_at or due, due)
+
+
+def _check_unchecked(session: Session, monitor: Monitor, limit: int | None) -> None:
+    """Warn when citations stop being checkable. A system that has never cited is left alone: nothing has changed."""
+    latest = monitor.rates["citation_miss_rate"]["latest"]
+    if limit is None or latest is None:
+        return
+    rule, run = "unchecked_answers", monitor.answers_evaluated - latest
+    finding = Finding(metric=rule, message="Citations can be checked again.", figure=Figure(value=run), threshold=limit)
+    if run >= limit:
+        finding.message = (
+            f"The latest {run:,} answers hold no citation that can be checked, so none is being watched. "
+            "See that they still cite, and are sent with their `contexts`."
+        )
+    (alerts.fire if run >= limit else resolve_open)(session, monitor, rule, "warning", finding)
+
+
+def _check_task(session: Session, monitor: Monitor, task: MonitorTask, limit: int | None) -> None:
+    rule, message = f"{task.kind}_failures", f"The {task.kind} works again."
+    finding = Finding(metric=rule, message=message, figure=Figure(value=task.failures), threshold=limit)
+    if limit and task.failures >= limit:
+        finding.message = f"{failing_message(task.kind, task.failures)} {task.error}"
+        alerts.fire(session, monitor, rule, "warning", finding)
+    elif not task.failures:
+        resolve_open(session, monitor, rule, "warning", finding)

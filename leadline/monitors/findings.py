@@ -7,10 +7,9 @@ from urllib.parse import quote
 
 from sqlmodel import Session, col, select
 
-from leadline.alerts.shapes import Finding, describe_stratum
+from leadline.alerts.views import Finding, describe_stratum
 from leadline.config.settings import Settings
-from leadline.monitors.drift.watch import Change
-from leadline.monitors.drift.window import Observation, figure_of, worst_stratum
+from leadline.monitors.drift import Change, Observation, figure_of, worst_stratum
 from leadline.monitors.rules import as_error, from_errors
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer

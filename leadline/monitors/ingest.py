@@ -14,8 +14,15 @@ from sqlmodel import Session, col, select
 from leadline.errors import InputError
 from leadline.labels.kinds import REFUSED, said
 from leadline.labels.store import has_labels, history_of, standing
-from leadline.monitors.checking import LONGEST_ID, Checked, check_answer, digests_of_answer, read_answer, scores_of
-from leadline.monitors.misread import withhold_misread
+from leadline.monitors.checking import (
+    LONGEST_ID,
+    Checked,
+    check_answer,
+    digests_of_answer,
+    read_answer,
+    scores_of,
+    withhold_misread,
+)
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, ErasedAnswer, Monitor, MonitorAnswer, get_monitor
 from leadline.monitors.tasks import wake_judge

@@ -12,7 +12,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.errors import USER_FAULTS
 from leadline.models.base import ModelError
-from leadline.monitors.audit.judging import Auditor, Opinion, note_judged
+from leadline.monitors.audit import Auditor, Opinion, note_judged
 from leadline.monitors.checking import scores_of
 from leadline.monitors.control import start_afresh
 from leadline.monitors.evaluate import evaluate

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from leadline.core.shapes import Shape, read_switch
 from leadline.core.stats import Figure
-from leadline.monitors.drift.watch import RateRule
+from leadline.monitors.drift import RateRule
 from leadline.monitors.traffic import TRAFFIC_METRICS
 from rag_eval.metrics import METRICS, Alerting, Metric
 

@@ -1,28 +1,41 @@
-"""Turns the traces that have gone quiet into answers. Two workers that take the same one count it once."""
+"""Takes answers in from traces, whether they are sent over OTLP or pulled from Langfuse.
+
+OTLP spans wait in the database, where the rest of their trace can join them from any process. A trace that has gone
+quiet becomes an answer. Two workers that take the same trace count it once.
+"""
 
 import logging
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
+from pydantic_core import from_json, to_json
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, func, select, update
 
 from leadline.monitors.ingest import check_rows, known_ids, store_answers
-from leadline.monitors.spans import unpack
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import Monitor, WaitingSpans, get_monitor
+from leadline.monitors.tasks import TaskLease, TaskResult
 from leadline.service import Service
 from leadline.store.columns import now
-from leadline.tracing.pull import TraceSource
+from leadline.store.database import insert
+from leadline.tracing.pull import TraceSource, pull
+from rag_eval.reading.decoding import storable_value
+from rag_eval.reading.traces.conventions import read_spans
+from rag_eval.reading.traces.otlp import RawSpan, refuse_too_many_spans
 from rag_eval.reading.traces.requests import TracedRequest, find_requests
-from rag_eval.reading.traces.tree import IncompleteError, OtherTraceError, UnmappedError
+from rag_eval.reading.traces.tree import IncompleteError, OtherTraceError, TraceSpan, UnmappedError
 from rag_eval.records import Answer
 
+QUIET = timedelta(seconds=20)
+"""A trace is read once no span of it has come for this long. An exporter sends every 5 s."""
+REJECTED = "A span needs a trace id of 16 bytes, a span id of 8, and attributes that are not nested too deeply."
 log = logging.getLogger(__name__)
 LONGEST_WAIT = timedelta(minutes=10)
 """How long after its first span a trace that is not complete is dropped."""
@@ -32,6 +45,48 @@ _MOST_BYTES = MOST_MB * 1024**2
 _SPANS = WaitingSpans
 _DUE = select(_SPANS.monitor_id).where(col(_SPANS.due_at) <= bindparam("now"))
 ANY_DUE = _DUE.exists()
+_UNREADABLE = "No new trace could be read as an answer."
+
+
+def take_spans(service: Service, monitor_id: str, spans: Iterable[RawSpan]) -> int:
+    """Store the spans of traces that have not been counted, and return how many were rejected."""
+    with service.db.read() as session:
+        places = settings_of(get_monitor(session, monitor_id)).trace_source.mapping.places()
+    named = {place.observation or "" for place in places.values()} if places else None
+    traces: defaultdict[str, list[RawSpan]] = defaultdict(list)
+    for count, span in enumerate(spans, 1):
+        refuse_too_many_spans(count)
+        traces[span.trace_id if span.is_valid else ""].append(span)
+    rejected = len(traces.pop("", []))
+    with service.db.read() as session:
+        known = known_ids(session, monitor_id, traces)
+    data = {}
+    for trace in (trace for trace in traces if trace not in known):
+        try:
+            data[trace] = _pack(read_spans(traces[trace], named))
+        except (ValueError, RecursionError):
+            rejected += len(traces[trace])
+    if data or rejected:
+        with service.db.write() as session:
+            monitor = get_monitor(session, monitor_id, lock=True)
+            if rejected:
+                monitor.note_problem("rejected_span", REJECTED, rejected)
+            if data:
+                shared = {"monitor_id": monitor.id, "received_at": now(), "due_at": now() + QUIET}
+                rows = [shared | {"trace_id": trace, "data": packed} for trace, packed in data.items()]
+                session.connection().execute(insert(session, WaitingSpans), rows)
+    return rejected
+
+
+def _pack(spans: list[TraceSpan]) -> bytes:
+    try:
+        return to_json(spans)
+    except ValueError:  # JSON inside an attribute may spell half of a surrogate pair.
+        return to_json(storable_value(spans))
+
+
+def unpack(data: bytes) -> Iterator[TraceSpan]:
+    return map(TraceSpan._make, from_json(data))
 
 
 @dataclass
@@ -188,3 +243,29 @@ def _put_off(session: Session, monitor: Monitor, traces: Sequence[_Trace], momen
 def _among(monitor: Monitor, traces: Sequence[_Trace]) -> Any:
     """Return the condition that a row is of these traces. SQLite reuses the ids of rows, so one alone will not do."""
     return (col(_SPANS.monitor_id) == monitor.id) & col(_SPANS.trace_id).in_([trace.id for trace in traces])
+
+
+def pull_answers(lease: TaskLease, _: threading.Event) -> TaskResult:
+    """Pull one bounded step. The watermark moves in the same transaction as the answers behind it."""
+    assert lease.settings.pull
+    if not lease.service.settings.langfuse.on:
+        return TaskResult(
+            error="Set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY on the ops workers."
+        )
+    with lease.writing() as (_session, _monitor, task):
+        state = task.state
+    pulled = pull(lease.service.settings, lease.settings.pull, state, now())
+    checked, rejected = check_rows(lease.service, lease.monitor_id, lease.settings, pulled.answers)
+    faults = pulled.faults + [row.error for row in rejected]
+    with lease.writing() as (session, monitor, task):
+        store_answers(session, lease.service, monitor, checked)
+        task.state = pulled.state
+        if faults:
+            monitor.note_problem("unmapped", faults[-1], len(faults))
+        is_read = len(pulled.answers) > len(rejected)
+        if faults and not is_read and not pulled.error:
+            return TaskResult(more=pulled.more, error=f"{_UNREADABLE} The last was {faults[-1]}")
+        # Finding nothing new is no proof that a mapping which failed has been fixed.
+        if is_read or not (pulled.error or (task.error or "").startswith(_UNREADABLE)):
+            task.failures, task.error = 0, None
+    return TaskResult(more=pulled.more, error=pulled.error, retry_after=pulled.retry_after)

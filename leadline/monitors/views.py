@@ -8,13 +8,12 @@ from typing import Any
 from sqlmodel import Session, col, func, select
 
 from leadline.alerts.control import open_alerts
-from leadline.alerts.shapes import AlertView, Finding
 from leadline.alerts.tables import live_mutes
-from leadline.alerts.views import is_alerting, view_alert
+from leadline.alerts.views import AlertView, Finding, is_alerting, view_alert
 from leadline.core.stats import Figure
-from leadline.monitors.audit.pool import audit_of
-from leadline.monitors.detector import load_detector
-from leadline.monitors.drift.window import by_stratum, figure_of
+from leadline.monitors.audit import audit_of
+from leadline.monitors.drift import by_stratum, figure_of
+from leadline.monitors.evaluate import load_detector
 from leadline.monitors.rules import from_errors
 from leadline.monitors.shapes import CurrentRates, MonitorBrief, MonitorProblem, MonitorView, Rate, Status, TaskView
 from leadline.monitors.spec import MonitorSettings, settings_of

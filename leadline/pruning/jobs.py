@@ -15,7 +15,7 @@ from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.store.leases import lock_job
 from leadline.store.tables import DELETING, OPEN, Baseline, BlobUse, Cached, Job, Outbox, Sample, Unit, with_variants
-from leadline.webhooks.owners import remove_webhooks
+from leadline.webhooks.control import remove_webhooks
 
 _ROWS_A_STEP = 500
 

@@ -14,8 +14,7 @@ from leadline.evaluations.base.series import Entry
 from leadline.evaluations.sweep.report import show_sweep_length
 from leadline.results.scores import Scores
 from leadline.results.shapes import Result
-from leadline.variants.candidate import Candidate, Quality, by_key
-from leadline.variants.choosing import allow_for_tries, choose, make_rule
+from leadline.variants.choosing import Candidate, Quality, allow_for_tries, by_key, choose, make_rule
 from leadline.variants.context import enough_context
 from leadline.variants.racing import RESERVE
 from leadline.variants.shapes import Recommendation, VariantView

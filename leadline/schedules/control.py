@@ -6,13 +6,12 @@ from leadline.alerts.control import remove_owner
 from leadline.engine.jobs.drafting import discard, draft_job
 from leadline.errors import ConflictError, InputError, field_named
 from leadline.schedules.runs import end_runs_that_are_over, next_firing, unfinished_run
-from leadline.schedules.shapes import MadeSchedule, RunView, ScheduleSpec
 from leadline.schedules.tables import Run, Schedule
-from leadline.schedules.views import get_schedule, view_schedule
+from leadline.schedules.views import MadeSchedule, RunView, ScheduleSpec, get_schedule, view_schedule
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import lock
-from leadline.webhooks.owners import check_webhooks, create_webhooks
+from leadline.webhooks.control import check_webhooks, create_webhooks
 from leadline.webhooks.spec import new_secret
 
 

@@ -12,7 +12,7 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select, update
 
 from leadline.alerts import control as alerts
-from leadline.alerts.shapes import Finding, Severity
+from leadline.alerts.views import Finding, Severity
 from leadline.core.cron import Cron
 from leadline.core.results import Check
 from leadline.core.shapes import parse

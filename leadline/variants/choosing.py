@@ -1,18 +1,18 @@
-"""Chooses the cheapest variant that passes the gate and is within a margin of the best."""
+"""Holds variants' scores against each other, and chooses the cheapest that passes the gate and is near the best."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from leadline.core import stats
 from leadline.core.results import Check
 from leadline.core.stats import Figure
+from leadline.evaluations.base.series import Entry
 from leadline.gate.checks import MOST_QUESTIONS_ADVISED
-from leadline.variants.candidate import Candidate, lead
-from leadline.variants.shapes import Recommendation
+from leadline.variants.shapes import Recommendation, VariantView
 from leadline.variants.spec import Cheapest, Recommend
 
 # Prices this close are noise, and then the better variant is the one to take.
@@ -20,6 +20,56 @@ _SAME_PRICE = 0.02
 _MOST_NAMED = 3
 # How often, at most, luck may carry one of many variants that are all exactly on a threshold over it.
 _LUCKY = 0.25
+
+
+class Quality(NamedTuple):
+    """One measure of quality, with each sample's score from 0 to 1."""
+
+    figure: Figure
+    entries: Mapping[str, Entry]
+    sign: int = 1
+    """-1 where lower is better."""
+    unit: str = "questions"
+
+
+@dataclass(eq=False)
+class Candidate:
+    view: VariantView
+    qualities: dict[str, Quality]
+    """By name, the most telling first."""
+    checks: list[Check] = field(default_factory=list)
+    lengths: list[str] = field(default_factory=list)
+    """What else was found about the context length that works, in words."""
+
+    @property
+    def name(self) -> str:
+        return self.view.name
+
+    @property
+    def surely_fails(self) -> list[str]:
+        """The checks that it fails with their whole interval."""
+        return [check.name for check in self.checks if check.outcome == "fail"]
+
+    def level(self, metric: str) -> float | None:
+        """Return its quality, signed so that higher is better."""
+        quality = self.qualities.get(metric)
+        return None if quality is None or quality.figure.value is None else quality.sign * quality.figure.value
+
+
+def lead(first: Candidate, second: Candidate, metric: str, z: float) -> Figure:
+    """Measure how much better the first is than the second, on the samples that both have a score for."""
+    ours, theirs = first.qualities.get(metric), second.qualities.get(metric)
+    if not ours or not theirs:
+        return Figure()
+    parts: dict[str, list[tuple[str, float]]] = defaultdict(list)
+    for key, entry in ours.entries.items():
+        if entry.score is not None and (other := theirs.entries.get(key)) and other.score is not None:
+            parts[entry.part].append((entry.cluster, ours.sign * (entry.score - other.score)))
+    return stats.paired([stats.clustered(members) for members in parts.values()], z)
+
+
+def by_key(entries: Iterable[Entry]) -> dict[str, Entry]:
+    return {entry.key: entry for entry in entries}
 
 
 @dataclass(frozen=True)

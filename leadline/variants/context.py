@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from leadline.variants.candidate import Candidate
-from leadline.variants.choosing import Rule
+from leadline.variants.choosing import Candidate, Rule
 from leadline.variants.shapes import EnoughContext
 
 _LEAST_SPREAD = 1.5

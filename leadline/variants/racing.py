@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from leadline.variants.candidate import Candidate, lead
-from leadline.variants.choosing import Rule
+from leadline.variants.choosing import Candidate, Rule, lead
 from leadline.variants.shapes import Exit
 
 _FIRST_ROUND = 32

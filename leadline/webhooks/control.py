@@ -1,22 +1,102 @@
-"""What a user does to a webhook by hand."""
+"""Gives webhooks to a monitor, a schedule or a job, takes them away, and does what a user asks of one by hand."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
+from typing import Any
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
-from leadline.errors import ConflictError, NotFoundError
+from leadline.config.variables import escape
+from leadline.errors import ConflictError, InputError, NotFoundError
 from leadline.service import Service
 from leadline.store.columns import now
-from leadline.webhooks import owners, queue
-from leadline.webhooks.delivering import conclude, notice_of
+from leadline.webhooks import queue
+from leadline.webhooks.delivering import conclude, notice_of, send
 from leadline.webhooks.events import Event, EventData
-from leadline.webhooks.hiding import shown_url
-from leadline.webhooks.sending import send
-from leadline.webhooks.spec import new_secret
-from leadline.webhooks.tables import Delivery
-from leadline.webhooks.views import DeliveryView, get_webhook, view_deliveries
+from leadline.webhooks.formats import FORMATS
+from leadline.webhooks.spec import MOST_WEBHOOKS, WebhookSpec, new_secret
+from leadline.webhooks.tables import Delivery, Webhook, shown_url
+from leadline.webhooks.views import DeliveryView, MadeWebhook, as_made, get_webhook, view_deliveries
 
+_REMOVED = "This webhook was removed from Leadline, so the alert is closed here. The fault may remain."
 _TEST = EventData(name="Test from Leadline", severity="info", message="This webhook works. Nothing is wrong.", link="/")
+
+
+def check_webhooks(service: Service, specs: Sequence[WebhookSpec], trusted: bool = False) -> None:
+    """Refuse URLs that the caller may not name. It looks names up, so call it outside any transaction."""
+    if len(specs) > MOST_WEBHOOKS:
+        raise InputError(f"webhooks: there are {len(specs):,}; give at most {MOST_WEBHOOKS}")
+    for place, spec in enumerate(() if trusted else specs):
+        try:
+            service.guard.check(spec.url)
+        except InputError as error:
+            raise InputError(f"webhooks[{place}].url: {error}") from None
+
+
+def create_webhooks(
+    session: Session, owner_id: str, specs: Sequence[WebhookSpec], trusted: bool = False, names_variables: bool = False
+) -> list[MadeWebhook]:
+    """Add to the owner's webhooks, after `check_webhooks`."""
+    first = max((webhook.position + 1 for webhook in queue.owned(session, owner_id)), default=0)
+    webhooks = []
+    for position, spec in enumerate(specs, first):
+        columns = _columns(spec)
+        if trusted:
+            secrets = {name: columns[name] for name in ("url", "routing_key", "secret")}
+            columns |= spec.to_store(secrets) if names_variables else escape(secrets)
+        webhooks.append(Webhook(owner_id=owner_id, position=position, trusted=trusted, **columns))
+    session.add_all(webhooks)
+    session.flush()
+    return [as_made(webhook) for webhook in webhooks]
+
+
+def replace_webhooks(session: Session, owner_id: str, specs: Sequence[WebhookSpec]) -> list[MadeWebhook]:
+    """Make these the owner's webhooks. One with the same receiver as before keeps its id and its deliveries."""
+    old, receiver = list(queue.lock_owned(session, owner_id)), attrgetter("url", "format", "routing_key")
+    for position, spec in enumerate(specs):
+        same = next((webhook for webhook in old if receiver(webhook) == receiver(spec)), None)
+        old = [webhook for webhook in old if webhook is not same]
+        columns: dict[str, Any] = _columns(spec) | {"position": position, "disabled_at": None}
+        session.add(same.sqlmodel_update(columns) if same else Webhook(owner_id=owner_id, **columns))
+    for webhook in old:
+        remove(session, webhook)
+    return made_webhooks(session, owner_id)
+
+
+def _columns(spec: WebhookSpec) -> dict[str, Any]:
+    min_severity = spec.min_severity or FORMATS[spec.format].min_severity
+    return spec.model_dump() | {"min_severity": min_severity, "secret": spec.secret or new_secret()}
+
+
+def made_webhooks(session: Session, owner_id: str) -> list[MadeWebhook]:
+    """Return what `create_webhooks` gave, for the route that made the owner."""
+    return [as_made(webhook) for webhook in queue.owned(session, owner_id)]
+
+
+def specs_of(session: Session, owner_id: str) -> list[WebhookSpec]:
+    """Return the owner's webhooks, secrets and all, to give another owner the same."""
+    fields = set(WebhookSpec.model_fields)
+    return [
+        WebhookSpec.model_validate(webhook.model_dump(include=fields)) for webhook in queue.owned(session, owner_id)
+    ]
+
+
+def remove_webhooks(session: Session, owner_id: str) -> None:
+    """Remove the owner's webhooks. What is queued is still sent, and alerts open at a receiver are resolved there."""
+    for webhook in queue.lock_owned(session, owner_id):
+        remove(session, webhook)
+
+
+def remove(session: Session, webhook: Webhook) -> None:
+    alerts = select(Delivery).where(Delivery.webhook_id == webhook.id, col(Delivery.alert_id).is_not(None))
+    latest = {delivery.alert_id: delivery for delivery in session.exec(alerts.order_by(col(Delivery.number)))}
+    for delivery in latest.values():
+        if delivery.type == "alert.firing" and not webhook.disabled_at:
+            data = Event.model_validate(delivery.event).data.model_copy(update={"message": _REMOVED})
+            queue.enqueue(session, webhook, Event("alert.resolved", data))
+    webhook.removed = True
+    queue.purge_if_done(session, webhook)
 
 
 def send_test(service: Service, webhook_id: str) -> DeliveryView:
@@ -59,11 +139,11 @@ def enable(session: Session, webhook_id: str) -> None:
     get_webhook(session, webhook_id, lock=True).disabled_at = None
 
 
-def replace_secret(session: Session, webhook_id: str) -> owners.MadeWebhook:
+def replace_secret(session: Session, webhook_id: str) -> MadeWebhook:
     webhook = get_webhook(session, webhook_id, lock=True)
     webhook.secret = new_secret()
-    return owners.as_made(webhook).model_copy(update={"url": shown_url(webhook)})
+    return as_made(webhook).model_copy(update={"url": shown_url(webhook)})
 
 
 def remove_webhook(session: Session, webhook_id: str) -> None:
-    owners.remove(session, get_webhook(session, webhook_id, lock=True))
+    remove(session, get_webhook(session, webhook_id, lock=True))

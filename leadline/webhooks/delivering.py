@@ -1,23 +1,30 @@
-"""Sends the deliveries that are due, and records each attempt. Any number of processes may do it side by side."""
+"""Signs and posts the deliveries that are due, and records each attempt. Any number of processes may do it at once."""
 
+import json
 import logging
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
+import httpx
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select
+from standardwebhooks import Webhook as Signer
 
+from leadline.errors import InputError
+from leadline.net.guard import parse_url
+from leadline.net.retry import retry_after
+from leadline.net.transport import http_client
 from leadline.outbox import Outcome, next_try
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import UNREACHABLE, first_line
 from leadline.webhooks import queue
-from leadline.webhooks.events import Event
-from leadline.webhooks.formats import FORMATS, Notice
-from leadline.webhooks.sending import GONE, send, with_full_links
-from leadline.webhooks.tables import Attempt, Delivery, Webhook
+from leadline.webhooks.events import AlertData, Event
+from leadline.webhooks.formats import FORMATS, Notice, shorten
+from leadline.webhooks.tables import Attempt, Delivery, Webhook, redact
 
 log = logging.getLogger(__name__)
 _LEASE = timedelta(seconds=50)
@@ -28,6 +35,9 @@ _IS_DUE = (col(Delivery.due_at) <= bindparam("now")) & or_(
 )
 _DUE = select(Delivery.webhook_id, Delivery.id).where(_IS_DUE).order_by(col(Delivery.due_at)).limit(32)
 ANY_DUE = select(Delivery.id).where(_IS_DUE).exists()
+GONE = 410
+_TIMEOUT_SECONDS = 15
+_MOST_ERROR_CHARACTERS = 300
 
 
 def send_due(service: Service) -> bool:
@@ -110,3 +120,71 @@ def _disable(session: Session, webhook: Webhook) -> None:
     for delivery in queue.unsent(session, webhook):
         delivery.state, delivery.due_at, delivery.sending_until = "failed", None, None
         delivery.error = "The receiver answered 410, so the webhook was disabled"
+
+
+def send(service: Service, webhook: Webhook, notice: Notice) -> tuple[Attempt, Outcome]:
+    """Post the notice once, and return how it went. It never raises."""
+    at, began, status = now(), time.monotonic(), None
+    try:
+        webhook = webhook.with_values()
+        response = _post(service, webhook, replace(notice, routing_key=webhook.routing_key))
+        status, outcome = response.status_code, _outcome(webhook, response)
+    except httpx.TimeoutException:
+        outcome = Outcome("The receiver did not answer in time")
+    except (httpx.HTTPError, InputError) as error:
+        outcome = Outcome(_safe(webhook, f"The receiver was not reached: {error}"))
+    except Exception as error:
+        log.exception("Sending to %s failed", webhook.id)
+        outcome = Outcome(f"Leadline failed with {type(error).__name__}; see its log")
+    seconds = round(time.monotonic() - began, 3)
+    return Attempt(delivery_id=notice.id, status=status, error=outcome.error, seconds=seconds, at=at), outcome
+
+
+def with_full_links(event: Event, site: str) -> Event:
+    def full(link: str) -> str:
+        return site.rstrip("/") + link if link.startswith("/") else link
+
+    data = event.data.model_copy()
+    data.link = data.link and full(data.link)
+    if isinstance(data, AlertData):
+        data.examples = [full(link) for link in data.examples]
+    return event.model_copy(update={"data": data})
+
+
+def _post(service: Service, webhook: Webhook, notice: Notice) -> httpx.Response:
+    form, url, at = FORMATS[webhook.format], parse_url(webhook.url), now()
+    if form.path and url.path == "/":
+        url = url.copy_with(path=form.path)
+    body = json.dumps(form.render(notice), separators=(",", ":"))
+    headers = {
+        "content-type": "application/json",
+        "user-agent": "Leadline",
+        "webhook-id": notice.id,
+        "webhook-timestamp": str(int(at.timestamp())),
+        "webhook-signature": Signer(webhook.secret).sign(notice.id, at, body),
+    }
+    with (
+        http_client(None if webhook.trusted else service.guard, timeout=_TIMEOUT_SECONDS) as client,
+        client.stream("POST", url, content=body, headers=headers) as response,
+    ):
+        # The status settles it. The body is read only to explain a refusal.
+        start = b""
+        with suppress(httpx.HTTPError):
+            start = b"" if response.is_success else next(response.iter_bytes(4096), b"")
+        wait = {name: value for name, value in response.headers.raw if name.lower() == b"retry-after"}
+        return httpx.Response(response.status_code, content=start, headers=wait)
+
+
+def _outcome(webhook: Webhook, response: httpx.Response) -> Outcome:
+    if response.is_success:
+        return Outcome()
+    status = response.status_code
+    said = "redirects are not followed, so give the final URL" if response.is_redirect else response.text.strip()
+    error = _safe(webhook, f"The receiver answered {status}" + (f": {said}" if said else ""))
+    final = status == GONE or status in FORMATS[webhook.format].final_statuses
+    return Outcome(error, final, retry_after(response.headers))
+
+
+def _safe(webhook: Webhook, text: str) -> str:
+    line = "".join(filter(str.isprintable, " ".join(redact(webhook, text).split())))
+    return shorten(line, _MOST_ERROR_CHARACTERS)

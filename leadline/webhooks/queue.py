@@ -77,3 +77,8 @@ def announce_job_end(session: Session, job: Job) -> None:
         link=f"/jobs/{job.id}",
     )
     announce(session, job.id, Event("job.finished", data))
+
+
+def owned(session: Session, owner_id: str) -> Sequence[Webhook]:
+    found = select(Webhook).where(Webhook.owner_id == owner_id, ~col(Webhook.removed))
+    return session.exec(found.order_by(col(Webhook.position))).all()

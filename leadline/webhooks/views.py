@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlmodel import Session, col, func, select
 
 from leadline.errors import NotFoundError
-from leadline.webhooks.hiding import shown_url
-from leadline.webhooks.owners import owned
-from leadline.webhooks.tables import UNSENT, Attempt, Delivery, Webhook
+from leadline.net.guard import parse_url
+from leadline.webhooks.queue import owned
+from leadline.webhooks.tables import UNSENT, Attempt, Delivery, Webhook, has_secret_url, names_variable, shown_url
 
 
 class WebhookView(BaseModel):
@@ -135,3 +135,16 @@ def view_deliveries(session: Session, deliveries: Sequence[Delivery]) -> list[De
         )
         for delivery in deliveries
     ]
+
+
+class MadeWebhook(BaseModel):
+    """For the reply to the request that made it, and no other."""
+
+    id: str
+    url: str
+    secret: str = Field(repr=False)
+
+
+def as_made(webhook: Webhook) -> MadeWebhook:
+    hide = names_variable(webhook) or has_secret_url(webhook) or (url := parse_url(webhook.url)).userinfo or url.query
+    return MadeWebhook(id=webhook.id, url=shown_url(webhook) if hide else webhook.url, secret=webhook.secret)

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import text
 
 from leadline.config.settings import Settings
-from leadline.engine.units.crashes import MOST_CRASHES
+from leadline.engine.units import MOST_CRASHES
 from leadline.service import Service
 from leadline.store.database import lock
 from tests.driving import look

@@ -11,12 +11,12 @@ from sqlmodel import update
 
 from api.app import create_app
 from leadline.core.compact import Compactor
-from leadline.engine import background
+from leadline.engine import runner
 from leadline.engine.apart import DiedError, run_apart
 from leadline.engine.jobs import finish as finishing
 from leadline.engine.jobs.control import cancel_job
 from leadline.engine.loops import start_quick_work
-from leadline.engine.units.runner import run_unit
+from leadline.engine.runner import run_unit
 from leadline.evaluations.base import inputs
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.rag.shapes import RagSample
@@ -48,7 +48,7 @@ def test_a_large_job_is_planned_and_summed_up_apart_and_ends_as_a_small_one_does
     data = (EXAMPLES / "answers.jsonl").read_bytes()
     small = ended(http, post(http, data))
     monkeypatch.setattr("leadline.engine.uploads._LARGE_BYTES", 10)
-    monkeypatch.setattr(background, "_SUMMED_APART_FROM", 1)
+    monkeypatch.setattr(runner, "_SUMMED_APART_FROM", 1)
     posted = post(http, data)
     assert (posted.status_code, posted.json()["progress"]) == (202, {})
     assert "planned" in posted.json()["waiting"]
@@ -63,14 +63,14 @@ def test_a_large_job_that_cannot_be_planned_fails_with_what_a_small_one_is_told(
     http = TestClient(create_app(driver), headers=AUTH)
     refused = post(http, b'{"answer": 1')
     monkeypatch.setattr("leadline.engine.uploads._LARGE_BYTES", 10)
-    monkeypatch.setattr(background, "run_apart", in_this_process)
+    monkeypatch.setattr(runner, "run_apart", in_this_process)
     assert post(http, b'{"answer": 1', baseline="absent").status_code == 422
     posted = post(http, b'{"answer": 1')
     path = posted.headers["location"]
     assert http.delete(f"/v1/uploads/{posted.json()['spec']['rag']['answers']}").status_code == 409
     assert http.get(path.removeprefix("/v1")).status_code == 200
     assert [http.post(f"{path}/{verb}").json()["status"] for verb in ("cancel", "retry")] == ["cancelled", "queued"]
-    background.run_background_task(driver, "plan")
+    runner.run_background_task(driver, "plan")
     job = http.get(path).json()
     assert (refused.status_code, job["status"], job["error"]) == (422, "failed", refused.json()["detail"])
 
@@ -79,8 +79,8 @@ def test_a_job_of_very_many_units_stores_them_a_few_at_a_time(http, monkeypatch)
     monkeypatch.setattr("leadline.engine.jobs.drafting._MOST_UNITS_AT_ONCE", 1)
     monkeypatch.setattr("leadline.engine.jobs.views._MOST_COUNTED", 1)
     monkeypatch.setattr("leadline.evaluations.rag.plan._UNIT_SAMPLES_QUICK", 2)
-    monkeypatch.setattr(background, "_UNITS_A_TRANSACTION", 2)
-    monkeypatch.setattr(background, "run_apart", in_this_process)
+    monkeypatch.setattr(runner, "_UNITS_A_TRANSACTION", 2)
+    monkeypatch.setattr(runner, "run_apart", in_this_process)
     posted = post(http, json.dumps(answers(9)).encode())
     assert posted.json()["progress"] == {}
     job = ended(http, posted)
@@ -89,7 +89,7 @@ def test_a_job_of_very_many_units_stores_them_a_few_at_a_time(http, monkeypatch)
 
 def test_a_large_job_with_variants_is_planned_after_the_request_too(http, monkeypatch):
     monkeypatch.setattr("leadline.engine.uploads._LARGE_BYTES", 10)
-    monkeypatch.setattr(background, "run_apart", in_this_process)
+    monkeypatch.setattr(runner, "run_apart", in_this_process)
     variants = {"plain": {}, "quotes": {"rag": {"citation_style": "quotes"}}}
     posted = post(http, (EXAMPLES / "answers.jsonl").read_bytes(), variants=variants)
     assert posted.json()["progress"] == {}
@@ -105,8 +105,8 @@ def test_a_background_task_whose_process_keeps_dying_fails_its_job_and_a_retry_f
         raise DiedError("its process ended with the code -9")
 
     with monkeypatch.context() as patch:
-        patch.setattr(background, "_SUMMED_APART_FROM", 1)
-        patch.setattr(background, "run_apart", die)
+        patch.setattr(runner, "_SUMMED_APART_FROM", 1)
+        patch.setattr(runner, "run_apart", die)
         job = ended(http, posted := post(http, (EXAMPLES / "answers.jsonl").read_bytes()))
     assert (job["status"], "code -9" in job["error"]) == ("failed", True)
     http.post(f"/v1/jobs/{job['id']}/retry")

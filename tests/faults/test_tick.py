@@ -8,8 +8,8 @@ from sqlalchemy.exc import OperationalError
 from sqlmodel import update
 
 from leadline.engine.embedded import EmbeddedDriver
-from leadline.engine.tick import Ticker
-from leadline.engine.units.crashes import MOST_CRASHES
+from leadline.engine.loops import Ticker
+from leadline.engine.units import MOST_CRASHES
 from leadline.store.columns import now
 from leadline.store.tables import Job, Unit
 from tests.driving import RECORDED, make_job

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import median
 
-from leadline.monitors.detector import Detector
-from leadline.monitors.drift.watch import Change
+from leadline.monitors.drift import Change
+from leadline.monitors.evaluate import Detector
 from leadline.monitors.rules import Rules, watched_metrics
 
 METRICS = watched_metrics()

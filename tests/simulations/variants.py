@@ -3,7 +3,7 @@
 from leadline.core import stats
 from leadline.evaluations.base.series import Entry
 from leadline.gate.checks import Criterion, check
-from leadline.variants.candidate import Candidate, Quality, by_key
+from leadline.variants.choosing import Candidate, Quality, by_key
 from leadline.variants.shapes import VariantView
 
 

@@ -8,8 +8,8 @@ from standardwebhooks import Webhook as Verifier
 
 from leadline.store.columns import now
 from leadline.webhooks import delivering
+from leadline.webhooks.control import create_webhooks
 from leadline.webhooks.events import AlertData, Event
-from leadline.webhooks.owners import create_webhooks
 from leadline.webhooks.queue import announce
 from leadline.webhooks.spec import WebhookSpec
 from leadline.webhooks.tables import Delivery

@@ -7,7 +7,7 @@ import pytest
 
 from leadline.errors import InputError
 from tests.servers import free_port, need, wait_for
-from workers.broker import check_broker
+from workers.celery_driver import check_broker
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ from tests.api.web.visiting import Visitor
 from tests.driving import AUTH
 from tests.standins.credulous import row, rows, use_credulous_judge
 from tests.standins.traffic import Watching
-from workers.monitors import run_due
+from workers.ops import run_due
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,7 @@ from tests.servers import wait_for
 from tests.standins.langfuse_server import LangfuseServer
 from tests.standins.receiver import Receiver
 from tests.standins.traffic import SOURCE, Watching, answers
-from workers.monitors import run_due
+from workers.ops import run_due
 
 
 class PlantedJudge(WordJudge):

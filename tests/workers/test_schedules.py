@@ -16,15 +16,14 @@ from leadline.engine.jobs.control import cancel_job, retry_job
 from leadline.errors import ConflictError
 from leadline.schedules import control
 from leadline.schedules.runs import advance, claim_runs, start_run
-from leadline.schedules.shapes import ScheduleSpec
 from leadline.schedules.tables import Run
-from leadline.schedules.views import view_schedule
+from leadline.schedules.views import ScheduleSpec, view_schedule
 from leadline.store.tables import Job
 from tests.driving import finish, look, ruler_job, run_job
 from tests.servers import wait_for
 from tests.standins.model_server import ModelServer
 from tests.standins.receiver import Receiver, send_due
-from workers.schedules import Scheduler
+from workers.ops import Scheduler
 
 HOUR = timedelta(hours=1)
 

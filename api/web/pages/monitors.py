@@ -10,13 +10,12 @@ from sqlmodel import Session
 from api.access import TheService
 from api.web.pages.review import labelling_of
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query, signed_in
-from leadline.alerts.shapes import AlertView, Severity, State, describe_stratum
 from leadline.alerts.tables import EVERY_RULE, exempt_rules
-from leadline.alerts.views import get_alert, list_alerts, view_alert
+from leadline.alerts.views import AlertView, Severity, State, describe_stratum, get_alert, list_alerts, view_alert
 from leadline.core.shapes import parse
 from leadline.core.stats import Figure
-from leadline.monitors import answers, promotion, views
-from leadline.monitors.audit.pool import monitor_pool
+from leadline.monitors import answers, views
+from leadline.monitors.audit import monitor_pool
 from leadline.monitors.evaluate import mute
 from leadline.monitors.findings import title_of
 from leadline.monitors.rules import watched_metrics
@@ -67,7 +66,7 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         wanted = answers.AnswerFilter(fault="any")
         faulty, faults = answers.list_answers(session, service.settings, monitor, wanted, limit=_LATEST)
         webhooks, exempt = latest_deliveries(session, monitor.id), exempt_rules(session, monitor.id)
-        questions = promotion.promoted_questions(session, monitor.id)
+        questions = answers.promoted_questions(session, monitor.id)
     metrics = sorted(settings_of(monitor).metrics.values(), key=lambda metric: not _leads(metric))
     return page(
         request,
@@ -104,7 +103,7 @@ def answers_page(request: Request, monitor_id: str, service: TheService) -> Resp
         found, total = answers.list_answers(
             session, service.settings, monitor, wanted, limit=PAGE_SIZE, offset=wanted.offset
         )
-        questions = promotion.promoted_questions(session, monitor.id)
+        questions = answers.promoted_questions(session, monitor.id)
     listed = {"answers": found, "total": total, "wanted": wanted, "faults": settings_of(monitor).faults}
     return page(request, "watching/answers.html", 200, monitor=monitor, questions=questions, **listed)
 
@@ -118,8 +117,8 @@ def answer_page(
         monitor = get_monitor(session, monitor_id)
         view = answers.view_answer(session, service.settings, monitor, answer_id)
         values = labelling_of(request, session, pool, view.id)
-        values["test"] = promotion.promoted_question(session, monitor, view.id)
-        values["questions"] = promotion.promoted_questions(session, monitor.id)
+        values["test"] = answers.promoted_question(session, monitor, view.id)
+        values["questions"] = answers.promoted_questions(session, monitor.id)
     scored = view.scored
     shown = scored and show_answer(scored, whole=whole)
     scores = {
@@ -140,23 +139,23 @@ def change_test_question(
 ) -> Response:
     with service.db.write() as session:
         if remove:
-            promotion.demote(session, monitor_id, answer_id)
+            answers.demote(session, monitor_id, answer_id)
         else:
-            earlier = promotion.promoted_question(session, get_monitor(session, monitor_id), answer_id)
+            earlier = answers.promoted_question(session, get_monitor(session, monitor_id), answer_id)
             # The form has no field for gold spans or tags, so it keeps those that were given through the API.
             gold = earlier.model_dump(include={"spans", "tags", "type"}) if earlier else {}
             if unanswerable or gold.get("type") == "unanswerable":
                 gold["type"] = "unanswerable" if unanswerable else None
             for name, text in (("question", question), ("answer", answer)):
                 gold[name] = text.replace("\r\n", "\n").strip() or None
-            promotion.promote(session, monitor_id, answer_id, parse(promotion.Promotion, gold))
+            answers.promote(session, monitor_id, answer_id, parse(answers.Promotion, gold))
     return go_to(links.to("monitors", monitor_id, "answers", answer_id) + "#test")
 
 
 @router.get("/monitors/{monitor_id}/questions.jsonl", dependencies=[signed_in(bearer=True)])
 def download_questions(monitor_id: str, service: TheService) -> Response:
     with service.db.read() as session:
-        lines = promotion.questions_file(session, monitor_id)
+        lines = answers.questions_file(session, monitor_id)
     headers = {"Content-Disposition": 'attachment; filename="questions.jsonl"'}
     return Response(lines, headers=headers, media_type="application/x-ndjson")
 

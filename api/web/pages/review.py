@@ -17,7 +17,7 @@ from leadline.labels.audit import DrawSize, Item
 from leadline.labels.kinds import KINDS, LabelSpec
 from leadline.labels.pool import SOURCES, Pool, Queue, Review
 from leadline.monitors.answers import view_answer
-from leadline.monitors.audit.pool import draw_anew, monitor_pool
+from leadline.monitors.audit import draw_anew, monitor_pool
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import get_monitor
 from leadline.reports.html import links

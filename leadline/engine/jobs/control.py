@@ -7,7 +7,7 @@ from leadline.engine.jobs.clock import restart_clock
 from leadline.engine.jobs.drafting import PLAN
 from leadline.engine.jobs.finish import close_job, finish_if_done
 from leadline.engine.jobs.views import get_job
-from leadline.engine.variants.rounds import allow_round
+from leadline.engine.variants.planning import allow_round
 from leadline.errors import ConflictError, NothingToDoError
 from leadline.evaluations import BY_STAGE, EVALUATIONS
 from leadline.evaluations.base.access import inline_endpoints

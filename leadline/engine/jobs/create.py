@@ -7,7 +7,7 @@ from sqlmodel import Session, col, func, select
 
 from leadline.core.shapes import parse
 from leadline.engine.jobs.drafting import draft_job
-from leadline.engine.variants.rounds import allow_round
+from leadline.engine.variants.planning import allow_round
 from leadline.errors import ConflictError, LimitError
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.plan import Work
@@ -19,7 +19,7 @@ from leadline.store import blobs
 from leadline.store.database import insert, lock
 from leadline.store.tables import OPEN, Job, Unit, with_variants
 from leadline.variants.shapes import VariantsPlan
-from leadline.webhooks.owners import create_webhooks, specs_of
+from leadline.webhooks.control import create_webhooks, specs_of
 
 _DIGEST_MARK = "2:"
 

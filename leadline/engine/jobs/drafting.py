@@ -17,7 +17,7 @@ from leadline.service import Service
 from leadline.spec import JobSpec
 from leadline.store import blobs
 from leadline.store.tables import BACKGROUND
-from leadline.webhooks.owners import check_webhooks
+from leadline.webhooks.control import check_webhooks
 
 PLAN = "plan"
 _MOST_UNITS_AT_ONCE = 5000

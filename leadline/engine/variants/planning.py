@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 
+from sqlmodel import Session, col, select, update
+
 from leadline.core.results import ENOUGH_COVERAGE
 from leadline.core.shapes import suggest
 from leadline.engine.forecast import budget_warnings
@@ -15,6 +17,7 @@ from leadline.evaluations.base.plan import Estimate, Plan, Work
 from leadline.results.candidates import qualities_planned
 from leadline.spec import JobSpec
 from leadline.store.blobs import digest
+from leadline.store.tables import Unit
 from leadline.variants.racing import round_ends
 from leadline.variants.shapes import VariantPlan, VariantsPlan
 from leadline.variants.spec import Recommend, differences
@@ -110,3 +113,15 @@ def _add_up(whole: Plan, plans: Sequence[Plan]) -> None:
     whole.estimate = Estimate.total([plan.estimate.model_copy(update={"at_least": None}) for plan in plans])
     common = [warning for warning in plans[0].warnings if all(warning in plan.warnings for plan in plans)]
     whole.warnings = list(dict.fromkeys([*common, *budget_warnings(whole)]))
+
+
+def allow_round(session: Session, variant: VariantPlan) -> None:
+    """Let the units start that its round allows, and block the others. Those that follow another are left alone."""
+    firsts = select(Unit.id).where(Unit.job_id == variant.job_id, col(Unit.after_id).is_(None)).order_by(col(Unit.id))
+    ours = update(Unit).where(col(Unit.job_id) == variant.job_id, col(Unit.after_id).is_(None))
+    release = ours.where(col(Unit.state) == "blocked")
+    if variant.round < len(variant.rounds):
+        held_from = session.exec(firsts.offset(variant.rounds[variant.round]).limit(1)).one()
+        session.exec(ours.where(col(Unit.state) == "waiting", col(Unit.id) >= held_from).values(state="blocked"))
+        release = release.where(col(Unit.id) < held_from)
+    session.exec(release.values(state="waiting"))

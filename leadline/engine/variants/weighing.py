@@ -19,7 +19,7 @@ from leadline.results.candidates import make_candidate, recommend
 from leadline.results.scores import Scores
 from leadline.results.shapes import Result
 from leadline.store.tables import Job
-from leadline.variants.candidate import Candidate
+from leadline.variants.choosing import Candidate
 from leadline.variants.shapes import Recommendation, VariantView
 from leadline.variants.spec import MOST_VARIANTS, Recommend, differences
 

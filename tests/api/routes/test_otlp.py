@@ -6,7 +6,7 @@ from datetime import timedelta
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from leadline.monitors import spans, traces
+from leadline.monitors import traces
 from leadline.store.columns import now
 from tests.api.web.visiting import Visitor
 from tests.driving import AUTH, everything, finish
@@ -22,8 +22,7 @@ class Monitor:
     def __init__(self, service, monkeypatch, **spec):
         self.service, self.http, self.ahead = service, Visitor(service, headers=AUTH), timedelta()
         self.path = self.http.post("/v1/monitors", json={"name": "bot", "sample_rate": 0} | spec).headers["location"]
-        for module in (spans, traces):
-            monkeypatch.setattr(module, "now", lambda: now() + self.ahead)
+        monkeypatch.setattr(traces, "now", lambda: now() + self.ahead)
 
     def post(self, body, headers=PROTOBUF):
         return self.http.post(f"{self.path}/traces", content=body, headers=headers)

@@ -5,8 +5,7 @@ from datetime import timedelta
 import pytest
 
 from leadline.alerts import control as alerts
-from leadline.alerts.shapes import Finding
-from leadline.alerts.views import get_alert
+from leadline.alerts.views import Finding, get_alert
 from leadline.monitors.control import change_monitor
 from leadline.monitors.tables import get_monitor
 from leadline.schedules.runs import claim_runs, start_run

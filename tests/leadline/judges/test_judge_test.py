@@ -17,7 +17,7 @@ from tests.standins import judge
 from tests.standins.credulous import job_of, row, rows
 from tests.standins.hosted import Claude, Gemini, Hosted, error
 from tests.standins.traffic import Watching
-from workers.monitors import run_due
+from workers.ops import run_due
 
 
 def agreeable(text):

@@ -12,7 +12,7 @@ from leadline.monitors.tables import Monitor, MonitorTask
 from leadline.store.columns import now
 from tests.driving import command
 from tests.standins.traffic import Watching
-from workers.monitors import run_due
+from workers.ops import run_due
 
 POLICY = "Returns are accepted within 30 days. Gift cards cannot be refunded."
 REPLIES = {

@@ -1,5 +1,4 @@
-from leadline.monitors.checking import check_answer, read_answer
-from leadline.monitors.misread import withhold_misread
+from leadline.monitors.checking import check_answer, read_answer, withhold_misread
 from leadline.monitors.spec import MonitorSettings
 
 FIELDS = {"answer": "$.out.text", "contexts": "$.hits[*].body"}

@@ -10,10 +10,9 @@ from sqlmodel import SQLModel, func, select, update
 
 import leadline
 from api.app import create_app
-from leadline.engine.background import run_background_task
 from leadline.engine.delivery import deliver
 from leadline.engine.embedded import EmbeddedDriver
-from leadline.engine.units.runner import run_unit
+from leadline.engine.runner import run_background_task, run_unit
 from leadline.models.base import ModelError
 from leadline.monitors.control import hasten_tasks
 from leadline.monitors.erasing import expire_text
@@ -28,7 +27,7 @@ from tests.standins.langfuse_server import LangfuseServer
 from tests.standins.receiver import Receiver, send_due
 from tests.standins.serving import Response
 from tests.standins.traffic import Watching, answers
-from workers.monitors import run_due
+from workers.ops import run_due
 
 
 class Inline(EmbeddedDriver):

@@ -12,10 +12,10 @@ from sqlmodel import update
 
 from leadline.core.samples import SampleFilter
 from leadline.engine import delivery as outbox
+from leadline.engine import units
 from leadline.engine.jobs.control import retry_job
 from leadline.engine.jobs.samples import list_samples, save_samples
 from leadline.engine.jobs.views import get_job
-from leadline.engine.units import crashes
 from leadline.evaluations.ruler import run as ruler_unit
 from leadline.evaluations.sweep.shapes import SweepSample, Trial
 from leadline.store.columns import now
@@ -96,7 +96,7 @@ def test_each_sample_has_a_linked_trace_with_its_chunks_citations_and_scores(
 
 
 def test_the_domain_set_is_a_dataset_and_each_job_an_experiment_on_it(langfuse, service, send, monkeypatch, rag):
-    monkeypatch.setattr("leadline.engine.traces.langfuse._ITEMS_A_TURN", 4)
+    monkeypatch.setattr("leadline.engine.delivery._ITEMS_A_TURN", 4)
     langfuse.fail("/dataset-items", 429, skip=4, retry_after=60)
     jobs = []
     for _ in range(2):
@@ -200,7 +200,7 @@ def test_a_failed_sample_is_an_error_with_no_score_and_its_retry_a_new_trace(
 
 def test_a_sample_redone_before_its_first_trace_went_is_sent_once(langfuse, service, model, quietly, send, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(crashes, "MOST_CRASHES", 1)
+        patch.setattr(units, "MOST_CRASHES", 1)
         patch.setattr(ruler_unit, "_score", lambda *_: 1 / 0)
         job = quietly(service, make_job(service, ruler_job(model, tasks=["vt"], samples=1)).id)
     service.db.persist(lambda session: retry_job(session, job.id, foreground=False))

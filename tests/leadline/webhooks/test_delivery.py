@@ -10,7 +10,7 @@ from leadline.errors import ConflictError, InputError
 from leadline.service import open_service
 from leadline.store.columns import now
 from leadline.webhooks import control, delivering
-from leadline.webhooks.owners import check_webhooks, remove_webhooks
+from leadline.webhooks.control import check_webhooks, remove_webhooks
 from leadline.webhooks.queue import announce
 from leadline.webhooks.spec import WebhookSpec, new_secret
 from leadline.webhooks.tables import Delivery, Webhook

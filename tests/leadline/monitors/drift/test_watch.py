@@ -1,8 +1,6 @@
 import pytest
 
-from leadline.monitors.drift.cusum import Cusum
-from leadline.monitors.drift.watch import MOST_STRATA, RateRule, Watch
-from leadline.monitors.drift.window import Observation, RateWindow, onset, worst_stratum
+from leadline.monitors.drift import MOST_STRATA, Cusum, Observation, RateRule, RateWindow, Watch, onset, worst_stratum
 from tests.simulations import drift as simulation
 
 

@@ -1,4 +1,4 @@
-"""The one loop over a unit's samples, whatever their kind of evaluation."""
+"""The one loop over a unit's samples, whatever their kind, and what becomes of a unit that keeps crashing."""
 
 import time
 from collections.abc import Sequence
@@ -7,17 +7,25 @@ from typing import Any
 from sqlmodel import Session
 
 from leadline.core.samples import SampleResult
+from leadline.engine.jobs.drafting import PLAN
+from leadline.engine.jobs.finish import SUMMARY, end_unit, fail_job
 from leadline.engine.jobs.samples import save_samples, stored_samples
 from leadline.evaluations import BY_STAGE, AnyEvaluation
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.plan import Plan
 from leadline.evaluations.base.retry_policy import as_failure
 from leadline.models.base import ModelError
+from leadline.service import Service
 from leadline.store.database import Database
-from leadline.store.tables import QUICK, Unit
+from leadline.store.tables import BACKGROUND, QUICK, Job, Unit
 from rag_eval.judges.base import Failure
 
 _UNSAVED_CPU_SECONDS = 1
+MOST_CRASHES = 4
+_TASK_FAILED = {
+    PLAN: "Planning failed ({cause}); see the service's log. `leadline retry` tries again.",
+    SUMMARY: "Summing up failed ({cause}). The samples are kept: `leadline retry` tries again.",
+}
 
 
 def run_samples(context: Context) -> None:
@@ -75,3 +83,23 @@ def lost_samples(db: Database, job: Plan, unit: Unit, problem: Failure) -> list[
     evaluation = BY_STAGE[unit.kind]
     blanks = evaluation.blanks(evaluation.plan_of(job), unit, db)
     return [sample.model_copy(update={"problem": problem}) for sample in blanks]
+
+
+def count_crash(service: Service, session: Session, job: Job, unit_id: int, cause: str) -> None:
+    """Queue it again or, after a few tries that stored nothing, report its samples as lost. Lock the job first."""
+    unit = session.get_one(Unit, unit_id, populate_existing=True)
+    unit.crashes += 1
+    if unit.crashes < MOST_CRASHES:
+        unit.state, unit.deadline = "waiting", None
+        return
+    if unit.queue == BACKGROUND:
+        give_up_task(session, job, unit.kind, cause)
+        return
+    problem = Failure(kind="unit_failed", message=f"A unit was given up after {MOST_CRASHES} tries: {cause}.")
+    lost = lost_samples(service.db, Plan.model_validate(job.plan), unit, problem)
+    save_samples(session, service.settings, job, unit.kind, lost)
+    end_unit(session, job, unit_id)
+
+
+def give_up_task(session: Session, job: Job, kind: str, cause: str) -> None:
+    fail_job(session, job, _TASK_FAILED[kind].format(cause=cause))

@@ -1,43 +1,55 @@
-"""Does the periodic work of monitors. Any number of processes may do it side by side."""
+"""The periodic work of an `ops` worker. Any number of processes may do it side by side."""
 
 import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
 from sqlmodel import Session
 
-from leadline.engine.agenda import AT_LEAST_EVERY
-from leadline.engine.driver import Driver
+from leadline.engine.driver import AT_LEAST_EVERY, Driver
+from leadline.engine.loops import start_delivering, start_planning, start_ticking
 from leadline.errors import NotFoundError
 from leadline.monitors import traces
 from leadline.monitors.erasing import default_retention_days, expire_text
 from leadline.monitors.evaluate import ANY_DUE, catch_up, due_monitors
 from leadline.monitors.judging import judge_sample
-from leadline.monitors.pulling import pull_answers
 from leadline.monitors.tasks import TaskLease, TaskResult, any_due, claim, is_due
+from leadline.monitors.traces import pull_answers
+from leadline.pruning.old import apply_retention
+from leadline.schedules.runs import MAY_NEED_WORK, advance, claim_runs, needing_work, start_run
+from leadline.schedules.tables import Run
 from leadline.service import Service
+from leadline.store.columns import now
 from leadline.store.database import UNREACHABLE
 from leadline.store.leases import LeaseLostError
 from leadline.store.presence import without_worker
 from leadline.store.renewing import renewing
 
 log = logging.getLogger(__name__)
-_RETENTION_SECONDS = 60
+_RETENTION_SECONDS, _PRUNE_SECONDS = 60, 3600
 _THREADS = 3
 _TASKS: dict[str, Callable[[TaskLease, threading.Event], TaskResult]] = {"pull": pull_answers, "judge": judge_sample}
+_MOST_STARTING = 16
 
 
-def start(driver: Driver) -> None:
-    """Start what an `ops` worker does for monitors. It judges only while no `score` worker is alive."""
-    service = driver.service
+def start_ops(driver: Driver) -> None:
+    """Start the work of an `ops` worker: the tick, the outbox, schedules, monitors and pruning."""
+    service, scheduler = driver.service, Scheduler(driver)
+    start_ticking(driver)
+    start_planning(driver)
+    start_delivering(driver)
+    driver.every(AT_LEAST_EVERY, lambda: scheduler.tick(now()), "scheduler", MAY_NEED_WORK)
     driver.every(_RETENTION_SECONDS, partial(expire_text, service, default_retention_days()), "retention")
     driver.every(AT_LEAST_EVERY, partial(_evaluate_due, service), "monitors' rules", ANY_DUE)
     read_traces = partial(_for_each, service, traces.monitors_with_traces, traces.read_due_traces)
     driver.every(AT_LEAST_EVERY, read_traces, "monitors' traces", traces.ANY_DUE)
     start_tasks(driver, "pull")
+    # It judges only while no `score` worker is alive.
     start_tasks(driver, "judge", lambda: not service.settings.broker_url or _has_no_score_worker(service))
+    driver.every(_PRUNE_SECONDS, partial(apply_retention, service, driver.draining.is_set), "pruning")
 
 
 def _has_no_score_worker(service: Service) -> bool:
@@ -107,3 +119,34 @@ def _run(lease: TaskLease, stop: threading.Event) -> TaskResult:
     except Exception as error:
         log.exception("The %s of the monitor %s crashed", lease.kind, lease.monitor_id)
         return TaskResult(error=f"Leadline failed with {type(error).__name__}; the worker's log has the details.")
+
+
+class Scheduler:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._starting: dict[str, threading.Thread] = {}
+
+    def tick(self, moment: datetime) -> None:
+        service = self._driver.service
+        with service.db.read() as session:
+            schedule_ids = needing_work(session, moment)
+        for schedule_id in schedule_ids:
+            try:
+                with service.db.write() as session:
+                    advance(session, schedule_id, moment)
+            except UNREACHABLE:
+                raise
+            except Exception:
+                log.exception("The schedule %s failed; the others go on", schedule_id)
+        self._starting = {run_id: thread for run_id, thread in self._starting.items() if thread.is_alive()}
+        for run in claim_runs(service, list(self._starting), _MOST_STARTING - len(self._starting), moment):
+            # On a thread, since a model that is slow to answer the preflight must not hold up other schedules.
+            self._starting[run.id] = threading.Thread(target=self._start, args=(run,), name=run.id, daemon=True)
+            self._starting[run.id].start()
+
+    def _start(self, run: Run) -> None:
+        try:
+            start_run(self._driver.service, run)
+        except Exception:
+            log.exception("A run of %s was dropped, and will be started again", run.schedule_id)
+        self._driver.dispatch()

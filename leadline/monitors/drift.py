@@ -1,17 +1,153 @@
-"""One rule's two severities, over the whole stream and over each stratum."""
+"""Tells when a rate in a stream of answers has crossed a threshold. It is pure statistics, with no clock or database.
+
+A `RateWindow` holds the latest answers, a `Cusum` is one sequential test, and a `Watch` applies one rule to both.
+Every decision is made answer by answer, so none depends on batch sizes or on how often anyone looks.
+"""
 
 import math
-from collections.abc import Collection, Sequence
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from leadline.alerts.shapes import Severity
-from leadline.monitors.drift.cusum import Cusum
-from leadline.monitors.drift.window import Observation, RateWindow, excess, figure_of, onset
+from leadline.alerts.views import Severity
+from leadline.core import stats
 
+_LEAST_BAD = 3
+# The bets are best for odds this many times the line's: 5% and 1% against a line of 2%.
+_WORSE, _BETTER = 2.58, 0.495
+_RECOVERED = 20
 MOST_STRATA = 200
 _BASELINE_ANSWERS = 300
 # An answer weighs by its citations, as it does in the rate, but no one answer may settle the matter.
 _HEAVIEST = 1.5
+
+
+class Observation(NamedTuple):
+    """One answer, which is one cluster: `bad` out of `total` things in it went wrong."""
+
+    position: int
+    bad: float
+    total: int
+    strata: tuple[str, ...] = ()
+
+
+@dataclass
+class RateWindow:
+    """The latest observations of one rate."""
+
+    size: int
+    observations: deque[Observation] = field(default_factory=deque)
+    bad: float = 0
+    count: int = 0
+
+    def add(self, seen: Observation) -> None:
+        self.observations.append(seen)
+        self.bad += seen.bad
+        self.count += seen.total
+        while len(self.observations) > self.size:
+            gone = self.observations.popleft()
+            self.bad -= gone.bad
+            self.count -= gone.total
+
+    @property
+    def rate(self) -> float:
+        # Rounding keeps float dust from putting a rate that is on the line over it.
+        return round(self.bad / self.count, 9)
+
+    def stretch(self, start: int, stratum: str | None = None) -> list[Observation]:
+        """Return the observations from a position on, of one stratum or of all."""
+        return [
+            seen for seen in self.observations if seen.position >= start and (stratum is None or stratum in seen.strata)
+        ]
+
+
+def figure_of(observations: Iterable[Observation], z: float = stats.Z95) -> stats.Figure:
+    return stats.stratified([[(seen.bad, seen.total) for seen in observations]], z)
+
+
+def excess(observations: Iterable[Observation], line: float) -> float:
+    """Return how many more things went wrong than the line allows."""
+    return round(sum(seen.bad - line * seen.total for seen in observations), 9)
+
+
+def by_stratum(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
+    groups = defaultdict(list)
+    for seen in observations:
+        for stratum in seen.strata:
+            groups[stratum].append(seen)
+    return groups
+
+
+def onset(observations: Sequence[Observation], line: float) -> int:
+    """Return the likeliest position of a change: from there on, the excess over the line is greatest."""
+    total, most, start = 0.0, float("-inf"), observations[0].position
+    for seen in reversed(observations):
+        total += seen.bad - line * seen.total
+        if total > most:
+            most, start = total, seen.position
+    return start
+
+
+def worst_stratum(observations: Sequence[Observation]) -> str | None:
+    """Return the stratum that is most surely worse than the whole. One that holds every answer says nothing.
+
+    Nor does a stray bad answer or two: an onset is placed at one, which may be the last of the release before.
+    """
+    whole = sum(seen.bad for seen in observations) / sum(seen.total for seen in observations)
+    floors = {
+        stratum: figure_of(members).low or 0
+        for stratum, members in by_stratum(observations).items()
+        if excess(members, whole) > 0 and sum(seen.bad > 0 for seen in members) >= _LEAST_BAD
+    }
+    return max(floors, key=floors.__getitem__, default=None)
+
+
+@dataclass
+class Cusum:
+    """A sequential test of one rate against one threshold: Page's CUSUM, written as a bet.
+
+    Each answer multiplies the evidence by `1 + stake * weight * (its share of bad things - line)`. While the true rate
+    is at or under the threshold that factor averages at most 1, however the bad things bunch within answers, so chance
+    alone takes the evidence to a bar of B no more than once in B attempts. For answers of one citation each, the factor
+    is the likelihood ratio of the classic Bernoulli CUSUM.
+    """
+
+    line: float | None = None
+    """None while the baseline is being learned."""
+    baseline: stats.Figure | None = None
+    learned: list[tuple[float, int]] = field(default_factory=list)
+    alarmed: bool = False
+    evidence: float = 1
+    """That the rate is over the line; or, once alarmed, that it is back under."""
+    start: int = 0
+    """The position from which the evidence has been building."""
+    last: int = 0
+
+    def learn(self, seen: Observation, needed: int, margin: float) -> None:
+        """Add an answer to the baseline."""
+        self.learned.append((seen.bad, seen.total))
+        if len(self.learned) >= needed:
+            self.baseline, self.learned = stats.stratified([self.learned]), []
+            self.draw_line(margin)
+
+    def draw_line(self, margin: float) -> None:
+        """Put the line beyond the baseline's own interval, so that a lucky baseline raises no alarm later."""
+        self.line = min(round((self.baseline.high or 0) + margin, 4), 1) if self.baseline else None
+
+    def bet(self, position: int, share: float, weight: float, line: float) -> None:
+        odds = _BETTER if self.alarmed else _WORSE
+        stake = (odds - 1) / (1 + line * (odds - 1))
+        if self.evidence == 1:
+            self.start = position
+        self.evidence = max(self.evidence * (1 + stake * weight * (share - line)), 1)
+
+    @property
+    def has_recovered(self) -> bool:
+        return self.alarmed and self.evidence >= _RECOVERED
+
+    def restart(self, *, alarmed: bool) -> None:
+        self.alarmed, self.evidence = alarmed, 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +179,8 @@ class Change:
 
 @dataclass
 class Watch:
+    """One rule at work: it raises and ends both severities, over the whole stream and over each stratum."""
+
     rule: RateRule
     whole: Cusum = field(default_factory=Cusum)
     strata: dict[str, Cusum] = field(default_factory=dict)

@@ -1,1 +1,0 @@
-"""Delivers each kind of outbox message, and says how each message fared."""

@@ -1,1 +1,0 @@
-"""Runs a unit under its lease."""

@@ -1,1 +1,0 @@
-"""A monitor's labels and its audit."""
