@@ -88,7 +88,7 @@ class Case:
         texts = [context.text for context in self.answer.contexts]
         if not self.golds or None in texts or not self.has_contexts:
             return None
-        return holds_gold(" ".join(filter(None, texts)), self.golds)
+        return holds_gold(list(filter(None, texts)), self.golds)
 
     @cached_property
     def is_pasted(self) -> bool:

@@ -2,17 +2,19 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar, overload
+from tempfile import SpooledTemporaryFile
+from typing import Any
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.conversations import CONVERSATION, conversation_fields
 from rag_eval.reading.decoding import storable_value
-from rag_eval.reading.matching import row_id
+from rag_eval.reading.matching import LazyList, row_id
 from rag_eval.reading.passages import read_citations, read_contexts
 from rag_eval.reading.rows import Row, convert_rows
 from rag_eval.reading.steps import read_steps
@@ -22,38 +24,28 @@ from rag_eval.reading.vendors import from_vendor
 from rag_eval.records import Answer, Question
 from rag_eval.text.reasoning import reasoning_spans, split_reasoning
 
-T = TypeVar("T", Answer, Answer | None)
+_MOST_IN_MEMORY = 32 * 1024**2
 _ANSWER, _CONTEXTS = f.NAMES["answer"], f.NAMES["contexts"]
 _IN_A_FENCE = re.compile(r"\s*```(?:json)?\s*(\{.*\})\s*```\s*", re.DOTALL | re.IGNORECASE)
 
 
-class PackedAnswers(Sequence[T], Generic[T]):
-    """A list that keeps each answer as JSON. Changing one that it gave out changes nothing in it."""
+class _PackedAnswers:
+    """Keeps each answer as JSON, and on disk once they are many megabytes."""
 
     def __init__(self) -> None:
-        self._texts: list[str | None] = []
+        self._file, self._ends = SpooledTemporaryFile(_MOST_IN_MEMORY), [0]  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
 
-    def append(self, answer: T) -> None:
-        self._texts.append(None if answer is None else answer.model_dump_json(exclude_unset=True))
+    def append(self, answer: Answer) -> None:
+        self._file.seek(self._ends[-1])
+        self._ends.append(self._ends[-1] + self._file.write(answer.model_dump_json(exclude_unset=True).encode()))
 
-    def __len__(self) -> int:
-        return len(self._texts)
+    def as_list(self) -> Sequence[Answer]:
+        return LazyList(len(self._ends) - 1, self._read)
 
-    @overload
-    def __getitem__(self, index: int) -> T: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> list[T]: ...
-
-    def __getitem__(self, index: int | slice) -> Any:
-        return list(map(_unpack, self._texts[index])) if isinstance(index, slice) else _unpack(self._texts[index])
-
-    def __iter__(self) -> Iterator[T]:
-        return map(_unpack, self._texts)
-
-
-def _unpack(text: str | None) -> Any:
-    return text and Answer.model_validate(json.loads(text))
+    def _read(self, at: int) -> Answer:
+        self._file.seek(self._ends[at])
+        return Answer.model_validate(json.loads(self._file.read(self._ends[at + 1] - self._ends[at])))
 
 
 @dataclass
@@ -79,7 +71,7 @@ def read_answer_set(
     origin = table.layout.origins.get("answer", "")
     may_lack, has_turns = origin.startswith("$"), origin == "the messages"
     unanswered: dict[str, Question] = {}
-    answers: list[Answer] | PackedAnswers[Answer] = PackedAnswers() if packed else []
+    kept: list[Answer] | _PackedAnswers = _PackedAnswers() if packed else []
     lost: dict[str, list[str]] = {}
 
     def convert(row: Row, number: int) -> None:
@@ -89,11 +81,12 @@ def read_answer_set(
             unanswered[row.place] = Question(id=name, question=f.asked(named) or "")
         else:
             faults: dict[str, DataError] = {}
-            answers.append(_build(_gather(storable_value(row.fields)), row_id(number), faults))
+            kept.append(_build(_gather(storable_value(row.fields)), row_id(number), faults))
             for name, fault in faults.items():
                 lost.setdefault(name, []).append(f"{row.place}: {fault}")
 
     convert_rows(table.take_rows(), table.faults, convert)
+    answers = kept if isinstance(kept, list) else kept.as_list()
     if not any(answer.answer for answer in answers) and (not answers or table.layout.format == "DeepEval"):
         raise DataError(f"{table.name}: no row has a reply; if it holds questions, give it as the dataset")
     if unanswered:

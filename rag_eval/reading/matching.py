@@ -3,14 +3,39 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
+from typing import TypeVar, overload
 
 from rag_eval.errors import DataError
 from rag_eval.reading.fields import show
 from rag_eval.records import Answer, Question
 
 EARLIER_TURN = re.compile(r".*#turn-\d+", re.DOTALL)
+T = TypeVar("T")
+
+
+class LazyList(Sequence[T]):
+    """A list whose items are made when they are asked for. Changing one that it gave out changes nothing in it."""
+
+    def __init__(self, length: int, make: Callable[[int], T]) -> None:
+        self._places, self._make = range(length), make
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "LazyList[T]": ...
+
+    def __getitem__(self, index: int | slice) -> "T | LazyList[T]":
+        place = self._places[index]
+        return LazyList(len(place), lambda at: self._make(place[at])) if isinstance(place, range) else self._make(place)
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._make, self._places)
 
 
 def row_id(number: int) -> str:
@@ -22,12 +47,18 @@ def wording(question: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", question).casefold().replace("’", "'").split())
 
 
-def answers_in_order(questions: Sequence[Question], answers: Sequence[Answer]) -> Iterator[Answer | None]:
-    """Yield the answer to each question in turn, or None. They are paired by id or by text, and never by order."""
+def answers_in_order(questions: Sequence[Question], answers: Sequence[Answer]) -> Sequence[Answer | None]:
+    """Return the answer to each question in turn, or None. They are paired by id or by text, and never by order."""
     places = _places(questions, answers)
-    for question in questions:
+
+    def answer_to(at: int) -> Answer | None:
+        question = questions[at]
         answer = answers[places[question.id]] if question.id in places else None
-        yield answer and answer.model_copy(update={"id": question.id, "question": answer.question or question.question})
+        return answer and answer.model_copy(
+            update={"id": question.id, "question": answer.question or question.question}
+        )
+
+    return LazyList(len(questions), answer_to)
 
 
 def _places(questions: Sequence[Question], answers: Sequence[Answer]) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
@@ -16,7 +17,7 @@ from rag_eval.reading.decoding import storable_value
 from rag_eval.reading.gold import NO_OFFSET, GoldReader, with_qrels
 from rag_eval.reading.matching import row_id
 from rag_eval.reading.rows import Row, convert_rows, drain
-from rag_eval.reading.table import Layout, Source, Table, load_table
+from rag_eval.reading.table import Layout, Source, load_table
 from rag_eval.records import Corpus, Question, QuestionType, Span
 
 _TYPES: dict[str, QuestionType] = {name: name for name in get_args(QuestionType)}
@@ -45,13 +46,14 @@ def read_questions(
     """
     table = load_table(path, fields, elsewhere)
     table.require("question")
-    if "answer" in table.layout.mapped:
-        _take_answer_as_reference(table)
-    rows = [flat for row in table.take_rows() for flat in _flatten(row, table.faults)]
+    is_reference = "answer" in table.layout.mapped and _takes_answer_as_reference(table.layout)
+    in_memory, taken = len(table.rows), map(_as_reference, table.take_rows()) if is_reference else table.take_rows()
+    rows = [flat for row in islice(taken, in_memory) for flat in _flatten(row, table.faults)]
+    later = (flat for row in taken for flat in _flatten(row, table.faults))
     columns = {f.plain_name(key) for row in rows for key in row.fields}
     columns |= written_names(rows).keys()
     reader = _QuestionReader({} if corpus is None else corpus, columns)
-    questions = [question for question in convert_rows(drain(rows), table.faults, reader.read) if question]
+    questions = list(filter(None, convert_rows(chain(drain(rows), later), table.faults, reader.read)))
     if not questions:
         raise DataError(f"{table.name}: the file holds no questions")
     if table.layout.format == "BEIR" and isinstance(path, str | PathLike):
@@ -61,13 +63,18 @@ def read_questions(
     return QuestionSet(questions, reader.gold.corpus, notes, table.layout)
 
 
-def _take_answer_as_reference(table: Table) -> None:
+def _takes_answer_as_reference(layout: Layout) -> bool:
     """Read a mapped `answer` as the right one, as a column of that name is, unless the rows show signs of a run."""
-    origins = table.layout.origins
+    origins = layout.origins
     if "answer" in origins and origins.keys().isdisjoint(("reference", "contexts", "citations", "latency_ms", "usage")):
         origins["reference"] = origins.pop("answer")
-        for row in table.rows:
-            row.fields["ground_truth"] = row.fields.pop("response", None)
+        return True
+    return False
+
+
+def _as_reference(row: Row) -> Row:
+    row.fields["ground_truth"] = row.fields.pop("response", None)
+    return row
 
 
 def _flatten(row: Row, faults: list[str]) -> Iterator[Row]:

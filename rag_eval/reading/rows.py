@@ -4,13 +4,14 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import fields as f
-from rag_eval.reading.decoding import read_bytes, read_text, storable_value, tidy
+from rag_eval.reading.decoding import decode, read_bytes, read_text, storable_value, tidy
 from rag_eval.reading.grids import delimited_rows, header_line, workbook_rows
 from rag_eval.reading.in_memory import as_rows
 from rag_eval.reading.paths import find, step_to
@@ -20,6 +21,8 @@ PYTHON_ROWS = ".rows"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_MARKS = (b"%PDF-", b"\x1f\x8b", b"ARROW1")
 _OPENS_JSON = re.compile(r"""\s*(?:\{|\[\s*(?:[\[\]{"]|$))""")
+
+BATCH_BYTES = 16 * 1024**2
 
 _T = TypeVar("_T")
 _WRAPPERS = ("data", "questions", "answers", "items", "rows", "records", "results", "examples", "samples", "traces")
@@ -79,6 +82,32 @@ def load_rows(
     if not rows and not faults:
         raise DataError(f"{path}: the file holds no rows")
     return rows, faults
+
+
+def is_long_list(path: Path) -> bool:
+    """Tell whether a file has a JSON object on each line, and is too large to be held in memory at once."""
+    with suppress(OSError, ValueError):
+        if path.stat().st_size > 2 * BATCH_BYTES:
+            with path.open("rb") as file:
+                lines = (file.readline(BATCH_BYTES).strip(b"\xef\xbb\xbf \r\n") for _ in range(2))
+                return all(line.startswith(b"{") and line.endswith(b"}") for line in lines)
+    return False
+
+
+def row_batches(path: Path, faults: list[str]) -> Iterator[list[Row]]:
+    """Yield the rows of a file that `is_long_list`, a few megabytes at a time."""
+    number = 1
+    with path.open("rb") as file:
+        while lines := file.readlines(BATCH_BYTES):
+            yield _objects(_line_values(map(_decoded, lines), number, str(path), faults), faults)
+            number += len(lines)
+
+
+def _decoded(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return decode(line) or line.decode(errors="replace")
 
 
 def rows_in_memory(items: Iterable[Any]) -> tuple[list[Row], list[str]]:
@@ -155,6 +184,10 @@ def _json_rows(text: str, file: str, faults: list[str], path: str | None, usual_
         values = [(f"{file}, item {number}", item) for number, item in enumerate(items, 1)]
     if values and items and all(isinstance(item, str) for item in items):
         values = [(place, {"question": text}) for place, text in values]
+    return _objects(values, faults)
+
+
+def _objects(values: Iterable[tuple[str, Any]], faults: list[str]) -> list[Row]:
     rows = []
     for place, value in values:
         if not isinstance(value, dict):
@@ -175,25 +208,25 @@ def _at(path: str, documents: list[Any], file: str) -> list[Any]:
 
 def _values(text: str, file: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
     """Yield each top-level value, whether on one line or many."""
-    decoder = json.JSONDecoder(object_pairs_hook=_refuse_repeats, strict=False)
     lines = text.split("\n")
     one_a_line = sum(line.lstrip("\ufeff").startswith("{") and len(line.strip()) > 1 for line in lines) > 1
     if one_a_line and not text.lstrip().startswith("[") and not any(line[:1] in ("}", "]") for line in lines):
-        for number, line in enumerate(lines, 1):
-            if not line.lstrip().startswith(("#", "//")):
-                yield from _run_of_values(decoder, line, number, file, faults)
-    else:
-        yield from _run_of_values(decoder, text, 1, file, faults)
+        return _line_values(lines, 1, file, faults)
+    return _run_of_values(text, 1, file, faults)
 
 
-def _run_of_values(
-    decoder: json.JSONDecoder, text: str, first_line: int, file: str, faults: list[str]
-) -> Iterator[tuple[str, Any]]:
+def _line_values(lines: Iterable[str], first_line: int, file: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(lines, first_line):
+        if not line.lstrip().startswith(("#", "//")):
+            yield from _run_of_values(line.rstrip("\r\n"), number, file, faults)
+
+
+def _run_of_values(text: str, first_line: int, file: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
     end, counted, line = 0, 0, first_line
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             place = f"{file}, line {first_line + error.lineno - 1}, column {error.colno}"
             faults.append(f"{place}: not valid JSON ({_explain(error)})")
@@ -224,6 +257,9 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             if fields[key] != value:
                 raise ValueError(f"the key {f.show(key)} is given twice with different values; keep one")
     return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeats, strict=False)
 
 
 def _unwrap(value: Any, file: str) -> list[Any] | None:

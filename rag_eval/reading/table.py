@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from rag_eval.reading.conversations import split_turns
 from rag_eval.reading.formats import FORMATS, FileFormat, find_format
 from rag_eval.reading.mapping import Candidates, apply_mapping, check_fields
 from rag_eval.reading.matching import row_id
-from rag_eval.reading.rows import Row, convert_rows, drain, load_rows, rows_in_memory
+from rag_eval.reading.rows import Row, convert_rows, drain, is_long_list, load_rows, row_batches, rows_in_memory
 
 Source = str | PathLike[str] | Iterable[Mapping[str, Any]]
 """A file, or rows in memory."""
@@ -64,16 +65,19 @@ class Table:
     """The rows before any mapping."""
     unmatched: dict[str, str]
     """The user's paths that no row has."""
+    later: Iterator[list[Row]] | None = None
+    """The further batches of a large file, of which `rows` is the first. Reading them completes the layout."""
 
     def take_rows(self) -> Iterator[Row]:
         """Yield the rows, and keep none of them."""
         self.written = []
-        return drain(self.rows)
+        return chain.from_iterable(map(drain, chain([self.rows], self.later or ())))
 
     def require(self, needed: str) -> None:
         """Raise a DataError, with a mapping to try, if a field is missing or could be either of two columns."""
         origins = self.layout.origins
-        faults = [f"fields.{name}: no row has {path}" for name, path in self.unmatched.items()]
+        none = f"none of the first {len(self.rows):,} rows" if self.later else "no row"
+        faults = [f"fields.{name}: {none} has {path}" for name, path in self.unmatched.items()]
         if needed not in origins and not faults and self.rows and not columns.may_hold(self.rows[:_SAMPLE], needed):
             faults = [f"no '{needed}' was found"]
         if faults:
@@ -100,7 +104,12 @@ def load_table(source: Source, fields: Mapping[str, str] | None = None, elsewher
     check_fields(fields)
     place = fields.pop("rows", None)
     notes: list[str] = []
-    if isinstance(source, str | PathLike):
+    faults: list[str] = []
+    batches = None
+    if isinstance(source, str | PathLike) and not place and is_long_list(Path(source)):
+        batches = (_without_settings(batch, notes) for batch in row_batches(Path(source), faults) if batch)
+        name, rows = str(source), next(batches, [])
+    elif isinstance(source, str | PathLike):
         declared = [path for known in FORMATS for path in known.rows]
         try:
             rows, faults = load_rows(Path(source), place, declared, notes)
@@ -113,14 +122,19 @@ def load_table(source: Source, fields: Mapping[str, str] | None = None, elsewher
         name, (rows, faults) = "the rows", rows_in_memory(source)
     rows = _without_settings(rows, notes)
     known = find_format(row.fields for row in rows[:_SAMPLE]) or _FLAT
+    if batches and (known.spans or known.regroup):
+        # One answer may be spread over rows of several batches.
+        rows, batches = [*rows, *chain.from_iterable(batches)], None
     written = _regrouped(rows, known, name, notes, fields)
     tallies = [key for key in columns.tallies(written[:_SAMPLE]) if key not in fields.values()]
     candidates = {**known.fields, **{name: [path] for name, path in fields.items()}}
     candidates |= {name: [fields[name], *known.fields.get(name, ())] for name in fields if name in elsewhere}
     origins: dict[str, str] = {}
     renamed: dict[str, str] = {}
+    numbers = count(1)
 
-    def flatten(row: Row, number: int) -> list[Row]:
+    def flatten(row: Row, _: int) -> list[Row]:
+        number = next(numbers)
         cells = {key: value for key, value in row.fields.items() if key not in tallies} if tallies else row.fields
         flat = columns.with_usual_names(_mapped(cells, known, candidates, origins, fields), renamed)
         return [Row(row.place, turn) for turn in split_turns(flat, row_id(number))]
@@ -129,9 +143,17 @@ def load_table(source: Source, fields: Mapping[str, str] | None = None, elsewher
     mapped = [name for name, path in fields.items() if origins.get(name) == path] + ["rows"] * bool(place)
     layout = _layout(known.name + " with a mapping" * bool(mapped), written, flat, origins, renamed)
     layout.mapped, layout.ignored = mapped, [*layout.ignored, *tallies]
-    layout.notes += notes
     unmatched = {name: path for name, path in fields.items() if name not in (*mapped, *elsewhere)}
-    return Table(name, flat, faults, layout, written, unmatched)
+
+    def flatten_later(batch: list[Row]) -> list[Row]:
+        turns = [turn for turns in convert_rows(batch, [], flatten) for turn in turns]
+        for found, origin in _layout("", batch, turns, origins, renamed).origins.items():
+            layout.origins.setdefault(found, origin)
+            layout.missed.pop(found, None)
+        return turns
+
+    layout.notes = notes
+    return Table(name, flat, faults, layout, written, unmatched, map(flatten_later, batches) if batches else None)
 
 
 def _without_settings(rows: list[Row], notes: list[str]) -> list[Row]:

@@ -73,12 +73,14 @@ def _fold(text: str) -> str:
 
 
 def _join_tokens(folded: str) -> str:
-    joined = " ".join(_TOKEN.findall(folded))
-    if joined.isascii():
-        return joined
-    return unicodedata.normalize("NFKC", _MANY_MARKS.sub("\\g<0>\u034f", joined.replace("i\u0307", "i"))).replace(
-        "⁄", "/"
-    )
+    return _compose(" ".join(_TOKEN.findall(folded)))
+
+
+def _compose(text: str) -> str:
+    if text.isascii():
+        return text
+    text = _MANY_MARKS.sub("\\g<0>\u034f", text.replace("i\u0307", "i"))
+    return unicodedata.normalize("NFKC", text).replace("⁄", "/")
 
 
 def normalise(text: str) -> str:
@@ -87,6 +89,11 @@ def normalise(text: str) -> str:
     In a script without spaces each character is a word. Accents, digits and the order of signs are kept.
     """
     return _join_tokens(_fold(text))
+
+
+def letters_of(text: str) -> str:
+    """Return the text folded as `normalise` folds it, but not split into tokens, which takes most of the time."""
+    return _compose(_fold(text))
 
 
 class Normalised:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from rag_eval.text.gold_figures import Figures
-from rag_eval.text.normalise import normalise
+from rag_eval.text.normalise import letters_of, normalise
 from rag_eval.text.polarity import NEGATIONS
 from rag_eval.text.sentences import split_sentences
 
@@ -103,12 +103,27 @@ def _as_answered(gold: str, answer: str, question: str) -> str:
     return Figures(question, gold, answer).gold_as_answered
 
 
-def holds_gold(text: str, golds: Sequence[str]) -> bool | None:
-    """Whether a source has most of the content of some gold answer. None for a plain yes or no."""
+def holds_gold(source: str | Sequence[str], golds: Sequence[str]) -> bool | None:
+    """Tell whether a text, or several together, have most of some gold answer's content. None for a plain yes or no."""
     targets = [_pieces(_content(words)) for gold in golds if (words := _words(gold)) and " ".join(words) not in _POLAR]
-    said = _content(_words(text))
-    held = _pieces(said) | set(said)
-    return any(len(pieces & held) > 2 / 3 * len(pieces) for pieces in targets) if targets else None
+    lacking = {piece: _spellings(piece) for pieces in targets for piece in pieces}
+    for text in [source] if isinstance(source, str) else source:
+        # Splitting long contexts into words would take longer than all else, so only the promising ones are split.
+        letters = letters_of(text).replace(".", "").replace(",", "")
+        if any(spelling in letters for spellings in lacking.values() for spelling in spellings):
+            said = _content(_words(text))
+            held = _pieces(said) | set(said)
+            lacking = {piece: spellings for piece, spellings in lacking.items() if piece not in held}
+            if any(len(pieces - lacking.keys()) > 2 / 3 * len(pieces) for pieces in targets):
+                return True
+    return False if targets else None
+
+
+def _spellings(piece: str) -> list[str]:
+    """Return strings of which any text that has this piece holds one, once it is without full stops and commas."""
+    # The two characters of a pair may stand apart in the text.
+    own = piece[0] if piece >= "\u0e00" else piece.lstrip("-").replace(".", "").replace(",", "")
+    return [own, *(word for word in (*_NUMBER_WORDS, "n't") if _stem(word) == piece)]
 
 
 def stems(text: str) -> set[str]:

@@ -17,7 +17,6 @@ from rag_eval.reading import (
     read_corpus,
     read_questions,
 )
-from rag_eval.reading.answers import PackedAnswers
 from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Answer, Corpus, Question
 
@@ -49,10 +48,8 @@ def read_domain_set(spec: RagSpec) -> DomainSet:
         with field_named("rag.dataset"):
             domain = _from_dataset(spec, recorded, corpus)
     if recorded:
-        domain.answers = answers = PackedAnswers[Answer | None]()
         with field_named("rag.answers"):
-            for answer in answers_in_order(domain.questions, recorded.answers):
-                answers.append(answer)
+            domain.answers = answers_in_order(domain.questions, recorded.answers)
         domain.warnings = list(dict.fromkeys([*recorded.layout.warnings(["contexts"]), *domain.warnings]))
         domain.read.append(f"rag.answers: {recorded.layout.line()}")
     return domain
