@@ -1,6 +1,6 @@
 import pytest
 
-from rag_eval.text.word_match import compare_with_gold
+from rag_eval.text.word_match import compare_with_gold, holds_gold
 
 
 @pytest.mark.parametrize(
@@ -52,3 +52,26 @@ def test_exact_match_and_f1_take_the_best_gold_answer():
 
 def test_a_gold_answer_without_words_scores_nothing():
     assert compare_with_gold("", ["?"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "gold"),
+    [
+        ("It has two parts", "2"),
+        ("1,000 of them", "1000"),
+        ("Made in the U.S. only", "US"),
+        ("It isn't", "not"),
+        ("At -5 C", "minus 5"),
+        ("½ cup", "1/2"),
+        ("E\u0301coles", "école"),
+        ("首都是北京", "北京"),
+    ],
+)
+def test_gold_is_found_among_passages_however_it_is_spelt(text, gold):
+    assert holds_gold(["Other words.", text], [gold])
+    assert holds_gold(["Other words."], [gold]) is False
+
+
+def test_the_gold_may_be_spread_over_passages():
+    assert holds_gold(["The red fox", "Unrelated", "jumps high"], ["red fox jumps"])
+    assert not holds_gold(["The red fox", "Unrelated"], ["red fox jumps"])
