@@ -1,13 +1,16 @@
-"""Finds what JSON can say but neither the parser nor the store can take."""
+"""Unpacks a body, and finds what JSON can say but neither the parser nor the store can take."""
 
+import asyncio
 import json
 import math
 import re
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive
 
 from leadline.errors import InputError
 from leadline.monitors.ingest import refuse_too_many
@@ -17,7 +20,34 @@ MOST_PARTS = 2_000_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 _PIECE_BYTES = 1024**2
+_GZIP, _NOT_GZIP = 16 + zlib.MAX_WBITS, "The body is not gzip, or is cut off; send it again"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def unpacked(receive: Receive) -> Receive:
+    """Unpack gzip a piece at a time, so that the body is counted, and waits for its turn, as if it had come plain."""
+    unpacker, packed, has_more = zlib.decompressobj(_GZIP), b"", True
+
+    async def unpacking() -> Message:
+        nonlocal unpacker, packed, has_more
+        if not packed and (has_more or unpacker.eof):
+            message = await receive()
+            if message["type"] != "http.request":
+                return message
+            packed, has_more = message.get("body", b""), message.get("more_body", False)
+        await asyncio.sleep(0)  # Other requests get their turn between pieces.
+        # A body may be several files of gzip, one after the other.
+        unpacker = zlib.decompressobj(_GZIP) if unpacker.eof and packed else unpacker
+        try:
+            piece = unpacker.decompress(packed, _PIECE_BYTES // 4)
+        except zlib.error:
+            raise HTTPException(400, _NOT_GZIP) from None
+        packed = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
+        if not (piece or packed or has_more or unpacker.eof):
+            raise HTTPException(400, _NOT_GZIP)
+        return {"type": "http.request", "body": piece, "more_body": bool(packed or has_more or not unpacker.eof)}
+
+    return unpacking
 
 
 def check_batch(body: bytes) -> None:

@@ -1,7 +1,7 @@
 """Admits a request. FastAPI reads a whole body before it checks anything, so these checks come ahead of it.
 
 The key, the rate and the declared size are checked before any of a body is read. A chunked body is cut off at the
-limit.
+limit, and a compressed one counts by what it unpacks to.
 """
 
 import logging
@@ -86,6 +86,11 @@ class Admission:
         if declared.isdecimal() and int(declared) > body.most:
             raise _too_large(body)
         counted = _counted(request.receive, body)
+        packing = request.headers.get("content-encoding", "identity").lower()
+        if packing == "gzip" and body.scope:
+            counted = _counted(bodies.unpacked(counted), body, "unpacks to")
+        elif packing != "identity":
+            raise HTTPException(415, f"Send the body with {'gzip, or with ' * bool(body.scope)}no compression")
         if body.scope:
             counted = in_turn(counted, self._large[body.scope], held)
         if not body.check or not _is_json(request):
@@ -135,12 +140,12 @@ def _is_json(request: Request) -> bool:
     return "json" in request.headers.get("content-type", "json").partition(";")[0].lower()
 
 
-def _too_large(body: _Body) -> HTTPException:
+def _too_large(body: _Body, verb: str = "is") -> HTTPException:
     size = f"{body.most // MB} MB" if body.most >= MB else f"{body.most // 1024} KB"
-    return HTTPException(413, f"The body is over {size}; {body.fix}")
+    return HTTPException(413, f"The body {verb} over {size}; {body.fix}")
 
 
-def _counted(receive: Receive, body: _Body) -> Receive:
+def _counted(receive: Receive, body: _Body, verb: str = "is") -> Receive:
     """Count a body's bytes against the limit, since a chunked one tells its size only as it comes."""
     room = body.most
 
@@ -149,7 +154,7 @@ def _counted(receive: Receive, body: _Body) -> Receive:
         message = await receive()
         room -= len(message.get("body", b""))
         if room < 0:
-            raise _too_large(body)
+            raise _too_large(body, verb)
         return message
 
     return counting

@@ -1,9 +1,6 @@
 """OTLP over HTTP, by which an instrumented application sends a monitor its traces."""
 
-import gzip
-import io
 import json
-import zlib
 from collections.abc import Iterator
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -13,7 +10,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from api.access import TheService, needs
 from api.admission.bodies import check_nesting
-from api.admission.limits import MB
 from leadline.monitors.traces import REJECTED, take_spans
 from rag_eval.errors import DataError
 from rag_eval.reading.traces.otlp import RawSpan, TooManyError, from_json, from_protobuf
@@ -35,10 +31,7 @@ async def post_traces(monitor_id: str, request: Request, service: TheService) ->
     form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if form not in _CONTENT:
         raise HTTPException(415, f"Send OTLP with the Content-Type {_PROTOBUF} or {_JSON}")
-    packing = request.headers.get("content-encoding", "identity").lower()
-    if packing not in ("identity", "gzip"):
-        raise HTTPException(415, "Send the body with gzip, or with no compression")
-    spans = _decode(await request.body(), form, packing, request.app.state.limits.max_answers_mb)
+    spans = _decode(await request.body(), form)
     try:
         rejected = await run_in_threadpool(take_spans, service, monitor_id, spans)
     except DataError as error:
@@ -49,15 +42,8 @@ async def post_traces(monitor_id: str, request: Request, service: TheService) ->
     return Response(MessageToJson(reply) if form == _JSON else reply.SerializeToString(), media_type=form)
 
 
-def _decode(body: bytes, form: str, packing: str, most_mb: int) -> Iterator[RawSpan]:
+def _decode(body: bytes, form: str) -> Iterator[RawSpan]:
     """Yield the spans. As a generator it runs on the thread that takes them, and not on the server's own."""
-    if packing == "gzip":
-        try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most_mb * MB + 1)
-        except (OSError, EOFError, zlib.error):
-            raise DataError("it is not gzip, or is cut off") from None
-        if len(body) > most_mb * MB:
-            raise TooManyError(f"it unpacks to over {most_mb} MB; send fewer spans, or raise LEADLINE_MAX_ANSWERS_MB")
     if form == _PROTOBUF:
         yield from from_protobuf(body)
         return

@@ -36,7 +36,7 @@ from leadline.webhooks.tables import Attempt, Delivery
 # A copy that is being sent just now must have arrived, or it would bring the trace back.
 _LAST_COPY_ARRIVES = timedelta(minutes=2)
 _REMOVED = "The message was removed, as it may have quoted an answer that has since been erased or has expired."
-_NEVER_QUOTING = ("uncheckable", "rejected_span", "over_budget", "expired", "model_not_loaded")
+_NEVER_QUOTING = ("uncheckable", "rejected_span", "cut_span", "over_budget", "expired", "model_not_loaded")
 _ROWS_A_STEP = 1000
 
 

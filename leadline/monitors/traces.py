@@ -36,6 +36,10 @@ from rag_eval.records import Answer
 QUIET = timedelta(seconds=20)
 """A trace is read once no span of it has come for this long. An exporter sends every 5 s."""
 REJECTED = "A span needs a trace id of 16 bytes, a span id of 8, and attributes that are not nested too deeply."
+_CUT = (
+    "The application dropped attributes of these spans, which may have held passages or the answer. "
+    "Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000 in its environment."
+)
 log = logging.getLogger(__name__)
 LONGEST_WAIT = timedelta(minutes=10)
 """How long after its first span a trace that is not complete is dropped."""
@@ -71,6 +75,8 @@ def take_spans(service: Service, monitor_id: str, spans: Iterable[RawSpan]) -> i
             monitor = get_monitor(session, monitor_id, lock=True)
             if rejected:
                 monitor.note_problem("rejected_span", REJECTED, rejected)
+            if cut := sum(span.is_cut for trace in data for span in traces[trace]):
+                monitor.note_problem("cut_span", _CUT, cut)
             if data:
                 shared = {"monitor_id": monitor.id, "received_at": now(), "due_at": now() + QUIET}
                 rows = [shared | {"trace_id": trace, "data": packed} for trace, packed in data.items()]

@@ -103,7 +103,8 @@ def _kind(attributes: Mapping[str, Any]) -> str | None:
         return _KINDS.get(kind, kind)
     if "gen_ai.request.model" in attributes or "gen_ai.output.messages" in attributes:
         return "LLM"
-    if "retrieval.documents.0.document.content" in attributes:
+    # The kind may be among the attributes that the sender dropped, and so may the first documents.
+    if any(key.startswith("retrieval.documents.") for key in attributes):
         return "RETRIEVER"
     return "CHAIN" if f.pick(attributes, (*_INPUT, *_OUTPUT)) else None
 

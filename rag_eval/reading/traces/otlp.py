@@ -2,9 +2,11 @@
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_snake
@@ -13,13 +15,13 @@ from rag_eval.errors import DataError
 from rag_eval.reading.decoding import storable, storable_value
 
 MOST_SPANS = 20_000
-MOST_VALUES = 1_000_000
+MOST_FIELDS = 3_000_000
 FAILED = "It ended in an error."
 """The failure of a span that gives no reason."""
 _LONGEST_ERROR = 500
 _HEX = re.compile(r"(?:0x)?([0-9a-f]*)")
 _HAS_REMOTE_PARENT, _ERROR = 0x200, 2
-_SPANS_ARE_AT = (1, 2, 2)
+_DEEPEST = 100
 _WIDTHS = {1: 8, 5: 4}
 
 
@@ -50,16 +52,19 @@ class RawSpan(NamedTuple):
 def from_protobuf(data: bytes) -> Iterator[RawSpan]:
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+    from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
     try:
-        for count, _ in enumerate(_fields(data, 0, len(data), _SPANS_ARE_AT)):
-            # The groups that hold spans count too, and there are at most two of them for each.
-            refuse_too_many_spans(count // 3)
-        request, values = ExportTraceServiceRequest.FromString(data), _ProtobufValues()
+        fields = _fields(data, 0, len(data), ExportTraceServiceRequest.DESCRIPTOR)
+        kinds = Counter(islice(fields, MOST_FIELDS + 1))
+        refuse_too_many_spans(kinds[Span.DESCRIPTOR])
+        if kinds.total() > MOST_FIELDS:
+            raise TooManyError(f"it holds over {MOST_FIELDS:,} fields; lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
+        request = ExportTraceServiceRequest.FromString(data)
     except (DecodeError, IndexError, KeyError):
         raise DataError("it is not OTLP in protobuf; send an ExportTraceServiceRequest") from None
     for source in request.resource_spans:
-        resource = values.pairs(source.resource.attributes)
+        resource = _pairs(source.resource.attributes)
         for span in (span for scope in source.scope_spans for span in scope.spans):
             yield RawSpan(
                 span.trace_id.hex(),
@@ -68,7 +73,7 @@ def from_protobuf(data: bytes) -> Iterator[RawSpan]:
                 span.start_time_unix_nano,
                 span.end_time_unix_nano,
                 storable(span.name),
-                values.pairs(span.attributes),
+                _pairs(span.attributes),
                 resource,
                 _failure(span.status.code == _ERROR, span.status.message),
                 bool(span.flags & _HAS_REMOTE_PARENT),
@@ -81,21 +86,30 @@ def refuse_too_many_spans(count: int) -> None:
         raise TooManyError(f"it holds over {MOST_SPANS:,} spans; lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
 
 
-def _fields(data: bytes, at: int, end: int, path: tuple[int, ...]) -> Iterator[None]:
-    """Step over each field down this path, undecoded: a span of two bytes takes hundreds once it is decoded."""
+def _fields(data: bytes, at: int, end: int, message: Any, depth: int = 0) -> Iterator[Any]:
+    """Step over each field, undecoded, and yield its type if it is a message. One of two bytes decodes to hundreds."""
+    if depth > _DEEPEST:
+        raise DataError("its attributes are nested too deeply; flatten them")
+    inner = _messages_in(message)
     while at < end:
         tag, at = _varint(data, at)
-        size = _WIDTHS[tag & 7] if tag & 7 not in (0, 2) else 0
-        if not size:
-            number, at = _varint(data, at)
-            size = number if tag & 7 else 0
-        yield None
-        if tag == path[0] << 3 | 2 and len(path) > 1:
-            yield from _fields(data, at, at + size, path[1:])
+        number, at = _varint(data, at) if tag & 7 in (0, 2) else (0, at + _WIDTHS[tag & 7])
+        size = number if tag & 7 == 2 else 0
+        yield (kind := inner.get(tag))
+        if kind and size:
+            yield from _fields(data, at, at + size, kind, depth + 1)
         at += size
 
 
+@cache
+def _messages_in(message: Any) -> dict[int, Any]:
+    """Return the type of each field that is itself a message, by the tag that it is written with."""
+    return {field.number << 3 | 2: field.message_type for field in message.fields if field.message_type}
+
+
 def _varint(data: bytes, at: int) -> tuple[int, int]:
+    if data[at] < 0x80:
+        return data[at], at + 1
     number = 0
     for place in range(10):
         number |= (data[at + place] & 0x7F) << 7 * place
@@ -104,26 +118,17 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
     raise IndexError
 
 
-@dataclass
-class _ProtobufValues:
-    room: int = MOST_VALUES
+def _pairs(pairs: Any) -> dict[str, Any]:
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
 
-    def pairs(self, pairs: Any) -> dict[str, Any]:
-        return {pair.key: (value := pair.value).string_value or self._value(value) for pair in self._counted(pairs)}
 
-    def _value(self, value: Any) -> Any:
-        kind = value.WhichOneof("value")
-        if kind == "array_value":
-            return [self._value(item) for item in self._counted(value.array_value.values)]
-        if kind == "kvlist_value":
-            return self.pairs(value.kvlist_value.values)
-        return None if kind in (None, "bytes_value") else getattr(value, kind)
-
-    def _counted(self, items: Any) -> Any:
-        self.room -= len(items)
-        if self.room < 0:
-            raise TooManyError(f"it holds over {MOST_VALUES:,} values; lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
-        return items
+def _value(value: Any) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return list(map(_value, value.array_value.values))
+    if kind == "kvlist_value":
+        return _pairs(value.kvlist_value.values)
+    return None if kind in (None, "bytes_value") else getattr(value, kind)
 
 
 def from_json(record: Any) -> Iterator[RawSpan]:

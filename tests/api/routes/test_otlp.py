@@ -1,13 +1,23 @@
+import asyncio
 import gzip
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
 
+import pytest
 from opentelemetry import trace
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from starlette.exceptions import HTTPException
 
+from api.admission import bodies
+from api.admission.limits import MB, Turns, in_turn
 from leadline.monitors import traces
 from leadline.store.columns import now
+from rag_eval.reading.traces import otlp
 from tests.api.web.visiting import Visitor
 from tests.driving import AUTH, everything, finish
 from tests.servers import wait_for
@@ -50,7 +60,8 @@ def test_spans_in_any_order_and_form_and_more_than_once_count_once(each_service,
     monitor.send([root])
     assert monitor.http.post(f"{monitor.path}/evaluate").is_success
     assert monitor.after(15) == (0, 1)
-    packed = gzip.compress(as_json([model, root]).encode())
+    plain = as_json([model, root]).encode()
+    packed = gzip.compress(plain[:99]) + gzip.compress(plain[99:] + b" " * 2**20)
     assert monitor.post(packed, JSON | {"Content-Encoding": "gzip"}).json() == {}
     assert monitor.after(15) == (0, 1)
     monitor.send([retriever])
@@ -117,6 +128,8 @@ def test_bad_bodies_are_refused_with_their_cause(service, monkeypatch):
         (b'[{"id": 1}]', JSON, 400, "not OTLP in JSON"),
         (b'{"resourceSpans": [{"scopeSpans": [{"spans": [{"name": 7}]}]}]}', JSON, 400, "not OTLP in JSON"),
         (b"plain", packed, 400, "not gzip"),
+        (gzip.compress(b"x" * 99)[:-9], packed, 400, "cut off"),
+        (b"", PROTOBUF | {"Content-Encoding": "br"}, 415, "gzip"),
         (b"", {"Content-Type": "text/plain"}, 415, "Content-Type"),
         (b"x" * 2**21, PROTOBUF, 413, "over 1 MB"),
         (gzip.compress(b"x" * 2**21), packed, 413, "unpacks to over 1 MB"),
@@ -133,6 +146,39 @@ def test_bad_bodies_are_refused_with_their_cause(service, monkeypatch):
             app.call("RETRIEVER", more={"gen_ai.retrieval.documents": documents})
     monitor.send(app.take())
     assert (monitor.after(21), monitor.problems) == ((3, 0), {"rejected_span": 3})
+
+
+def test_a_body_of_empty_attributes_is_refused_before_it_is_decoded(monkeypatch):
+    request = ExportTraceServiceRequest()
+    event = request.resource_spans.add().scope_spans.add().spans.add().events.add()
+    event.attributes.extend([KeyValue()] * 1000)
+    monkeypatch.setattr(otlp, "MOST_FIELDS", 1000)
+    with pytest.raises(otlp.TooManyError, match="1,000 fields"):
+        next(otlp.from_protobuf(request.SerializeToString()))
+
+
+def test_a_small_body_that_unpacks_to_a_large_one_waits_for_its_turn():
+    async def read_until_refused():
+        async def receive():
+            return {"type": "http.request", "body": gzip.compress(bytes(8 * MB))}
+
+        async with AsyncExitStack() as held:
+            reading, size = in_turn(bodies.unpacked(receive), Turns(1, 0, "bodies"), held), 0
+            with pytest.raises(HTTPException, match="Too many bodies"):
+                while True:
+                    size += len((await reading())["body"])
+        return size
+
+    assert asyncio.run(read_until_refused()) == MB
+
+
+def test_the_monitor_says_that_the_sdk_cut_a_span_and_scores_no_part_of_it(service, monkeypatch):
+    monitor, app = Monitor(service, monkeypatch), App()
+    for passages in (50, 256):
+        with app.step("CHAIN", QUESTION, REPLY):
+            app.retrieve([f"Passage {number} says little." for number in range(passages)])
+    monitor.send(app.take())
+    assert (monitor.after(21), monitor.problems) == ((0, 0), {"cut_span": 2, "unmapped": 2})
 
 
 def test_an_exporter_with_two_variables_raises_an_alert_that_links_to_this_port(service, processes, monkeypatch):
