@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from leadline.config.endpoints import ModelEndpoint, find_endpoint
-from leadline.config.judge import LocalJudgeSpec
+from leadline.config.endpoints import LocalJudgeSpec, ModelEndpoint, find_endpoint
 from leadline.core.samples import OVER_BUDGET
 from leadline.errors import InputError
 from leadline.extras import MissingExtraError, has_extra, require_extra

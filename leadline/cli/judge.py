@@ -115,7 +115,7 @@ def calibrate(
 
 
 def _open(judge: str | None, entailment: str | None, threshold: float | None, screen: bool) -> "tuple[Judge, int]":
-    from leadline.config.judge import LocalJudgeSpec
+    from leadline.config.endpoints import LocalJudgeSpec
     from leadline.judges import command_judge
 
     if judge and (entailment or threshold is not None):
@@ -129,7 +129,7 @@ def _open(judge: str | None, entailment: str | None, threshold: float | None, sc
 
 def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "list[tuple[Answer, bool | None]]":
     from leadline.config.settings import LangfuseSettings
-    from leadline.tracing.sinks.observations import fetch_annotations
+    from leadline.tracing.sinks.langfuse import fetch_annotations
     from rag_eval.judges.labels import label_from_scores, read_labelled
     from rag_eval.reading import read_answers, read_rows
 

@@ -72,7 +72,7 @@ def export(
     from leadline.engine.jobs.views import get_job
     from leadline.errors import InputError
     from leadline.labels.pool import Review
-    from leadline.reports.label_sheet import label_sheet
+    from leadline.reports.sheets import label_sheet
     from leadline.service import open_service
 
     if file.exists() or file.suffix.lower() != ".csv":

@@ -55,8 +55,7 @@ class Output:
             echo_json(job.model_dump(mode="json"))
             return
 
-        from leadline.reports.short import MOST_LINES, short_report
-        from leadline.reports.terminal import open_console, print_job
+        from leadline.reports.terminal import MOST_LINES, open_console, print_job, short_report
 
         console, traces = open_console(), [f"Traces: {job.langfuse_url}"] if job.langfuse_url else []
         job = job.model_copy(update={"warnings": [each for each in job.warnings if f"Warning: {each}" not in said]})
@@ -71,8 +70,7 @@ class Output:
             console.print(line, soft_wrap=True)
 
     def conclude(self, job: "JobView", reports: Reports, failing: Failing, said: Sequence[str], page: str = "") -> None:
-        from leadline.reports.junit import to_junit
-        from leadline.reports.markdown import to_markdown
+        from leadline.reports.ci import to_junit, to_markdown
 
         self.show(job, failing, said, page)
         for path, render in ((self.junit, to_junit), (self.markdown, to_markdown)):

@@ -105,8 +105,7 @@ def _client(url: str | None) -> "Client":
 
 
 def _read_webhooks(path: Path) -> list[object]:
-    from leadline.config.userfiles import read_yaml
-    from leadline.config.variables import expand
+    from leadline.config.userfiles import expand, read_yaml
 
     listed = expand(read_yaml(path), str(path))
     if not isinstance(listed, list):

@@ -5,17 +5,16 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import unquote
 
 import httpx
 import jsonpath
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Discriminator, Field, JsonValue, Tag, field_validator, model_validator
 
 from leadline.config.placeholders import placeholders
-from leadline.config.userfiles import read_yaml
-from leadline.config.variables import WithVariables, expand
-from leadline.core.shapes import Length, Shape, parse, suggest
+from leadline.config.userfiles import WithVariables, expand, read_yaml
+from leadline.core.shapes import Length, Named, Shape, parse, suggest, written_as
 from leadline.errors import InputError, NotFoundError
 from leadline.net.blanking import HIDDEN, blank, header_secrets, login_secrets
 from leadline.net.guard import parse_url
@@ -306,3 +305,44 @@ def _kind(entry: object) -> type[ModelEndpoint] | type[RagEndpoint] | None:
 def _kind_by_url(entry: object) -> type[ModelEndpoint] | type[RagEndpoint]:
     url = str(entry.get("url", "")) if isinstance(entry, dict) else ""
     return ModelEndpoint if _MODEL_URL.fullmatch(url.partition("?")[0]) else RagEndpoint
+
+
+class LocalJudgeSpec(Shape):
+    """Settings for the local judge."""
+
+    entailment: str | None = None
+    threshold: float | None = Field(None, gt=0, lt=1)
+
+
+def _judge_form(value: Any) -> str:
+    # With no known key at all, it is more likely a misspelt endpoint.
+    is_local = isinstance(value, dict) and (not value or value.keys() & LocalJudgeSpec.model_fields.keys())
+    settings = is_local and not value.keys() & ModelEndpoint.model_fields.keys()
+    return "<local>" if settings or isinstance(value, LocalJudgeSpec) else written_as(value)
+
+
+JudgeChoice = Annotated[
+    Named | Annotated[ModelEndpoint, Tag("<inline>")] | Annotated[LocalJudgeSpec, Tag("<local>")],
+    Discriminator(_judge_form),
+]
+
+
+class WithJudge(Shape):
+    """A job or a monitor."""
+
+    judge: JudgeChoice | None = None
+    screen: bool = Field(False, description="The local judge goes first, and the LLM `judge` reads what it doubts.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _screen_may_stand_in_the_judge(cls, data: Any) -> Any:
+        judge = data.get("judge") if isinstance(data, dict) else None
+        if not isinstance(judge, dict) or "screen" not in judge:
+            return data
+        return data | {"screen": judge["screen"], "judge": {key: judge[key] for key in judge if key != "screen"}}
+
+    @model_validator(mode="after")
+    def _screen_has_an_llm(self) -> Self:
+        if self.screen and not isinstance(self.judge, str | ModelEndpoint):
+            raise ValueError("screen: it saves an LLM judge's tokens; name such a `judge`, or leave `screen` out")
+        return self

@@ -15,13 +15,12 @@ from leadline.net.transport import http_client
 from leadline.outbox import Outcome
 from leadline.service import Service
 from leadline.store.tables import Job, Outbox, Sample
+from leadline.tracing.answers import answer_trace
 from leadline.tracing.links import link_job, project_url
-from leadline.tracing.production import answer_trace
 from leadline.tracing.recording import recorded_sample, sample_trace_id
 from leadline.tracing.sinks import otlp
 from leadline.tracing.sinks.faults import SendingTime, SinkError, outcome_of, put_off
-from leadline.tracing.sinks.langfuse import connect
-from leadline.tracing.sinks.observations import stored_spans
+from leadline.tracing.sinks.langfuse import connect, stored_spans
 from leadline.tracing.trace import ENVIRONMENT, Step, Trace, TraceScore
 
 _REQUEST_BYTES = 1_000_000

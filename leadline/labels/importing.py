@@ -11,7 +11,7 @@ from leadline.core.shapes import Name, Shape, parse
 from leadline.errors import InputError
 from leadline.labels.kinds import NAMES, LabelSpec
 from leadline.labels.pool import Pool
-from leadline.tracing.sinks.observations import fetch_annotations
+from leadline.tracing.sinks.langfuse import fetch_annotations
 from rag_eval.errors import DataError
 from rag_eval.judges.labels import label_from_scores, read_label
 from rag_eval.reading import read_rows

@@ -12,12 +12,11 @@ from leadline.engine.jobs.samples import every_sample
 from leadline.engine.jobs.shapes import JobView, SampleView
 from leadline.engine.jobs.views import get_job, view_job
 from leadline.errors import InputError
-from leadline.reports.csv import flat_row, to_csv
+from leadline.reports.ci import to_junit, to_markdown
 from leadline.reports.files import make_report
-from leadline.reports.junit import to_junit
-from leadline.reports.markdown import to_markdown
 from leadline.reports.outline import headline
-from leadline.reports.short import to_short_text
+from leadline.reports.sheets import flat_row, to_csv
+from leadline.reports.terminal import to_short_text
 from leadline.results.shapes import Verdict
 from leadline.service import Service
 

@@ -1,14 +1,19 @@
-"""Tokenizers read on this machine, and which of them an API caller may name."""
+"""Tokenizers read on this machine, and which of them an API caller may name.
+
+If a model's tokenizer is not to be had, a stand-in vocabulary is corrected by the server's own counts.
+"""
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from leadline.config.endpoints import ModelEndpoint
 from leadline.errors import InputError
-from leadline.models.base import ModelInfo
+from leadline.models.base import ModelInfo, Request
 from rag_eval.text.reasoning import ends_in_reasoning
 from ruler.errors import RulerError
 from ruler.prompt import Prompt, Tokenizer
@@ -17,6 +22,10 @@ from ruler.tokenizer.rough import AdjustedTokenizer, RoughTokenizer, TiktokenTok
 
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 _TIKTOKEN = re.compile(r"tiktoken:([\w.-]{1,60})|([a-z]{1,2}\d+k_[a-z]+)", re.ASCII)
+_EXCERPT_CHARACTERS = 24_000
+_SLICES = 60
+_MARGIN = 1.005
+"""Counts err on the high side, so that few prompts come out over their length."""
 
 
 def may_be_tokenizer(name: str, guarded: bool) -> bool:
@@ -82,3 +91,32 @@ def template_opens_reasoning(tokenizer: Tokenizer) -> bool:
         and tokenizer.has_chat_template
         and ends_in_reasoning(tokenizer.render(greeting))
     )
+
+
+def rescaled(tokenizer: Tokenizer, scale: float | None) -> Tokenizer:
+    """Return a tokenizer that counts `scale` tokens for each of the stand-in's."""
+    return replace(tokenizer, scale=scale) if scale and isinstance(tokenizer, AdjustedTokenizer) else tokenizer
+
+
+def excerpt_request(texts: Sequence[str], window: int | None) -> Request:
+    """Make a short request with the same mix of tokens as the texts, out of evenly spaced slices of them."""
+    text = "\n\n".join(texts)
+    size = min(_EXCERPT_CHARACTERS, window // 2 if window else len(text), len(text)) // _SLICES
+    starts = [place * len(text) // _SLICES for place in range(_SLICES)]
+    excerpt = "".join(text[_word_start(text, start) : _word_start(text, start + size)] for start in starts)
+    return Request(Prompt([{"role": "user", "content": f"Reply OK, and nothing else, to this:\n{excerpt}"}]), 16)
+
+
+def measure_scale(tokenizer: Tokenizer, prompt: Prompt, counted: int | None) -> float:
+    """Return the server's tokens for each of the stand-in's, given what it counted in this prompt."""
+    if not counted or not isinstance(tokenizer, AdjustedTokenizer):
+        return 1.0
+    frame = tokenizer.template_tokens if prompt.text is None else 0
+    own = replace(tokenizer, scale=1.0).count_prompt(prompt) - frame
+    return round(_MARGIN * max(counted - frame, 1) / max(own, 1), 4)
+
+
+def _word_start(text: str, place: int) -> int:
+    """Move to the next space, since half a word takes more tokens than its share."""
+    found = text.find(" ", place, place + 60)
+    return place if found < 0 else found

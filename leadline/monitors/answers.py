@@ -15,7 +15,7 @@ from leadline.monitors.checking import scores_of
 from leadline.monitors.shapes import AnswerView
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, PromotedQuestion, get_monitor, in_stratum
-from leadline.tracing.production import answer_trace_url
+from leadline.tracing.answers import answer_trace_url
 from rag_eval.reading.decoding import storable_value
 from rag_eval.records import Question, QuestionType, Span
 

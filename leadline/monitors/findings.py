@@ -14,7 +14,7 @@ from leadline.monitors.rules import as_error, from_errors
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer
 from leadline.monitors.traffic import AMOUNTS, Recent
-from leadline.tracing.production import answer_trace_url
+from leadline.tracing.answers import answer_trace_url
 from rag_eval import findings
 from rag_eval.metrics import Metric
 

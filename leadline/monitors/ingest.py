@@ -31,7 +31,7 @@ from leadline.monitors.trend import add_to_trend
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import insert
-from leadline.tracing.production import report_answer
+from leadline.tracing.answers import report_answer
 from rag_eval.errors import DataError
 from rag_eval.records import Answer
 

@@ -3,8 +3,7 @@
 import threading
 
 from leadline import judges
-from leadline.config.endpoints import ModelEndpoint, find_endpoint
-from leadline.config.judge import LocalJudgeSpec
+from leadline.config.endpoints import LocalJudgeSpec, ModelEndpoint, find_endpoint
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import check_allowed, refuse_operators_keys
 from leadline.models import open_model

@@ -22,7 +22,7 @@ from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer
 from leadline.monitors.tasks import TaskLease, TaskResult
 from leadline.monitors.trend import add_to_trend
 from leadline.store.columns import now
-from leadline.tracing.production import report_answer
+from leadline.tracing.answers import report_answer
 from rag_eval.judges import local, planted
 from rag_eval.judges.base import Failure, Judge, Judgement, Unscorable
 from rag_eval.metrics import Case

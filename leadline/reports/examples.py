@@ -11,8 +11,8 @@ from leadline.engine.jobs.shapes import JobView, SampleView
 from leadline.engine.jobs.views import get_job
 from leadline.evaluations import EVALUATIONS
 from leadline.gate.thresholds import metric_of
-from leadline.reports.csv import flat_row
 from leadline.reports.outline import leader
+from leadline.reports.sheets import flat_row
 from leadline.store.tables import Sample
 from rag_eval.citations import CitationReport
 from rag_eval.metrics import metric_named

@@ -7,10 +7,10 @@ from leadline.engine.jobs.shapes import JobView
 from leadline.engine.jobs.views import get_job, view_job
 from leadline.evaluations import EVALUATIONS
 from leadline.reports.changes import changes_from_baseline
-from leadline.reports.csv import to_csv
+from leadline.reports.ci import to_markdown
 from leadline.reports.examples import pick_failing
 from leadline.reports.html.rendering import render
-from leadline.reports.markdown import to_markdown
+from leadline.reports.sheets import to_csv
 from leadline.service import Service
 
 _MOST_SHOWN = {"rag": 30, "ruler": 20}

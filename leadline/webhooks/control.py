@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlmodel import Session, col, select
 
-from leadline.config.variables import escape
+from leadline.config.userfiles import escape
 from leadline.errors import ConflictError, InputError, NotFoundError
 from leadline.service import Service
 from leadline.store.columns import now

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from leadline.config.variables import WithVariables
+from leadline.config.userfiles import WithVariables
 from leadline.core.shapes import suggest
 from leadline.net.guard import parse_url
 from leadline.webhooks.events import Severity

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field, SQLModel
 
-from leadline.config.variables import expand
+from leadline.config.userfiles import expand
 from leadline.net.blanking import HIDDEN, blank, login_secrets
 from leadline.net.guard import parse_url
 from leadline.store.columns import Moment, Serial, new_id, now

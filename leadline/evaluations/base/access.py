@@ -4,7 +4,7 @@ import threading
 from typing import Any
 
 from leadline.config.endpoints import EndpointT, ModelEndpoint, find_endpoint
-from leadline.config.variables import expand
+from leadline.config.userfiles import expand
 from leadline.evaluations.base.plan import Binding, Role
 from leadline.models import open_model
 from leadline.models.base import Model

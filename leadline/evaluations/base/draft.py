@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from leadline.config.endpoints import EndpointT, ModelEndpoint, RagEndpoint, find_endpoint
-from leadline.config.judge import JudgeChoice
+from leadline.config.endpoints import EndpointT, JudgeChoice, ModelEndpoint, RagEndpoint, find_endpoint
 from leadline.config.settings import listed
 from leadline.core.shapes import show_length
 from leadline.errors import InputError, field_named
@@ -19,8 +18,8 @@ from leadline.evaluations.base.inputs import paged
 from leadline.evaluations.base.plan import Binding, Estimate, Plan, Role, Work
 from leadline.models import open_model
 from leadline.models.base import Model, ModelError, ModelInfo
-from leadline.models.estimates import excerpt_request, measure_scale, rescaled
 from leadline.models.function_system import find_function
+from leadline.models.tokenizers import excerpt_request, measure_scale, rescaled
 from leadline.net.guard import Guard
 from leadline.net.transport import http_client
 from leadline.service import Service

@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 from leadline.evaluations.base import asking, retry_policy
 from leadline.evaluations.base.context import Context
 from leadline.models.base import ModelError, ModelInfo, Reply, Request
-from leadline.models.estimates import excerpt_request, measure_scale
 from leadline.models.replies import add_usage, was_cut
+from leadline.models.tokenizers import excerpt_request, measure_scale
 from leadline.store.blobs import Cache
 
 T = TypeVar("T")

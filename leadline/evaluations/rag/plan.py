@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from leadline import judges
-from leadline.checks.functions import allowed, load_function
+from leadline.checks.metrics import allowed, load_function
 from leadline.checks.spec import MOST_CHECKS, CheckSpec, name_fault
-from leadline.config.endpoints import ModelEndpoint, RagEndpoint
-from leadline.config.judge import LocalJudgeSpec
+from leadline.config.endpoints import LocalJudgeSpec, ModelEndpoint, RagEndpoint
 from leadline.core.shapes import suggest
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window

@@ -10,8 +10,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
 from leadline import judges
-from leadline.checks.functions import load_function
-from leadline.checks.metrics import as_metric
+from leadline.checks.metrics import as_metric, load_function
 from leadline.errors import USER_FAULTS
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.inputs import load_answers

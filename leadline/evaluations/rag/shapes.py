@@ -7,7 +7,7 @@ from zlib import crc32
 from pydantic import BaseModel, Field
 
 from leadline.checks.spec import CheckSpec
-from leadline.config.judge import LocalJudgeSpec
+from leadline.config.endpoints import LocalJudgeSpec
 from leadline.core.results import Coverage, Method
 from leadline.core.samples import Columns, SampleFilter, SampleResult
 from leadline.core.stats import Figure

@@ -6,7 +6,7 @@ from leadline.evaluations.base.access import job_model
 from leadline.evaluations.base.inputs import load_text
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import RulerPlan
-from leadline.models.estimates import rescaled
+from leadline.models.tokenizers import rescaled
 from leadline.service import Service
 from leadline.store.tables import Job, Sample
 from ruler.prompt import Tokenizer

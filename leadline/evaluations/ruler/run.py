@@ -21,7 +21,7 @@ from leadline.evaluations.ruler.prompts import make_samples, options_for, remake
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import ROOM_ENOUGH, RulerPlan
 from leadline.models.base import SERVER, Request
-from leadline.models.estimates import rescaled
+from leadline.models.tokenizers import rescaled
 from leadline.store.blobs import digest
 from leadline.store.database import Database
 from leadline.tracing.trace import Trace, finite_scores, shorten

@@ -9,8 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from leadline.config.endpoints import ModelEndpoint
-from leadline.config.judge import LocalJudgeSpec
+from leadline.config.endpoints import LocalJudgeSpec, ModelEndpoint
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window
 from leadline.evaluations.base.plan import Work

@@ -15,7 +15,7 @@ from leadline.evaluations.base.sizing import Sizing
 from leadline.evaluations.base.tracing import Tracer, root_of, trace_reply
 from leadline.evaluations.sweep.shapes import SweepPlan, SweepSample, Trial
 from leadline.models.base import Model, Request
-from leadline.models.estimates import rescaled
+from leadline.models.tokenizers import rescaled
 from leadline.store.blobs import Cache
 from leadline.store.database import Database
 from leadline.tracing.trace import Trace

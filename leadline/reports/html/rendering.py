@@ -13,9 +13,9 @@ from leadline.core.sections import plural, show_amount
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.ruler.report import effective_length
-from leadline.reports import conclusion, outline, variants
+from leadline.reports import outline, variants
 from leadline.reports.examples import holder_of
-from leadline.reports.html import answers, digests, figures, links, marks, sides, wording
+from leadline.reports.html import answers, digests, figures, links, marks, wording
 
 _HERE = Path(__file__).parent
 STYLE = "\n".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("static/*.css")))
@@ -54,14 +54,14 @@ _templates.globals |= {
     "style_hash": base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode(),
     "assets_hash": hashlib.sha256((STYLE + SCRIPT + ICON).encode()).hexdigest()[:12],
     "nothing": Figure(),
-    "conclusion": conclusion,
     "worst_first": worst_first,
     "show_answer": answers.show_answer,
+    "show_side": answers.show_side,
+    "describe_contexts": answers.describe_contexts,
     "counted_overrulings": answers.counted_overrulings,
     "holder_of": holder_of,
     "outline": outline,
     "digests": digests,
-    "sides": sides,
     "links": links,
     "wording": wording,
     "drawing": figures,

@@ -20,8 +20,15 @@ from pydantic import BaseModel
 from leadline.config.settings import Settings
 from leadline.tracing.pull.source import PullSource, TraceMapping
 from leadline.tracing.sinks.faults import SinkError
-from leadline.tracing.sinks.langfuse import LangfuseClient, connect
-from leadline.tracing.sinks.observations import LangfuseObservation, any_of, list_roots, search, whole_trace
+from leadline.tracing.sinks.langfuse import (
+    LangfuseClient,
+    LangfuseObservation,
+    any_of,
+    connect,
+    list_roots,
+    search,
+    whole_trace,
+)
 from leadline.tracing.trace import ENVIRONMENT, make_id
 from rag_eval.reading.traces.otlp import FAILED
 from rag_eval.reading.traces.requests import map_spans

@@ -9,9 +9,9 @@ import yaml
 from bs4 import BeautifulSoup
 
 from leadline.engine.jobs.shapes import SampleView
-from leadline.reports.csv import to_csv
 from leadline.reports.files import make_report
 from leadline.reports.outline import evidence
+from leadline.reports.sheets import to_csv
 from leadline.store.tables import Sample
 from tests.api.web.visiting import MARKUP, local_job
 from tests.driving import PIPELINE, command, finish, make_job, ruler_job, run_job

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from leadline.core.stats import Figure
 from leadline.engine.jobs.shapes import JobView
-from leadline.reports.short import short_report
+from leadline.reports.terminal import short_report
 from leadline.variants.shapes import Recommendation, VariantView
 from tests.api.web.visiting import local_job
 from tests.driving import command

@@ -1,7 +1,6 @@
 import pytest
 
-from leadline.config.userfiles import read_yaml
-from leadline.config.variables import escape, expand
+from leadline.config.userfiles import escape, expand, read_yaml
 from leadline.errors import InputError
 
 

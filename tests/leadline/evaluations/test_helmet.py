@@ -11,7 +11,7 @@ from leadline.core.shapes import parse
 from leadline.engine.jobs.control import retry_job
 from leadline.errors import InputError
 from leadline.export.inspect_files import export_inspect
-from leadline.reports.markdown import to_markdown
+from leadline.reports.ci import to_markdown
 from leadline.spec import JobSpec
 from ruler.documents import files
 from tests.api.web.visiting import Visitor

@@ -9,7 +9,7 @@ import pytest
 
 from leadline.core import stats
 from leadline.errors import InputError
-from leadline.reports.markdown import to_markdown
+from leadline.reports.ci import to_markdown
 from tests.driving import command, finish, make_job, run_job
 from tests.servers import wait_for
 from tests.standins.benchmark_files import helmet_folder, pro_row, reader, v2_row, write

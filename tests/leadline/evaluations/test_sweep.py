@@ -8,7 +8,7 @@ import pytest
 
 from leadline.errors import InputError
 from leadline.evaluations.sweep.plan import from_config
-from leadline.reports.markdown import to_markdown
+from leadline.reports.ci import to_markdown
 from rag_eval.records import Question, Span
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
 from rag_eval.sweep import Haystack, Placer, TooFewPassagesError

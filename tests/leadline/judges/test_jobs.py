@@ -4,7 +4,7 @@ import random
 import pytest
 import yaml
 
-from leadline.config.judge import WithJudge
+from leadline.config.endpoints import WithJudge
 from leadline.core.stats import screened_mean
 from rag_eval.judges.local import judge
 from rag_eval.judges.local.fitted import ERRORS

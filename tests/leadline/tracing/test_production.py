@@ -7,7 +7,7 @@ import pytest
 
 from leadline.config.settings import load_settings
 from leadline.errors import InputError
-from leadline.tracing.production import answer_trace_url, report_answer
+from leadline.tracing.answers import answer_trace_url, report_answer
 from leadline.tracing.trace import FIELD_BYTES
 from rag_eval.citations import check_citations
 from rag_eval.records import Answer, Context, Usage

@@ -5,7 +5,7 @@ import pytest
 
 from leadline.config.settings import LangfuseSettings
 from leadline.errors import InputError
-from leadline.tracing.sinks.observations import fetch_annotations
+from leadline.tracing.sinks.langfuse import fetch_annotations
 from rag_eval.errors import DataError
 from rag_eval.judges.labels import label_from_scores, read_labelled
 from rag_eval.records import Answer

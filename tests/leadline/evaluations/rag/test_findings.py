@@ -5,7 +5,7 @@ import random
 import pytest
 
 import leadline
-from leadline.reports.short import to_short_text
+from leadline.reports.terminal import to_short_text
 from rag_eval.causes import find_gap
 from rag_eval.findings import Outcome, find_gatherings, find_topics
 from rag_eval.metrics import METRICS, Case

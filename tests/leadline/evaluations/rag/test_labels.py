@@ -10,7 +10,7 @@ from leadline.engine.jobs.labels import job_pool, relabel
 from leadline.engine.jobs.views import get_job
 from leadline.errors import InputError
 from leadline.labels.kinds import LabelSpec
-from leadline.reports.label_sheet import label_sheet
+from leadline.reports.sheets import label_sheet
 from leadline.spec import JobSpec
 from rag_eval.judges.base import Claim, Evidence, Failure, Judgement
 from rag_eval.metrics import Case
