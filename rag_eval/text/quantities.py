@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from fractions import Fraction
 from itertools import pairwise
 
 from rag_eval.text.moments import Moment, find_moments
@@ -49,9 +50,9 @@ _WORDS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
 _WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS, 2)}
 _HEDGES = {
-    "about": r"about|around|approximately|approx\.?|roughly|nearly|almost|close to|circa|~|≈",
-    "over": r"over|more than|above|upwards of",
-    "under": r"under|less than|fewer than|below",
+    "about": "about|around|approximately|approx|approx.|roughly|nearly|almost|close to|circa|~|≈",
+    "over": "over|more than|above|upwards of",
+    "under": "under|less than|fewer than|below",
 }
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_SMALL.split()[1:10])}))?|{'|'.join(_WORDS)})\b"
 _CURRENCY = r"us\$|[$€£¥₹]|\b(?:usd|eur|gbp|jpy|cny|rmb|inr|chf)"
@@ -70,11 +71,8 @@ _AMOUNT = re.compile(
     rf"(?:[ \u00a0\u202f-]?(?P<unit>{'|'.join(map(re.escape, sorted(UNITS, key=len, reverse=True)))})(?![a-z\d]))?",
     re.IGNORECASE,
 )
-_HEDGE = re.compile(
-    rf"(?<!\w)(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _HEDGES.items())}) ?$", re.IGNORECASE
-)
-_ENGLISH_SCALE = re.compile(r"(?:m|b|tr)illion|thousand|[mbt]n")
-_RANGE = re.compile(r"\s?[-–—]\s?|-? (?:to|and|or) ")
+_ENGLISH_SCALES = ("thousand", "million", "billion", "trillion", "mn", "bn", "tn")
+_RANGE_WORDS = ("-", "–", "—", "to", "and", "or", "- to", "- and", "- or")
 
 
 def find_quantities(text: str) -> list[Quantity]:
@@ -85,7 +83,7 @@ def find_quantities(text: str) -> list[Quantity]:
         masked[moment.start : moment.end] = "\0" * len(moment.text)
     amounts = [_amount(match) for match in _AMOUNT.finditer("".join(masked))]
     for place, (low, high) in enumerate(pairwise(list(amounts))):
-        if low.unit is None and low.number < high.number and _RANGE.fullmatch(text, low.end, high.start):
+        if low.unit is None and low.number < high.number and text[low.end : high.start].strip() in _RANGE_WORDS:
             amounts[place] = replace(low, unit=high.unit, scale=low.scale if low.scale > 1 else high.scale)
         elif high.unit is None and low.text[0] in "$€£" and text[low.end : high.start] in ("-", "–"):
             amounts[place + 1] = replace(high, unit=low.unit)
@@ -135,14 +133,15 @@ def _rounds_to(stated: Amount, exact: float) -> bool:
 
 def _amount(match: re.Match[str]) -> Amount:
     number, step = _number(match)
-    hedge = _HEDGE.search(match.string, max(match.start() - 16, 0), match.start())
+    hedge = _hedge(match.string[max(match.start() - 16, 0) : match.start()].lower().removesuffix(" "))
     if hedge and number >= 10 and number.is_integer():
         # Only after a hedge are the zeros of 300 a sign of rounding.
         digits = str(int(number))
         step = 10.0 ** (len(digits) - len(digits.rstrip("0")))
     word = (match["scale"] or "").lower()
     scale = next((SCALES[name] for name in _SCALE_NAMES if fnmatchcase(word, name)), 1) if word else 1
-    if word and re.fullmatch(r"[1-9]\d{0,2}\.\d00", match["digits"] or "") and not _ENGLISH_SCALE.fullmatch(word):
+    is_grouped = fnmatchcase(match["digits"] or "", "[1-9]*.?00") and number < 1000
+    if word and is_grouped and word not in _ENGLISH_SCALES:
         # In "7.000 millones" the point groups thousands.
         number, step = number * 1000, 1
     return Amount(
@@ -152,8 +151,15 @@ def _amount(match: re.Match[str]) -> Amount:
         step=step,
         scale=_SHORT_SCALES.get((match["short"] or "").strip().lower(), scale),
         unit=UNITS.get((match["currency"] or match["unit"] or "").lower()),
-        hedge=hedge.lastgroup if hedge else None,
+        hedge=hedge,
     )
+
+
+def _hedge(before: str) -> str | None:
+    for hedge, phrases in _HEDGES.items():
+        if any(before.endswith(words) and not before[: -len(words)][-1:].isalnum() for words in phrases.split("|")):
+            return hedge
+    return None
 
 
 def _number(match: re.Match[str]) -> tuple[float, float]:
@@ -161,13 +167,13 @@ def _number(match: re.Match[str]) -> tuple[float, float]:
     if match["words"]:
         return _spelled(match["words"].casefold()), 1e-6
     if match["fraction"]:
-        plain = re.sub(_VULGAR, lambda sign: " " + unicodedata.normalize("NFKC", sign[0]), match["fraction"])
-        *whole, above, below = map(int, re.findall(r"\d+", plain))
-        return sum(whole) + above / below, 0.01
-    digits = match["digits"].lower()
-    if re.search(r",\d\d?$", digits) or digits.count(".") > 1:
+        written = match["fraction"]
+        plain = written if "/" in written else f"{written[:-1]} {unicodedata.normalize('NFKC', written[-1])}"
+        return float(sum(map(Fraction, plain.replace("⁄", "/").replace("-", " ").split()))), 0.01
+    digits = "".join(match["digits"].lower().replace("'", "").split())
+    if "," in digits[-3:] or digits.count(".") > 1:
         digits = digits.replace(".", "").replace(",", ".")
-    digits = re.sub(r"[,'\s]", "", digits)
+    digits = digits.replace(",", "")
     mantissa, _, exponent = digits.partition("e")
     return float(digits), 10.0 ** (int(exponent or 0) - len(mantissa.partition(".")[2]))
 
@@ -176,6 +182,6 @@ def _spelled(words: str) -> float:
     if words in ("a", "an"):
         return 1.0
     number = 0.0
-    for word in re.split("[- ]", words):
+    for word in words.replace("-", " ").split():
         number = number * 100 if word == "hundred" else number + (0.5 if word == "half" else _WORDS.get(word, 0))
     return number

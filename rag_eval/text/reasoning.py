@@ -15,8 +15,6 @@ _CLOSES = (
     r"|<channel\|>|assistantfinal|(?P<end_of_details></details>)"
 )
 _TAG = re.compile(rf"(?P<opens>{_OPENS})|{_CLOSES}", re.IGNORECASE | re.DOTALL)
-_HINT = re.compile(r"<|THINK\]|◁|assistantfinal")
-_RUNS_ON = re.compile(r"[.,;:)?]| [a-z]")
 
 
 def split_reasoning(text: str, opened: bool = False) -> tuple[str, bool]:
@@ -34,7 +32,7 @@ def reasoning_spans(text: str, opened: bool = False) -> list[tuple[int, int]]:
     spans: list[tuple[int, int]] = []
     start = 0 if opened else None
     is_details, fences, counted = False, 0, 0
-    for tag in _TAG.finditer(text) if _HINT.search(text) else ():
+    for tag in _TAG.finditer(text) if any(sign in text for sign in ("<", "THINK]", "◁", "assistantfinal")) else ():
         if start is None:
             fences, counted = fences + text.count("```", counted, tag.start()), tag.start()
             if fences % 2 or tag["end_of_details"] or _is_mentioned(text, tag):
@@ -63,7 +61,9 @@ def _is_mentioned(text: str, tag: re.Match[str]) -> bool:
     before = text[max(0, tag.start() - 2) : tag.start()]
     if before.endswith("`") and text.startswith("`", tag.end()):
         return True
-    return before[:1].isalpha() and before.endswith(" ") and _RUNS_ON.match(text, tag.end()) is not None
+    after = text[tag.end() : tag.end() + 2]
+    runs_on = after.startswith(tuple(".,;:)?")) or (after.startswith(" ") and after.islower())
+    return before[:1].isalpha() and before.endswith(" ") and runs_on
 
 
 def _with_margins(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -4,25 +4,25 @@ import re
 from collections.abc import Iterator
 
 _CLOSERS = r"""["'”’“»«)）」』*_]{0,4}"""
-_QUOTING_MARKER = r"""[\[［]\d{1,4}: ?["“](?:[^\n\[［]|\[(?!\d{1,4}:)){1,1000}?["”][\]］]"""
+_QUOTING = r"""\d{1,4}: ?["“](?:[^\n\[［]|\[(?!\d{1,4}:)){1,1000}?["”][\]］]"""
 # Citation markers after the full stop belong to the sentence before them.
 _MARKER = (
-    rf"{_QUOTING_MARKER}"
+    rf"[\[［]{_QUOTING}"
     r"|[\[［【]{1,2}\^?(?:[A-Za-z]{3,9}[ _-]?)?\d[\d,，、;:–\- ]{0,40}(?:†[^】\n]{0,80})?[\]］】]{1,2}"
     r"(?:\(http[^\s)]{1,500}\))?"
     r"|\((?i:passage|source|document|doc|context)s? \d[\d,&and ]{0,20}\)"
 )
 _MARKERS = re.compile(rf"(?:,?[ \t]?(?:{_MARKER}))*+")
+_WIDE = "。！？｡।॥۔؟։።፧။។"
+# It opens with one class of characters, which is several times faster to scan for than alternatives are.
 _STOP = re.compile(
-    rf"[\n\r\u2028\u2029]|{_QUOTING_MARKER}"
-    rf"|(?P<wide>[。！？｡।॥۔؟։።፧။។][。！？!?]*+[”’»)）」』]{{0,4}})|(?P<stop>[.!?…．][.!?…]*+){_CLOSERS}"
+    rf"[\n\r\u2028\u2029\[［{_WIDE}.!?…．]"
+    rf"(?:(?<=[{_WIDE}])(?P<wide>[。！？!?]*+[”’»)）」』]{{0,4}})|(?<=[.!?…．])(?P<stop>[.!?…]*+){_CLOSERS}"
+    rf"|(?<=[\[［]){_QUOTING})?"
 )
-# One scan for a class of characters is several times faster than a search for the alternatives above.
-_CANDIDATE = re.compile(r"[\n\r\u2028\u2029\[［。！？｡।॥۔؟։።፧။។.!?…．]")
 _BULLET = re.compile(r"\s*+(?:(?:[-*+•·▪◦‣–>]|#{1,6}|\(?\d{1,3}[.)]|\(?[a-z]\))[ \t]++|\d{1,3}[、）]|•){0,3}")
 _NEXT = re.compile(r"""\s*+["'“‘„«(*_¿¡]{0,3}(\w{0,12})(\.?)""")
 _LAST_WORD = re.compile(r"(?<![\w'’°/])(?:[^\W\d]+\.)*\w+$")
-_HAS_WORD = re.compile(r"[^\W_]")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -38,6 +38,7 @@ _BEFORE_NUMBER = _words(
     "jan feb mar apr jun jul aug sep sept oct nov dec"
 )
 _MAY_BE_LAST = _words("etc inc ltd co corp jr sr bros dept univ ave blvd al usw mio mrd")
+_CLIPPED = _words("oz min max in esp incl var")
 _OPENERS = _words(
     "the a an it its this that these those there they he she we you i in on at for as if but however so then "
     "his her their our when while after also some most all der die das es er sie le la les il el"
@@ -45,15 +46,13 @@ _OPENERS = _words(
 _AFTER_ORDINAL = _words(
     "januar februar märz april mai juni juli august september oktober november dezember jahrhundert jahrhunderts"
 )
+_BEFORE_ORDINAL = _words("am im vom zum zur der des dem den die das")
 _DANGLING = _words("the a an of to and or with for by from than see")
 _NARROWEST, _WIDEST = 50, 125
-_OPEN_END = re.compile(r"[\w,;`)\]*\"'’”%/] ?$")
 _CONTINUATION = re.compile(
     r"""[ \t]{0,8}(?:> )?(?!\(?\w{1,3}[.)] |```|[A-Z][\w ]{0,24}: )(?P<word>\w+|[`(\["“$]|\*+\w)"""
 )
 _FINISHES = re.compile(r"(?:[^\n]{50,125}\n(?![\r\n])){0,3}?[^\n]{0,125}?[.:?](?:\s|\Z)")
-_ITEM_NUMBER = re.compile(r"[\s#*(-]*\d{1,3}")
-_BEFORE_ORDINAL = re.compile(r"\b(?:am|im|vom|zum|zur|der|des|dem|den|die|das) \d{1,3}$", re.IGNORECASE)
 
 
 def split_sentences(text: str) -> list[tuple[int, int]]:
@@ -66,7 +65,7 @@ def iter_sentences(text: str) -> Iterator[tuple[int, int]]:
     for end in _ends(text):
         if end > start:
             first = _skip(_BULLET, text, start, end)
-            if _HAS_WORD.search(text, first, end):
+            if any(map(str.isalnum, text[first:end])):
                 yield first, first + len(text[first:end].rstrip())
             start = end
 
@@ -78,10 +77,9 @@ def _skip(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
 
 def _ends(text: str) -> Iterator[int]:
     start = at = 0
-    while candidate := _CANDIDATE.search(text, at):
-        stop = _STOP.match(text, candidate.start())
-        at = stop.end() if stop else candidate.end()
-        if stop is None or stop[0][0] in "[［":
+    while stop := _STOP.search(text, at):
+        at = stop.end()
+        if stop[0][0] in "[［":
             continue
         if stop.lastgroup is None:
             is_end = not _is_wrapped_line(text, stop.start())
@@ -101,7 +99,9 @@ def _is_wrapped_line(text: str, at: int) -> bool:
         return True
     line = text[max(at - _WIDEST, 0) : at].removesuffix("\r").rpartition("\n")[2]
     following = _CONTINUATION.match(text, at + 1)
-    if not following or not _OPEN_END.search(line[-2:]) or line.lstrip().startswith(("#", "|", "```", "$ ")):
+    last = line.removesuffix(" ")[-1:]
+    is_open = last.isalnum() or last in tuple("_,;`)]*\"'’”%/")
+    if not following or not is_open or line.lstrip().startswith(("#", "|", "```", "$ ")):
         return False
     word = following["word"]
     if line.rpartition(" ")[2] in _DANGLING and " " in line.strip():
@@ -133,11 +133,11 @@ def _is_end(text: str, start: int, stop: re.Match[str], after: int) -> bool:
 
 def _is_ordinal(text: str, start: int, at: int, next_word: str) -> bool:
     """Say if it is the number of a list item, or a German ordinal such as "am 3. Mai"."""
-    if at - start < 24 and _ITEM_NUMBER.fullmatch(text, start, at):
+    *before, number = text[max(start, at - 24) : at].lstrip().split(" ")
+    if at - start < 24 and (item := text[start:at].strip().lstrip("#*(- ")).isdigit() and len(item) <= 3:
         return True
-    before = text[max(start, at - 9) : at]
-    is_short = not before[-3:].isdigit()
-    return (is_short and next_word.lower() in _AFTER_ORDINAL) or _BEFORE_ORDINAL.search(before) is not None
+    has_article = number.isdigit() and len(number) <= 3 and before and before[-1].lower() in _BEFORE_ORDINAL
+    return bool(has_article) or (not number[-3:].rjust(3).isdigit() and next_word.lower() in _AFTER_ORDINAL)
 
 
 def _is_abbreviation(word: str, next_word: str, *, next_is_initial: bool) -> bool:
@@ -149,11 +149,7 @@ def _is_abbreviation(word: str, next_word: str, *, next_is_initial: bool) -> boo
     is_initials = all(len(part) <= 2 for part in word.split(".")) if "." in word else len(word) == 1
     if (is_initials and word.lower() != word.upper()) or lower in _MAY_BE_LAST:
         return next_is_initial or not (next_word[:1].isupper() and next_word.lower() in _OPENERS)
-    return (
-        len(word) <= 4 and next_word[:1].islower() and next_word.islower() and not word.isupper() and _is_clipped(word)
-    )
-
-
-def _is_clipped(word: str) -> bool:
-    """Say if it is a short form such as "tbsp", "oz" or "min", which a lower-case word may follow."""
-    return word.lower() in ("oz", "min", "max", "in", "esp", "incl", "var") or not re.search("[aeiouy]|[^a-z]", word)
+    # A short form such as "tbsp" or "min" may be followed by a word in lower case.
+    has_no_vowel = word.isascii() and word.isalpha() and word.islower() and set(word).isdisjoint("aeiouy")
+    is_clipped = lower in _CLIPPED or (has_no_vowel and len(word) <= 4)
+    return is_clipped and not word.isupper() and next_word[:1].islower() and next_word.islower()

@@ -11,9 +11,11 @@ from rag_eval.citations.markers import read_markers, remove_markers
 from rag_eval.citations.markers.marker import Marker
 from rag_eval.citations.sources import Sources
 from rag_eval.judges.claims import grammar
-from rag_eval.judges.claims.framing import names_the_sources, plain, unframed
+from rag_eval.judges.claims.framing import SOURCES, unframed
 from rag_eval.judges.claims.outline import Part, Place, outline
 from rag_eval.records import Answer
+from rag_eval.text.markup import plain
+from rag_eval.text.polarity import NEGATION
 from rag_eval.text.reasoning import reasoning_spans
 
 _SHORT_ANSWER_WORDS, _FRAGMENT_WORDS = 8, 3
@@ -27,12 +29,6 @@ _YES_OR_NO = re.compile(
 _WORKING = re.compile(
     r"\A\W*(?:thought|reasoning|thinking)\W*:.*\n[ *#>_-]{0,8}(?:final )?answer\**:\**", re.IGNORECASE | re.DOTALL
 )
-_SIGNATURE = re.compile(
-    r"\n(?:(?:best|kind|warm) regards|regards|sincerely|best|thanks|cheers),[^\S\n]*+\n\s{0,4}[^\n.]{1,50}+\s*+\Z",
-    re.IGNORECASE,
-)
-_HTML_BREAK = re.compile(r"</(?:li|p)>", re.IGNORECASE)
-_WORD = re.compile(r"[^\W_]")
 # Not the digits of a file's name.
 _NUMBER = re.compile(r"\d{2,}+(?!\.[a-z]{2,4}\b|[ -]words?\b)")
 _POINTER = re.compile(
@@ -47,7 +43,7 @@ _ANNOUNCEMENT = re.compile(
     r"|^\W*$|^to ",
     re.IGNORECASE,
 )
-_DENIAL = re.compile(r"\b(?:not|never|no|avoid|banned|prohibited|forbidden|exclu\w+)\b|n['’]t\b", re.IGNORECASE)
+_BANS = ("avoid", "banned", "prohibited", "forbidden", "exclu")
 _TICKS = str.maketrans(dict.fromkeys("✓✔✅", "Yes") | dict.fromkeys("✗✘❌✖", "No"))
 
 
@@ -93,7 +89,7 @@ class Statement:
 def split_answer(answer: Answer) -> list[Statement]:
     """Return each sentence, clause, list item and table cell of the answer. This reads syntax alone."""
     prose = _Prose(answer)
-    return [statement for part in prose.parts() for statement in prose.statements(part)]
+    return [statement for part in outline(prose.masked) for statement in prose.statements(part)]
 
 
 def word_claims(statements: Sequence[Statement], question: str) -> list[Statement]:
@@ -107,11 +103,8 @@ def word_claims(statements: Sequence[Statement], question: str) -> list[Statemen
             leads.append(claim)
             subject = None
             continue
-        if not grammar.opens_with_pronoun(claim.text):
-            subject = grammar.topic_of(claim.text, subject)
-        elif subject:
-            claim = replace(claim, text=grammar.with_subject(claim.text, subject))
-        claims.append(replace(claim, text=grammar.with_option(claim.text, claims[-1].text)) if claims else claim)
+        text, subject = grammar.resolve_pronoun(claim.text, subject)
+        claims.append(replace(claim, text=grammar.with_option(text, claims[-1].text) if claims else text))
     return _with_question(claims or leads, question)
 
 
@@ -141,6 +134,23 @@ def _is_bare(claim: Statement) -> bool:
     return len(claim.text.split()) <= _FRAGMENT_WORDS and not claim.lead and not grammar.is_clause(claim.text)
 
 
+def _with_signature_joined(text: str) -> str:
+    """Join a closing "Best regards," to the name under it, since a name alone would read as a claim."""
+    body, comma, name = text.rpartition(",")
+    lines = body.rpartition("\n")[2], name.strip()
+    is_short = all(0 < len(line.split()) <= _NAME_WORDS and line[0].isupper() and "." not in line for line in lines)
+    is_signed = is_short and "\n" in body and name.lstrip(" \r").startswith("\n")
+    return body + comma + name.replace("\r", " ").replace("\n", " ") if is_signed else text
+
+
+def _has_words(text: str) -> bool:
+    return any(map(str.isalnum, text))
+
+
+def _denies(lead: str) -> bool:
+    return bool(NEGATION.search(lead)) or any(word.startswith(_BANS) for word in lead.lower().split())
+
+
 class _Prose:
     """An answer's words, without its citation markers, its reasoning or a closing list of sources."""
 
@@ -149,17 +159,11 @@ class _Prose:
         self.question = " ".join((answer.question or "").split())
         self._markers = read_markers(text, Sources.of(answer))
         self._starts = [marker.start for marker in self._markers]
-        masked = list(text)
-        unsaid = (found.span() for each in (_WORKING, _SIGNATURE, _HTML_BREAK) for found in each.finditer(text))
-        for start, end in [*reasoning_spans(text), *self._source_lists(), *unsaid]:
+        masked = list(_with_signature_joined(text.replace("</li>", "\n" * 5).replace("</p>", "\n" * 4)))
+        working = (found.span() for found in _WORKING.finditer(text))
+        for start, end in [*reasoning_spans(text), *self._source_lists(), *working]:
             masked[start:end] = "\n" * (end - start)
         self.masked = "".join(masked)
-
-    def parts(self) -> Iterator[Part]:
-        yield from outline(self.masked)
-        # Its lines are one statement, since a name alone would read as a claim.
-        if (signature := _SIGNATURE.search(self._text)) and not self.masked[signature.start() :].strip():
-            yield Part(signature.start() + 1, len(self._text.rstrip()), "sentence")
 
     def statements(self, part: Part) -> Iterator[Statement]:
         if part.block:
@@ -171,9 +175,9 @@ class _Prose:
         for first, last in grammar.split_clauses(self._text[part.start : part.end]):
             whole = self._statement(part, (part.start + first, part.start + last))
             clauses = [self._statement(part, place) for place in self._turns((whole.start, whole.end))]
-            if len(clauses) > 1 and all(_WORD.search(clause.words) for clause in clauses):
+            if len(clauses) > 1 and all(_has_words(clause.words) for clause in clauses):
                 yield from (replace(clause, whole=whole, clauses=len(clauses)) for clause in clauses)
-            elif _WORD.search(whole.words):
+            elif _has_words(whole.words):
                 yield whole
 
     def _turns(self, place: Place) -> list[Place]:
@@ -200,10 +204,10 @@ class _Prose:
     def _lead(self, part: Part) -> str:
         leads = [_POINTER.sub("", unframed(self._lead_words(place))).strip() for place in part.leads]
         named = 2 if part.kind == "cell" else 0
-        outer = [each for each in leads[: len(leads) - named] if _DENIAL.search(each) or not _ANNOUNCEMENT.search(each)]
+        outer = [each for each in leads[: len(leads) - named] if _denies(each) or not _ANNOUNCEMENT.search(each)]
         kept = [each for each in outer if not each.endswith(("?", "？"))]
         # The nearest says most. One further out matters when it is a name, or turns the sense around.
-        kept = [each for each in kept if each is kept[-1] or len(each.split()) <= _NAME_WORDS or _DENIAL.search(each)]
+        kept = [each for each in kept if each is kept[-1] or len(each.split()) <= _NAME_WORDS or _denies(each)]
         kept += filter(None, leads[len(leads) - named :])
         while len(": ".join(kept)) > _LONGEST_LEAD:
             kept.pop(0)
@@ -212,7 +216,7 @@ class _Prose:
     def _lead_words(self, place: Place) -> str:
         """Of "The passages give no date, but the steps are:", only the last clause leads to what follows."""
         words = self._words(place)
-        return self._words(self._turns(place)[-1]) if names_the_sources(words) else words
+        return self._words(self._turns(place)[-1]) if SOURCES.search(words) else words
 
     def _inside(self, place: Place) -> list[Marker]:
         return self._markers[bisect_left(self._starts, place[0]) : bisect_left(self._starts, place[1])]
@@ -223,7 +227,7 @@ class _Prose:
         shifted = [marker._replace(start=marker.start - start, end=marker.end - start) for marker in inside]
         words = remove_markers(self._text[start:end], shifted)
         # A quote that stands alone is itself what the answer says.
-        return plain(words if _WORD.search(words) or not inside else " ".join(each.quote or "" for each in inside))
+        return plain(words if _has_words(words) or not inside else " ".join(each.quote or "" for each in inside))
 
     def _source_lists(self) -> Iterator[Place]:
         text = self._text

@@ -1,6 +1,7 @@
 """Phrases that only say where a claim comes from, or how it joins the one before."""
 
 import re
+from functools import lru_cache
 
 _NOUN = r"(?:passage|context|document|source|excerpt|snippet|text|article|search result)s?"
 _GIVEN = r"(?:given|provided|retrieved|above|available|supplied)"
@@ -52,27 +53,19 @@ _FRAMING = re.compile(
     rf"|{_FOREIGN}",
     re.IGNORECASE,
 )
-_NAMES_THE_SOURCES = re.compile(_SOURCE, re.IGNORECASE)
-# A star between digits multiplies.
-_EMPHASIS = re.compile(r"(?<![\d*])\*{1,3}|\*{1,3}+(?!\d)|__|`|</?(?:b|i|em|strong|p|li|ul|ol|br ?/?)>")
-_LINK = re.compile(r"!?\[([^\[\]\n]{1,300})\]\([^\s()]{1,2000}\)")
-_EMPTY_BRACKETS = re.compile(r" \( [ ,;]*\)")
-_EMOJI = re.compile("[\\U0001f300-\\U0001faff\\u2600-\\u2604\\u2728\\ufe0f]")
+SOURCES = re.compile(_SOURCE, re.IGNORECASE)
+"""Finds where a sentence speaks of the passages that the model was shown."""
 
 
-def names_the_sources(text: str) -> bool:
-    return _NAMES_THE_SOURCES.search(text) is not None
-
-
-def plain(markdown: str) -> str:
-    """Return the words that a reader sees."""
-    return " ".join(_EMOJI.sub("", _EMPHASIS.sub("", _LINK.sub(r"\1", markdown))).split())
-
-
+# A heading is read again for each statement under it.
+@lru_cache(maxsize=64)
 def unframed(text: str) -> str:
     """Return a plain sentence without phrases such as "according to passage 2"."""
     # Openers stack: "However, according to passage 2, note that ...".
     for _ in range(4):
-        text = " ".join(_FRAMING.sub(" ", text).split()).lstrip(",;: ").replace(" .", ".").replace(" :", ":")
-    text = _EMPTY_BRACKETS.sub("", text)
+        text, found = _FRAMING.subn(" ", text)
+        text = " ".join(text.split()).lstrip(",;: ").replace(" .", ".").replace(" :", ":")
+        if not found:
+            break
+    text = text.replace(" ( )", "")
     return text[:1].upper() + text[1:]

@@ -1,6 +1,7 @@
 """The little grammar that it takes to divide a sentence, and to make an English claim stand alone."""
 
 import re
+from itertools import takewhile
 
 _AUXILIARY = "is|are|was|were|can|could|will|would|should|must|may|might|has|have|had|does|do|did"
 _VERBS = (
@@ -18,16 +19,12 @@ _NAMED = re.compile(
     r"(?<= )(?<! in )(?<! of )(?<! at )(?<! on )the (?:[A-Z][\w+-]* ){0,2}[A-Z][\w+-]*(?: (?:plan|tier"
     r"|model|option|package|card|account)\b|(?=[.?!,]))"
 )
-_CARRIES_ON = re.compile(r"(?:This|That|Yes|No)\b")
-_ADDRESS = re.compile(r"(?:You|We|There)\b")
 _PRONOUN = re.compile(
+    # The "it" of "It is best to wait" and "It takes an hour to dry" stands for nothing.
+    r"(?!It (?:(?:\w+ )?(?:is|was|be|seems|appears) (?:\w+ ){0,2}(?:to|that|if|whether)|takes|depends)\b)"
     r"(?:It|They|He|She|(Its|Their|His|Her)|Th(?:is|at) (?:plan|one|model|option|tier|product))\b(?!['’])"
 )
-# The "it" of "It is best to wait" and "It takes an hour to dry" stands for nothing.
-_EMPTY_IT = re.compile(
-    r"It (?:(?:\w+ )?(?:is|was|be|seems|appears) (?:\w+ ){0,2}(?:to|that|if|whether)|takes|depends)\b"
-)
-_WITH_IT = re.compile(r"^(With|Without) (?:it|this|that)(?: flag| option| setting)?,")
+_THAT_OPTION = {word + noun for word in ("it", "this", "that") for noun in ("", " flag", " option", " setting")}
 _OPTION = re.compile(r"--[a-z][\w-]*|\b\w+=\w+|\b[A-Z]+(?:_[A-Z]+)+")
 _JOINT = re.compile(
     r"; |,? (?:whereas|while) (?=(?:the|an?|it|they) |[A-Z])"
@@ -45,9 +42,8 @@ _TURN = re.compile(
     r"|，(?:但是?|不过|然而)|(?<=ませんが)、|(?<=ですが)、|(?<=ますが)、|(?<=지만),? "
     r"| (?=(?:\([^()]{12,200}\)|\[[^\[\]]{12,200}\])[\W_]{0,12}$)"
 )
-_CONCESSION = re.compile(
-    r"(?:while|although|though|even though|obwohl|bien que|aunque|embora|sebbene|хотя) ([^,]{1,200}), ", re.IGNORECASE
-)
+_ALTHOUGH = "while |although |though |even though |obwohl |bien que |aunque |embora |sebbene |хотя "
+_CONDITIONS = ("If", "When", "Unless")
 _LONG_SENTENCE, _SHORTEST_CLAUSE = 24, 7
 _YES_NO_QUESTION = re.compile(
     rf"({_AUXILIARY}|am) (?:(i|you|we|it|they|he|she|there)|((?:the|an?|my|our|your"
@@ -56,62 +52,67 @@ _YES_NO_QUESTION = re.compile(
 )
 
 
-def topic_of(sentence: str, earlier: str | None) -> str | None:
-    """Return what a pronoun in the next sentence would stand for."""
+def resolve_pronoun(sentence: str, earlier: str | None) -> tuple[str, str | None]:
+    """Put the `earlier` subject in place of an opening pronoun. Return that, and what the next one would stand for."""
+    if pronoun := _PRONOUN.match(sentence):
+        named = earlier and (f"{earlier}'s" if pronoun[1] else earlier) + sentence[pronoun.end() :]
+        return named or sentence, earlier
     if found := _SUBJECT.match(sentence):
-        return found[1]
-    return earlier if _CARRIES_ON.match(sentence) else name_in(sentence)
+        return sentence, found[1]
+    return sentence, earlier if _first_word(sentence) in ("This", "That", "Yes", "No") else name_in(sentence)
 
 
 def name_in(sentence: str) -> str | None:
     """Return the one named thing in a sentence, as "the Elite plan", if there is just one."""
     names = _NAMED.findall(sentence)
-    is_alone = len(names) == 1 and not re.search(r" [A-Z]\w| the |^[Ww]ho", sentence.replace(names[0], ""))
-    return names[0][0].upper() + names[0][1:] if is_alone else None
+    if len(names) != 1 or sentence.lower().startswith("who"):
+        return None
+    others = sentence.replace(names[0], "").split()[1:]
+    has_rival = any(word == "the" or (word[0].isupper() and word[1:2].isalnum()) for word in others)
+    return None if has_rival else f"T{names[0][1:]}"
 
 
 def is_clause(text: str) -> bool:
     """Tell whether it has a subject of its own and a verb, as "It is 30 days" and "Within 30 days" have not."""
-    return bool(_SUBJECT.match(text) or _ADDRESS.match(text))
+    return bool(_SUBJECT.match(text)) or _first_word(text) in ("You", "We", "There")
 
 
-def opens_with_pronoun(sentence: str) -> bool:
-    return bool(_PRONOUN.match(sentence)) and not _EMPTY_IT.match(sentence)
-
-
-def with_subject(sentence: str, subject: str) -> str:
-    """Return the sentence with this subject in place of its opening pronoun."""
-    return _PRONOUN.sub(lambda pronoun: f"{subject}'s" if pronoun[1] else subject, sentence, count=1)
+def _first_word(text: str) -> str:
+    return "".join(takewhile(str.isalnum, text))
 
 
 def with_option(sentence: str, previous: str) -> str:
     """Return "Without it, ..." with the option that the previous sentence named last in place of the pronoun."""
-    options = _OPTION.findall(previous)
-    return _WITH_IT.sub(lambda found: f"{found[1]} {options[-1]},", sentence) if options else sentence
+    opening, _, rest = sentence.partition(",")
+    first, _, pronoun = opening.partition(" ")
+    refers_back = first in ("With", "Without") and pronoun in _THAT_OPTION
+    return f"{first} {options[-1]},{rest}" if refers_back and (options := _OPTION.findall(previous)) else sentence
 
 
 def split_clauses(sentence: str) -> list[tuple[int, int]]:
     """Return the places of a long sentence's main clauses, or of the whole of a short one."""
-    places, start = [], 0
-    if len(sentence.split()) >= _LONG_SENTENCE and not re.search(
-        r":|^(?:If|When|Unless)\b", sentence.rpartition(":**")[2]
-    ):
-        for joint in _JOINT.finditer(sentence):
-            before, after = sentence[start : joint.start()], sentence[joint.end() :]
-            if min(len(before.split()), len(after.split())) >= _SHORTEST_CLAUSE and not _is_open(before):
-                places.append((start, joint.start()))
-                start = joint.end()
-    return [*places, (start, len(sentence))]
+    # A condition or a colon governs all that follows it.
+    after_label = sentence.rpartition(":**")[2]
+    if len(sentence.split()) < _LONG_SENTENCE or ":" in after_label or _first_word(after_label) in _CONDITIONS:
+        return [(0, len(sentence))]
+    return _split(sentence, _JOINT, 0, _SHORTEST_CLAUSE)
 
 
 def split_at_turns(sentence: str) -> list[tuple[int, int]]:
     """Return the places of the clauses that may differ in role, as those of "The docs don't say, but it is free" do."""
-    concession = _CONCESSION.match(sentence)
-    places, start = ([concession.span(1)], concession.end()) if concession else ([], 0)
-    for turn in _TURN.finditer(sentence, start):
-        if turn.start() > start and turn.end() < len(sentence) and not _is_open(sentence[start : turn.start()]):
-            places.append((start, turn.start()))
-            start = turn.end()
+    opening = next((len(word) for word in _ALTHOUGH.split("|") if sentence.lower().startswith(word)), 0)
+    if opening and (comma := sentence.find(", ")) > opening and not _is_open(sentence[:comma]):
+        return [(opening, comma), *_split(sentence, _TURN, comma + 2, 1)]
+    return _split(sentence, _TURN, 0, 1)
+
+
+def _split(sentence: str, joints: re.Pattern[str], start: int, fewest_words: int) -> list[tuple[int, int]]:
+    places = []
+    for joint in joints.finditer(sentence, start):
+        before, after = sentence[start : joint.start()], sentence[joint.end() :]
+        if min(len(before.split()), len(after.split())) >= fewest_words and not _is_open(before):
+            places.append((start, joint.start()))
+            start = joint.end()
     return [*places, (start, len(sentence))]
 
 

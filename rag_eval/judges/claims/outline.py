@@ -3,24 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
-
+from rag_eval.text.markup import Block, read_blocks
 from rag_eval.text.sentences import split_sentences
 
 Place = tuple[int, int]
 
-# Models indent prose, underline nothing and write stray tags, so those rules would only misread them.
-_MARKDOWN = MarkdownIt().enable("table").disable(["inline", "code", "lheading", "html_block"])
 _BULLET = re.compile(r"^([ \t]*)[•◦▪‣·–—](?=[ \t])", re.MULTILINE)
-# A rule under a sentence only parts it from the next.
-_UNDERLINED = re.compile(r"^(\w[^\n|]{0,60}\w\r?\n)(?:-{3,}|={3,})(?=\r?\n)", re.MULTILINE)
-_BOLD_LINE = re.compile(r"(\*\*|__)[^*_]{1,80}(?<!\.)\1:?")
 _INLINE_LABEL = re.compile(r"\*\*[^*\n]{1,60}(?::\*\*|\*\* ?[:–—-])|[^\W\d][\w ’'/&-]{1,30}:(?= )")
-_CELL = re.compile(r"(?:\\\||[^|\n])+")
-_LABEL_WORDS = 10
+_LABEL_WORDS, _LONGEST_TITLE = 10, 80
 
 
 @dataclass(frozen=True)
@@ -49,35 +42,32 @@ class _Level:
 
 
 def outline(text: str) -> Iterator[Part]:
-    lines = [0, *(line.end() for line in re.finditer(r"\r\n?|\n", text)), len(text)]
-    tokens, levels = _MARKDOWN.parse(_UNDERLINED.sub(r"## \1", _BULLET.sub(r"\1-", text))), [_Level()]
+    """Yield the parts of an answer in the order in which they stand."""
+    blocks, levels = read_blocks(_BULLET.sub(r"\1-", text), indented_code=False), [_Level()]
     introduction: Part | None = None
-    for at, token in enumerate(tokens):
+    for at, (token, start, end) in enumerate(blocks):
         level = levels[-1]
-        start, end = (lines[number] for number in token.map or (0, 0))
         if token.type == "list_item_open":
             levels.append(_Level(level.leads))
         elif token.type == "list_item_close":
             levels.pop()
         elif token.type.endswith("_list_close"):
             level.lead = ()
-        elif token.type == "heading_open":
+        elif token.type == "heading_open" and (token.markup[0] == "#" or _is_a_name(blocks[at + 1].token.content)):
             yield from _heading(text, start, end, level, int(token.tag[1]))
-        elif token.type == "paragraph_open":
-            parts = list(_paragraph(text, start, end, levels, _opens_list(tokens[at + 3 : at + 6])))
-            following = next((each for each in tokens[at + 3 : at + 9] if not each.type.endswith("_close")), token)
+        # A rule under a sentence only parts it from the next, though Markdown makes a heading of it.
+        elif token.type in ("paragraph_open", "heading_open"):
+            following = next((b.token for b in blocks[at + 3 : at + 9] if b.token.nesting >= 0), token)
+            before_list = following.type.endswith("_list_open") and following.level == token.level
+            parts = list(_paragraph(text, start, end, levels, before_list))
             introduction = parts.pop() if parts and following.type == "fence" and following.content.strip() else None
             yield from parts
         elif token.type == "table_open":
-            yield from _table(text, start, end, level.leads)
+            yield from _table(text, blocks[at:], level.leads)
         elif token.type == "fence" and token.content.strip():
             block = text.find(token.markup, start), start + len(text[start:end].rstrip())
             yield replace(introduction or Part(block[0], block[0], "code", level.leads), kind="code", block=block)
             introduction, level.lead = None, ()
-
-
-def _opens_list(following: Sequence[Token]) -> bool:
-    return bool(following) and following[0].type.endswith("_list_open")
 
 
 def _sentences(text: str, start: int, end: int) -> list[Place]:
@@ -100,13 +90,13 @@ def _paragraph(text: str, start: int, end: int, levels: list[_Level], before_lis
         sentence, is_last = text[first:last], last == places[-1][1]
         opens_line = not any(map(str.isalpha, text[max(start, text.rfind("\n", start, first)) : first]))
         ends_line = is_last or text[last : last + 4].lstrip(" ").startswith(("\n", "\r"))
-        is_title = opens_line and ends_line and bool(_BOLD_LINE.fullmatch(sentence))
+        is_title, heads_list = opens_line and ends_line and _is_bold(sentence), is_last and before_list
+        # A line with no colon may name what follows too, as "Basic plan" does above its bullets.
+        is_label = (heads_list or end > last + 3) if is_title else heads_list and _is_a_name(sentence)
         if is_title and len(levels) == 1:
             yield from _heading(text, first, last, level, 7)
             leads, label = level.leads, ()
-        elif sentence.rstrip("*_ ").endswith((":", "：")) or _is_label(
-            sentence, is_last and before_list, is_title, end > last + 3
-        ):
+        elif is_label or sentence.rstrip("*_ ").endswith((":", "：")):
             yield Part(first, last, "lead", leads)
             label = ((first, last),)
             level.lead = label if is_last else ()
@@ -119,26 +109,32 @@ def _paragraph(text: str, start: int, end: int, levels: list[_Level], before_lis
         level.lead = label
 
 
-def _is_label(sentence: str, before_list: bool, is_title: bool, more_follows: bool) -> bool:
-    """Tell a line with no colon that names what follows, as "Basic plan" above its bullets."""
-    if is_title:
-        return before_list or more_follows
-    return before_list and len(sentence.split()) <= _LABEL_WORDS and sentence[-1] not in ".!?。"
+def _is_a_name(line: str) -> bool:
+    return len(line.split()) <= _LABEL_WORDS and "\n" not in line and not line.endswith(tuple(".!?。"))
 
 
-def _table(text: str, start: int, end: int, leads: tuple[Place, ...]) -> Iterator[Part]:
-    header, _, *rows = (_cells(text, *row.span()) for row in re.compile(r"[^\r\n]+").finditer(text, start, end))
-    for row in rows:
-        if len(header) == 1:
-            yield from (Part(*cell, "item", (*leads, *header)) for cell in row)
-        for column, cell in list(zip(header, row, strict=False))[1:]:
-            yield Part(*cell, "cell", (*leads, row[0], column))
+def _is_bold(line: str) -> bool:
+    """Tell whether a line is all in bold and is no sentence, as a title is."""
+    words = line.removesuffix(":")[2:-2]
+    is_title = 0 < len(words) <= _LONGEST_TITLE and not words.endswith(".") and {"*", "_"}.isdisjoint(words)
+    return is_title and line.removesuffix(":") in (f"**{words}**", f"__{words}__")
 
 
-def _cells(text: str, start: int, end: int) -> list[Place]:
-    line = text[start:end]
-    found = _CELL.finditer(text, start + len(line) - len(line.lstrip()), start + len(line.rstrip()))
-    return [
-        (cell.end() - len(cell[0].lstrip()), cell.end() - len(cell[0].lstrip()) + len(cell[0].strip()))
-        for cell in found
-    ]
+def _table(text: str, blocks: Sequence[Block], leads: tuple[Place, ...]) -> Iterator[Part]:
+    """Yield the cells of the table with which the blocks start."""
+    rows: list[list[Place]] = []
+    for token, start, _ in takewhile(lambda block: block.token.type != "table_close", blocks):
+        if token.type == "tr_open":
+            rows.append([])
+            end = start
+        elif token.type == "inline":
+            # The parser gives a cell's words, but not their place in the line.
+            written = token.content.replace("|", "\\|")
+            first = max(text.find(written, end), end)
+            rows[-1].append((first, end := first + len(written)))
+    header, *body = rows
+    for name, *cells in body:
+        if not cells:
+            yield Part(*name, "item", (*leads, *header))
+        for column, cell in zip(header[1:], cells, strict=True):
+            yield Part(*cell, "cell", (*leads, name, column))

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rag_eval.judges.base import Evidence
-from rag_eval.judges.claims.framing import plain
 from rag_eval.judges.local.structured import Row, structured_parts
 from rag_eval.judges.local.words import terms
 from rag_eval.records import Context
+from rag_eval.text.markup import plain
 from rag_eval.text.quantities import Quantity, find_quantities
 from rag_eval.text.sentences import split_sentences
 
