@@ -33,6 +33,8 @@ RUNS = {
     "correctness": [[DATA]],
     "zoo.traps": [[DATA]],
     "zoo.verdicts": [[DATA]],
+    # This needs a model server.
+    "real_server": [],
     # These write the judge's weights, so they are run only by hand.
     "judge.train": [],
     "roles.fit": [],

@@ -36,16 +36,20 @@ class CountingServer(ModelServer):
         print(f"{name:9}{ran.cpu:6.1f} CPU s, {len(self.usages)} requests, {tokens}", flush=True)
 
 
-def run_harness(arguments, server, work):
+def run_harness(arguments, url, model, work, *options):
+    """Run NVIDIA's harness, which leaves its predictions in `work`."""
     shutil.copytree(arguments.nltk_data / "tokenizers" / "punkt_tab", work / "nltk" / "tokenizers" / "punkt_tab")
     # The harness's scorer downloads this older model unless it finds the folder, and never uses it.
     (work / "nltk" / "tokenizers" / "punkt" / "PY3").mkdir(parents=True)
     command = [
-        *(BIN / "long_context_eval", "--url", f"{server.url}/chat/completions", "--model", MODEL, "--tasks", "all"),
-        *("--tokenizer_path", MODEL, "--max_seq_length", arguments.length, "--num_samples", arguments.samples),
-        *("--threads", 4, "--result_dir", work / "results"),
+        *(BIN / "long_context_eval", "--url", f"{url}/chat/completions", "--model", model, "--tokenizer_path", model),
+        *("--max_seq_length", arguments.length, "--num_samples", arguments.samples, "--result_dir", work / "results"),
     ]
-    return timed(command, work, NLTK_DATA=str(work / "nltk"), HF_HUB_OFFLINE="1", API_KEY="")
+    return timed([*command, *options], work, NLTK_DATA=str(work / "nltk"), HF_HUB_OFFLINE="1", API_KEY="")
+
+
+def run_whole_harness(arguments, server, work):
+    return run_harness(arguments, server.url, MODEL, work, "--tasks", "all", "--threads", 4)
 
 
 def run_leadline(arguments, server, work):
@@ -67,7 +71,7 @@ def main():
             f"no tokenizers/punkt_tab there; run: python -m nltk.downloader -d {arguments.nltk_data} punkt_tab"
         )
     seconds = []
-    for name, run in (("harness", run_harness), ("leadline", run_leadline)):
+    for name, run in (("harness", run_whole_harness), ("leadline", run_leadline)):
         with TemporaryDirectory() as folder, CountingServer() as server:
             ran = run(arguments, server, Path(folder))
             server.report(name, ran)
