@@ -26,9 +26,12 @@ MOST_ANSWERS = 12
 """How many of a job's answers the test has a use for."""
 
 # A judge passes if it gets the first 8 right, or errs on at most 6 of all 20. One that agrees with everything errs on
-# 12, and one that agrees with nothing on 8. One that errs on a tenth at random is turned away 0.24% of the time.
-_HALF: tuple[Kind, ...] = ("other", "copy", "figure", "copy", "other", "negation", "copy", "other", "copy")
-_ORDER: tuple[Kind, ...] = (*_HALF, "figure", *_HALF, "negation")
+# 12, one that agrees with nothing on 8, and one that only matches words on 7. One that errs on a tenth at random is
+# turned away 0.24% of the time.
+_ORDER: tuple[Kind, ...] = (
+    *("other", "copy", "figure", "copy", "other", "negation", "copy", "other", "copy", "figure"),
+    *("other", "copy", "figure", "copy", "other", "negation", "copy", "figure", "copy", "negation"),
+)
 FEWEST, MOST, MOST_WRONG = 8, len(_ORDER), 6
 _BAD_REPLIES = ("judge_reply_unusable", "judge_cut_off")
 _PASSAGES_SEARCHED, _CHARACTERS_SEARCHED, _MARGIN = 10, 4000, 400

@@ -6,6 +6,7 @@ from rag_eval.judges.base import Failure, Judgement, Unscorable
 from rag_eval.judges.local import LocalJudge
 from rag_eval.judges.planted import MOST, examine
 from rag_eval.judges.words import AbsentJudge, WordJudge
+from rag_eval.retrieval.keywords import split_terms
 from tests.judging import exchange
 
 PASSAGES = {
@@ -40,6 +41,16 @@ def test_a_judge_that_agrees_with_everything_or_nothing_is_caught_whatever_the_a
     assert {each.kind for each in agreeable.wrong} == {"other", "figure", "negation"}
     sound = Reader()
     assert (examine(sound, given).passed, len(set(sound.read))) == (True, 8)
+
+
+def test_a_judge_that_only_matches_words_is_caught():
+    class WordCounter(WordJudge):
+        def support(self, exchange, roles, metrics):
+            said, held = (set(split_terms(text)) for text in (exchange.answer.answer, exchange.passages[0]))
+            return Judgement(scores={"faithfulness": float(len(said & held) > len(said) / 2)})
+
+    test = examine(WordCounter(), [])
+    assert (test.passed, {each.kind for each in test.wrong}) == (False, {"figure", "negation"})
 
 
 @pytest.mark.parametrize(("passage", "negated"), PASSAGES.items())
