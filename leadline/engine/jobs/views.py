@@ -29,6 +29,10 @@ _PLANNED = (
     .where(col(Unit.job_id).in_(_JOBS), Unit.size > 0)
     .group_by(col(Unit.kind))
 )
+_TOKENS = col(Unit.size) * col(Unit.payload)["length"].as_float()
+_LONG_PROMPTS = select(func.sum(case((col(Unit.state) == "done", _TOKENS), else_=0)), func.sum(_TOKENS)).where(
+    col(Unit.job_id).in_(_JOBS), col(Unit.kind).in_(("ruler", "sweep"))
+)
 _MOST_COUNTED = 20_000
 _STORED = (
     select(Sample.axis, Sample.done, func.count())
@@ -58,7 +62,7 @@ def view_job(session: Session, job_id: str, *, scores: bool = False) -> JobView:
     if job.has_variants and not view.variants:
         view.variants = _variants_so_far(session, job)
     if view.is_open:
-        view.seconds_left = _seconds_left(job, view.progress)
+        view.seconds_left = _seconds_left(session, job, view.progress)
         view.waiting = describe_wait(session, job) or _describe_holdup(session, job)
         view.warnings += _idle_queues(session, job)
     if scores and job.scores_id:
@@ -132,11 +136,12 @@ def _variants_so_far(session: Session, job: Job) -> list[VariantView]:
     ]
 
 
-def _seconds_left(job: Job, progress: dict[str, Progress]) -> float | None:
-    done, total = sum(part.done for part in progress.values()), sum(part.total for part in progress.values())
-    if not job.started_at or not done:
-        return None
-    return round(seconds_worked(job) * (total - done) / done)
+def _seconds_left(session: Session, job: Job, progress: dict[str, Progress]) -> float | None:
+    """Go by the tokens of long prompts as well as by samples, since the longest prompts are asked last."""
+    samples = sum(part.done for part in progress.values()), sum(part.total for part in progress.values())
+    tokens = session.connection().execute(_LONG_PROMPTS, {"job": job.id}).one()
+    share = min((done / total for done, total in (samples, tokens) if total), default=0)
+    return round(seconds_worked(job) * (1 - share) / share) if job.started_at and share else None
 
 
 def _idle_queues(session: Session, job: Job) -> list[str]:

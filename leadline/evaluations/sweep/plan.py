@@ -135,7 +135,7 @@ def _add_work(draft: Draft, plan: SweepPlan, questions: dict[int, str]) -> None:
     for question, trials in batches:
         keys = [sample_key(question, trial) for trial in trials]
         payload = {"question": question, "fingerprint": questions[question], "trials": trials}
-        draft.work.append(Work.asking(model, "sweep", keys, payload))
+        draft.work.append(Work.asking(model, "sweep", keys, payload | {"length": trials[0].length}))
         read = sum(trial.length - reply if trial.length else plan.chunk_tokens for trial in trials)
         estimate.add(len(trials), read, len(trials) * reply)
 
