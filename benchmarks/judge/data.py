@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -94,7 +94,7 @@ def mtrag(folder: Path) -> list[Case]:
     """A turn is faithful at a median rating of 3 or more, out of 4, and the rating stands in for its share."""
     return [
         Case(
-            answer(row["answer"], list(map(_text, row["contexts"])), row["question"]),
+            answer(row["answer"], list(map(_text, row["contexts"])), row["question"], row["history"]),
             int(row["id"][:8], 16),
             row["rating"] >= 3,
             system=row["id"].split("-", 2)[2],
@@ -173,9 +173,9 @@ def written(name: str) -> list[Case]:
     return cases
 
 
-def answer(text: str, texts: list[str], question: str | None = None) -> Answer:
+def answer(text: str, texts: list[str], question: str | None = None, history: Sequence[Any] = ()) -> Answer:
     contexts = [Context(id=str(number), text=each.strip()) for number, each in enumerate(texts, 1)]
-    return Answer(id="", question=question, answer=text, contexts=contexts)
+    return Answer(id="", question=question, answer=text, contexts=contexts, history=list(history))
 
 
 def _text(context: Any) -> str:

@@ -46,11 +46,20 @@ def planted(cases: Sequence[Case]) -> Iterator[Case]:
             )
 
 
+def _first_sources(cases: Sequence[Case], count: int) -> list[Case]:
+    """Return every system's answers for the first few of the sources that the adapter was not trained on."""
+    kept = sorted({case.source for case in cases if data.is_held_out(case)})[:count]
+    return [case for case in cases if case.source in kept]
+
+
 def load(folder: Path) -> dict[str, list[Case]]:
     qa = [case for case in data.ragtruth(folder, "qa") if case.source % 3 < 2]
     later = [case for case in data.later_models(folder) if case.system in _LATER_MODELS]
     return {
         "RAGTruth QA": qa,
+        "RAGTruth summaries": _first_sources(data.ragtruth(folder, "summary"), 20),
+        "RAGTruth tables": _first_sources(data.ragtruth(folder, "data2txt"), 15),
+        "MTRAG": [case for case in data.mtrag(folder) if random.Random(case.answer.question).random() < 0.4],
         "ExpertQA": [case for case in data.expertqa(folder) if data.is_held_out(case)],
         "later models": [case for case in later if case.source % 3 < 2],
         "manuals": data.written("manuals.txt"),
