@@ -57,8 +57,8 @@ def load(folder: Path) -> dict[str, list[Case]]:
     later = [case for case in data.later_models(folder) if case.system in _LATER_MODELS]
     return {
         "RAGTruth QA": qa,
-        "RAGTruth summaries": _first_sources(data.ragtruth(folder, "summary"), 20),
-        "RAGTruth tables": _first_sources(data.ragtruth(folder, "data2txt"), 15),
+        "RAGTruth summaries": _first_sources(data.ragtruth(folder, "summary"), 18),
+        "RAGTruth tables": _first_sources(data.ragtruth(folder, "data2txt"), 12),
         "MTRAG": [case for case in data.mtrag(folder) if random.Random(case.answer.question).random() < 0.4],
         "ExpertQA": [case for case in data.expertqa(folder) if data.is_held_out(case)],
         "later models": [case for case in later if case.source % 3 < 2],

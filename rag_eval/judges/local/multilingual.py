@@ -46,7 +46,7 @@ def shared_language(answer: Answer, claims: Sequence[Statement], contexts: Seque
         return ENGLISH
     ours = language_of(said if len(said) > _TELLING_LENGTH else f"{said} {answer.question or ''}", likely=theirs)
     # Foreign names mislead the detector, and an answer whose other words are mostly its contexts' is in their language.
-    plain = [word in quoted for word in tokens(said) if word.islower()]
+    plain = [word in quoted for word in tokens(said) if word[0].isalpha() and not word[0].isupper()]
     ours = theirs if theirs != ENGLISH and 2 * sum(plain) > len(plain) else ours
     if others := {theirs, *[ENGLISH] * (share < 1 - _STRAY)} - {ours}:
         message = f"The answer is in {ours}, and contexts are in {' and '.join(sorted(others))}"

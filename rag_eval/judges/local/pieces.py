@@ -15,7 +15,9 @@ from rag_eval.text.quantities import Quantity, find_quantities
 from rag_eval.text.sentences import split_sentences
 
 _LONGEST_PIECE, _LONGEST_HEADING = 400, 120
-_LEANS_BACK = re.compile(r"(?:It|Its|They|Their|He|His|She|Her|This|These|That|Those|Otherwise)\b")
+_LEANS_BACK = re.compile(
+    r"(?:It|Its|They|Their|He|His|She|Her|This|These|That|Those|Otherwise|You(?: \w+){1,3} (?:this|these))\b"
+)
 _HEADING = re.compile(r"\s*(?:#{1,6} .*|\*\*[^*]+\*\*:?\s*)")
 _ENTRY = re.compile(r"(?:[\w ]{1,20}: )?[*\[]*`([\w.-]+)[^`]*`(?!,| or | and | / )")
 _ITEM = re.compile(r"\s*(?:[-*+•·▪◦‣–]|\d{1,3}[.)])\s")
@@ -91,11 +93,20 @@ def _role(text: str, row: Row) -> str:
 def _rows(text: str) -> Iterator[tuple[Row, bool]]:
     at = 0
     for start, end, rows in [*structured_parts(text), (len(text), len(text), [])]:
-        for first, last in split_sentences(text[at:start]):
+        for first, last in _sentences(text[at:start]):
             yield from ((Row(*cut, text[slice(*cut)]), True) for cut in _cut(text, at + first, at + last))
         for row in rows:
             yield from ((row._replace(text=row.text[slice(*cut)]), False) for cut in _cut(row.text, 0, len(row.text)))
         at = end
+
+
+def _sentences(text: str) -> list[tuple[int, int]]:
+    """A short remark in brackets, such as "(Default 20)", is of no use without the sentence before it."""
+    places: list[tuple[int, int]] = []
+    for start, end in split_sentences(text):
+        is_remark = places and text[start] == "(" and text[end - 1] == ")" and end - start <= _LONGEST_HEADING
+        places.append((places.pop()[0] if is_remark else start, end))
+    return places
 
 
 def _cut(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -48,7 +48,9 @@ def read(claim: Statement, question: str, sources: SourceIndex, entails: Entails
     if not (found := sources.find(claim.text, setting)):
         return None
     # The words and numbers of code are literals, which are compared exactly before this.
-    claim = replace(claim, text=claim.text.removesuffix(claim.code).strip())
+    text = claim.text.removesuffix(claim.code).strip()
+    # With no question before it, the model reads an opening "No," as a denial of the premise.
+    claim = replace(claim, text=text if claim.restated else text.removeprefix("Yes, ").removeprefix("No, "))
     evidence = found.premise + found.neighbourhood
     figures = compare_figures(claim.text, question, evidence, found.has_implied_scale, setting)
     if figures.text != claim.text:
