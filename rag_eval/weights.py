@@ -31,16 +31,16 @@ def loading_weights() -> Iterator[None]:
 def pretrained(name: str, auto_class: str) -> Iterator[tuple[Any, Any]]:
     """Lend a small model's tokenizer and the model, for inference. Each is loaded once a process."""
     with _in_use:
-        yield _load(name, auto_class)
+        yield _load_once(name, auto_class)
 
 
-@cache
-def _load(name: str, auto_class: str) -> tuple[Any, Any]:
+def load_pretrained(name: str, auto_class: str, **settings: Any) -> tuple[Any, Any]:
+    """Return a tokenizer and its model, ready for inference."""
     with loading_weights():
         import transformers
 
         def load(**options: bool) -> tuple[Any, Any]:
-            model = getattr(transformers, auto_class).from_pretrained(name, **options)
+            model = getattr(transformers, auto_class).from_pretrained(name, **settings, **options)
             return transformers.AutoTokenizer.from_pretrained(name, **options), model.eval().requires_grad_(False)
 
         try:
@@ -51,4 +51,8 @@ def _load(name: str, auto_class: str) -> tuple[Any, Any]:
                 return load()
         except Exception as error:  # The hub, its HTTP client and each model type raise their own kinds.
             cause = str(error).strip().partition("\n")[0]
-            raise DataError(f"cannot load '{name}' ({cause}); put it in the Hugging Face cache") from error
+            fix = "check its name or folder, or put it in the Hugging Face cache"
+            raise DataError(f"cannot load '{name}' ({cause}); {fix}") from error
+
+
+_load_once = cache(load_pretrained)

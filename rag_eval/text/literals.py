@@ -13,11 +13,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-_FENCE = re.compile(r"(?P<fence>`{3,}+|~{3,}+)[^\n`]*+\n(?P<block>.*?)(?:(?P=fence)|\Z)", re.DOTALL)
-_CODE = re.compile(
-    rf"{_FENCE.pattern}|`++(?P<inline>[^`]{{1,300}}+)`++|<code>(?P<tag>[^<]{{1,300}}+)</code>", re.DOTALL
-)
+_FENCE = r"(?P<fence>`{3,}+|~{3,}+)[^\n`]*+\n(?P<block>.*?)(?:(?P=fence)|\Z)"
+_CODE = re.compile(rf"{_FENCE}|`++(?P<inline>[^`]{{1,300}}+)`++|<code>(?P<tag>[^<]{{1,300}}+)</code>", re.DOTALL)
 _SLOT = r"<[\w .|-]{1,40}>|\$?\{\{? ?[\w.|,-]{1,40} ?\}\}?"
+_SLOTS = re.compile(_SLOT)
 _PART = rf"(?:{_SLOT}|[\w.~%+@*-])"
 _ANYWHERE = re.compile(
     rf"(?P<address>(?<![\w.+-])(?:[a-z]{{2,12}}://|www\.)(?:{_SLOT}|[^\s<>\"'`()\[\]*|\u3000-\uffff])++"
@@ -82,28 +81,26 @@ class Known:
 
     def holds(self, literal: Literal) -> bool:
         text, kind, after = literal
-        if kind == "subcommand" and re.search(rf"(?<![\w-]){re.escape(after)} ", self._code):
+        if kind == "subcommand" and any(after in line.split()[:-1] for line in self._code.splitlines()):
             # "Remove it with `brack uninstall`" is no sign that `brack remove` exists.
             listed = re.search(rf"^\W*{re.escape(text)}(?:$|\s\s|:)", self._text, re.MULTILINE)
-            return bool(listed) or _stands(text, self._code) or self._follows(after, re.escape(text))
+            return bool(listed) or stands_in(text, self._code) or self._follows(after, re.escape(text))
         if kind in ("address", "target"):
-            text = re.sub(r"^https?://(?:www\.)?|^www\.|/?(?:#.*)?$", "", text.lower())
-            return self._fits(text, self._text.lower())
-        if kind == "path":
-            text = re.sub(r"^(?:~|\$HOME|\.)/|[/\\]$", "", text)
+            return self._fits(_without_ends(text.lower().partition("#")[0]), self._text.lower())
+        text = _without_ends(text) if kind == "path" else text
         if self._fits(text.removeprefix("v") if kind == "version" else text.lstrip("$"), self._text):
             return True
         if kind == "flag":
             return f"--[no-]{text.removeprefix('--').removeprefix('no-')}" in self._text
-        is_plain = kind != "name" and _stands(text.lower(), self._text.lower())
+        is_plain = kind != "name" and stands_in(text.lower(), self._text.lower())
         return is_plain or (bool(after) and self._follows(after, rf"(?:{_SLOT}|\[?[A-Z][A-Z_]*\b|\[[a-z_-]+\])"))
 
     def _fits(self, text: str, known: str) -> bool:
         """Tell whether it stands there, with the slots on either side filled in."""
-        fixed = re.split(_SLOT, text)
+        fixed = _SLOTS.split(text)
         if len(fixed) > 1:
             return all(part.strip("/\\._-") in known for part in fixed)
-        return _stands(text, known) or any(template.fullmatch(text) for template in self._templates)
+        return stands_in(text, known) or any(template.fullmatch(text) for template in self._templates)
 
     def _follows(self, word: str, pattern: str) -> bool:
         return bool(re.search(rf"{re.escape(word)}[ =:\"'`]+{pattern}(?![\w-])", self._text))
@@ -119,13 +116,20 @@ class Known:
     @cached_property
     def _templates(self) -> list[re.Pattern[str]]:
         """Return a pattern for each word with a slot in it, such as `BRACK_<NAME>_TOKEN`."""
-        words = {re.sub(r"^(?://(?:www\.)?|~/)", "", word).rstrip("./") for word in _WORD.findall(self._text)}
-        split = (re.split(_SLOT, word) for word in words if "<" in word or "{" in word)
+        words = {word for word in _WORD.findall(self._text) if "<" in word or "{" in word}
+        split = (_SLOTS.split(_without_ends(word).rstrip("./")) for word in words)
         kept = (parts for parts in split if len(parts) <= 4 and sum(map(str.isalnum, "".join(parts))) >= 3)
         return [re.compile(r"[\w.@-]+".join(map(re.escape, parts)), re.IGNORECASE) for parts in kept]
 
 
-def _stands(text: str, known: str) -> bool:
+def _without_ends(place: str) -> str:
+    """Return an address or a path without the opening and the last slash, which may be written in several ways."""
+    for opening in ("http:", "https:", "//", "www.", "~/", "$HOME/", "./"):
+        place = place.removeprefix(opening)
+    return place.rstrip("/\\")
+
+
+def stands_in(text: str, known: str) -> bool:
     """Tell whether it stands there whole: `--merge` does not in `--merge-all`, nor 1.2 in 1.2.3."""
     exact = re.escape(text)
     before = r"[\d.]" if text[:1].isdigit() else r"[A-Za-z\d_-]"
@@ -154,18 +158,18 @@ def _in_code(code: str, is_example: bool) -> Iterator[Literal]:
         for place, (before, word) in enumerate(pairwise(["", *words])):
             literal = _classified(word, before, opens=place == 1 and f"{before} {word}" in line)
             is_free = is_example and place > 1 and literal.kind in ("word", "path", "version")
-            if not (
-                is_free or word in _COMMON or re.fullmatch(_SLOT, word) or (place and re.fullmatch("[A-Z]+", word))
-            ):
+            is_slot = _SLOTS.fullmatch(word) or (place and word.isalpha() and word.isupper())
+            if not (is_free or is_slot or word in _COMMON):
                 yield literal
 
 
 def _classified(word: str, before: str, opens: bool) -> Literal:
-    if re.match(r"--?[A-Za-z]", word):
+    if word[0] == "-" and word.lstrip("-")[:1].isalpha():
         return Literal(word, "flag")
     if (form := _ANYWHERE.fullmatch(word.lstrip("$"))) and form.lastgroup:
         return Literal(word, form.lastgroup, "" if word.isupper() else before)
-    if opens and before not in _COMMON and re.fullmatch(r"[a-z][a-z-]+ [a-z][a-z-]+", f"{before} {word}"):
+    letters = f"{before}{word}".replace("-", "")
+    if opens and before not in _COMMON and before[0].isalpha() and letters.isalpha() and letters.islower():
         return Literal(word, "subcommand", before)
     return Literal(word, "value" if before.startswith("-") and word[0].isalpha() else "word", before)
 

@@ -2,7 +2,7 @@
 
 from rag_eval.judges.local.entailment import DEFAULT_MODEL
 from rag_eval.judges.local.judge import METRICS, LocalJudge, is_other_release
-from rag_eval.judges.local.multilingual import UNREAD
+from rag_eval.judges.local.languages import UNREAD
 from rag_eval.judges.local.roles import RefusalReader
 
 __all__ = ["DEFAULT_MODEL", "METRICS", "UNREAD", "LocalJudge", "RefusalReader", "is_other_release"]

@@ -5,7 +5,7 @@ import re
 from rag_eval.judges.base import Unscorable
 from rag_eval.judges.exchange import Exchange
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, entailment
-from rag_eval.judges.local.multilingual import model_for
+from rag_eval.judges.local.languages import model_for
 from rag_eval.text.gold_facts import with_whole_code, without_code
 from rag_eval.text.polarity import is_turned
 from rag_eval.text.word_match import share_held, stems

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rag_eval.errors import DataError
-from rag_eval.weights import loading_weights
+from rag_eval.weights import load_pretrained, loading_weights
 
 DEFAULT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 ADAPTER = Path(__file__).with_name("adapter.npz")
@@ -41,7 +41,7 @@ class _Model:
         from rag_eval.judges.local import deberta
 
         self._name, gpu = name, torch.cuda.is_available()
-        self._tokenizer, model = _load(name, torch.float32)
+        self._tokenizer, model = load_pretrained(name, "AutoModelForSequenceClassification", dtype=torch.float32)
         self._label = _support_label(name, model.config.id2label)
         self._longest = min(_LONGEST, self._tokenizer.model_max_length)
         self._fast = not gpu and deberta.fits(model.config)
@@ -81,26 +81,6 @@ def _adapted(model: Any) -> Any:
             old = model.deberta.encoder.layer.get_submodule(name).weight
             weights[id(old)] = torch.nn.Parameter(old + 2 * up @ down, requires_grad=False)
     return copy.deepcopy(model, weights)
-
-
-def _load(name: str, dtype: Any) -> tuple[Any, Any]:
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
-
-    def load(**options: bool) -> tuple[Any, Any]:
-        model = AutoModelForSequenceClassification.from_pretrained(name, dtype=dtype, **options)
-        return AutoTokenizer.from_pretrained(name, **options), model.eval().requires_grad_(False)
-
-    try:
-        try:
-            # A copy on disk is used without asking the hub, which may be down.
-            return load(local_files_only=True)
-        except (OSError, ValueError):
-            return load()
-    except Exception as error:  # The hub, its HTTP client and each model type raise their own kinds.
-        cause = str(error).strip().partition("\n")[0]
-        raise DataError(
-            f"entailment model: cannot load '{name}' ({cause}); give a Hugging Face NLI model's name or folder"
-        ) from error
 
 
 def _support_label(name: str, labels: dict[int, str]) -> int:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from rag_eval.judges.local.pieces import Piece, split_pieces
 from rag_eval.judges.local.words import GLUE, NOT, term, terms, tokens
 from rag_eval.records import Context
+from rag_eval.text.literals import stands_in
 from rag_eval.weights import pretrained
 
 EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -150,7 +151,7 @@ class SourceIndex:
 def _entries(pieces: list[Piece], claim: str) -> tuple[list[Piece], list[Piece]]:
     """Return the entries of lists of options that the claim names, and if it names any, those that it does not."""
     entries = [piece for piece in pieces if piece.entry]
-    named = [piece for piece in entries if re.search(rf"(?<![\w-]){re.escape(piece.entry)}(?![\w-])", claim)]
+    named = [piece for piece in entries if stands_in(piece.entry, claim)]
     return named, [piece for piece in entries if named and piece not in named]
 
 

@@ -13,7 +13,7 @@ from rag_eval.judges.base import Fact, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings
 from rag_eval.judges.exchange import Exchange, Roles
-from rag_eval.judges.local import multilingual, role_model
+from rag_eval.judges.local import languages, role_model
 from rag_eval.judges.local.correctness import find_facts, grade_locally
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, entailment
 from rag_eval.judges.local.fitted import ERRORS, SHIPPED, UNFITTED, WIDEST_ERROR, Weights
@@ -30,7 +30,7 @@ Encoder = Callable[[str, str, str], float]
 """Takes a model's name, a premise and a hypothesis, and returns the log-odds of entailment."""
 
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
-_VERSION = 6
+_VERSION = 7
 # How far from people's figure it may put a whole system (benchmarks.correctness).
 _MEANING_ERRORS = {"correctness": JudgeError(0.04, 0.02), "answer_relevance": JudgeError(0.07, 0.1)}
 _READ = {"question", "answer", "contexts", "citations", "marker", "history"}
@@ -124,12 +124,12 @@ def judge_claims(
             raise Unscorable("no_claims", "No claim was found in the answer.")
         if model != DEFAULT_MODEL:
             judgement.warnings.append(_OTHER_MODEL)
-        elif (language := multilingual.shared_language(answer, claims, contexts)) != ENGLISH:
-            judgement.language, model = language, multilingual.MODEL
+        elif (language := languages.shared_language(answer, claims, contexts)) != ENGLISH:
+            judgement.language, model = language, languages.MULTILINGUAL_MODEL
             if language not in ERRORS:
                 message = f"The local judge is not known to tell faithful from unfaithful answers in {language}."
-                raise Unscorable("language_unread", f"{message} {multilingual.FIX}")
-            judgement.warnings.append(multilingual.WARNING)
+                raise Unscorable("language_unread", f"{message} {languages.FIX}")
+            judgement.warnings.append(languages.WARNING)
         # A claim and its citation often come to the same premise.
         entails = cache(partial(_read_pair, encoder or partial(entailment, adapted=True), model))
         checker = Checker(answer, entails, weights)
@@ -147,11 +147,11 @@ def judge_claims(
 
 
 def _read_pair(encoder: Encoder, model: str, premise: str, hypothesis: str) -> float:
-    opening = multilingual.ATTRIBUTION if model == multilingual.MODEL else ""
+    opening = languages.ATTRIBUTION if model == languages.MULTILINGUAL_MODEL else ""
     try:
         return encoder(model, opening + premise, hypothesis)
     except DataError as error:
-        if model != multilingual.MODEL:
+        if model != languages.MULTILINGUAL_MODEL:
             raise
         # A machine that was given only the English model still judges its English answers.
-        raise Unscorable("language_unread", f"The answer is not in English, and: {error}. {multilingual.FIX}") from None
+        raise Unscorable("language_unread", f"The answer is not in English, and: {error}. {languages.FIX}") from None

@@ -78,7 +78,7 @@ def _grouped(name: str, facts: list[str]) -> Iterator[str]:
 def _parsed(text: str) -> Any:
     """Return the JSON, or the printed Python dict or list, that the whole text is."""
     text = text.strip().removeprefix("```json").strip("`\n ")
-    if len(text) > _LONGEST_JSON or not re.match(r"(?:\[\s*)?\{\s*['\"]", text):
+    if len(text) > _LONGEST_JSON or not text.lstrip("[ \t\r\n").startswith("{"):
         return None
     for parse in (
         lambda: json.loads(text),

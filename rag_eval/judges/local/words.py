@@ -21,14 +21,13 @@ _FUNCTION_WORDS = word_set(
     "both either yes"
 )
 _NEGATIONS = word_set("not no never none neither nor without nothing nobody")
-_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_NUMERALS = {word: str(value) for value, word in enumerate(f"{_NUMBER_WORDS} seventeen eighteen nineteen".split())} | {
-    word: f"{tens}0" for tens, word in enumerate(("twenty", "thirty", "forty", "fifty", "sixty", "seventy"), 2)
-}
-_NUMERALS |= {"eighty": "80", "ninety": "90"}
+_NUMBER_WORDS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"
+)
+_NUMERALS = dict(zip(_NUMBER_WORDS.split(), map(str, [*range(20), *range(20, 100, 10)]), strict=True))
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"
-_TOKEN = re.compile(rf"\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?|[{UNSPACED}]|{_LETTER}+")
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
+_TOKEN = re.compile(rf"(\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?|[{UNSPACED}]|{_LETTER}+)(?:(?:st|nd|rd|th)\b)?")
 _CONTRACTED_NOT = re.compile(r"\b(?:can['’]t|cannot|won['’]t)\b|n['’]t\b", re.IGNORECASE)
 NOT = "not"
 # Writers join facts with these, so a source that lacks one has not thereby failed to support a claim.
@@ -45,18 +44,18 @@ _GLUE = (
 
 
 def tokens(text: str) -> list[str]:
-    """Words and numbers in their own case, with "n't" spelled out."""
-    return _TOKEN.findall(_ORDINAL.sub("", _CONTRACTED_NOT.sub(" not", unicodedata.normalize("NFKC", text))))
+    """Return the words and numbers in their own case, with "n't" spelled out and "3rd" as "3"."""
+    return _TOKEN.findall(_CONTRACTED_NOT.sub(" not", unicodedata.normalize("NFKC", text)))
 
 
 def terms(text: str) -> list[str]:
-    """The stems of the words that carry meaning, in order."""
+    """Return the stems of the words that carry meaning, in order."""
     return [stem for stem in map(term, tokens(text)) if stem]
 
 
 @lru_cache(maxsize=100_000)
 def term(token: str) -> str:
-    """The token's stem; empty for a function word, and NOT for any negation."""
+    """Return the token's stem, which is empty for a function word, and NOT for any negation."""
     word = token.casefold()
     if word in _FUNCTION_WORDS:
         return ""
