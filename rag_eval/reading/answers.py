@@ -1,32 +1,35 @@
 """Reads what a RAG system replied."""
 
 import json
-import re
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
+from rag_eval.citations.names import FILE
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.conversations import CONVERSATION, conversation_fields
+from rag_eval.reading.conversations import conversation_fields
 from rag_eval.reading.decoding import storable_value
 from rag_eval.reading.matching import LazyList, row_id
-from rag_eval.reading.passages import read_citations, read_contexts
+from rag_eval.reading.passages import read_contexts
 from rag_eval.reading.rows import Row, convert_rows
 from rag_eval.reading.steps import read_steps
-from rag_eval.reading.table import Layout, Source, flatten_row, load_table
+from rag_eval.reading.table import Layout, Source, Table, flatten_row
 from rag_eval.reading.usage import COLUMNS, usage_of_row
 from rag_eval.reading.vendors import from_vendor
-from rag_eval.records import Answer, Question
+from rag_eval.records import Answer, Citation, Context, Question
 from rag_eval.text.reasoning import reasoning_spans, split_reasoning
 
 _MOST_IN_MEMORY = 32 * 1024**2
 _ANSWER, _CONTEXTS = f.NAMES["answer"], f.NAMES["contexts"]
-_IN_A_FENCE = re.compile(r"\s*```(?:json)?\s*(\{.*\})\s*```\s*", re.DOTALL | re.IGNORECASE)
+_POINTER = ("context", "context_id", "chunk_id", "source_id", "id", *f.DOCUMENT)
+_QUOTE = ("quote", "cited_text", "text", "snippet", "excerpt")
+# A quote under a name that is passed over would leave a pointer, which resolves whatever the words are.
+_OTHER_QUOTE = ("quote", "quotation", "quote_text", "quoted_text", "source_text", "supporting_text", "evidence_text")
+_OTHER_QUOTE += ("evidence", "passage")
 
 
 class _PackedAnswers:
@@ -65,10 +68,9 @@ def read_answer_set(
     source: Source, fields: Mapping[str, str] | None = None, elsewhere: Collection[str] = (), *, packed: bool = False
 ) -> AnswerSet:
     """Read the answers, and say how. `fields` maps fields to paths; those named in `elsewhere` may match no row."""
-    table = load_table(source, fields, elsewhere)
-    table.require("answer")
+    table = Table(source, fields, elsewhere)
     # A tool that records its failed calls leaves their replies out, where a flat table would say null.
-    origin = table.layout.origins.get("answer", "")
+    origin = table.layout().origins.get("answer") or (fields or {}).get("answer", "")
     may_lack, has_turns = origin.startswith("$"), origin == "the messages"
     unanswered: dict[str, Question] = {}
     kept: list[Answer] | _PackedAnswers = _PackedAnswers() if packed else []
@@ -85,17 +87,15 @@ def read_answer_set(
             for name, fault in faults.items():
                 lost.setdefault(name, []).append(f"{row.place}: {fault}")
 
-    convert_rows(table.take_rows(), table.faults, convert)
-    answers = kept if isinstance(kept, list) else kept.as_list()
-    if not any(answer.answer for answer in answers) and (not answers or table.layout.format == "DeepEval"):
+    convert_rows(table.rows("answer"), table.faults, convert)
+    answers, layout = kept if isinstance(kept, list) else kept.as_list(), table.layout()
+    if not any(answer.answer for answer in answers) and (not answers or layout.format == "DeepEval"):
         raise DataError(f"{table.name}: no row has a reply; if it holds questions, give it as the dataset")
     if unanswered:
-        table.layout.notes.append(f"{len(unanswered):,} of its rows have no reply, such as {next(iter(unanswered))}")
-    table.layout.notes += [
-        f"{name} is left out of {len(faults):,} of its rows, as it cannot be read: {faults[0]}"
-        for name, faults in lost.items()
-    ]
-    return AnswerSet(answers, table.layout, list(unanswered.values()))
+        layout.notes.append(f"{len(unanswered):,} of its rows have no reply, such as {next(iter(unanswered))}")
+    for name, faults in lost.items():
+        layout.notes.append(f"{name} is left out of {len(faults):,} of its rows, as it cannot be read: {faults[0]}")
+    return AnswerSet(answers, layout, list(unanswered.values()))
 
 
 def _has_failed(row: dict[str, Any], is_turn: bool) -> bool:
@@ -122,19 +122,20 @@ def _gather(row: dict[str, Any]) -> dict[str, Any]:
     fields = f.by_plain_name(row)
     name = next((name for name in _ANSWER if name in fields), None)
     # Beside a column such as `rag_answer`, the `answer` in which a vendor's reply would be looked for is the reference.
-    if (name in ("response", "output", "outputs") or name not in f.RESPONSE) and (
-        converted := from_vendor(row)
-    ) is not None:
-        replaced = (*_CONTEXTS, "citations", "citation")
-        own = {name: value for name, value in fields.items() if name not in replaced}
-        converted = dict(storable_value(converted))
+    if (name in ("response", "output", "outputs") or name not in f.RESPONSE) and (converted := from_vendor(row)):
+        own = {name: value for name, value in fields.items() if name not in (*_CONTEXTS, "citation")}
         # What the row itself records of the whole request counts for more than its last reply does.
-        return own | converted | {name: own[name] for name in ("steps", "usage") if own.get(name)}
+        return own | dict(storable_value(converted)) | {name: own[name] for name in ("steps", "usage") if own.get(name)}
     if name is None:
         f.refuse_misspelling(fields, ("answer", "response"))
         raise DataError(f"no 'answer' (or 'response' or 'output') among {f.show(list(row))}; name the reply so")
     text = fields[name]
-    if not isinstance(text, str) or name in ("output", "outputs"):
+    if (
+        not isinstance(text, str)
+        or name in ("output", "outputs")
+        or '"source_nodes"' in text
+        or '"page_content"' in text
+    ):
         text, beside = f.open_reply(text)
         fields = beside | fields
     return _as_structured_output(text, fields) or fields | {"answer": text}
@@ -144,7 +145,7 @@ def _as_structured_output(text: Any, fields: dict[str, Any]) -> dict[str, Any] |
     """Open a reply that is JSON text, bare or in a fence, with the answer and its citations inside."""
     if not isinstance(text, str) or "{" not in text[:20]:
         return None
-    parsed = f.try_structure(fenced[1] if (fenced := _IN_A_FENCE.fullmatch(text)) else text)
+    parsed = f.try_structure(text.strip().strip("`").removeprefix("json").removeprefix("JSON"))
     inside = f.by_plain_name(parsed, strict=False) if isinstance(parsed, dict) else {}
     answer = next((inside[name] for name in ("answer", "final_answer", "response", "reply") if name in inside), None)
     if not isinstance(answer, str):
@@ -165,13 +166,9 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
     found: dict[str, Any] = {"id": name, "question": f.asked(fields), "answer": f.as_text(fields["answer"], "answer")}
     found |= _sources(fields) | conversation_fields(fields)
     fields = _as_langfuse_means_them(fields)
-    optional = {
-        name: partial(read, fields) for name, read in _READERS.items() if not fields.keys().isdisjoint(_SIGNS[name])
-    }
-    done = {*found, *_READERS, *CONVERSATION, "contexts", "steps", "earlier_contexts"}
-    for name, read in (optional | f.plain_fields(Answer, fields, done)).items():
+    for name, read in _OPTIONAL.items():
         try:
-            found[name] = read()
+            found |= {} if _SIGNS[name].isdisjoint(fields) else {name: read(fields)}
         except DataError as fault:
             # Only the large numbers of a column have two readings, so the rest would make the system look quick.
             if faults is None or isinstance(fault, f.TwoReadingsError):
@@ -182,13 +179,15 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
 
 def _sources(fields: dict[str, Any]) -> dict[str, Any]:
     """Return the contexts, the citations, an agent's steps, and what was retrieved for earlier turns."""
-    retrieved, citations = _find_contexts(fields), f.pick(fields, f.NAMES["citations"])
+    retrieved, citations = f.pick(fields, _CONTEXTS), f.pick(fields, f.NAMES["citations"])
+    if retrieved is None and (retrieved := f.pick(f.by_plain_name(f.nested(fields, "input")), _CONTEXTS)) is None:
+        f.refuse_misspelling(fields, ("contexts", "context", "retrieved_contexts"))
     calls = f.try_structure(f.pick(fields, f.NAMES["steps"]))
     steps, contexts = read_steps(calls) if isinstance(calls, list) else (None, None)
     contexts = contexts if f.is_blank(retrieved) else read_contexts(retrieved)
     if citations is None:
         f.refuse_misspelling(fields, f.NAMES["citations"])
-    found: dict[str, Any] = {"citations": None if f.is_blank(citations) else read_citations(citations, contexts or [])}
+    found: dict[str, Any] = {"citations": None if f.is_blank(citations) else _citations(citations, contexts or [])}
     # To have retrieved nothing is not the same as not to have recorded it.
     if contexts is not None:
         found["contexts"] = contexts
@@ -197,6 +196,35 @@ def _sources(fields: dict[str, Any]) -> dict[str, Any]:
     if earlier := fields.get("earlier_contexts"):
         found["earlier_contexts"] = read_contexts(earlier)
     return found
+
+
+def _citations(value: Any, contexts: list[Context]) -> list[Citation]:
+    numbers = value.translate(str.maketrans("[],;", "    ")).split() if isinstance(value, str) else []
+    items = numbers if "".join(numbers).isdecimal() else f.as_list(value, "citations")
+    return [_citation(item, f"citation {number}", contexts) for number, item in enumerate(items, 1)]
+
+
+def _citation(item: Any, field: str, contexts: list[Context]) -> Citation:
+    if not isinstance(item, dict):
+        text = f.as_name(item, field) or ""
+        is_known = any(text in (context.id, context.document, context.title) for context in contexts)
+        first, _, rest = text.partition(" ")
+        is_name = (
+            is_known or (not rest and text.isascii()) or (rest.isdecimal() and first.isalpha()) or FILE.fullmatch(text)
+        )
+        item = {"context": text[1:-1] if text[:1] + text[-1:] == "[]" else text} if is_name else {"quote": text}
+    fields = f.by_plain_name(item)
+    pointer = f.as_name(f.pick(fields, _POINTER), f"{field}: context")
+    # A number, as in `passage: 2`, quotes nothing.
+    others = (name for name, value in fields.items() if isinstance(value, str) and not value.isdecimal())
+    quote = f.pick(fields, _QUOTE) or f.pick(fields, (n for n in others if n.endswith(_OTHER_QUOTE)))
+    if quote is None:
+        f.refuse_misspelling(fields, ["quote"])
+        if pointer is None:
+            raise DataError(f"{field}: it has neither a 'context' nor a 'quote'; give one or both")
+    offsets = fields.keys() & {"answer_start", "answer_end", "source_start"}
+    places = {name: f.as_integer(fields[name], f"{field}: {name}") for name in offsets}
+    return Citation(context=pointer, quote=f.as_text(quote, f"{field}: quote"), **places)
 
 
 def _without_reasoning(answer: Answer) -> Answer:
@@ -210,28 +238,6 @@ def _without_reasoning(answer: Answer) -> Answer:
             for at in (citation.answer_start, citation.answer_end)
         )
     return answer.model_copy(update={"answer": split_reasoning(answer.answer)[0]})
-
-
-def _find_contexts(fields: dict[str, Any]) -> Any:
-    if (contexts := f.pick(fields, _CONTEXTS)) is not None:
-        return contexts
-    logged = f.try_structure(fields.get("input"))
-    if isinstance(logged, dict) and (contexts := f.pick(f.by_plain_name(logged), _CONTEXTS)) is not None:
-        return contexts
-    texts, names = (_numbered(fields, pattern) for pattern in (f.NUMBERED_CONTEXT, f.NUMBERED_DOCUMENT))
-    if not texts and not names:
-        f.refuse_misspelling(fields, ("contexts", "context", "retrieved_contexts"))
-        return None
-    if not texts:
-        return [name for name in names.values() if name]
-    shift = 0 in texts
-    return [{"id": at + shift, "text": text, "document": names.get(at)} for at, text in texts.items() if text]
-
-
-def _numbered(fields: dict[str, Any], pattern: re.Pattern[str]) -> dict[int, Any]:
-    """Return the cells of columns such as `context_1` and `context_2`, in order."""
-    columns = {int(match[1]): name for name in fields if (match := pattern.fullmatch(name))}
-    return {at: f.pick(fields, [columns[at]]) for at in sorted(columns)}
 
 
 def _as_langfuse_means_them(fields: dict[str, Any]) -> dict[str, Any]:
@@ -264,11 +270,12 @@ def _scores(fields: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in scores.items() if value is not None}
 
 
-_READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
+_OPTIONAL: dict[str, Callable[[dict[str, Any]], Any]] = {
+    **f.plain_readers(Answer, "question", "conversation_id", "turn"),
     "latency_ms": _latency,
     "usage": usage_of_row,
     "scores": _scores,
     "tags": lambda fields: f.as_tags(f.pick(fields, f.NAMES["tags"])),
 }
-"""The optional fields that take more than their type to read."""
-_SIGNS = f.NAMES | {"usage": (*f.NAMES["usage"], *COLUMNS)}
+"""What reads each of the fields whose bad cell need not cost the row."""
+_SIGNS = {name: {*f.NAMES[name], *(COLUMNS if name == "usage" else ())} for name in _OPTIONAL}

@@ -1,188 +1,179 @@
-"""Chooses the column of a flat table that each field is read from, and offers a mapping where none fits."""
+"""Tells from a column's name which field it holds, and offers a mapping where no column fits."""
 
-import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import combinations
 from statistics import median
 from typing import Any
 
-from rapidfuzz.distance import OSA
-
 from rag_eval.reading import fields as f
 from rag_eval.reading import usage
-from rag_eval.reading.mapping import opened
+from rag_eval.reading.mapping import USUAL_COLUMN, opened
 from rag_eval.reading.paths import leaves, step_to
-from rag_eval.reading.rows import Row
-from rag_eval.reading.vendors import from_vendor
 
-_READ_FROM_METADATA = {name for names in f.NAMES.values() for name in names}
-_FIGURE = re.compile(r"\d{1,2}(?:\.\d+)?(?:e[+-]?\d+)?|true|false")
-_ALSO_READ = {*f.ANSWERABLE, *usage.COLUMNS, *f.START, "quote", "end", "paragraphs", "qas", "metadata", "thumbs"}
-
-_MADE = r"(?:(?:rag|llm|ai|model|system|agent|assistant|(?:chat)?bot|generated|gen|predicted|pred|actual|final)_)+"
-_RIGHT = (
-    r"(?:(?:expected|reference|ref|gold|golden|ground_?truth|gt|true|correct|right"
-    r"|ideal|target|standard|human|desired)_)+"
+IN_A_JOB = " (in a job, rag.fields)"
+_Cells = dict[str, Any]
+_MADE = "rag llm ai model system agent assistant bot chatbot generated gen predicted pred actual final generada gerada "
+_MADE += "générée generee generata generierte модели системы 模型 生成 系统 实际 생성된 모델"
+_RIGHT = "expected reference ref gold golden ground truth groundtruth gt true correct right ideal target standard "
+_RIGHT += "human desired esperada correcta correta attendue attesa corretta erwartete richtige эталонный правильный "
+_RIGHT += "ожидаемый 标准 参考 正确 期望"
+_ANSWER = "respuesta resposta réponse reponse risposta antwort antwoord odpowiedź cevap jawaban ответ 回答 答案 답변"
+_SAID = f"answer response reply output generation 输出 {_ANSWER}"
+_RETRIEVED = "retrieved retrieval reranked rag top topk k used search recuperado recuperados 检索到 检索"
+_FOUND = (
+    "context chunk doc document passage text node snippet result source content evidence contexto 上下文 内容 结果 文档"
 )
-_SAID = r"(?:answer|response|reply|output)(?:_text)?"
-_FOUND = r"(?:contexts?|chunks?|docs?|documents?|passages?|texts?|nodes|snippets|results|sources|contents?|evidence)"
-_ANSWER = r"(?:respuesta|resposta|réponse|reponse|risposta|antwort|antwoord|odpowiedź|cevap|jawaban)"
-# By the name that the column is given. `answer` stays open: what stands beside it tells a reply from a reference.
 _WORDINGS = {
-    "question": r"(?:test|eval|original|input|customer|user)_(?:question|query|prompt)|soru|pertanyaan|câu_hỏi|問題"
-    r"|用户问题|запрос",
-    "response": rf"{_MADE}{_SAID}|{_SAID}_(?:rag|llm|generated|predicted|pred)|(?:generated|output|response)_text"
-    rf"|pred|predicted|generated|actual|{_ANSWER}_(?:generada|gerada|générée|generee|generata|rag)|generierte_antwort"
-    r"|(?:模型|生成|系统|实际)的?(?:回答|答案|输出)|(?:생성된|모델)_?답변|ответ_(?:модели|системы)",
-    "ground_truth": rf"{_RIGHT}{_SAID}|{_SAID}_(?:gt|gold|expected|reference|ref|true)|ground_truth_text|generation_gt"
-    rf"|{_ANSWER}_(?:esperada|correcta|correta|attendue|attesa|corretta|ideal)|(?:erwartete|richtige)_antwort"
-    r"|(?:标准|参考|正确|期望)(?:答案|回答)|正解|정답|(?:эталонный|правильный|ожидаемый)_ответ",
-    "answer": rf"{_ANSWER}|ответ|回答|答案|답변|câu_trả_lời",
-    # Only words of retrieval: a set of questions has a `source_text` too, and it is no sign of a run.
-    "contexts": rf"(?:retrieved|retrieval|reranked|rag|top(?:_?k)?|used|search)_{_FOUND}(?:_texts?)?|retrieved|hits"
-    rf"|{_FOUND}_(?:used|retrieved)|contextos?_recuperados?|检索(?:到的)?(?:上下文|内容|结果|文档)",
+    "question": ("test eval original input customer user 用户", "question query prompt 问题"),
+    "response": (_MADE, _SAID),
+    "ground_truth": (_RIGHT, _SAID),
+    # Only words of retrieval will do: a set of questions has a `source_text` too, and it is no sign of a run.
+    "contexts": (_RETRIEVED, _FOUND),
 }
-_BESIDE_A_REPLY = r"(?:contexts?|sources?|chunks?)_(?:texts?|str|chunks|passages|snippets|docs|list)|docs"
-_INSTEAD_OF = {
-    "question": f.NAMES["question"],
-    "response": f.RESPONSE,
-    "ground_truth": f.REFERENCE,
-    "answer": ("answer",),
-    "contexts": f.NAMES["contexts"],
+"""For each usual name, two lists of words. A name made of words from both, such as `expected_reply`, means the same."""
+_ONLY_BEFORE = "model system agent assistant ai bot final actual correct right human standard target user input search"
+"""At the end of a name these mean something else, as in `answer_model` or `answer_correct`."""
+_SYNONYMS = {
+    "question": "soru pertanyaan câu_hỏi 問題 запрос",
+    "response": "pred predicted generated actual generated_text output_text response_text",
+    "ground_truth": "ground_truth_text 正解 정답",
+    "answer": f"{_ANSWER} câu_trả_lời",
+    "contexts": "retrieved hits",
 }
-_SHORTEST_PASSAGE = 60
-# The first words can mean little else. The others are said of codes, hints and many things beside an answer.
-_GOLD_WORD = re.compile(
-    r"(?:^|_)(?:gold(?:en)?|truth|gt|solution|answer_key|key_answer|should_(?:be|say))s?(?:_|$)"
-    r"|^(?=.*(?:answer|(?:^|_)ans(?:_|$)|respon|repl|output|result|text))(?:.*_)?(?:expect(?:ed|ation)|ref(?:erence)?"
-    r"|right|correct|true|ideal|target|desired|approved|accepted|canonical|official|verified|expert|sme)(?:_|$)"
-)
-_NOT_AN_ANSWER = re.compile(
-    r"source|doc|file|chunk|page|tool|url|link|context|passage|categor|intent|tag|keyword|topic|section|citation|quot"
-    r"|evidence|span|sql|query|question|lang|audience|behavio|action|route|score|rating|note|verdict|status|date|name"
-    r"|(?:^|_)(?:ids?|type|kind|format|by|is|no|num|number|count|len|length|title)(?:_|$)"
-)
-_MOST_LISTED = 30
+_BESIDE_A_REPLY = "docs context_text context_texts context_str context_passages context_snippets context_docs "
+_BESIDE_A_REPLY += "context_list source_text source_texts source_chunks source_passages source_docs chunk_texts"
+"""These hold the contexts too, if the row has a reply."""
+_INSTEAD_OF = {"question": f.QUESTION, "response": f.RESPONSE, "ground_truth": f.REFERENCE, "answer": ("answer",)}
+_UNSPACED = [word for words in _WORDINGS.values() for word in " ".join(words).split() if word > "\u4e00"]
+_SHORTEST_PASSAGE, _LAST_MARKER, _MOST_LISTED = 60, 100, 30
+_ALSO_READ = {*f.ANSWERABLE, *usage.COLUMNS, *f.START, "quote", "end", "qas", "metadata", "thumbs"}
+
+# These are stems, for `f.mentions`.
 _HINTS = {
-    "question": r"quest|quer|prompt|input|ask|user|frage|pregunt|pergunt|domand|vraag|вопрос|问题|質問|질문|^q$",
-    "reference": r"truth|gold|expect|erwart|esperad|attendu|referen|ideal|target|correct(?!ness)"
-    r"|^gt|_gt$|^ref$|标准|正解|정답",
-    "answer": r"answer|resp|output|^out$|repl|result|generat|predict|bot|antwort|réponse|ответ|回答|答案|답변|^a$",
-    "contexts": r"context|chunk|passage|doc|source|hit|retriev|evidence|snippet|kontext|quelle|上下文|检索",
+    "question": "quest quer prompt input ask user frage pregunt pergunt domand vraag вопрос 问题 質問 질문 _q_",
+    "reference": "truth gold expect erwart esperad attendu referen ideal target correct _gt_ _ref_ 标准 正解 정답",
+    "answer": "answer resp output _out_ repl result generat predict bot antwort réponse ответ 回答 答案 답변 _a_",
+    "contexts": "context chunk passage doc source hit retriev evidence snippet kontext quelle 上下文 检索",
 }
-_NESTED_QUESTION = re.compile(r"\$[^*]*\.(\w+)\[\*\]\.(?:question|query|user_input)", re.IGNORECASE)
-_ABOUT_THE_RUN = re.compile(r"reason|explan|rational|feedback|judge|claim|error|system|template|metric|comment|label")
+_ABOUT_THE_RUN = "reason explan rational feedback judge claim error system template metric comment label correctness"
+_GOLD = "_gold_ _golden_ _truth _gt_ _solution _answer_key _key_answer _should_be_ _should_say_"
+_MAY_BE_GOLD = "_expect _ref_ _reference_ _right_ _correct_ _true_ _ideal_ _target_ _desired_ _approved_ _accepted_ "
+_MAY_BE_GOLD += "_canonical_ _official_ _verified_ _expert_ _sme_"
+_NOT_AN_ANSWER = (
+    "source doc file chunk page tool url link context passage categor intent tag keyword topic section citation quot "
+    "evidence span sql query question lang audience behavio action route score rating note verdict status date name "
+    "_id_ _ids_ _type_ _kind_ _format_ _by_ _is_ _no_ _num_ _number_ _count_ _len_ _length_ _title_"
+)
 
 
-def written_names(rows: Sequence[Row]) -> dict[str, str]:
-    """Map the plain name of each column that holds something to the name as it is written."""
-    filled = dict.fromkeys(key for row in rows for key, value in row.fields.items() if value not in (None, ""))
-    names = {f.plain_name(key): key for key in filled}
-    for key in list(names.values()):
-        if "." in key and (lifted := f.lifted_name(key)):
-            names.setdefault(lifted, key)
-    if outer := names.get("metadata") or names.get("meta"):
-        for key in dict.fromkeys(key for row in rows for key in f.nested(row.fields, outer)):
-            if f.plain_name(key) in _READ_FROM_METADATA:
-                names.setdefault(f.plain_name(key), f"{outer}.{key}")
-    return names
+def with_usual_names(row: _Cells, origins: dict[str, str]) -> _Cells:
+    """Rename the columns that say in other words what they hold. `origins` gains each one under its new name."""
+    for name, (key, *others) in _worded(tuple(row)).items():
+        if not others and _may_be(name, row[key]):
+            row = {name if each == key else each: value for each, value in row.items()}
+            origins[name] = key
+    return _with_gathered_contexts(row, origins)
 
 
-def origins(rows: Sequence[Row]) -> dict[str, str]:
-    """Map each field to the column that it is read from."""
-    written = written_names(rows)
-    found = {field: next((written[n] for n in names if n in written), "") for field, names in f.NAMES.items()}
-    if "answer" in written and found["answer"] != written["answer"]:
-        found["reference"] = found["reference"] or written["answer"]
-    if not found["contexts"] and (numbered := [key for name, key in written.items() if _is_numbered(name)]):
-        found["contexts"] = f"{numbered[0]} ... {numbered[-1]}"
-    return {field: column for field, column in found.items() if column}
+@lru_cache(maxsize=256)
+def _worded(keys: tuple[str, ...]) -> dict[str, list[str]]:
+    """Return the columns that fit each usual name, where the row has no column of that name or its like."""
+    taken, worded = set(map(_name, keys)), {}
+    for usual, synonyms in _SYNONYMS.items():
+        if usual == "contexts" and not {*taken, *worded}.isdisjoint(f.RESPONSE):
+            synonyms += f" {_BESIDE_A_REPLY}"
+        fitting = [key for key in keys if "." not in key and (_name(key) in synonyms.split() or _means(key, usual))]
+        if fitting and taken.isdisjoint(_INSTEAD_OF.get(usual) or f.NAMES[usual]):
+            worded[usual] = fitting
+    return worded
 
 
-def _is_numbered(name: str) -> bool:
-    return bool(f.NUMBERED_CONTEXT.fullmatch(name) or f.NUMBERED_DOCUMENT.fullmatch(name))
+def _name(key: str) -> str:
+    return (f.lifted_name(key) or "") if "." in key else f.plain_name(key)
 
 
-def tallies(rows: Sequence[Row]) -> list[str]:
-    """List the columns that are named as citations or contexts are, but hold a count of them, or a score."""
-    found = []
-    for name, key in written_names(rows).items():
-        if name in (*f.NAMES["citations"], *f.NAMES["contexts"], "steps"):
-            cells = {str(cell)[:30].lower() for row in rows if not f.is_blank(cell := row.fields.get(key))}
-            is_figures = bool(cells) and all(map(_FIGURE.fullmatch, cells))
-            # One number may be the one source that is cited, but that is counted from 1.
-            if is_figures and (
-                name not in f.NAMES["citations"] or not all(re.fullmatch(r"[1-9]\d*(\.0)?", c) for c in cells)
-            ):
-                found.append(key)
-    return found
+def _means(key: str, usual: str) -> bool:
+    name = f.plain_name(key)
+    for word in _UNSPACED:
+        name = name.replace(word, f"_{word}_")
+    kinds, things = (set(words.split()) for words in _WORDINGS.get(usual, ("", "")))
+    things |= {f"{thing}s" for thing in things if usual == "contexts"}
+    words = set(name.split("_"))
+    is_made_of_them = words & kinds and words & things and words <= {*kinds, *things, "text", "", "的", "到的"}
+    return bool(is_made_of_them) and name.rpartition("_")[2] not in _ONLY_BEFORE.split()
 
 
-def may_hold(rows: Sequence[Row], field: str) -> bool:
-    """Tell whether the field is worth looking for row by row: it is nested, misspelt, or there and empty."""
-    keys = {f.plain_name(key) for row in rows for key in row.fields}
-    nested = (f.by_plain_name(row.fields) for row in rows[:3])
-    is_misspelt = any(OSA.distance(key, field) == 1 for key in keys - {"answers"})
-    if is_misspelt or not keys.union(*nested).isdisjoint(f.NAMES[field]):
-        return True
-    if field == "answer":
-        return any(from_vendor(row.fields) for row in rows[:3])
-    return not keys.isdisjoint(("paragraphs", "qas"))
+def _may_be(name: str, value: Any) -> bool:
+    """Rule out a count, a flag or a list of names under such a name."""
+    if name != "contexts":
+        return isinstance(value, str) or (name == "ground_truth" and isinstance(value, list))
+    parsed = f.try_structure(value)
+    return isinstance(parsed, list) or (isinstance(parsed, str) and len(parsed) >= _SHORTEST_PASSAGE)
 
 
-def ignored(rows: Sequence[Row]) -> list[str]:
-    """List the columns that no field is read from."""
-    taken, written = origins(rows), written_names(rows)
-    has_span = "spans" in taken or not written.keys().isdisjoint(("quote", *f.START))
-    also = _ALSO_READ | ({*f.DOCUMENT, "text", "title"} if has_span else set())
-    keys = [key for key in dict.fromkeys(written.values()) if key not in taken.values()]
-    return [
-        key
-        for key in keys
-        if f.plain_name(key) not in also
-        and not key.startswith(("scores.", "vars.", "usage."))
-        and not _is_numbered(f.plain_name(key))
+@lru_cache(maxsize=256)
+def _parts_of_contexts(keys: tuple[str, ...]) -> tuple[dict[int, dict[str, str]], str | None]:
+    """Return the columns such as `context_1` by their numbers and fields, and a column that lists the contexts' ids."""
+    numbered: dict[int, dict[str, str]] = {}
+    ids = None
+    for key in keys:
+        name = f.plain_name(key).removesuffix("_text")
+        stem = name.rstrip("0123456789")
+        *kind, thing = stem.rstrip("_").removesuffix("s").split("_")
+        is_retrieved = kind[:1] in (["retrieved"], ["top"])
+        if stem == name and thing == "id" and (is_retrieved or kind == ["context"]):
+            ids = key if name.endswith("s") and (ids is None or "chunk" in kind) else ids
+        elif stem != name and len(kind) == is_retrieved:
+            if thing in ("context", "chunk", "passage") or (is_retrieved and thing in ("cont", "content", "text")):
+                numbered.setdefault(int(name[len(stem) :]), {})["text"] = key
+            elif is_retrieved and thing in ("doc", "document", "source", "file"):
+                numbered.setdefault(int(name[len(stem) :]), {})["document"] = key
+    return dict(sorted(numbered.items())), ids
+
+
+def _with_gathered_contexts(row: _Cells, origins: dict[str, str]) -> _Cells:
+    """Give a row that has no column of contexts one, made of its numbered columns or of its list of their ids."""
+    numbered, listed = _parts_of_contexts(tuple(row))
+    if not (numbered or listed) or f.pick(f.by_plain_name(row), f.NAMES["contexts"]) is not None:
+        return row
+    used = [key for parts in numbered.values() for key in parts.values()] or [listed or ""]
+    cells = {at: {field: f.pick(row, [key]) for field, key in parts.items()} for at, parts in numbered.items()}
+    contexts = [
+        {"id": at + (0 in cells)} | each for at, each in cells.items() if each.get("text", each.get("document"))
     ]
+    if not numbered:
+        ids = f.try_structure(row[used[0]])
+        # A marker such as [2] could mean the second passage, or the one whose id is 2.
+        if not isinstance(ids, list) or any(0 <= (f.number_of(each) or -1) <= _LAST_MARKER for each in ids):
+            return row
+        contexts = [{"document" if "doc" in used[0].lower() else "id": each} for each in ids]
+    origins["contexts"] = " ... ".join(dict.fromkeys((used[0], used[-1])))
+    return {key: value for key, value in row.items() if key not in used} | {"contexts": contexts}
 
 
-def named_like_gold(rows: Sequence[Row], keys: Iterable[str]) -> list[str]:
-    """List the columns whose names speak of the right answer, and whose cells are more than flags and scores."""
-    names = {key: f.plain_name(key) for key in keys}
-    return [
-        key
-        for key, name in names.items()
-        if _GOLD_WORD.search(name) or re.fullmatch(_WORDINGS["ground_truth"], name)
-        if not _NOT_AN_ANSWER.search(name) and not _ABOUT_THE_RUN.search(name)
-        if any(_is_wording(row.fields.get(key)) for row in rows)
-    ]
-
-
-def _is_wording(cell: Any) -> bool:
-    text = cell[0] if isinstance(cell, list) and cell else cell
-    return isinstance(text, str) and not f.is_blank(text) and f.as_label(text) is None and not _FIGURE.fullmatch(text)
-
-
-def ambiguities(rows: Sequence[Row], wanted: Sequence[str]) -> Iterator[str]:
+def doubts(row: _Cells, wanted: Sequence[str]) -> Iterator[str]:
     """Ask which is meant wherever two columns fit one of the wanted fields equally well, and differ."""
-    written = written_names(rows)
-    keys = list(dict.fromkeys(key for row in rows for key in row.fields))
     for field in wanted:
-        group = next((group for group in f.COLUMNS[field].groups if not written.keys().isdisjoint(group)), ())
-        rivals = [key for key in keys if f.plain_name(key) in group]
-        rivals = rivals or [key for key in keys if "." in key and f.lifted_name(key) in group]
-        if field == "answer" and "answer" in written and not written.keys().isdisjoint(f.REFERENCE):
-            # With the reference in a column of its own, `answer` is a reply too.
-            rivals = list(dict.fromkeys([*rivals, written["answer"]]))
-        if pair := next((pair for pair in combinations(rivals, 2) if any(_differ(row, *pair) for row in rows)), None):
-            options = " or ".join(f"--field {shlex.quote(f'{field}={key}')}" for key in pair)
-            yield f"'{pair[0]}' and '{pair[1]}' could each be the {field}; choose with {options} (in a job, rag.fields)"
+        for pair in combinations(_rivals(tuple(row), field), 2):
+            one, other = (_comparable(row[key]) for key in pair)
+            if one and other and type(one) is type(other) and isinstance(one, str | list) and one != other:
+                options = " or ".join(as_options({field: key}) for key in pair)
+                yield f"'{pair[0]}' and '{pair[1]}' could each be the {field}; choose with {options}{IN_A_JOB}"
+                break
 
 
-def _differ(row: Row, first: str, second: str) -> bool:
-    one, other = (_comparable(row.fields.get(key)) for key in (first, second))
-    return bool(one and other and type(one) is type(other) and not isinstance(one, dict) and one != other)
+@lru_cache(maxsize=256)
+def _rivals(keys: tuple[str, ...], field: str) -> list[str]:
+    names = {key: _name(key) for key in keys}
+    group = next((group for group in f.COLUMNS[field].groups if not set(group).isdisjoint(names.values())), ())
+    rivals = [key for key in keys if f.plain_name(key) in group] or [key for key in keys if names[key] in group]
+    if len(worded := _worded(keys).get(USUAL_COLUMN.get(field, ""), [])) > 1:
+        return worded
+    # With the reference in a column of its own, `answer` is a reply too.
+    is_reply = field == "answer" and not set(f.REFERENCE).isdisjoint(names.values())
+    return list(dict.fromkeys(rivals + [key for key in keys if is_reply and names[key] == "answer"]))
 
 
 def _comparable(value: Any) -> Any:
@@ -191,54 +182,72 @@ def _comparable(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
-def with_usual_names(row: dict[str, Any], origins: dict[str, str]) -> dict[str, Any]:
-    """Rename such columns, and note each in `origins` under its new name."""
-    renamed = {key: name for key, name in _renamings(tuple(row)).items() if _may_be(name, row[key])}
-    origins |= {name: key for key, name in renamed.items()}
-    return {renamed.get(key, key): value for key, value in row.items()} if renamed else row
+def tallies(rows: Sequence[_Cells]) -> list[str]:
+    """List the columns that are named as citations, contexts or steps are, but hold a count of them, or a score."""
+    found = []
+    for key in dict.fromkeys(key for row in rows for key in row):
+        if _name(key) in (*f.NAMES["citations"], *f.NAMES["contexts"], "steps"):
+            cells = [cell for row in rows if not f.is_blank(cell := row.get(key))]
+            # One number may be the one source that is cited, but that is counted from 1.
+            is_cited = all(
+                str(cell).removesuffix(".0").isdecimal() and float(cell) for cell in filter(_is_figure, cells)
+            )
+            if cells and all(map(_is_figure, cells)) and not (is_cited and _name(key) in f.NAMES["citations"]):
+                found.append(key)
+    return found
 
 
-@lru_cache(maxsize=256)
-def _renamings(keys: tuple[str, ...]) -> dict[str, str]:
-    """Choose a column for each field that has none. Of two that fit, neither is taken."""
-    names = {key: f.lifted_name(key) if "." in key else f.plain_name(key) for key in keys}
-    taken = set(names.values())
-    renamings: dict[str, str] = {}
-    for field, wording in _WORDINGS.items():
-        if field == "contexts" and not {*taken, *renamings.values()}.isdisjoint(_INSTEAD_OF["response"]):
-            wording = f"{wording}|{_BESIDE_A_REPLY}"
-        fitting = [key for key in keys if "." not in key and re.fullmatch(wording, names[key] or "")]
-        if len(fitting) == 1 and taken.isdisjoint(_INSTEAD_OF[field]):
-            renamings[fitting[0]] = field
-    return renamings
+def _is_figure(cell: Any) -> bool:
+    """Tell a flag, a score or a small count."""
+    text = "" if isinstance(cell, list | dict) else str(cell)[:30].lower()
+    whole, _, decimals = text.replace("e-", ".", 1).partition(".")
+    return text in ("true", "false") or (len(whole) < 3 and (whole + decimals.replace(".", "")).isdecimal())
 
 
-def _may_be(field: str, value: Any) -> bool:
-    """Rule out a count, a flag or a list of names under such a name."""
-    if field != "contexts":
-        return isinstance(value, str) or (field == "ground_truth" and isinstance(value, list))
-    parsed = f.try_structure(value)
-    return isinstance(parsed, list) or (isinstance(parsed, str) and len(parsed) >= _SHORTEST_PASSAGE)
+def origins(example: _Cells) -> tuple[dict[str, str], list[str]]:
+    """Return the column that each field is read from, and the columns that no field is read from."""
+    filled = [key for key, value in example.items() if value not in (None, "")]
+    written = {f.plain_name(key): f"{at}.{key}" for at in ("meta", "metadata") for key in f.nested(example, at)}
+    written |= {_name(key): key for key in reversed(filled)} | {f.plain_name(key): key for key in filled}
+    found = {field: f.pick(written, names) for field, names in f.NAMES.items()}
+    if "answer" in written and found["answer"] != written["answer"]:
+        found["reference"] = found["reference"] or written["answer"]
+    has_span = found["spans"] or not written.keys().isdisjoint(("quote", *f.START))
+    also = _ALSO_READ | ({*f.DOCUMENT, "text", "title"} if has_span else set())
+    others = (key for key in filled if key not in found.values())
+    ignored = [
+        key for key in others if f.plain_name(key) not in also and not key.startswith(("scores.", "vars.", "usage."))
+    ]
+    return {field: column for field, column in found.items() if column}, ignored
 
 
-def likeliest(
-    rows: Sequence[Row], wanted: Sequence[str], taken: Collection[str] = (), strict: bool = False
-) -> dict[str, str]:
-    """Return the likeliest path for each wanted field that has one. With `strict`, only the clear cases."""
-    roots = {each if each.startswith("$") else "$" + step_to(each) for each in taken}
+def is_named_like_gold(key: str, cells: Sequence[Any]) -> bool:
+    """Tell a column whose name speaks of the right answer, and whose cells are more than flags and scores."""
+    name = f.plain_name(key)
+    is_answer = f.mentions(name, "answer _ans_ respon repl output result text")
+    is_gold = f.mentions(name, _GOLD) or (is_answer and f.mentions(name, _MAY_BE_GOLD)) or _means(key, "ground_truth")
+    texts = (cell[0] if isinstance(cell, list) and cell else cell for cell in cells)
+    has_words = any(
+        isinstance(t, str) and not (f.is_blank(t) or _is_figure(t)) and f.as_label(t) is None for t in texts
+    )
+    return is_gold and has_words and not f.mentions(name, f"{_NOT_AN_ANSWER} {_ABOUT_THE_RUN}")
+
+
+def likeliest(rows: Sequence[_Cells], wanted: Sequence[str], taken: Collection[str], least: int) -> dict[str, str]:
+    """Return the likeliest path for each wanted field that has one whose fit is at least `least`."""
+    roots = [each if each.startswith("$") else "$" + step_to(each) for each in taken]
     texts = {
         path: found
-        for path, values in leaves(opened(row.fields) for row in rows[:8]).items()
+        for path, values in leaves(map(opened, rows[:8])).items()
         if (found := [value for value in values if isinstance(value, str) and value.strip()])
-        and not any(path == root or path.startswith((f"{root}.", f"{root}[")) for root in roots)
-        and not _ABOUT_THE_RUN.search(path.lower())
+        and not any(f"{path}.".startswith((f"{root}.", f"{root}[")) for root in roots)
+        and not f.mentions(f.plain_name(path), _ABOUT_THE_RUN)
     }
     chosen: dict[str, str] = {}
     for field in (field for field in _HINTS if field in wanted):
         fits = {path: _fit(field, path, values) for path, values in texts.items() if path not in chosen.values()}
-        best = max(fits, key=fits.__getitem__, default=None)
-        if best and fits[best] >= (2 if strict or field == "reference" else 1):
-            chosen[field] = best
+        if fits and max(fits.values()) >= (2 if field == "reference" else least):
+            chosen[field] = max(fits, key=fits.__getitem__)
     # A reply that is logged twice must not be offered as its own reference.
     said = texts.get(chosen.get("answer", ""), [])
     if any(" " in text for text in said) and texts.get(chosen.get("reference", "")) == said:
@@ -248,42 +257,37 @@ def likeliest(
 
 def _fit(field: str, path: str, values: list[str]) -> float:
     """Score a path: 1 for values that look right, 1 for its name, and a little more for longer texts."""
-    length = median(map(len, values))
+    length, is_list = median(map(len, values)), "[*]" in path
     is_prose = any(" " in value or not value.isascii() for value in values)
-    is_list = "[*]" in path
-    named = {name for name, hint in _HINTS.items() for step in path.split(".") if re.search(hint, f.plain_name(step))}
+    named = {name for name, stems in _HINTS.items() if f.mentions(f.plain_name(path), stems)}
     if field == "contexts":
         looks = is_prose and length > (20 if is_list else 200) and (is_list or field in named)
         return looks * (1 + (field in named and "reference" not in named) + min(length, 2000) / 4000)
-    is_text = any(any(map(str.isalpha, value)) for value in values) or field == "reference"
-    if (
-        (is_list and not (field == "reference" and path.endswith("[*]")))
-        or not is_text
-        or (field == "answer" and "reference" in named)
-    ):
+    if field == "reference":
+        is_unfit = "[*]" in path[:-3] or f.mentions(f.plain_name(path.rpartition(".")[2]), _NOT_AN_ANSWER)
+    else:
+        is_unfit = is_list or not any(map(str.isalpha, "".join(values))) or (field == "answer" and "reference" in named)
+    if is_unfit:
         return 0
     if field == "question":
         return (field in named) + sum(value.rstrip().endswith(("?", "？")) for value in values) / len(values) * 1.2
-    if field == "reference" and _NOT_AN_ANSWER.search(f.plain_name(path.rpartition(".")[2])):
-        return 0
-    return (
-        is_prose * (field in named or length > 40)
-        + (field in named)
-        + min(length, 500) / 1000
-        - (field not in named and "contexts" in named)
-    )
+    return (1 + is_prose if field in named else (is_prose and length > 40) - ("contexts" in named)) + min(
+        length, 500
+    ) / 1000
 
 
 def as_options(fields: dict[str, str]) -> str:
     return " ".join(f"--field {shlex.quote(f'{name}={path}')}" for name, path in fields.items())
 
 
-def offer_mapping(rows: Sequence[Row], wanted: Sequence[str], taken: Collection[str]) -> str:
+def offer_mapping(rows: Sequence[_Cells], wanted: Sequence[str], taken: Collection[str]) -> str:
     """Say which paths the rows hold, and which mapping to try. `taken` are the columns and paths of other fields."""
-    paths = list(leaves(opened(row.fields) for row in rows[:8]))
+    paths = list(leaves(map(opened, rows[:8])))
     listed = ", ".join(paths[:_MOST_LISTED]) + (f" and {len(paths) - _MOST_LISTED} more" * (len(paths) > _MOST_LISTED))
-    nested = next(filter(None, map(_NESTED_QUESTION.fullmatch, paths)), None) if "question" in wanted else None
-    guess = {"rows": f"$..{nested[1]}"} if nested else likeliest(rows, wanted, taken)
-    if nested or wanted[0] in guess:
-        return f"its rows hold {listed}. The likeliest mapping is {as_options(guess)} (in a job, rag.fields)"
-    return f"its rows hold {listed}. Say where each field is with --field {wanted[0]}=PATH (in a job, rag.fields)"
+    guess = likeliest(rows, wanted, taken, 1)
+    for outer, _, inner in (path.partition("[*].") for path in reversed(paths) if "question" in wanted):
+        if inner.lower() in ("question", "query", "user_input"):
+            guess = {"rows": f"$..{outer.rpartition('.')[2]}"}
+    if "rows" in guess or wanted[0] in guess:
+        return f"its rows hold {listed}. The likeliest mapping is {as_options(guess)}{IN_A_JOB}"
+    return f"its rows hold {listed}. Say where each field is with --field {wanted[0]}=PATH{IN_A_JOB}"

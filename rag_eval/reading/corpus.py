@@ -1,6 +1,5 @@
 """Reads documents. A document's text is the same whatever machine saved or reads it."""
 
-import io
 import json
 import logging
 import os
@@ -12,11 +11,12 @@ import warnings
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading import pdf_reader
-from rag_eval.reading.decoding import decode, dropped_by_tidy, read_bytes, storable, storable_value, tidy
+from rag_eval.reading.decoding import decode, open_file, storable, storable_value, tidy
 from rag_eval.reading.rows import PYTHON_ROWS, Row, convert_rows, load_rows
 
 _PLAIN = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".asciidoc", ".org", ".tex", ".log", ""}
@@ -38,9 +38,13 @@ class Documents(dict[str, str]):
 
     def __init__(self, written: dict[str, str]) -> None:
         super().__init__((name, tidy(text)) for name, text in sorted(written.items()))
-        self.dropped = {
-            name: array("q", dropped_by_tidy(text)) for name, text in written.items() if len(text) != len(self[name])
-        }
+        self.dropped = {name: _dropped(text) for name, text in written.items() if len(text) != len(self[name])}
+
+
+def _dropped(text: str) -> Sequence[int]:
+    """Return the offsets of the characters that `tidy` takes out."""
+    marks = range(len(text) - len(text.lstrip("\ufeff")))
+    return array("q", [*marks, *(match.start() for match in re.finditer("\r\n", text))])
 
 
 def read_corpus(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -50,10 +54,8 @@ def read_corpus(path: str | os.PathLike[str]) -> dict[str, str]:
         raise DataError(f"{root}: no such file or folder; check the path of the corpus")
     if root.is_dir():
         corpus = _read_folder(root)
-    elif root.suffix.lower() in _TABLES:
-        corpus = _read_table(root)
     else:
-        corpus = {_name(root.name): _read_document(root, _pdfs([root]))}
+        corpus = _read_table(root) if root.suffix.lower() in _TABLES else _read_documents([root], root.parent)
     documents = Documents(corpus)
     if not any(text.strip() for text in documents.values()):
         raise DataError(f"{root}: no text was found; a corpus holds text, Markdown, HTML, PDF or Word (.docx) files")
@@ -66,26 +68,12 @@ def is_plain_text(name: str) -> bool:
 
 
 def _read_folder(root: Path) -> dict[str, str]:
-    corpus, skipped = {}, []
-    faults: list[str] = []
     files = list(_walk(root, set()))
-    pdfs = _pdfs(files)
-    for file in files:
-        name = _name(file.relative_to(root).as_posix())
-        # Tables are left out so that a file of questions and answers beside the documents is never retrieved.
-        if file.suffix.lower() in _DOCUMENTS:
-            try:
-                corpus[name] = _read_document(file, pdfs)
-            except DataError as error:
-                faults += error.faults
-        elif file.suffix.lower() not in _ASSETS:
-            skipped.append(name)
-    if faults:
-        raise DataError(*faults)
-    if skipped:
+    # Tables are left out so that a file of questions and answers beside the documents is never retrieved.
+    if skipped := [_name(file, root) for file in files if file.suffix.lower() not in _DOCUMENTS | _ASSETS]:
         names = ", ".join(skipped[:5]) + (f" and {len(skipped) - 5} more" if len(skipped) > 5 else "")
         _log.warning("%s: left out, since only text, Markdown, HTML, PDF and Word files are read: %s", root, names)
-    return corpus
+    return _read_documents([file for file in files if file.suffix.lower() in _DOCUMENTS], root)
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -103,30 +91,31 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield entry
 
 
-def _name(path: str) -> str:
+def _name(file: Path, root: Path) -> str:
     # macOS decomposes accents in file names.
-    return storable(unicodedata.normalize("NFC", path))
+    return storable(unicodedata.normalize("NFC", file.relative_to(root).as_posix()))
 
 
-def _pdfs(files: list[Path]) -> dict[Path, str | DataError]:
-    return pdf_texts([file for file in files if file.suffix.lower() == ".pdf"])
+def _read_documents(files: list[Path], root: Path) -> dict[str, str]:
+    corpus, faults = {}, []
+    pdfs = _read_pdfs([file for file in files if file.suffix.lower() == ".pdf"])
+    for file in files:
+        try:
+            corpus[_name(file, root)] = _pdf_text(pdfs[file]) if file in pdfs else _document_text(file)
+        except DataError as error:
+            faults.append(f"{file}: {str(error).removeprefix(f'{file}: ')}")
+    if faults:
+        raise DataError(*faults)
+    return corpus
 
 
-def _read_document(file: Path, pdfs: dict[Path, str | DataError]) -> str:
-    if isinstance(read := pdfs.get(file), DataError):
-        raise DataError(f"{file}: {read}")
-    if read is not None:
-        return tidy(read)
-    data, suffix = read_bytes(file), file.suffix.lower()
-    try:
-        if suffix == ".docx":
-            return tidy(docx_text(data))
-        text = decode(data)
-        if text is None:
+def _document_text(path: Path) -> str:
+    with open_file(path) as file:
+        if path.suffix.lower() == ".docx":
+            return tidy(_docx_text(file))
+        if (text := decode(file.read())) is None:
             raise DataError("this is not text; save it as UTF-8, or take it out of the corpus")
-        return html_text(tidy(text)) if suffix in _HTML else text
-    except DataError as error:
-        raise DataError(f"{file}: {error}") from None
+    return _html_text(tidy(text)) if path.suffix.lower() in _HTML else text
 
 
 def _read_table(file: Path) -> dict[str, str]:
@@ -146,7 +135,7 @@ def _read_table(file: Path) -> dict[str, str]:
     return corpus
 
 
-def html_text(html: str) -> str:
+def _html_text(html: str) -> str:
     """Return what a browser shows: a line for each block, and table cells joined by " | "."""
     from bs4 import BeautifulSoup
     from bs4.element import NavigableString, Tag
@@ -173,19 +162,19 @@ def _widest_gap(gap: re.Match[str]) -> str:
     return "\n\n" if "\1" in gap[0] else "\n" if "\0" in gap[0] else " "
 
 
-def docx_text(data: bytes) -> str:
+def _docx_text(file: BinaryIO) -> str:
     import mammoth
 
     try:
         # Through HTML, since mammoth's plain text loses a table's rows and the space at a line break.
-        html = mammoth.convert_to_html(io.BytesIO(data), convert_image=lambda image: []).value
+        html = mammoth.convert_to_html(file, convert_image=lambda image: []).value
     except Exception:  # a broken archive fails in zipfile, expat or mammoth, each with errors of its own
         raise DataError("not a Word file that can be read; save it again, with no password") from None
-    return html_text(re.sub(r"(?<=<t[dh]>)<p>|</p>(?=</t[dh]>)", "", html))
+    return _html_text(re.sub(r"(?<=<t[dh]>)<p>|</p>(?=</t[dh]>)", "", html))
 
 
-def pdf_texts(files: Sequence[Path]) -> dict[Path, str | DataError]:
-    """Return each file's text, or its fault. A file that uses up the time or the memory raises."""
+def _read_pdfs(files: Sequence[Path]) -> dict[Path, dict[str, str]]:
+    """Return each file's `text`, or its `fault`. A file that uses up the time or the memory raises."""
     if not files:
         return {}
     import pypdfium2  # noqa: F401 (if it is missing, the error should come from this process)
@@ -200,12 +189,12 @@ def pdf_texts(files: Sequence[Path]) -> dict[Path, str | DataError]:
     lines = output.split(b"\n")[:-1]
     if len(lines) < len(files):
         raise DataError(f"{files[len(lines)]}: {cause}; give its text in its place, or take it out of the corpus")
-    return {file: _text(json.loads(line)) for file, line in zip(files, lines, strict=True)}
+    return dict(zip(files, map(json.loads, lines), strict=True))
 
 
-def _text(found: dict[str, str]) -> str | DataError:
+def _pdf_text(found: dict[str, str]) -> str:
     if not found.get("text", "").strip():
         scan = "the PDF holds no text, as a scan does; run OCR on it, or take it out of the corpus"
-        return DataError(found.get("fault", scan))
+        raise DataError(found.get("fault", scan))
     # PDFium marks a hyphen at the end of a line, where it has joined the two halves of a word.
-    return re.sub("[\2\ufffe]", "", found["text"]) + "\n"
+    return tidy(found["text"].replace("\2", "").replace("\ufffe", "") + "\n")

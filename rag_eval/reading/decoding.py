@@ -1,11 +1,13 @@
 """Turns a file's bytes into text that any database can store."""
 
 import codecs
+import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO
 
 from rag_eval.errors import DataError
 
@@ -15,52 +17,45 @@ _ENCODINGS = [
     *("cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "big5", "cp949"),
 ]
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_OPENING, _SAMPLE = 65_536, 262_144
 
 
-class Decoded(NamedTuple):
-    text: str
-    """As it is written, with its byte order mark."""
-    guess: str | None
-    """The code page, if it is not Unicode and so could only be guessed."""
-
-
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def open_file(path: Path) -> Iterator[BinaryIO]:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except FileNotFoundError:
         raise DataError(f"{path}: no such file; check the path") from None
     except IsADirectoryError:
         raise DataError(f"{path}: this is a folder; name a file") from None
-    except (OSError, ValueError) as error:
-        raise DataError(f"{path}: cannot be read ({getattr(error, 'strerror', error)})") from None
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror})") from None
 
 
-def read_text(data: bytes) -> Decoded | None:
-    """Return the text of a file, or None for one that is not text."""
+def encoding_of(lines: Iterable[bytes]) -> str | None:
+    """Return the encoding of a file, or None if it is not text. Past its opening, lines of ASCII tell nothing."""
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
-    if (encoding := found["encoding"]) is None:
-        return None
-    is_unicode = encoding.lower().startswith(("utf", "ascii"))
-    has_mark = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return Decoded("\ufeff" * has_mark + data.decode(encoding, errors="replace"), None if is_unicode else encoding)
+    sample = bytearray()
+    for line in lines:
+        sample += line if len(sample) < _OPENING or not line.isascii() else b""
+        if len(sample) > _SAMPLE and not line.isascii():
+            break
+    found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
+    return found["encoding"]
 
 
 def decode(data: bytes) -> str | None:
-    decoded = read_text(data)
-    return None if decoded is None else decoded.text
+    """Return a file's text with its byte order mark, or None if it is not text."""
+    has_mark = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = encoding_of(io.BytesIO(data))
+    return encoding and "\ufeff" * has_mark + data.decode(encoding, errors="replace")
 
 
 def tidy(text: str) -> str:
     """Drop byte order marks and carriage returns: Git and editors change them, so offsets must not count them."""
     return storable(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-
-
-def dropped_by_tidy(text: str) -> list[int]:
-    """Return the offsets of the characters that `tidy` takes out."""
-    marks = range(len(text) - len(text.lstrip("\ufeff")))
-    return [*marks, *(match.start() for match in re.finditer("\r\n", text))]
 
 
 def storable(text: str) -> str:
@@ -72,10 +67,8 @@ def storable_value(value: Any) -> Any:
     """Make every string in parsed JSON storable. NaN is how pandas writes an empty cell."""
     if isinstance(value, str):
         return storable(value)
-    if value is None or type(value) in (int, bool):
-        return value
-    if isinstance(value, list | tuple):
-        return [storable_value(item) for item in value]
-    if isinstance(value, Mapping):
+    if isinstance(value, (list, tuple)):
+        return list(map(storable_value, value))
+    if isinstance(value, (dict, Mapping)):
         return {storable(str(key)): storable_value(item) for key, item in value.items()}
     return None if isinstance(value, float) and math.isnan(value) else value

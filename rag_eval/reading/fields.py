@@ -5,13 +5,14 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
 from rapidfuzz.distance import OSA
 
 from rag_eval.errors import DataError
@@ -30,10 +31,9 @@ ANSWERABLE = dict.fromkeys(("answerable", "is_answerable", "has_answer", "should
 ANSWERABLE |= dict.fromkeys(("unanswerable", "is_unanswerable", "is_impossible", "should_abstain"), False)
 ANSWERABLE |= dict.fromkeys(("should_refuse", "expect_refusal", "expected_refusal", "expect_abstain"), False)
 """Columns that flag a question, each with whether a yes in it means that the question has an answer."""
-NUMBERED_CONTEXT = re.compile(
-    r"(?:(?:context|chunk|passage)s?|(?:retrieved|top)_(?:cont(?:e[nx]t)?|chunk|passage|text))_?(\d{1,4})(?:_text)?"
-)
-NUMBERED_DOCUMENT = re.compile(r"(?:retrieved|top)_(?:doc(?:ument)?|source|file)_?(\d{1,4})")
+ASKED = (*QUESTION, "messages", "kwargs", "args", "query_str", "user_msg", "text", "content", "message")
+SAID = ("answer", "final_answer", *RESPONSE, "result", "output_text", "generation", "text", "content", "completion")
+"""The names of the question and of the reply inside an object that an application logged."""
 
 _LABELS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "pass", "faithful", "correct", "up", "like", "👍"), True)
 _LABELS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "fail", "unfaithful", "incorrect", "down", "dislike"), False)
@@ -42,14 +42,14 @@ _BLANKS = {"", "null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n"}
 _OPENS_LIST = re.compile(
     r"""\[\s*(?:["'“‘]|\{|\]$|\d+(?:\s*,\s*\d+)*\s*\]$|[\[(]\s*["'{]|\(?[A-Z]\w+\(\w+=)|\{\s*(?:["']|\}$)"""
 )
-_LITERAL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\}|<[\w.]+: [^<>]{1,40}>""", re.DOTALL)
-_ITEM_FOLLOWS = re.compile(r"""\s+["'{]""")
+# A string or the end of an object, and whether another item follows with no comma; or else a member of an enum.
+_LITERAL = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=["'{]))?|<[\w.]+: [^<>]{1,40}>""", re.DOTALL)
+_IN_THOUSANDS = re.compile(r"(-?[1-9]\d{0,2}([,.'’ ])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?")
+_camel = cache(to_camel)
+_COMMAS = str.maketrans(";|\n", ",,,")
 _ISO_OR_EPOCH = TypeAdapter(datetime)
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_TEXT = ("answer", "final_answer", "response", "output", "result", "text", "content", "completion", "message")
-_ASKED = (*QUESTION, "messages", "kwargs", "args", "text", "content", "message")
-Node = Mapping[str, Any]
 
 
 class TwoReadingsError(DataError):
@@ -59,8 +59,12 @@ class TwoReadingsError(DataError):
 @lru_cache(maxsize=4096)
 def plain_name(key: str) -> str:
     """Return `ground_truth` for `Ground Truth`, `groundTruth` and `GROUND-TRUTH` alike."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", key))
-    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", key)).strip("_").casefold()
+
+
+def mentions(name: str, stems: str) -> bool:
+    """Tell whether a plain name holds one of these stems. An underscore in a stem stands for the edge of a word."""
+    return any(stem in f"_{name}_" for stem in stems.split())
 
 
 def by_plain_name(row: Mapping[str, Any], *, strict: bool = True) -> dict[str, Any]:
@@ -68,20 +72,19 @@ def by_plain_name(row: Mapping[str, Any], *, strict: bool = True) -> dict[str, A
 
     Two keys with one plain name and different values are refused. Without `strict`, the first is taken.
     """
-    fields: dict[str, Any] = {}
-    for key, value in row.items():
-        if fields.setdefault(plain_name(key), value) is not value and strict and fields[plain_name(key)] != value:
+    fields = dict(zip(map(plain_name, row), row.values(), strict=True))
+    for key, value in reversed(list(row.items())) if len(fields) < len(row) else ():
+        if strict and fields[plain_name(key)] != value:
             raise DataError(f"'{key}' is given twice, spelt in two ways; keep one")
-    for key, value in row.items():
-        if "." in key:
-            parent, _, last = key.rpartition(".")
-            if parent in ("scores", "vars") and isinstance(fields.setdefault(parent, {}), dict):
-                fields[parent] = fields[parent] | {last: value}
-            if name := lifted_name(key):
-                fields.setdefault(name, value)
-    metadata = try_structure(fields.get("metadata") or fields.get("meta"))
-    if isinstance(metadata, dict):
-        for key, value in metadata.items():
+        fields[plain_name(key)] = value
+    for key in (key for key in row if "." in key) if "." in "".join(row) else ():
+        parent, _, last = key.rpartition(".")
+        if parent in ("scores", "vars"):
+            fields[parent] = nested(fields, parent) | {last: row[key]}
+        if name := lifted_name(key):
+            fields.setdefault(name, row[key])
+    if "metadata" in fields or "meta" in fields:
+        for key, value in (nested(fields, "metadata") or nested(fields, "meta")).items():
             fields.setdefault(plain_name(key), value)
     return fields
 
@@ -89,7 +92,7 @@ def by_plain_name(row: Mapping[str, Any], *, strict: bool = True) -> dict[str, A
 @lru_cache(maxsize=4096)
 def lifted_name(column: str) -> str | None:
     """Return the field that a dotted column stands for: `outputs.answer` is the answer, `reference.answer` is not."""
-    parent, last = (plain_name(part) for part in column.rsplit(".", 1))
+    parent, _, last = map(plain_name, column.rpartition("."))
     if parent in (*REFERENCE, "reference_outputs", "expectations"):
         is_answer = last in ("answer", "text", *RESPONSE, *REFERENCE)
         return "reference" if is_answer else "reference_contexts" if last in ("context", *CONTEXTS) else None
@@ -105,20 +108,19 @@ def nested(fields: Mapping[str, Any], name: str) -> dict[str, Any]:
 def pick(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
     """Return the first value under any of the names that is not empty."""
     for name in names:
-        value = fields.get(name)
-        if value is not None and not (isinstance(value, str) and (not value or value.isspace())):
+        if name in fields and (value := fields[name]) is not None and (not isinstance(value, str) or value.strip()):
             return value
     return None
 
 
 def refuse_misspelling(fields: Iterable[str], absent: Iterable[str]) -> None:
     """Refuse a column one letter away from an absent one: to ignore `contxts` would change the figures."""
-    if fault := _misspelling(tuple(fields), tuple(absent)):
+    if fault := misspelling(tuple(fields), tuple(absent)):
         raise DataError(fault)
 
 
 @lru_cache(maxsize=256)
-def _misspelling(keys: tuple[str, ...], absent: tuple[str, ...]) -> str | None:
+def misspelling(keys: tuple[str, ...], absent: tuple[str, ...]) -> str | None:
     for key in keys:
         for name in absent:
             if key not in (*absent, "contents") and name not in keys and OSA.distance(key, name) == 1:
@@ -145,15 +147,17 @@ def as_name(value: Any, field: str) -> str | None:
     return unicodedata.normalize("NFC", as_text(value, field) or "").strip() or None
 
 
-def as_number(value: Any, field: str, unit: str = "") -> float | None:
+def as_number(value: Any, field: str, unit: str = "", *, is_whole: bool = False) -> float | None:
+    """Read a number, with or without marks between its thousands, and with a decimal point or comma."""
     if is_blank(value):
         return None
-    written = unicodedata.normalize("NFKC", str(value)).strip().removeprefix(unit).removesuffix(unit)
-    written = re.sub(r"(?<=\d)\s(?=\d{3})", "", written).strip()
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", written):
-        raise TwoReadingsError(f"{field}: {show(value)} can be read in two ways; write it with no comma")
-    if grouped := re.fullmatch(r"[1-9]\d{0,2}(?:(,)\d{3})+(?:\.\d+)?|[1-9]\d{0,2}(?:\.\d{3})+,\d+", written):
-        written = written.replace(grouped[1] or ".", "")
+    written = unicodedata.normalize("NFKC", str(value)).strip().removeprefix(unit).removesuffix(unit).strip()
+    if isinstance(value, str) and (grouped := _IN_THOUSANDS.fullmatch(written)):
+        digits, mark, decimals = grouped.groups("")
+        may_be_decimal = mark in ",." and digits.count(mark) == 1 and not decimals
+        if may_be_decimal and (digits.endswith(".000") if is_whole else mark == ","):
+            raise TwoReadingsError(f"{field}: {show(value)} can be read in two ways; write it with no '{mark}'")
+        written = written if may_be_decimal and not is_whole else digits.replace(mark, "") + decimals
     try:
         number = float(written.replace(",", "."))
     except ValueError:
@@ -164,15 +168,8 @@ def as_number(value: Any, field: str, unit: str = "") -> float | None:
 
 
 def as_integer(value: Any, field: str) -> int | None:
-    if type(value) is int and abs(value) < 1e15:
-        return value
-    # In a whole number, a separator before three digits marks thousands, unless it is a point before three zeros.
-    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(?:[,.'’]\d{3})+", value.strip()):
-        if re.fullmatch(r"\d+\.000", value.strip()):
-            raise TwoReadingsError(f"{field}: {show(value)} can be read in two ways; write it with no point")
-        value = re.sub(r"\D", "", value)
-    number = as_number(value, field)
-    if number is not None and not number.is_integer():
+    number = value if type(value) is int and abs(value) < 1e15 else as_number(value, field, is_whole=True)
+    if number is not None and number % 1:
         raise DataError(f"{field}: expected a whole number, but found {show(value)}")
     return None if number is None else int(number)
 
@@ -190,7 +187,9 @@ def as_amount(value: Any, field: str, unit: str = "") -> float | None:
 
 
 def as_count(value: Any, field: str) -> int | None:
-    return None if (number := as_amount(as_integer(value, field), field)) is None else int(number)
+    if (count := as_integer(value, field)) is not None and count < 0:
+        raise DataError(f"{field}: {count} is negative; leave it out if it is not known")
+    return count
 
 
 def as_label(value: Any, field: str = "") -> bool | None:
@@ -210,7 +209,7 @@ def as_tags(value: Any) -> list[str]:
     value = as_structure(value, "tags")
     if isinstance(value, dict):
         return [f"{key}:{as_text(item, 'tags')}" for key, item in value.items()]
-    tags = re.split("[,;|\n]", value.strip("[] ")) if isinstance(value, str) and not is_blank(value) else value
+    tags = value.strip("[] ").translate(_COMMAS).split(",") if isinstance(value, str) and not is_blank(value) else value
     return list(dict.fromkeys(name for tag in as_list(tags, "tags") if (name := as_name(tag, "tags"))))
 
 
@@ -225,24 +224,16 @@ def as_structure(value: Any, field: str) -> Any:
 def try_structure(value: Any) -> Any:
     if not isinstance(value, str) or not _OPENS_LIST.match(text := value.strip()):
         return value
-    for parse in (_parse_json, _parse_python):
-        try:
+    for parse in (partial(json.loads, strict=False), _parse_python):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return storable_value(parse(text))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
     return value
-
-
-def _parse_json(text: str) -> Any:
-    return json.loads(text, strict=False)
 
 
 def _parse_python(text: str) -> Any:
     # NumPy puts no commas between items, and Python would join such strings into one.
     def separate(item: re.Match[str]) -> str:
-        if item[0].startswith("<"):  # an enum's member
-            return repr(item[0])
-        return item[0].replace("\n", "\\n") + ("," if _ITEM_FOLLOWS.match(text, item.end()) else "")
+        return item[1].replace("\n", "\\n") + "," * bool(item[2]) if item[1] else repr(item[0])
 
     with warnings.catch_warnings(action="ignore"):
         parsed = ast.literal_eval(_PrintedObjects().visit(ast.parse(_LITERAL.sub(separate, text), mode="eval")))
@@ -273,9 +264,9 @@ def as_time(value: Any, field: str) -> datetime | None:
     """Read a time. One with no zone is taken as UTC."""
     if is_blank(value):
         return None
-    written = re.sub(r" ?UTC$| (?=[+-]\d\d:?\d\d$)", "", str(value).strip())
+    written = str(value).removesuffix("UTC").strip().replace(" +", "+").replace(" -", "-")
     # A small number is a spreadsheet's day or a duration, not seconds since 1970.
-    if not re.fullmatch(r"-?\d{1,8}(\.\d*)?", written):
+    if len(written.partition(".")[0]) > 8:
         with suppress(ValidationError):
             time = _ISO_OR_EPOCH.validate_python(written)
             return time if time.tzinfo else time.replace(tzinfo=UTC)
@@ -299,15 +290,14 @@ _BY_TYPE: dict[Any, Callable[[Any, str], Any]] = {
 }
 
 
-def plain_fields(
-    record: type[Record], fields: Mapping[str, Any], done: Collection[str]
-) -> dict[str, Callable[[], Any]]:
-    """Return a reader for each of the record's fields that the row holds, other than those that are `done`."""
-    return {
-        name: partial(_BY_TYPE[record.model_fields[name].annotation], value, name)
-        for name, names in names_of(record).items()
-        if name not in done and (value := pick(fields, names.all)) is not None
-    }
+def plain_readers(record: type[Record], *others: str) -> dict[str, Callable[[Mapping[str, Any]], Any]]:
+    """Return what reads each field from a row, where its type says how. The `others` are left out."""
+
+    def read(name: str, fields: Mapping[str, Any]) -> Any:
+        return _BY_TYPE[record.model_fields[name].annotation](pick(fields, names_of(record)[name].all), name)
+
+    plain = (name for name in names_of(record) if record.model_fields[name].annotation in _BY_TYPE)
+    return {name: partial(read, name) for name in plain if name not in others}
 
 
 def asked(fields: Mapping[str, Any]) -> str | None:
@@ -320,27 +310,23 @@ def open_question(value: Any) -> Any:
     """Return the question inside the input that an application logged, such as its arguments or its messages."""
     written, value = value, try_structure(_unquote(value))
     if isinstance(value, dict):
-        inner = pick(by_plain_name({key: item for key, item in value.items() if item}), _ASKED)
+        inner = pick(by_plain_name({key: item for key, item in value.items() if item}), ASKED)
         # A system may be asked in JSON.
         return written if inner is None else open_question(inner)
     if isinstance(value, list):
-        said = [item for item in value if isinstance(item, dict) and item.get("role") in ("user", "human")]
-        if said or len(value) == 1:
-            return open_question((said or value)[-1])
+        said = [item for item in objects(value) if item.get("role") in ("user", "human")]
+        return open_question((said or value)[-1]) if said or len(value) == 1 else value
     return value
 
 
 def open_reply(value: Any) -> tuple[Any, dict[str, Any]]:
     """Return the reply's text, and the fields that were logged beside it."""
-    parsed = try_structure(_unquote(value))
-    if isinstance(parsed, dict):
-        beside = by_plain_name(parsed)
-        if name := next(
-            (name for name in (*_TEXT, *RESPONSE, "output_text", "generation", *REFERENCE) if name in beside), None
-        ):
-            text, deeper = open_reply(beside.pop(name))
-            return text, deeper | beside
-    return _unquote(value), {}
+    parsed = try_structure(value := _unquote(value))
+    beside = by_plain_name(parsed) if isinstance(parsed, dict) else {}
+    if name := next((name for name in (*SAID, "message", *REFERENCE) if name in beside), None):
+        text, deeper = open_reply(beside.pop(name))
+        return text, deeper | beside
+    return value, {}
 
 
 def _unquote(value: Any) -> Any:
@@ -352,18 +338,10 @@ def _unquote(value: Any) -> Any:
     return value
 
 
-@cache
-def _camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.capitalize() for word in rest)
-
-
 def get(node: Any, *path: str) -> Any:
     """Follow keys through a vendor's objects, in which any may be missing, null or spelled in camelCase."""
     for name in path:
-        if not isinstance(node, Mapping):
-            return None
-        node = node[name] if name in node else node.get(_camel(name))
+        node = (node[name] if name in node else node.get(_camel(name))) if isinstance(node, dict) else None
     return node
 
 
@@ -394,6 +372,4 @@ def objects(value: Any) -> list[dict[str, Any]]:
 def joined_text(blocks: Any) -> str | None:
     """Return the text of a string, a text block or a list of them."""
     parts = blocks if isinstance(blocks, list) else [blocks]
-    return (
-        "\n".join(text for part in parts if (text := part if isinstance(part, str) else text_of(part, "text"))) or None
-    )
+    return "\n".join(filter(None, (part if isinstance(part, str) else text_of(part, "text") for part in parts))) or None

@@ -6,7 +6,8 @@ import re
 import shlex
 from collections import Counter
 from datetime import date, time, timedelta
-from typing import Any
+from itertools import zip_longest
+from typing import Any, BinaryIO
 
 from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import fields as f
@@ -15,10 +16,9 @@ _KNOWN = {*f.ID, *f.QUESTION, *f.RESPONSE, *f.REFERENCE, *f.CONTEXTS, *f.DOCUMEN
 _KNOWN |= {"answer", "context", "references", "spans", "type", "text", "end", "tags", "label", "claim"}
 _TOP, _SAMPLED_CHARACTERS = 40, 50_000
 _DELIMITERS = ",\t;|"
-_UNIT = re.compile(r"[(\[]?(?:|-+|ms|s|tokens|chars|characters|USD|\$)[)\]]?")
-_FOOTER = re.compile(
-    r"(?:grand |sub)?totals?(?::|$)|(?:exported|generated|printed) (?:on|by|at|from)\b|\(?\d+ rows?\)?$", re.I
-)
+_AS_COMMAS = str.maketrans(_DELIMITERS, ",,,,")
+_UNITS = {"", "ms", "s", "tokens", "chars", "characters", "USD", "$"}
+_FOOTER = re.compile(r"(grand |sub)?totals?(:|$)|(exported|generated|printed) (on|by|at|from)\b|\(?\d+ rows?\)?$", re.I)
 
 _Grid = list[tuple[int, list[Any]]]
 """The rows that are not blank, each with its number in the file."""
@@ -32,7 +32,7 @@ def delimited_rows(text: str, file: str, faults: list[str]) -> _Rows:
     from clevercsv import Detector
 
     text = text.rstrip("\x1a").replace("\n\ufeff", "\n")
-    header = header_line(text) or ""
+    header = header_line(text)
     # The text of answers is full of commas, so only a mark that stands between the columns' names is on offer.
     marks = [mark for mark in _DELIMITERS if mark in header or not header]
     sample = text[text.index(header) :][:_SAMPLED_CHARACTERS]
@@ -59,32 +59,27 @@ def delimited_rows(text: str, file: str, faults: list[str]) -> _Rows:
     return _rows(grid, f"{file}, line", faults) if grid else []
 
 
-def header_line(text: str) -> str | None:
+def header_line(text: str) -> str:
     """Return the line near the top that holds the most of the usual names of columns, if any holds one."""
     lines = [line for line in text[:20_000].split("\n")[:_TOP] if "?" not in line]
-    known = {line: min(_count_known(re.split(f"[{_DELIMITERS}]", line)), 2) for line in lines}
-    return (
-        max(known, key=lambda line: (known[line], any(mark in line for mark in _DELIMITERS)))
-        if any(known.values())
-        else None
-    )
+    known = {line: min(_count_known(line.translate(_AS_COMMAS).split(",")), 2) for line in lines}
+    best = max(known, key=lambda line: (known[line], any(mark in line for mark in _DELIMITERS)), default="")
+    return best if known.get(best) else ""
 
 
-def workbook_rows(data: bytes, file: str, faults: list[str], sheet: str | None = None) -> _Rows:
+def workbook_rows(data: BinaryIO, file: str, faults: list[str], sheet: str | None = None) -> _Rows:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(data)
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = {name: _grid(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in shown}
     except CalamineError as error:
         raise DataError(f"{file}: not a workbook that can be read ({error}); save it again as xlsx or CSV") from None
     known = {name: _count_known(grid[_find_header(grid)][1]) for name, grid in sheets.items() if len(grid) > 1}
-    tables = [name for name in known if known[name] >= min(max(known.values()), 2)]
-    if sheet is not None:
-        if sheet not in known:
-            raise NoRowsError(f"{file}: fields.rows: no sheet '{sheet}' holds a table; there are {f.show(list(known))}")
-        tables = [sheet]
+    tables = [sheet] if sheet else [name for name in known if known[name] >= min(max(known.values()), 2)]
+    if sheet is not None and sheet not in known:
+        raise NoRowsError(f"{file}: fields.rows: no sheet '{sheet}' holds a table; there are {f.show(list(known))}")
     if len(tables) > 1:
         raise DataError(
             f"{file}: the sheets {', '.join(map(repr, tables))} each hold a table; save one as its own file, "
@@ -117,12 +112,8 @@ def _find_header(grid: _Grid) -> int:
     widest = next(at for at, cells in enumerate(top) if _filled(cells) >= usual)
     named = max(range(len(top)), key=lambda at: (min(_count_known(top[at]), 2), -at))
     # A title may be a known name, such as "Questions", and so may a value under an unknown header.
-    return (
-        named
-        if _count_known(top[named]) > 1
-        or (_count_known(top[named]) and _filled(top[named]) >= usual and named <= widest + 2)
-        else widest
-    )
+    is_header = _count_known(top[named]) and _filled(top[named]) >= usual and named <= widest + 2
+    return named if is_header or _count_known(top[named]) > 1 else widest
 
 
 def _rows(grid: _Grid, place: str, faults: list[str]) -> _Rows:
@@ -133,7 +124,7 @@ def _rows(grid: _Grid, place: str, faults: list[str]) -> _Rows:
         if name and count > 1:
             raise DataError(f"{place} {line}: {count} columns are named '{name}'; rename or remove all but one")
     body = [(line, cells) for line, cells in grid[at + 1 :] if cells != header]
-    if body and all(_UNIT.fullmatch(str(cell).strip()) for cell in body[0][1]):
+    if body and all(str(cell).strip("()[]- ") in _UNITS for cell in body[0][1]):
         body.pop(0)
     while body and len(names) > 1 and _is_footer(body[-1][1]):
         body.pop()
@@ -145,14 +136,13 @@ def _rows(grid: _Grid, place: str, faults: list[str]) -> _Rows:
                 "put double quotes around a cell that holds the separator"
             )
         else:
-            cells = cells + [""] * (len(names) - len(cells))
-            rows.append((f"{place} {line}", {name: cell for name, cell in zip(names, cells, strict=False) if name}))
+            rows.append((f"{place} {line}", {n: cell for n, cell in zip_longest(names, cells, fillvalue="") if n}))
     return rows
 
 
 def _is_footer(cells: list[Any]) -> bool:
     """Tell a footer: it opens its row, and only figures follow. "# of days?" with the answer 30 is a question."""
     first, *others = [text for cell in cells if (text := str(cell).strip())]
-    if first.endswith(("?", "？")) or any(re.search(r"[^\W\d]", text) for text in others):
+    if first.endswith(("?", "？")) or any(map(str.isalpha, "".join(others))):
         return False
     return bool(_FOOTER.match(first)) or (first.startswith("# ") and not others)

@@ -9,7 +9,7 @@ from rag_eval.errors import DataError
 from rag_eval.metrics import Case
 from rag_eval.reading.answers import read_answer_set
 from rag_eval.reading.questions import read_questions
-from rag_eval.reading.table import Layout, Source, load_table
+from rag_eval.reading.table import Layout, Source, Table
 from rag_eval.score import score
 
 _T = TypeVar("_T")
@@ -17,9 +17,9 @@ _T = TypeVar("_T")
 
 def inspect_file(source: Source, fields: Mapping[str, str], marker: str | None, shown: int) -> dict[str, Any]:
     """Describe the reading as JSON. It raises a DataError only for a file that reads in neither way."""
-    layout = load_table(source, fields).layout
     asked, refused_as_questions = _attempt(lambda: read_questions(source, None, fields))
     said, refused_as_answers = _attempt(lambda: read_answer_set(source, fields))
+    layout = said.layout if said else Table(source, fields).layout()
     if asked is None and said is None:
         raise DataError(
             *(refused_as_answers if _may_hold_replies(layout, refused_as_answers) else refused_as_questions)

@@ -1,6 +1,5 @@
 """Pairs recorded answers with their questions, and finds which questions are turns of one conversation."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +10,6 @@ from rag_eval.errors import DataError
 from rag_eval.reading.fields import show
 from rag_eval.records import Answer, Question
 
-EARLIER_TURN = re.compile(r".*#turn-\d+", re.DOTALL)
 T = TypeVar("T")
 
 
@@ -73,7 +71,7 @@ def _places(questions: Sequence[Question], answers: Sequence[Answer]) -> dict[st
             question = _find(answer, by_id.get(answer.id), by_text.get(wording(answer.question or ""), []))
         except DataError as error:
             # A row of messages is there for its last turn, and the set need not ask the earlier ones.
-            faults += [] if EARLIER_TURN.fullmatch(answer.id) else [f"answer '{answer.id}': {error}"]
+            faults += [] if "#turn-" in answer.id else [f"answer '{answer.id}': {error}"]
             continue
         if question.id in paired:
             faults.append(f"answer '{answer.id}': question '{question.id}' is answered twice; keep one answer")
@@ -84,7 +82,7 @@ def _places(questions: Sequence[Question], answers: Sequence[Answer]) -> dict[st
 
 
 def _find(answer: Answer, same_id: Question | None, same_text: list[Question]) -> Question:
-    has_id = not re.fullmatch(r"row-\d+", answer.id)
+    has_id = not (answer.id.startswith("row-") and answer.id[4:].isdecimal())
     if same_id and (same_id in same_text or (has_id and not same_text)):
         return same_id
     if same_id and has_id:

@@ -1,29 +1,23 @@
 """Finds values by JSONPath, and lists the paths that some data offers."""
 
 import json
-import math
 import re
+import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from rag_eval.errors import DataError
 
-CONTEXT_COLUMNS = {
-    "context_ids": "id",
-    "context_documents": "document",
-    "context_starts": "start",
-    "context_titles": "title",
-}
+CONTEXT_COLUMNS = {f"context_{field}s": field for field in ("id", "document", "start", "title")}
 COSTLY_PATH = re.compile(r"=~|(match|search)\s*\(|\.\..*\.\.|\$.*\$", re.DOTALL)
 """A regular expression, a second `$` or a second `..`, any of which could run for hours."""
 _FAN_OUT = re.compile(r"\[\s*\*\s*\]|(?<!\.)\.\*|\[\s*\?|\[[-\d\s]*:")
 _LAST_WILDCARD = re.compile(r"(.*(?:\[\*\]|\.\*))((?:\.[\w-]+|\[(?:\d+|'[^']*'|\"[^\"]*\")\])+)")
 _MOST_VALUES = 2000
 _PATH_SECONDS = 0.2
-# Any other path visits each value once at most.
-_MAY_MULTIPLY = re.compile(r"\.\.|[?,|&]|\$.*\$", re.DOTALL)
+_T = TypeVar("_T")
 
 
 @lru_cache(maxsize=1024)
@@ -86,7 +80,7 @@ def join_context_columns(row: dict[str, Any], prefix: str) -> dict[str, Any]:
 
 def step_to(key: str) -> str:
     """Write one key as a step of a path."""
-    return f".{key}" if re.fullmatch(r"[^\W\d]\w*", key) else f"[{json.dumps(key, ensure_ascii=False)}]"
+    return f".{key}" if key.isidentifier() else f"[{json.dumps(key, ensure_ascii=False)}]"
 
 
 def leaves(roots: Iterable[Any]) -> dict[str, list[Any]]:
@@ -103,49 +97,21 @@ def leaves(roots: Iterable[Any]) -> dict[str, list[Any]]:
     return paths
 
 
-def find_in_time(path: str, root: dict[str, Any]) -> list[Any]:
-    """Return what a path of any kind leads to, or raise TimeoutError once it has had its share of the CPU."""
-    if not _MAY_MULTIPLY.search(path):
-        return find(path, root)
-    clock = _Clock()
-    try:
-        return find(path, clock.watch(root))
-    finally:
-        clock.deadline = math.inf
+def in_time(find: Callable[[str, Any], _T], path: str, root: Any) -> _T:
+    """Return what `find` gives for a path of any kind, or raise TimeoutError once it is out of time."""
+    deadline = time.thread_time() + _PATH_SECONDS
 
-
-class _Clock:
-    """The library cannot be interrupted, so each object and list that it opens looks at the time."""
-
-    def __init__(self) -> None:
-        self.deadline = time.thread_time() + _PATH_SECONDS
-
-    def watch(self, value: Any) -> Any:
-        if not isinstance(value, dict | list):
-            return value
-        watched: _WatchedDict | _WatchedList
-        if isinstance(value, dict):
-            watched = _WatchedDict({key: self.watch(item) for key, item in value.items()})
-        else:
-            watched = _WatchedList(map(self.watch, value))
-        watched.clock = self
-        return watched
-
-
-def _timed(method: Any) -> Any:
-    def call(self: "_WatchedDict | _WatchedList", *arguments: Any) -> Any:
-        if time.thread_time() > self.clock.deadline:
+    def check_time(frame: object, event: str, argument: object) -> None:
+        if event == "c_call" and time.thread_time() > deadline:
             raise TimeoutError(f"takes over {_PATH_SECONDS} s")
-        return method(self, *arguments)
 
-    return call
-
-
-class _WatchedDict(dict[str, Any]):
-    clock: _Clock
-    items, __iter__, __getitem__ = map(_timed, (dict.items, dict.__iter__, dict.__getitem__))
-
-
-class _WatchedList(list[Any]):
-    clock: _Clock
-    __iter__, __getitem__ = map(_timed, (list.__iter__, list.__getitem__))
+    # Any other path visits each value once at most.
+    if not any(sign in path[1:] for sign in ("..", *"?,|&$")):
+        return find(path, root)
+    # The library cannot be interrupted, so this thread looks at the time whenever it calls a built-in function.
+    compile_path(path)
+    sys.setprofile(check_time)
+    try:
+        return find(path, root)
+    finally:
+        sys.setprofile(None)

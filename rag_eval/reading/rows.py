@@ -1,17 +1,18 @@
 """Reads any table, whatever its format, as rows that know their place in the file."""
 
+import io
 import json
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import fields as f
-from rag_eval.reading.decoding import decode, read_bytes, read_text, storable_value, tidy
+from rag_eval.reading.decoding import encoding_of, open_file, storable, storable_value
 from rag_eval.reading.grids import delimited_rows, header_line, workbook_rows
 from rag_eval.reading.in_memory import as_rows
 from rag_eval.reading.paths import find, step_to
@@ -20,19 +21,14 @@ PYTHON_ROWS = ".rows"
 """The ending of an upload that holds a Python program's rows, one to a line. Nothing about it is guessed."""
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_MARKS = (b"%PDF-", b"\x1f\x8b", b"ARROW1")
-_OPENS_JSON = re.compile(r"""\s*(?:\{|\[\s*(?:[\[\]{"]|$))""")
-
-BATCH_BYTES = 16 * 1024**2
-
 _T = TypeVar("_T")
 _WRAPPERS = ("data", "questions", "answers", "items", "rows", "records", "results", "examples", "samples", "traces")
-_ROW_KEYS = {*f.QUESTION, *f.RESPONSE, "answer", "text", "content", "choices", "candidates", "message"} - {
-    "questions",
-    "queries",
-}
+_ROW_KEYS = {*f.QUESTION, *f.RESPONSE, "answer", "final_answer", "choices", "candidates"} - {"questions", "queries"}
+_ONE_ROW = {"observations", "qas", "paragraphs", "messages", "conversation_turns", "chat"}
+"""Keys that hold a list, and yet show that their object is one row."""
 _GAP = re.compile(r"[\s\ufeff\x1a\x1e,]*")
-_ID = re.compile(r"(\S{1,100})\t([^\t]+)")
-_BULLET = re.compile(r"\s*(?:[-*•] |(?:Q ?)?\d{1,5}[.):] |Q: )")
+_NUMBERED = re.compile(r"(?P<id>\S{1,100})\t|[-*•] |(?:Q ?)?\d{1,5}[.):] |Q: |")
+"""What may stand before the question on a line."""
 
 
 class Row(NamedTuple):
@@ -51,80 +47,68 @@ def read_rows(path: str | PathLike[str]) -> list[Row]:
 
 def load_rows(
     path: Path, place: str | None = None, usual_places: Sequence[str] = (), notes: list[str] | None = None
-) -> tuple[list[Row], list[str]]:
-    """Return the rows as they are written, and the faults of those that could not be read.
+) -> tuple[Iterable[Row], list[str]]:
+    """Return the rows as they are written, and a list that gains the faults of those that cannot be read.
 
-    `place` is the JSONPath of the rows inside a document, or a sheet's name. With none, `usual_places` are tried.
+    JSON Lines are read as they are asked for. `place` is the JSONPath of the rows inside a document, or a sheet's
+    name. With none, `usual_places` are tried.
     """
-    data = read_bytes(path)
     faults: list[str] = []
-    if path.suffix == PYTHON_ROWS:
-        try:
-            return _numbered(map(json.loads, data.splitlines()))
-        except (ValueError, RecursionError):
-            raise DataError(f"{path}: a name that ends in {PYTHON_ROWS} is for rows from Python; rename it") from None
-    if data.startswith(_WORKBOOK_MARKS):
-        rows = list(map(Row._make, workbook_rows(data, str(path), faults, place)))
-    elif data.startswith(b"PAR1"):
-        rows = _parquet_rows(data, str(path))
-    elif data.startswith(_OTHER_MARKS) or (decoded := read_text(data)) is None:
-        raise DataError(f"{path}: this kind of file is not read; save it as JSONL, JSON, CSV, TSV, xlsx or Parquet")
-    else:
-        text, suffix = _unfence(tidy(decoded.text)), path.suffix.lower()
-        if decoded.guess and notes is not None:
-            notes.append(f"it is not UTF-8, and its code page was guessed ({decoded.guess}); save it as UTF-8")
-        if _OPENS_JSON.match(text) or suffix in (".json", ".jsonl", ".ndjson"):
-            rows = _json_rows(text, str(path), faults, place, usual_places)
-        elif not header_line(text) and _is_list_of_questions(text, suffix):
-            rows = _line_rows(text, str(path))
+    with open_file(path) as file:
+        mark = file.read(6)
+        file.seek(0)
+        if path.suffix == PYTHON_ROWS:
+            return _objects(_json_lines(path, "utf-8", "row", faults), faults), faults
+        if mark.startswith(_WORKBOOK_MARKS):
+            rows: Iterable[Row] = map(Row._make, workbook_rows(file, str(path), faults, place))
+        elif mark.startswith(b"PAR1"):
+            rows = _parquet_rows(file.read(), str(path))
+        elif mark.startswith(_OTHER_MARKS) or (encoding := encoding_of(file)) is None:
+            raise DataError(f"{path}: this kind of file is not read; save it as JSONL, JSON, CSV, TSV, xlsx or Parquet")
         else:
-            rows = list(map(Row._make, delimited_rows(text, str(path), faults)))
-    if not rows and not faults:
+            if notes is not None and not encoding.lower().startswith(("utf", "ascii")):
+                notes.append(f"it is not UTF-8, and its code page was guessed ({encoding}); save it as UTF-8")
+            rows = _text_rows(path, encoding, faults, place, usual_places)
+    first = list(islice(rows := iter(rows), 1))
+    if not first and not faults:
         raise DataError(f"{path}: the file holds no rows")
-    return rows, faults
+    return chain(first, rows), faults
 
 
-def is_long_list(path: Path) -> bool:
-    """Tell whether a file has a JSON object on each line, and is too large to be held in memory at once."""
-    with suppress(OSError, ValueError):
-        if path.stat().st_size > 2 * BATCH_BYTES:
-            with path.open("rb") as file:
-                lines = (file.readline(BATCH_BYTES).strip(b"\xef\xbb\xbf \r\n") for _ in range(2))
-                return all(line.startswith(b"{") and line.endswith(b"}") for line in lines)
-    return False
+def _text_rows(path: Path, encoding: str, faults: list[str], place: str | None, usual: Sequence[str]) -> Iterable[Row]:
+    opening = [line.strip("\ufeff, \t\n") for _, line in islice(_lines(path, encoding), 2)]
+    if len(opening) == 2 and opening[0].startswith("{") and opening[0].endswith("}"):
+        values = _json_lines(path, encoding, f"{path}, line", faults)
+        return _objects(values if place is None else _items(list(values), str(path), place, ()), faults)
+    text = storable(path.read_text(encoding, "replace").lstrip("\ufeff"))
+    if text.lstrip().startswith("```"):
+        # A table that was copied from a chat comes in a code fence. Its line stays, so that the others' numbers do.
+        text = "\n" + text.lstrip().partition("\n")[2].rstrip().removesuffix("```")
+    is_json = "".join(text[:200].split())[:2] in ("[", "[[", "[]", "[{", '["') or text.lstrip().startswith("{")
+    if is_json or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+        found = list(_values(text, f"{path}, line", 1, faults))
+        return _objects(found if faults else _items(found, str(path), place, usual), faults)
+    if not header_line(text) and (rows := _question_lines(text, path)):
+        return rows
+    return map(Row._make, delimited_rows(text, str(path), faults))
 
 
-def row_batches(path: Path, faults: list[str]) -> Iterator[list[Row]]:
-    """Yield the rows of a file that `is_long_list`, a few megabytes at a time."""
-    number = 1
-    with path.open("rb") as file:
-        while lines := file.readlines(BATCH_BYTES):
-            yield _objects(_line_values(map(_decoded, lines), number, str(path), faults), faults)
-            number += len(lines)
-
-
-def _decoded(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return decode(line) or line.decode(errors="replace")
-
-
-def rows_in_memory(items: Iterable[Any]) -> tuple[list[Row], list[str]]:
+def rows_in_memory(items: Iterable[Any]) -> tuple[Iterable[Row], list[str]]:
     """Take dicts, objects or a data frame as rows. A bare string is a question."""
-    return _numbered(as_rows(items))
-
-
-def _numbered(items: Iterable[Any]) -> tuple[list[Row], list[str]]:
-    rows, faults = [], []
-    for number, item in enumerate(items, 1):
-        if isinstance(item, dict | str):
-            rows.append(Row(f"row {number}", {"question": item} if isinstance(item, str) else storable_value(item)))
-        else:
-            faults.append(f"row {number}: expected a dict such as {{'question': ...}}, but found {type(item).__name__}")
-    if not rows and not faults:
+    faults: list[str] = []
+    if not (values := storable_value(as_rows(items))):
         raise DataError("there are no rows")
-    return rows, faults
+    return _objects(((f"row {number}", value) for number, value in enumerate(values, 1)), faults), faults
+
+
+def _objects(values: Iterable[tuple[str, Any]], faults: list[str]) -> Iterator[Row]:
+    for place, value in values:
+        if isinstance(value, str) and ", line " not in place:
+            yield Row(place, {"question": value})
+        elif not isinstance(value, dict):
+            faults.append(f'{place}: expected an object such as {{"question": ...}}, but found {f.show(value)}')
+        elif any(item not in (None, "") for item in value.values()):
+            yield Row(place, value)
 
 
 def _parquet_rows(data: bytes, file: str) -> list[Row]:
@@ -138,22 +122,18 @@ def _parquet_rows(data: bytes, file: str) -> list[Row]:
     return [Row(f"{file}, row {number}", fields) for number, fields in enumerate(table.to_pylist(), 1)]
 
 
-def _unfence(text: str) -> str:
-    """Drop the code fence that comes with a table copied from a chat, and keep the line numbers."""
-    opening = re.match(r"\s*```\w*(?=\n)", text)
-    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
-
-
 def convert_rows(rows: Iterable[Row], faults: list[str], convert: Callable[[Row, int], _T]) -> list[_T]:
-    """Convert each row with its number from 1, or raise every fault at once."""
-    converted, number = [], 0
+    return list(converted(rows, faults, convert))
+
+
+def converted(rows: Iterable[Row], faults: list[str], convert: Callable[[Row, int], _T]) -> Iterator[_T]:
+    """Convert each row with its number from 1. After the last, raise every fault at once."""
     places: dict[str, list[str]] = {}
     for number, row in enumerate(rows, 1):
         try:
-            converted.append(convert(row, number))
+            yield convert(row, number)
         except (DataError, RecursionError) as error:
-            causes: Any = error.faults if isinstance(error, DataError) else ["its values are nested too deeply"]
-            for cause in causes:
+            for cause in error.faults if isinstance(error, DataError) else ["its values are nested too deeply"]:
                 places.setdefault(cause, []).append(row.place)
     for cause, where in places.items():
         # A wrong column is one fault, not one for each row.
@@ -161,105 +141,64 @@ def convert_rows(rows: Iterable[Row], faults: list[str], convert: Callable[[Row,
         faults = faults + [f"{place}: {cause}" for place in shown]
     if faults:
         raise DataError(*faults)
-    return converted
 
 
-def drain(rows: list[Row]) -> Iterator[Row]:
-    """Yield the rows and empty the list, so that each is freed once it has been converted."""
-    rows.reverse()
-    while rows:
-        yield rows.pop()
+def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number, unless it is blank, a comment or a code fence."""
+    with open_file(path) as file, io.TextIOWrapper(file, encoding, "replace") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.isspace() and not line.lstrip().startswith(("#", "//", "```")):
+                yield number, line
 
 
-def _json_rows(text: str, file: str, faults: list[str], path: str | None, usual_paths: Sequence[str]) -> list[Row]:
-    before = len(faults)
-    values = list(_values(text, file, faults))
-    items = None
-    if path is not None and values:
-        items = _at(path if path.startswith("$") else f"${step_to(path)}", [value for _, value in values], file)
-    elif len(values) == 1 and len(faults) == before:
-        whole = values[0][1]
-        items = next((found for usual in usual_paths if (found := find(usual, whole))), None) or _unwrap(whole, file)
-    if items is not None:
-        values = [(f"{file}, item {number}", item) for number, item in enumerate(items, 1)]
-    if values and items and all(isinstance(item, str) for item in items):
-        values = [(place, {"question": text}) for place, text in values]
-    return _objects(values, faults)
+def _json_lines(path: Path, encoding: str, place: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
+    return (value for number, line in _lines(path, encoding) for value in _values(line, place, number, faults))
 
 
-def _objects(values: Iterable[tuple[str, Any]], faults: list[str]) -> list[Row]:
-    rows = []
-    for place, value in values:
-        if not isinstance(value, dict):
-            faults.append(f'{place}: expected an object such as {{"question": ...}}, but found {f.show(value)}')
-        elif any(item not in (None, "") for item in value.values()):
-            rows.append(Row(place, value))
-    return rows
-
-
-def _at(path: str, documents: list[Any], file: str) -> list[Any]:
-    found = [value for document in documents for value in find(path, document)]
-    if not found:
-        raise NoRowsError(f"{file}: fields.rows: nothing is at {path}")
-    if len(found) == 1:
-        return _unwrap(found[0], file) or found
-    return [item for value in found for item in (value if isinstance(value, list) else [value])]
-
-
-def _values(text: str, file: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
-    """Yield each top-level value, whether on one line or many."""
-    lines = text.split("\n")
-    one_a_line = sum(line.lstrip("\ufeff").startswith("{") and len(line.strip()) > 1 for line in lines) > 1
-    if one_a_line and not text.lstrip().startswith("[") and not any(line[:1] in ("}", "]") for line in lines):
-        return _line_values(lines, 1, file, faults)
-    return _run_of_values(text, 1, file, faults)
-
-
-def _line_values(lines: Iterable[str], first_line: int, file: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(lines, first_line):
-        if not line.lstrip().startswith(("#", "//")):
-            yield from _run_of_values(line.rstrip("\r\n"), number, file, faults)
-
-
-def _run_of_values(text: str, first_line: int, file: str, faults: list[str]) -> Iterator[tuple[str, Any]]:
+def _values(text: str, place: str, first_line: int, faults: list[str]) -> Iterator[tuple[str, Any]]:
+    """Yield each of the values that follow one another in the text, up to the first that is not JSON."""
+    decoder = json.JSONDecoder(object_pairs_hook=_refuse_repeats, strict=False)
     end, counted, line = 0, 0, first_line
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
-            value, end = _DECODER.raw_decode(text, start)
+            value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            place = f"{file}, line {first_line + error.lineno - 1}, column {error.colno}"
-            faults.append(f"{place}: not valid JSON ({_explain(error)})")
+            at = first_line + text.count("\n", 0, min(error.pos, len(text.rstrip())))
+            faults.append(f"{place} {at}, column {error.colno}: not valid JSON ({_explain(error)})")
             return
         except (ValueError, RecursionError) as error:
-            faults.append(f"{file}, line {line}: {error if isinstance(error, ValueError) else 'nested too deeply'}")
+            faults.append(f"{place} {line}: {error if isinstance(error, ValueError) else 'nested too deeply'}")
             return
-        yield f"{file}, line {line}", value
+        yield f"{place} {line}", value
 
 
 def _explain(error: json.JSONDecodeError) -> str:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
-    if not after or error.msg.startswith("Unterminated"):
+    if not (rest := error.doc[error.pos :].strip()) or error.msg.startswith("Unterminated"):
         return "it stops short; the line or file may have been cut off"
-    if before.endswith(",") and after[0] in "]}":
-        return "remove the comma before the closing bracket"
-    if after.startswith(("//", "/*", "#")):
-        return "remove the comment"
-    if after[0] in "'“”":
-        return "use straight double quotes"
-    return f"{error.msg.removesuffix(' at').lower()} at {f.show(after[:20])}"
+    return f"at {f.show(rest[:20])}; JSON has straight double quotes, no comments, and no comma after a last item"
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
-    if len(fields) < len(pairs):
-        for key, value in pairs:
-            if fields[key] != value:
-                raise ValueError(f"the key {f.show(key)} is given twice with different values; keep one")
+    for key, value in pairs if len(fields) < len(pairs) else ():
+        if fields[key] != value:
+            raise ValueError(f"the key {f.show(key)} is given twice with different values; keep one")
     return fields
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeats, strict=False)
+def _items(values: list[tuple[str, Any]], file: str, path: str | None, usual: Sequence[str]) -> list[tuple[str, Any]]:
+    """Return the rows at the user's path, or those inside a file's only value, or else the values themselves."""
+    items = None
+    if path is not None:
+        path = path if path.startswith("$") else f"${step_to(path)}"
+        if not (found := [each for _, value in values for each in find(path, value)]):
+            raise NoRowsError(f"{file}: fields.rows: nothing is at {path}")
+        items = _unwrap(found[0], file) if len(found) == 1 else None
+        items = items or [item for each in found for item in (each if isinstance(each, list) else [each])]
+    elif len(values) == 1:
+        items = next(filter(None, (find(each, values[0][1]) for each in usual)), None) or _unwrap(values[0][1], file)
+    return values if items is None else [(f"{file}, item {number}", item) for number, item in enumerate(items, 1)]
 
 
 def _unwrap(value: Any, file: str) -> list[Any] | None:
@@ -271,25 +210,20 @@ def _unwrap(value: Any, file: str) -> list[Any] | None:
         return [dict(zip(map(str, named["columns"]), cells, strict=False)) for cells in named["data"]]
     if _all(list(value.values()), str) and _are_questions(value):
         return [{"question": key, "answer": item} for key, item in value.items()]
-    if {*_ROW_KEYS, "final_answer"} & named.keys() or _all(named.get("questions"), str):
+    if {*_ROW_KEYS, "text", "content", "message"} & named.keys() or _all(named.get("questions"), str):
         return _from_columns(value, file)
-    is_trace = "observations" in named or "spans" in f.nested(named, "data")
-    if is_trace or not {"qas", "paragraphs", "messages", "conversation_turns", "chat"}.isdisjoint(named):
+    if _ONE_ROW & named.keys() or "spans" in f.nested(named, "data"):
         return None
-    lists = [name for name, item in named.items() if item == [] or _all(item, dict)]
-    wrapper = next((name for name in _WRAPPERS if name in lists), None)
-    tables = dict(_tables("$", value, 3))
-    if not wrapper and len(tables) > 1:
+    lists = {name: item for name, item in named.items() if item == [] or _all(item, dict)}
+    if (wrapped := f.pick(lists, _WRAPPERS)) is not None:
+        return list(wrapped)
+    tables = dict(_tables("$", value, 3)) or (lists if len(lists) == 1 else {})
+    if len(tables) > 1:
         options = " or ".join(f"--field {shlex.quote(f'rows={path}')}" for path in list(tables)[:6])
         raise DataError(f"{file}: it holds {len(tables)} tables; choose one with {options} (in a job, rag.fields)")
-    if wrapper or (len(lists) == 1 and not tables):
-        return list(named[wrapper or lists[0]])
     if tables:
         return tables.popitem()[1]
-    if _all(list(value.values()), dict):
-        inner = _unwrap(named["data"], file) if "data" in named else None
-        return inner or _keyed(value)
-    return None
+    return (_unwrap(named.get("data"), file) or _keyed(value)) if _all(list(value.values()), dict) else None
 
 
 def _tables(path: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
@@ -305,7 +239,7 @@ def _tables(path: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]
 
 def _is_row(item: dict[str, Any]) -> bool:
     names = {f.plain_name(key.rpartition(".")[2]) for key, value in item.items() if not isinstance(value, int | float)}
-    return not names.isdisjoint({*_ROW_KEYS, "messages"} - {"text", "content", "message"})
+    return not names.isdisjoint({*_ROW_KEYS, "messages"})
 
 
 def _keyed(rows: dict[str, dict[str, Any]]) -> list[Any]:
@@ -335,27 +269,17 @@ def _all(items: Any, kind: type) -> bool:
     return isinstance(items, list) and bool(items) and all(isinstance(item, kind) for item in items)
 
 
-def _line_rows(text: str, file: str) -> list[Row]:
-    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1)}
-    lines = {number: line for number, line in lines.items() if line and not re.match(r"#+ |//|[-=]{3,}$", line)}
-    with_ids = {number: match for number, line in lines.items() if (match := _ID.fullmatch(line))}
-    if len(with_ids) == len(lines):
-        return [
-            Row(f"{file}, line {number}", {"id": match[1], "question": match[2]}) for number, match in with_ids.items()
-        ]
-    return [
-        Row(f"{file}, line {number}", {"question": line[bullet.end() :] if (bullet := _BULLET.match(line)) else line})
-        for number, line in lines.items()
-    ]
-
-
-def _is_list_of_questions(text: str, suffix: str) -> bool:
-    """Tell whether text with no header is one question a line: it is a text file, or its first lines ask."""
-    lines = [line.strip() for line in text[:20_000].split("\n") if line.strip()]
-    if not lines:
-        return False
-    if all(map(_ID.fullmatch, lines[:-1] or lines)):
-        return " " in lines[0] and any(map(str.isdigit, lines[0].partition("\t")[0]))
-    if "\t" in text or any(re.match(r"(?:A|Answer)\d*[:.] ", line) for line in lines):
-        return False
-    return suffix in (".txt", ".text", "") or all(line.endswith(("?", "？")) for line in lines[:3])
+def _question_lines(text: str, path: Path) -> list[Row]:
+    """Read text with no header as one question a line, if it is a text file, has ids, or its first lines ask."""
+    rows = []
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        is_heading = line.startswith(("# ", "## ", "### ", "//")) or not line.strip("-=")
+        if not is_heading and (before := _NUMBERED.match(line)):
+            rows.append(Row(f"{path}, line {number}", before.groupdict("") | {"question": line[before.end() :]}))
+    ids, asked = ([row.fields[name] for row in rows] for name in ("id", "question"))
+    if not rows or any("\t" in each or each.startswith(("A: ", "A. ", "A1: ", "A1. ", "Answer:")) for each in asked):
+        return []
+    if any(ids):
+        return rows if all(ids) and " " in asked[0] and any(map(str.isdigit, ids[0])) else []
+    is_text = path.suffix.lower() in (".txt", ".text", "")
+    return rows if is_text or all(each.endswith(("?", "？")) for each in asked[:3]) else []

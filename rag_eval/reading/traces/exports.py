@@ -4,14 +4,14 @@ Each reader takes a row and its place in the file. Only the names of the fields 
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.traces.otlp import FAILED, RawSpan
-from rag_eval.reading.traces.tree import nanoseconds, parsed
+from rag_eval.reading.traces.tree import nanoseconds
 
 
 def phoenix(row: dict[str, Any], place: str) -> Iterator[RawSpan]:
@@ -79,17 +79,6 @@ def mlflow(row: dict[str, Any], place: str) -> Iterator[RawSpan]:
         times = tuple(f.pick(span, (f"{end}_time_unix_nano", f"{end}_time")) for end in ("start", "end"))
         parent, attributes = f.pick(span, ("parent_span_id", "parent_id")) or root, f.nested(span, "attributes")
         yield _span(trace, own, parent, span.get("name"), times, attributes, failure if "ERROR" in status else None)
-
-
-def expected(name: str) -> Callable[[Any], Any]:
-    """Return what finds an expectation of this name among an MLflow trace's assessments."""
-
-    def find(assessments: Any) -> Any:
-        given = (each.get("expectation") for each in f.objects(assessments) if each.get("assessment_name") == name)
-        values = (f.get(each, "value") or parsed(f.get(each, "serialized_value", "value")) for each in given)
-        return next(values, None)
-
-    return find
 
 
 def langfuse(row: dict[str, Any], place: str) -> Iterator[RawSpan]:

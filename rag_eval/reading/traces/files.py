@@ -9,7 +9,7 @@ from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.mapping import EXPORTED
 from rag_eval.reading.matching import row_id
-from rag_eval.reading.rows import Row, convert_rows
+from rag_eval.reading.rows import Row, converted
 from rag_eval.reading.traces.contexts import find_sources
 from rag_eval.reading.traces.conventions import read_spans
 from rag_eval.reading.traces.otlp import RawSpan
@@ -18,7 +18,7 @@ from rag_eval.reading.traces.tree import FailedRequestError, OtherTraceError, Un
 
 
 def trace_rows(
-    rows: list[Row],
+    rows: Iterable[Row],
     read: Callable[[dict[str, Any], str], Iterable[RawSpan]],
     file: str,
     notes: list[str],
@@ -29,9 +29,7 @@ def trace_rows(
     traces: defaultdict[str, list[RawSpan]] = defaultdict(list)
     # The row of an export may hold more than its spans, such as the right answer.
     own: dict[tuple[str, str], dict[str, Any]] = {}
-    for row, spans in zip(
-        rows, convert_rows(rows, [], lambda row, at: list(read(row.fields, row_id(at)))), strict=True
-    ):
+    for row, spans in converted(rows, [], lambda row, at: (row, list(read(row.fields, row_id(at))))):
         for span in spans:
             traces[span.trace_id].append(span)
             own[span.trace_id, span.id] = row.fields

@@ -1,6 +1,5 @@
 """Finds the requests in a tree of spans, and reads each one's answer. A fault's message never holds a trace's text."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,7 +9,7 @@ from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.answers import parse_answer
 from rag_eval.reading.messages import has_tool_results
-from rag_eval.reading.paths import find_in_time, leaves
+from rag_eval.reading.paths import find, find_list, in_time, leaves
 from rag_eval.reading.traces.contexts import find_sources
 from rag_eval.reading.traces.tree import (
     EPOCH,
@@ -27,7 +26,6 @@ from rag_eval.records import Answer
 
 ENVIRONMENT_TAG = "environment:"
 """An answer's tag that begins so names the environment of its trace, which its scores in Langfuse must share."""
-_EACH = re.compile(r"(.*?)\[\*\]((?:\.[\w-]+|\[(?:\d+|'[^']*')\])*)")
 _UNREADABLE = "its {} cannot be read; say where in `mapping`"
 _OF_THE_TRACE = ("name", "environment", "release", "conversation_id", "tags")
 _NEVER_ANSWER = ("RETRIEVER", "RERANKER", "EMBEDDING", "TOOL", "PROMPT", "GUARDRAIL", "EVALUATOR")
@@ -57,9 +55,9 @@ def map_spans(places: Mapping[str, Address], root: TraceSpan, inside: SpanTree, 
             raise IncompleteError(f"mapping.{part}: it has no observation named '{place.observation}'")
         if part in ("contexts", "citations"):
             ids = {seen.id for seen in named}
-            row[part] = [item for seen in named if seen.parent_id not in ids for item in _items(part, place, seen)]
+            row[part] = [item for seen in named if seen.parent_id not in ids for item in _found(part, place, seen)]
         else:
-            row["input" if part == "question" else "output"] = _one(part, place, named[0 if part == "question" else -1])
+            [row["input" if part == "question" else "output"]] = _found(part, place, named[-(part != "question")])
     if row["output"] is None:
         raise UnmappedError("its root has no output; if the answer is elsewhere, set mapping.answer")
     return _read(row | {"id": answer_id}, root)
@@ -124,37 +122,24 @@ def _unreadable_part(row: dict[str, Any]) -> str:
     return "answer"
 
 
-def _one(part: str, place: Address, seen: TraceSpan) -> Any:
-    found = [value for value in _find(place.path, document_of(seen)) if value is not None]
-    if len(found) != 1:
-        raise UnmappedError(f"mapping.{part}: {place.path} matched {len(found)} values in '{seen.name}', not one")
-    return found[0]
-
-
-def _items(part: str, place: Address, seen: TraceSpan) -> list[Any]:
-    document = document_of(seen)
-    found = _find(place.path, document)
-    if each := _EACH.fullmatch(place.path):
-        lists = _find(each[1], document)
-        if lists and all(items == [] for items in lists):
-            return []
-        # One that lacks the field would shift the numbers of the rest, and so turn good citations into misses.
-        if found and len(found) != len(_find(f"{each[1]}[*]", document)):
-            raise UnmappedError(f"mapping.{part}: {place.path} matched only some of the items in '{seen.name}'")
-    if not found or found == [None]:
-        raise UnmappedError(f"mapping.{part}: {place.path} matched nothing in '{seen.name}'")
-    return [item for value in found for item in (value if isinstance(value, list) else [value])]
-
-
-def _find(path: str, document: dict[str, Any]) -> list[Any]:
+def _found(part: str, place: Address, seen: TraceSpan) -> list[Any]:
+    """Return the items of a list of contexts or citations, or the one value of another part."""
     import jsonpath
 
+    is_list, fault = part in ("contexts", "citations"), f"mapping.{part}: {place.path}"
     try:
-        return find_in_time(path, document)
+        found = in_time(find_list if is_list else find, place.path, document_of(seen))
     except (jsonpath.JSONPathError, RecursionError):
-        raise UnmappedError(f"{path} cannot be applied to it") from None
+        raise UnmappedError(f"{fault} cannot be applied to it") from None
     except TimeoutError as error:
-        raise UnmappedError(f"{path} {error}; name the keys in place of `..` and filters") from None
+        raise UnmappedError(f"{fault} {error}; name the keys in place of `..` and filters") from None
+    values = [value for value in found or () if value is not None]
+    if not is_list and len(values) != 1:
+        raise UnmappedError(f"{fault} matched {len(values)} values in '{seen.name}', not one")
+    # An item that lacks the field would shift the numbers of the rest, and so turn good citations into misses.
+    if is_list and (values != found or (not found and find(place.path, document_of(seen)) == [None])):
+        raise UnmappedError(f"{fault} matched {'only some of the items' if values else 'nothing'} in '{seen.name}'")
+    return values
 
 
 def find_requests(spans: Iterable[TraceSpan]) -> list["TracedRequest"]:

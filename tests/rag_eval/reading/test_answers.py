@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rag_eval.errors import DataError
-from rag_eval.reading import parse_answer, read_answer_set, read_answers, read_questions, rows
+from rag_eval.reading import parse_answer, read_answer_set, read_answers, read_questions, table
 from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Answer, Citation, Context, Question, Usage
 
@@ -183,14 +183,14 @@ def test_large_numbers_with_two_readings_are_not_dropped_from_among_the_small_on
         read_answer_set([{"answer": "Yes", "latency_ms": cell} for cell in ("80", "2,500")])
 
 
-def test_a_large_file_is_read_in_batches_as_it_would_be_whole(tmp_path, monkeypatch):
+def test_a_large_file_is_read_line_by_line_as_it_would_be_whole(tmp_path, monkeypatch):
     lines = [{"question": f"Why {n}?", "response": "So é", "contexts": ["So it is."]} for n in range(40)]
     lines[-1]["reference"] = "Because"
     file = tmp_path / "log.jsonl"
     file.write_text("\ufeff" + "\r\n".join(json.dumps(line, ensure_ascii=False) for line in lines))
     whole, questions = read_answer_set(file), read_questions(file).questions
-    monkeypatch.setattr(rows, "BATCH_BYTES", 300)
-    monkeypatch.setattr(rows, "read_bytes", None)
+    monkeypatch.setattr(table, "_SAMPLE", 3)
+    monkeypatch.setattr("pathlib.Path.read_text", None)
     batched = read_answer_set(file, packed=True)
     assert (list(batched.answers), batched.layout) == (whole.answers, whole.layout)
     assert read_questions(file).questions == questions

@@ -238,7 +238,7 @@ def test_formats(name):
     ],
 )
 def test_frameworks_leave_their_markers_in_the_text(row):
-    answer = as_answer(from_vendor(row))
+    answer = parse_answer(row, "a")
     assert [(context.text, context.start) for context in answer.contexts] == [(RETURNS, None)]
     assert [outcome for outcome, _ in checked(answer)] == ["resolved", "dangling"]
 
