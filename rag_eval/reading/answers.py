@@ -28,8 +28,7 @@ _ANSWER, _CONTEXTS = f.NAMES["answer"], f.NAMES["contexts"]
 _POINTER = ("context", "context_id", "chunk_id", "source_id", "id", *f.DOCUMENT)
 _QUOTE = ("quote", "cited_text", "text", "snippet", "excerpt")
 # A quote under a name that is passed over would leave a pointer, which resolves whatever the words are.
-_OTHER_QUOTE = ("quote", "quotation", "quote_text", "quoted_text", "source_text", "supporting_text", "evidence_text")
-_OTHER_QUOTE += ("evidence", "passage")
+_OTHER_QUOTE = ("quote", "quotation", "quoted_text", "quote_text", "source_text", "supporting_text", "evidence_text")
 
 
 class _PackedAnswers:
@@ -77,13 +76,17 @@ def read_answer_set(
     lost: dict[str, list[str]] = {}
 
     def convert(row: Row, number: int) -> None:
-        if (may_lack and row.fields.get("response") is None) or _has_failed(row.fields, has_turns):
-            named = f.by_plain_name(storable_value(row.fields))
+        cells = storable_value(row.fields)
+        error = cells.get("error") or cells.get("Error")
+        # A turn may have got no reply, and a row may record an error in place of one.
+        may_have_failed = has_turns or (error and not f.is_blank(error) and str(error).lower() != "false")
+        named = f.by_plain_name(cells)
+        if (may_lack and cells.get("response") is None) or (may_have_failed and f.pick(named, _ANSWER) is None):
             name = f.as_name(f.pick(named, f.ID), "id") or row_id(number)
             unanswered[row.place] = Question(id=name, question=f.asked(named) or "")
         else:
             faults: dict[str, DataError] = {}
-            kept.append(_build(_gather(storable_value(row.fields)), row_id(number), faults))
+            kept.append(_build(_gather(cells), row_id(number), faults))
             for name, fault in faults.items():
                 lost.setdefault(name, []).append(f"{row.place}: {fault}")
 
@@ -96,13 +99,6 @@ def read_answer_set(
     for name, faults in lost.items():
         layout.notes.append(f"{name} is left out of {len(faults):,} of its rows, as it cannot be read: {faults[0]}")
     return AnswerSet(answers, layout, list(unanswered.values()))
-
-
-def _has_failed(row: dict[str, Any], is_turn: bool) -> bool:
-    """Tell a turn that got no reply, or a row that records an error in place of one."""
-    error = row.get("error") or row.get("Error")
-    has_error = error and not f.is_blank(error) and str(error).lower() != "false"
-    return bool(is_turn or has_error) and f.pick(f.by_plain_name(row), _ANSWER) is None
 
 
 def parse_answer(
@@ -130,12 +126,7 @@ def _gather(row: dict[str, Any]) -> dict[str, Any]:
         f.refuse_misspelling(fields, ("answer", "response"))
         raise DataError(f"no 'answer' (or 'response' or 'output') among {f.show(list(row))}; name the reply so")
     text = fields[name]
-    if (
-        not isinstance(text, str)
-        or name in ("output", "outputs")
-        or '"source_nodes"' in text
-        or '"page_content"' in text
-    ):
+    if not isinstance(text, str) or name in ("output", "outputs") or '"page_content"' in text or '_nodes"' in text:
         text, beside = f.open_reply(text)
         fields = beside | fields
     return _as_structured_output(text, fields) or fields | {"answer": text}
@@ -165,7 +156,6 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
         raise DataError('answer: it is null; write "" if the system replied with nothing, or leave the row out')
     found: dict[str, Any] = {"id": name, "question": f.asked(fields), "answer": f.as_text(fields["answer"], "answer")}
     found |= _sources(fields) | conversation_fields(fields)
-    fields = _as_langfuse_means_them(fields)
     for name, read in _OPTIONAL.items():
         try:
             found |= {} if _SIGNS[name].isdisjoint(fields) else {name: read(fields)}
@@ -216,8 +206,8 @@ def _citation(item: Any, field: str, contexts: list[Context]) -> Citation:
     fields = f.by_plain_name(item)
     pointer = f.as_name(f.pick(fields, _POINTER), f"{field}: context")
     # A number, as in `passage: 2`, quotes nothing.
-    others = (name for name, value in fields.items() if isinstance(value, str) and not value.isdecimal())
-    quote = f.pick(fields, _QUOTE) or f.pick(fields, (n for n in others if n.endswith(_OTHER_QUOTE)))
+    others = (name for name in fields if name.endswith(_OTHER_QUOTE) or name in ("evidence", "passage"))
+    quote = f.pick(fields, (*_QUOTE, *(name for name in others if (f.text_of(fields, name) or "").strip("0123456789"))))
     if quote is None:
         f.refuse_misspelling(fields, ["quote"])
         if pointer is None:
@@ -238,15 +228,6 @@ def _without_reasoning(answer: Answer) -> Answer:
             for at in (citation.answer_start, citation.answer_end)
         )
     return answer.model_copy(update={"answer": split_reasoning(answer.answer)[0]})
-
-
-def _as_langfuse_means_them(fields: dict[str, Any]) -> dict[str, Any]:
-    """Rename the fields of Langfuse's own records: the id is a trace's or an observation's, and latency is seconds."""
-    if "output" not in fields or {"project_id", "session_id", "html_path", "start_time"}.isdisjoint(fields):
-        return fields
-    means = {"observation_id" if f.pick(fields, ["trace_id"]) else "trace_id": "id"}
-    means |= {"latency_s": "latency", "timestamp": "start_time"}
-    return fields | {name: f.pick(fields, (name, theirs)) for name, theirs in means.items()}
 
 
 def _latency(fields: dict[str, Any]) -> float | None:

@@ -1,5 +1,6 @@
 """Tells from a column's name which field it holds, and offers a mapping where no column fits."""
 
+import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
@@ -47,7 +48,14 @@ _BESIDE_A_REPLY += "context_list source_text source_texts source_chunks source_p
 """These hold the contexts too, if the row has a reply."""
 _INSTEAD_OF = {"question": f.QUESTION, "response": f.RESPONSE, "ground_truth": f.REFERENCE, "answer": ("answer",)}
 _UNSPACED = [word for words in _WORDINGS.values() for word in " ".join(words).split() if word > "\u4e00"]
+_PART_OF_CONTEXTS = re.compile(
+    r"(?P<text>(context|chunk|passage)s?|(retrieved|top)_(cont(e[nx]t)?|chunk|passage|text))_?(?P<at>\d{1,4})(_text)?"
+    r"|(retrieved|top)_(doc(ument)?|source|file)_?(?P<of>\d{1,4})|(retrieved|top|context)_(\w+_)?ids"
+)
+"""A column such as `context_1` or `retrieved_doc2`, or one that lists the ids of all that was retrieved."""
+_FIGURE = re.compile(r"\d{1,2}(?:\.\d+)?(?:e[+-]?\d+)?|true|false", re.IGNORECASE)
 _SHORTEST_PASSAGE, _LAST_MARKER, _MOST_LISTED = 60, 100, 30
+_MAY_BE_COUNTED = {*f.NAMES["citations"], *f.NAMES["contexts"], "steps"}
 _ALSO_READ = {*f.ANSWERABLE, *usage.COLUMNS, *f.START, "quote", "end", "qas", "metadata", "thumbs"}
 
 # These are stems, for `f.mentions`.
@@ -80,7 +88,7 @@ def with_usual_names(row: _Cells, origins: dict[str, str]) -> _Cells:
 @lru_cache(maxsize=256)
 def _worded(keys: tuple[str, ...]) -> dict[str, list[str]]:
     """Return the columns that fit each usual name, where the row has no column of that name or its like."""
-    taken, worded = set(map(_name, keys)), {}
+    taken, worded = set(map(_name, keys)), dict[str, list[str]]()
     for usual, synonyms in _SYNONYMS.items():
         if usual == "contexts" and not {*taken, *worded}.isdisjoint(f.RESPONSE):
             synonyms += f" {_BESIDE_A_REPLY}"
@@ -114,39 +122,25 @@ def _may_be(name: str, value: Any) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _parts_of_contexts(keys: tuple[str, ...]) -> tuple[dict[int, dict[str, str]], str | None]:
-    """Return the columns such as `context_1` by their numbers and fields, and a column that lists the contexts' ids."""
-    numbered: dict[int, dict[str, str]] = {}
-    ids = None
-    for key in keys:
-        name = f.plain_name(key).removesuffix("_text")
-        stem = name.rstrip("0123456789")
-        *kind, thing = stem.rstrip("_").removesuffix("s").split("_")
-        is_retrieved = kind[:1] in (["retrieved"], ["top"])
-        if stem == name and thing == "id" and (is_retrieved or kind == ["context"]):
-            ids = key if name.endswith("s") and (ids is None or "chunk" in kind) else ids
-        elif stem != name and len(kind) == is_retrieved:
-            if thing in ("context", "chunk", "passage") or (is_retrieved and thing in ("cont", "content", "text")):
-                numbered.setdefault(int(name[len(stem) :]), {})["text"] = key
-            elif is_retrieved and thing in ("doc", "document", "source", "file"):
-                numbered.setdefault(int(name[len(stem) :]), {})["document"] = key
-    return dict(sorted(numbered.items())), ids
+def _parts_of_contexts(keys: tuple[str, ...]) -> list[re.Match[str] | None]:
+    return [_PART_OF_CONTEXTS.fullmatch(f.plain_name(key)) for key in keys]
 
 
 def _with_gathered_contexts(row: _Cells, origins: dict[str, str]) -> _Cells:
-    """Give a row that has no column of contexts one, made of its numbered columns or of its list of their ids."""
-    numbered, listed = _parts_of_contexts(tuple(row))
-    if not (numbered or listed) or f.pick(f.by_plain_name(row), f.NAMES["contexts"]) is not None:
+    """Give a row that has no column of contexts one, made of its numbered columns or else of its list of their ids."""
+    parts = {key: part for key, part in zip(row, _parts_of_contexts(tuple(row)), strict=True) if part}
+    if not parts or f.pick(f.by_plain_name(row), f.NAMES["contexts"]) is not None:
         return row
-    used = [key for parts in numbered.values() for key in parts.values()] or [listed or ""]
-    cells = {at: {field: f.pick(row, [key]) for field, key in parts.items()} for at, parts in numbered.items()}
-    contexts = [
-        {"id": at + (0 in cells)} | each for at, each in cells.items() if each.get("text", each.get("document"))
-    ]
-    if not numbered:
+    cells: dict[int, _Cells] = {}
+    for key in (used := [key for key, part in parts.items() if part["at"] or part["of"]]):
+        cell = cells.setdefault(int(parts[key]["at"] or parts[key]["of"]), {})
+        cell["text" if parts[key]["text"] else "document"] = f.pick(row, [key])
+    contexts = [{"id": at + (0 in cells)} | cells[at] for at in sorted(cells) if any(cells[at].values())]
+    if not used:
+        used = [min(parts, key=lambda key: "doc" in key.lower())]
         ids = f.try_structure(row[used[0]])
         # A marker such as [2] could mean the second passage, or the one whose id is 2.
-        if not isinstance(ids, list) or any(0 <= (f.number_of(each) or -1) <= _LAST_MARKER for each in ids):
+        if not isinstance(ids, list) or any(0 < (f.number_of(each) or 0) <= _LAST_MARKER for each in ids):
             return row
         contexts = [{"document" if "doc" in used[0].lower() else "id": each} for each in ids]
     origins["contexts"] = " ... ".join(dict.fromkeys((used[0], used[-1])))
@@ -185,23 +179,12 @@ def _comparable(value: Any) -> Any:
 def tallies(rows: Sequence[_Cells]) -> list[str]:
     """List the columns that are named as citations, contexts or steps are, but hold a count of them, or a score."""
     found = []
-    for key in dict.fromkeys(key for row in rows for key in row):
-        if _name(key) in (*f.NAMES["citations"], *f.NAMES["contexts"], "steps"):
-            cells = [cell for row in rows if not f.is_blank(cell := row.get(key))]
-            # One number may be the one source that is cited, but that is counted from 1.
-            is_cited = all(
-                str(cell).removesuffix(".0").isdecimal() and float(cell) for cell in filter(_is_figure, cells)
-            )
-            if cells and all(map(_is_figure, cells)) and not (is_cited and _name(key) in f.NAMES["citations"]):
-                found.append(key)
+    for key in dict.fromkeys(key for row in rows for key in row if _name(key) in _MAY_BE_COUNTED):
+        cells = {str(cell)[:30] for row in rows if not f.is_blank(cell := row.get(key))}
+        # One number may be the one source that is cited, but that is counted from 1.
+        is_cited = _name(key) in f.NAMES["citations"] and all(f.number_of(cell.removesuffix(".0")) for cell in cells)
+        found += [key] if cells and all(map(_FIGURE.fullmatch, cells)) and not is_cited else []
     return found
-
-
-def _is_figure(cell: Any) -> bool:
-    """Tell a flag, a score or a small count."""
-    text = "" if isinstance(cell, list | dict) else str(cell)[:30].lower()
-    whole, _, decimals = text.replace("e-", ".", 1).partition(".")
-    return text in ("true", "false") or (len(whole) < 3 and (whole + decimals.replace(".", "")).isdecimal())
 
 
 def origins(example: _Cells) -> tuple[dict[str, str], list[str]]:
@@ -227,10 +210,12 @@ def is_named_like_gold(key: str, cells: Sequence[Any]) -> bool:
     is_answer = f.mentions(name, "answer _ans_ respon repl output result text")
     is_gold = f.mentions(name, _GOLD) or (is_answer and f.mentions(name, _MAY_BE_GOLD)) or _means(key, "ground_truth")
     texts = (cell[0] if isinstance(cell, list) and cell else cell for cell in cells)
-    has_words = any(
-        isinstance(t, str) and not (f.is_blank(t) or _is_figure(t)) and f.as_label(t) is None for t in texts
+    words = (text for text in texts if isinstance(text, str) and not f.is_blank(text) and f.as_label(text) is None)
+    return (
+        is_gold
+        and not f.mentions(name, f"{_NOT_AN_ANSWER} {_ABOUT_THE_RUN}")
+        and not all(map(_FIGURE.fullmatch, words))
     )
-    return is_gold and has_words and not f.mentions(name, f"{_NOT_AN_ANSWER} {_ABOUT_THE_RUN}")
 
 
 def likeliest(rows: Sequence[_Cells], wanted: Sequence[str], taken: Collection[str], least: int) -> dict[str, str]:

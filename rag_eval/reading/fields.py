@@ -352,7 +352,7 @@ def text_of(node: Any, *names: str) -> str | None:
 
 def number_of(node: Any, *path: str) -> int | None:
     value = get(node, *path)
-    if isinstance(value, str) and value.isdecimal() and len(value) < 12:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
         return int(value)
     is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
     return int(value) if is_whole else None

@@ -8,7 +8,7 @@ from rag_eval.reading import fields as f
 from rag_eval.reading import products
 from rag_eval.reading.mapping import Reshape
 from rag_eval.reading.traces import exports
-from rag_eval.reading.traces.otlp import RawSpan, from_json
+from rag_eval.reading.traces.otlp import OTLP_KEYS, RawSpan, from_json
 
 _BESIDE_THE_QUESTION = ("", "response.", "output.", "answer.")
 
@@ -50,15 +50,13 @@ class FileFormat:
 
 
 _CHAT_TEXT = "choices[0].message.content message.content"
+_LANGFUSE = "|".join(f"{{0}} output {key}" for key in ("projectId", "sessionId", "htmlPath", "startTime", "html_path"))
 _LANGSMITH_GOLD = "reference_outputs.?? reference.?? reference_outputs reference"
 
 FORMATS = (
-    FileFormat(
-        "OpenTelemetry traces",
-        "resourceSpans | resource_spans | scopeSpans | scope_spans | context attributes resource parent_id",
-        to_spans=lambda row, _: from_json(row),
-    ),
-    FileFormat("Phoenix", "context.trace_id attributes", to_spans=exports.phoenix),
+    FileFormat("OpenTelemetry traces", " | ".join(OTLP_KEYS), to_spans=lambda row, _: from_json(row)),
+    FileFormat("OpenTelemetry traces", "context attributes resource parent_id", to_spans=exports.printed),
+    FileFormat("Phoenix", "context.trace_id attributes", to_spans=exports.printed),
     FileFormat("LangSmith", "inputs run_type", to_spans=exports.langsmith, reference=_LANGSMITH_GOLD),
     FileFormat(
         "MLflow traces",
@@ -235,6 +233,11 @@ FORMATS = (
     FileFormat(
         "a table", "questions.question !question | questions.query !question", regroup=products.nested_questions
     ),
+    # In Langfuse's own records the id is an observation's or a trace's, and the latency is in seconds.
+    FileFormat(
+        "Langfuse", _LANGFUSE.format("traceId"), observation_id="id", latency_s="latency", timestamp="startTime"
+    ),
+    FileFormat("Langfuse", _LANGFUSE.format("id"), trace_id="id", latency_s="latency", timestamp="startTime"),
     # These are flat, and their columns are among the usual names.
     FileFormat("RAGChecker", "query_id query gt_answer"),
     FileFormat("LlamaIndex", "query reference_answer reference_contexts | source_nodes"),

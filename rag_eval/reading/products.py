@@ -60,9 +60,11 @@ def bedrock_turns(rows: Iterable[Row]) -> Iterator[Row]:
     for place, cells in rows:
         # A job's output nests the prompt and the reference under `inputRecord`.
         turns = f.objects(f.try_structure(cells.get("conversationTurns")))
-        *earlier, last = [f.nested(turn, "inputRecord") | turn | {"inputRecord": None} for turn in turns] or [{}]
+        *earlier, last = [
+            (f.nested(turn, "inputRecord") or turn) | {"output": turn.get("output")} for turn in turns
+        ] or [{}]
         history = [find("$['prompt','referenceResponses']..text", turn)[:2] for turn in earlier]
-        yield Row(place, last | {"history": history})
+        yield Row(place, {key: value for key, value in last.items() if value} | {"history": history})
 
 
 def bedrock_reply(output: Any) -> Any:

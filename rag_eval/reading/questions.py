@@ -117,7 +117,8 @@ class _QuestionReader:
 
     def _question(self, name: str, fields: dict[str, Any], document: str | None) -> Question:
         answers = self._answers(fields)
-        answer, *others = list(dict.fromkeys(text.strip() for text, _ in answers)) or [None]
+        texts = list(dict.fromkeys(text.strip() for text, _ in answers))
+        answer = texts[0] if texts else None
         kind, tags = _type(fields), f.as_tags(f.pick(fields, f.NAMES["tags"]))
         if kind is None and (label := f.pick(fields, f.NAMES["type"])) and not f.is_blank(label):
             tags.append(f"type:{f.as_name(label, 'type')}")
@@ -130,7 +131,7 @@ class _QuestionReader:
             kind = kind or ("extractive" if spans else "unanswerable" if is_bare else None)
         else:
             spans = self.gold.read_spans(fields, answer, document)
-        own = {"id": name, "question": _text(fields), "answer": answer, "other_answers": others, "type": kind}
+        own = {"id": name, "question": _text(fields), "answer": answer, "other_answers": texts[1:], "type": kind}
         own |= {name: read(fields) for name, read in _PLAIN.items() if not fields.keys().isdisjoint(f.NAMES[name])}
         return Question.model_validate(own | {"spans": spans, "tags": tags} | conversation_fields(fields))
 
@@ -146,12 +147,9 @@ class _QuestionReader:
             given = f.open_reply(given)[0]
         # "[1, 2]" may be the answer itself.
         parsed = f.try_structure(given)
-        if isinstance(parsed, dict) and isinstance(parsed.get("text"), list):
-            starts = f.as_list(parsed.get("answer_start"), "answer_start")
-            parsed = [
-                {"text": text, "start": starts[at] if at < len(starts) else None}
-                for at, text in enumerate(parsed["text"])
-            ]
+        if isinstance(texts := f.get(parsed, "text"), list):
+            starts = dict(enumerate(f.as_list(parsed.get("answer_start"), "answer_start")))
+            parsed = [{"text": text, "start": starts.get(at)} for at, text in enumerate(texts)]
         elif isinstance(given, str) and not (isinstance(parsed, list) and all(map(_is_an_answer, parsed))):
             parsed = given
         items = parsed if isinstance(parsed, list) else [parsed]
@@ -160,17 +158,13 @@ class _QuestionReader:
 
 
 def _is_an_answer(item: Any) -> bool:
-    return isinstance(item, str) or (
-        isinstance(item, dict) and not {"text", "answer"}.isdisjoint(map(f.plain_name, item))
-    )
+    return isinstance(item, str) or (isinstance(item, dict) and bool({"text", "answer"} & {*map(f.plain_name, item)}))
 
 
 def _answer(item: Any, row: dict[str, Any]) -> tuple[str | None, int | None]:
     fields = f.by_plain_name(item) if isinstance(item, dict) else row | {"text": item}
-    if "text" not in fields and "answer" not in fields:
-        raise DataError(f"answer: expected text, but found {f.show(item)}")
-    text = f.as_text(fields["text"] if "text" in fields else fields["answer"], "answer")
-    return text, f.as_integer(f.pick(fields, f.START), "start")
+    text = fields.get("text", fields.get("answer", item))
+    return f.as_text(text, "answer"), f.as_integer(f.pick(fields, f.START), "start")
 
 
 def _text(fields: dict[str, Any]) -> str:
@@ -189,8 +183,6 @@ def _type(fields: dict[str, Any]) -> QuestionType | None:
         if flag != f.ANSWERABLE[name]:
             return "unanswerable"
     label = f.plain_name(f.as_text(f.pick(fields, f.NAMES["type"]), "type") or "")
-    if label not in _TYPES:
-        for kind in get_args(QuestionType):
-            if OSA.distance(label, kind) <= 2:
-                raise DataError(f"type: '{label}' is not known; did you mean '{kind}'?")
+    if label not in _TYPES and (near := [kind for kind in get_args(QuestionType) if OSA.distance(label, kind) <= 2]):
+        raise DataError(f"type: '{label}' is not known; did you mean '{near[0]}'?")
     return _TYPES.get(label)

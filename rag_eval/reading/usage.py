@@ -13,14 +13,7 @@ from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 
 _PROMPT = ("prompt_tokens", "input_tokens", "input", "prompt_token_count", "request_tokens", "prompt_eval_count")
-_COMPLETION = (
-    "completion_tokens",
-    "output_tokens",
-    "output",
-    "candidates_token_count",
-    "response_tokens",
-    "eval_count",
-)
+_COMPLETION = ("completion_tokens", "output_tokens", "output", "candidates_token_count", "response_tokens")
 _TOTAL = ("total_tokens", "total", "total_token_count")
 _CACHED = (
     *("cached_tokens", "cache_read_input_tokens", "cache_read", "cache_read_tokens", "cached_input_tokens"),
@@ -61,7 +54,7 @@ def read_usage(given: Mapping[str, Any]) -> Counts:
     for details in named.keys() & _DETAILS:
         named = f.by_plain_name(f.nested(named, details)) | named
     prompt, completion, cached, total = (
-        f.as_count(f.pick(named, names), names[0]) for names in (_PROMPT, _COMPLETION, _CACHED, _TOTAL)
+        f.as_count(f.pick(named, names), names[0]) for names in (_PROMPT, (*_COMPLETION, "eval_count"), _CACHED, _TOTAL)
     )
     # A total that these two make up shows that nothing is counted beside them, as where MLflow uses Anthropic's names.
     if total != (prompt or 0) + (completion or 0):

@@ -19,14 +19,24 @@ _Node = dict[str, Any]
 _Span = tuple[int, int] | None
 """The part of the whole answer that a citation backs."""
 _FIRST_OF = ("choices", "candidates", "answers")
-_WRAPPING = ("output", "message", "outputs", "steps", "content", "blocks", "content_block", "delta", "init_parameters")
+_WRAPPING: tuple[str, ...] = (
+    "output",
+    *_FIRST_OF,
+    "message",
+    "content",
+    "blocks",
+    "content_block",
+    "delta",
+    "init_parameters",
+)
+_WRAPPING += ("outputs", "steps")
 _TEXT_BLOCKS = ("text", "output_text", "text_delta")
-_HOLD_TEXT = {*_TEXT_BLOCKS, "message", "ai", "message.output", "model_output", "content_block_start"}
-_HOLD_TEXT |= {"content_block_delta", "citations_delta", None}
+_HOLD_TEXT = {None, *_TEXT_BLOCKS, "message", "ai", "message.output", "model_output", "content_block_start"}
+_HOLD_TEXT |= {"content_block_delta", "citations_delta"}
 _CITATIONS = ("citations", "annotations", "grounding_metadata")
-_CITATION_TYPES = ("citation", "_location", "reference")
+_CITATION_TYPES = ("citation", "_location", "tool_reference")
 """How the `type` of a citation ends, for Anthropic, OpenAI, Gemini, Mistral, LangChain and LlamaIndex."""
-_PLACED = ({"cited_text", "document_index"}, {"url", "start_index"}, {"sourceContent"})
+_PLACED = ({"cited_text", "document_index"}, {"url", "start_index"}, {"sourceContent"}, {"reference_ids"})
 _BESIDE_TEXT = {*_CITATIONS, "generation_id"}
 _SIGNS = frozenset({"annotations", "groundingMetadata", "grounding_metadata", "citations", "sources"})
 _JSON_SIGNS = ('"role"', '"citations"', '"annotations"', '"source_nodes"', '"page_content"')
@@ -53,7 +63,7 @@ def from_vendor(row: _Node) -> _Node | None:
         reply.blocks.append(raw)
         reply.take_citations(row | {"citations": row.get("citations") or _listed_sources(row)})
     else:
-        reply.walk(row if key in ("output", "") else raw)
+        reply.walk(row if key in ("output", "") else raw, "content")
     if not reply.blocks or (isinstance(raw, str) and not any(_kind(citation) for _, citation in reply.cited)):
         return None
     whole = raw if isinstance(raw, dict) else row
@@ -104,6 +114,9 @@ class _Sources:
         context = {name: value for name, value in context.items() if value not in (None, "")}
         known = self._ids_by_text.get(context["text"]) if "text" in context else self._find(_names(context))
         return self._add(context if "text" in context else context | {"cited_only": True}, known)
+
+    def lacks(self, text: str) -> bool:
+        return bool(self.given) and "text" in self.contexts[0] and text not in self._ids_by_text
 
     def at_index(self, index: int, kind: str = "document") -> str | None:
         """Return the id of the given document at this position, from 0, among those of its kind."""
@@ -165,26 +178,28 @@ class _Reply:
         self._counts_bytes = False
         self._citations: list[_Node] = []
 
-    def walk(self, node: Any) -> None:
+    def walk(self, node: Any, under: str = "") -> None:
         """Collect the blocks of text, the citations and the results of searches."""
         for item in f.objects(node) if isinstance(node, list) else ():
             kind = text_of(item, "type", "block_type")
             if kind in _HOLD_TEXT or "init_parameters" in item:
-                self.walk(item)
+                self.walk(item, under)
             elif kind == "file_search_call":
                 self._found += f.objects(item.get("results"))
             elif _kind(item):
                 self.cited.append((len(self.blocks) - 1, item))
         if isinstance(node, dict) and node.get("role") not in ("user", "system", "tool"):
             count = len(self.blocks)
-            self._take_text(node)
-            for inner in (*(list_of(node, key)[:1] for key in _FIRST_OF), *map(node.get, _WRAPPING)):
-                self.walk(inner if len(self.blocks) == count else None)
-            self._counts_bytes |= "outputs" in node or "steps" in node  # Gemini's Interactions
-            self.take_citations(node.get("citationsContent") or node)
+            self._take_text(node, under)
+            for key in _WRAPPING:
+                if len(self.blocks) == count and (inner := node.get(key)):
+                    self.walk(list_of(node, key)[:1] if key in _FIRST_OF else inner, key)
+                    self._counts_bytes |= key in ("outputs", "steps") and len(self.blocks) > count  # Gemini's
+            self.take_citations(f.nested(node, "citationsContent") or node)
 
-    def _take_text(self, node: _Node) -> None:
+    def _take_text(self, node: _Node, under: str) -> None:
         kind, text, content = text_of(node, "type", "block_type"), node.get("text"), node.get("content")
+        is_block = kind in _TEXT_BLOCKS or (len(node) == 1 and under in ("output", "content"))
         is_message = node.get("role") == "assistant" or kind == "ai" or "annotations" in node
         if parts := list_of(content, "parts"):
             # Every part of Gemini's gets a block, so that `part_index` finds its own.
@@ -193,7 +208,7 @@ class _Reply:
             self.blocks.append("".join(text_of(part, "text") or "" for part in parts))
         elif kind == "text_delta":
             self.blocks[-1:] = ["".join(self.blocks[-1:]) + (text_of(node, "text") or "")]
-        elif isinstance(text, str) and (kind in _TEXT_BLOCKS or len(node) == 1 or node.keys() & _BESIDE_TEXT):
+        elif isinstance(text, str) and (is_block or node.keys() & _BESIDE_TEXT):
             self.blocks.append(text)
         elif isinstance(text, dict) and "value" in text:  # OpenAI's Assistants
             self.walk(text | {"type": "text", "text": text_of(text, "value")})
@@ -212,8 +227,8 @@ class _Reply:
             if "documents" not in answer or (about.get("referenced") and "[" not in text):
                 self.cited.append((0, {"context": context["id"], "quote": None if "documents" in answer else text}))
 
-    def take_citations(self, node: Any) -> None:
-        given = next(filter(None, (get(node, key) for key in (*_CITATIONS, "citation"))), [])
+    def take_citations(self, node: _Node) -> None:
+        given: Any = next(filter(None, (get(node, key) for key in (*_CITATIONS, "citation"))), [])
         given = given if isinstance(given, list) else [given]
         if any(get(each, "document_ids") for each in given):
             self._listed += map(_cohere_context, list_of(node, "documents"))
@@ -304,7 +319,10 @@ class _Reply:
         last = number_of(part, "span", "end")
         span = self._span(block, get(part, "span", "start"), last and last + 1, get(part, "text"))
         for reference in f.objects(citation.get("retrievedReferences")):
-            self._cite(span, self._sources.retrieved(as_context(reference)))
+            context = as_context(reference)
+            # If all that was retrieved is recorded, other words are a quote to look for there, and no new passage.
+            is_quote = "text" in context and self._sources.lacks(context["text"])
+            self._cite(span, *((None, context["text"]) if is_quote else (self._sources.retrieved(context), None)))
 
     def _cohere(self, citation: _Node, block: int) -> None:
         """Read a citation of Cohere's, whose `text` is a piece of the answer and no quote."""

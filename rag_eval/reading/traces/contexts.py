@@ -1,6 +1,5 @@
 """Finds an agent's steps, and the passages that reached the model, in a tree of spans."""
 
-import re
 from typing import Any
 
 from rag_eval.reading import fields as f
@@ -9,7 +8,6 @@ from rag_eval.reading.steps import Call, as_numbered, outcome
 from rag_eval.reading.traces.otlp import FAILED
 from rag_eval.reading.traces.tree import SpanTree, TraceSpan, UnmappedError, parsed
 
-_SOURCE_LABEL = re.compile(r"Source \d+:\n")
 _MOST_TRACED = 200
 
 
@@ -47,11 +45,8 @@ def _step(span: TraceSpan, tree: SpanTree) -> Call:
         # The retrievers name the documents that the tool has joined into one text.
         found = {"results": [each for results in _searched(searches, inside) for each in results]}
     took = (span.end - span.start) / 1e6 if span.end and span.end >= span.start else None
-    return {
-        "name": str(span.details.get("tool") or span.name or "tool"),
-        "query": parsed(span.input),
-        "latency_ms": took,
-    } | found
+    name = str(span.details.get("tool") or span.name or "tool")
+    return {"name": name, "query": parsed(span.input), "latency_ms": took} | found
 
 
 def _searched(spans: list[TraceSpan], tree: SpanTree) -> list[list[Any]]:
@@ -78,7 +73,7 @@ def _as_given(writer: TraceSpan, retrieved: list[Any]) -> list[Any]:
     chunks = given.get("text_chunks") if isinstance(given := parsed(writer.input), dict) else None
     if not (isinstance(chunks, list) and all(isinstance(chunk, str) for chunk in chunks)):
         return []
-    texts = [(chunk[label.end() :] if (label := _SOURCE_LABEL.match(chunk)) else chunk).strip() for chunk in chunks]
+    texts = [as_context({"node": {"text": chunk}})["text"].strip() for chunk in chunks]
     documents = [each for each in map(as_context, retrieved) if "text" in each]
     return [_traced(text, documents if len(texts) * len(documents) <= _MOST_TRACED**2 else []) for text in texts]
 

@@ -3,7 +3,6 @@
 It knows OpenInference, OpenTelemetry's GenAI conventions, OpenLLMetry, Langfuse, MLflow, Pydantic AI and Vercel.
 """
 
-import re
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -68,12 +67,8 @@ _USAGE = {
 }
 _USAGE_OBJECTS = ("langfuse.observation.usage_details", "mlflow.chat.tokenUsage")
 _ROOT_MARKS = ("langfuse.internal.as_root", "langfuse.internal.is_app_root")
-_DOCUMENT = re.compile(r"(?:retrieval\.|reranker\.output_)documents\.(\d{1,4})\.document\.(id|content|metadata)")
-_MESSAGE = re.compile(
-    r"(?:llm\.|gen_ai\.)(input|output|prompt|completion)(?:_messages)?\.(\d{1,4})\.(?:message\.)?(.+)"
-)
-_IN_A_MESSAGE = re.compile(r"(contents|tool_calls)\.(\d{1,4})\.(?:message_content\.|tool_call\.)?(?:function\.)?(\w+)")
-_METADATA = re.compile(r"langfuse\.(?:observation|trace)\.metadata\.(.+)")
+_METADATA = ("langfuse.observation.metadata.", "langfuse.trace.metadata.")
+_NAMES_NO_FIELD = {"document", "message", "message_content", "tool_call", "function"}
 _MOST_TAGS, _LONGEST_LABEL = 50, 200
 _HIDDEN = "__REDACTED__"
 _READ_WHEREVER = ("RETRIEVER", "RERANKER", "LLM", "TOOL")
@@ -169,26 +164,34 @@ def _label(value: Any) -> str | None:
 def _metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """Gather it as Langfuse does, with the span's attributes under `attributes`."""
     whole = f.nested(attributes, "metadata") | f.nested(attributes, "langfuse.observation.metadata")
-    keyed = {match[1]: value for key, value in attributes.items() if (match := _METADATA.fullmatch(key))}
+    keyed = {key.split(".", 3)[3]: value for key, value in attributes.items() if key.startswith(_METADATA)}
     others = {key: parsed(value) for key, value in attributes.items() if key not in (*_INPUT, *_OUTPUT)}
     return whole | keyed | {"attributes": others}
 
 
+def _listed(attributes: Mapping[str, Any], *lists: str) -> dict[int, dict[str, Any]]:
+    """Gather attributes such as `retrieval.documents.0.document.id` into an object for each number."""
+    items: dict[int, dict[str, Any]] = {}
+    for key in [key for key in attributes if key.startswith(lists)]:
+        at, *steps = [step for step in key.split(".")[2:] if step not in _NAMES_NO_FIELD] or [""]
+        if at.isdecimal() and len(at) < 5 and steps:
+            item = items.setdefault(int(at), {})
+            if len(steps) == 3 and steps[0] in ("contents", "tool_calls"):
+                item.setdefault(steps[0], {}).setdefault(steps[1], {})[steps[2]] = _shown(attributes[key])
+            elif steps in (["id"], ["content"], ["metadata"], ["role"], ["tool_call_id"]):
+                item[steps[0]] = _shown(attributes[key])
+    return items
+
+
 def _documents(raw: RawSpan, kind: str | None) -> dict[str, Any]:
     """Return the passages that a retriever's or a re-ranker's attributes list. One that is missing keeps its place."""
-    listed: dict[int, dict[str, Any]] = {}
-    for key, value in raw.attributes.items():
-        if match := _DOCUMENT.fullmatch(key):
-            document = listed.setdefault(int(match[1]), {})
-            document["text" if match[2] == "content" else match[2]] = _shown(value)
-    found: dict[str, Any] = {"is_cut": True} if raw.is_cut and (listed or kind == "RETRIEVER") else {}
-    if listed and max(listed) > 2 * len(listed):
-        return {"is_cut": True}
+    listed = _listed(raw.attributes, "retrieval.documents.", "reranker.output_documents.")
+    if (raw.is_cut and (listed or kind == "RETRIEVER")) or max(listed, default=0) > 2 * len(listed):
+        return {"documents": [], "is_cut": True}
     if listed:
-        return found | {"documents": [listed.get(at, {"id": str(at + 1)}) for at in range(max(listed) + 1)]}
-    if isinstance(given := parsed(raw.attributes.get("gen_ai.retrieval.documents")), list):
-        return found | {"documents": given}
-    return found
+        return {"documents": [listed.get(at) or {"id": str(at + 1)} for at in range(max(listed) + 1)]}
+    given = parsed(raw.attributes.get("gen_ai.retrieval.documents"))
+    return {"documents": given} if isinstance(given, list) else {}
 
 
 def _usage(attributes: Mapping[str, Any], output: Any) -> dict[str, Counts]:
@@ -245,16 +248,10 @@ def _messages(attributes: Mapping[str, Any], side: str, older_name: str) -> list
     """Return the messages of one side, from their JSON or from an attribute for each of their fields."""
     if listed := f.objects(parsed(attributes.get(f"gen_ai.{side}.messages"))):
         return listed
-    messages: dict[int, dict[str, Any]] = {}
-    for key, value in attributes.items():
-        if (match := _MESSAGE.fullmatch(key)) and match[1] in (side, older_name) and _shown(value) is not None:
-            message = messages.setdefault(int(match[2]), {"role": "assistant" if side == "output" else "user"})
-            if inner := _IN_A_MESSAGE.fullmatch(match[3]):
-                message.setdefault(inner[1], {}).setdefault(inner[2], {})[inner[3]] = value
-            elif match[3] in ("role", "content", "tool_call_id"):
-                message[match[3]] = value
+    messages = _listed(attributes, f"llm.{side}_messages.", f"gen_ai.{older_name}.")
+    role = "assistant" if side == "output" else "user"
     # The Agents SDK's instrumentation gives a reply both as `content` and as `contents`.
     return [
-        messages[at] | {"content": messages[at].get("content") or f.objects(messages[at].get("contents"))}
-        for at in sorted(messages)
+        {"role": role} | each | {"content": each.get("content") or f.objects(each.get("contents"))}
+        for _, each in sorted(messages.items())
     ]

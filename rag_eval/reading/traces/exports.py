@@ -14,23 +14,24 @@ from rag_eval.reading.traces.otlp import FAILED, RawSpan
 from rag_eval.reading.traces.tree import nanoseconds
 
 
-def phoenix(row: dict[str, Any], place: str) -> Iterator[RawSpan]:
-    cells = dict(_flattened("", {key: _if_nested(key, value) for key, value in row.items()}))
+def printed(row: dict[str, Any], place: str) -> Iterator[RawSpan]:
+    """Read a span as Phoenix exports it, or as the console exporter of OpenTelemetry prints it."""
+    # A cell of a CSV export may hold more attributes. An input or output stays the text that it is.
+    cells = dict(
+        _flattened("", {key: row[key] if key.endswith(".value") else f.try_structure(row[key]) for key in row})
+    )
     attributes = {key.removeprefix("attributes."): cell for key, cell in cells.items() if key.startswith("attributes.")}
     attributes.setdefault("openinference.span.kind", row.get("span_kind"))
-    failure = (row.get("status_message") or FAILED) if row.get("status_code") == "ERROR" else None
+    has_failed = f.pick(cells, ("status_code", "status.status_code")) == "ERROR"
+    failure = (f.pick(cells, ("status_message", "status.description")) or FAILED) if has_failed else None
     ids = cells.get("context.trace_id"), cells.get("context.span_id") or place, row.get("parent_id")
-    yield _span(*ids, row.get("name"), (row.get("start_time"), row.get("end_time")), attributes, failure)
-
-
-def _if_nested(key: str, value: Any) -> Any:
-    """Parse a cell of a CSV export that holds more attributes. An input or output stays the text that it is."""
-    return value if key.endswith(".value") else f.try_structure(value)
+    span = _span(*ids, row.get("name"), (row.get("start_time"), row.get("end_time")), attributes, failure)
+    yield span._replace(resource=f.nested(f.nested(row, "resource"), "attributes"))
 
 
 def _flattened(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Undo the nesting that Phoenix gives to dotted attributes."""
-    if path.endswith((".metadata", ".value", ".tags")) or not isinstance(value, dict | list):
+    if path.endswith((".metadata", ".value")) or not (isinstance(value, dict) or f.objects(value)):
         yield from [] if value in (None, "") else [(path, value)]
         return
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -88,12 +89,11 @@ def langfuse(row: dict[str, Any], place: str) -> Iterator[RawSpan]:
         return
     trace = f.nested(row, "trace") or row
     inner = f.objects(f.try_structure(row["observations"]))
-    tops = [each for each in inner if not each.get("parentObservationId")]
     root = {"traceId": trace.get("id") or place, "id": trace.get("id") or place, "startTime": trace.get("timestamp")}
     root["endTime"] = max((str(each["endTime"]) for each in inner if each.get("endTime")), default=None)
     yield _observation(trace | root)
     for each in inner:
-        above = root["id"] if each in tops else each["parentObservationId"]
+        above = each.get("parentObservationId") or root["id"]
         yield _observation(each | {"traceId": root["id"], "parentObservationId": above})
 
 
@@ -125,15 +125,15 @@ def _span(
         for key, value in attributes.items()
         if value is not None and value != ""
     }
-    above = None if f.is_blank(parent) else str(parent)
-    error = None if f.is_blank(failure) else str(failure)
-    return RawSpan(str(trace), str(own), above, start, end, str(name or ""), flat, {}, error)
+    trace, own, parent = (str(each).removeprefix("0x") for each in (trace, own, parent))
+    above, error = (None if f.is_blank(each) else str(each) for each in (parent, failure))
+    return RawSpan(trace, own, above, start, end, str(name or ""), flat, {}, error)
 
 
 def _time(value: Any) -> int:
     """Return nanoseconds since 1970, or 0 for a time that is missing or cannot be read."""
-    if isinstance(value, int) and 1e17 < value < 1e19:
-        return value
+    if 1e17 < (number := f.number_of(value) or 0) < 1e19:
+        return number
     with suppress(DataError):
         return nanoseconds(moment) if (moment := f.as_time(value, "time")) else 0
     return 0

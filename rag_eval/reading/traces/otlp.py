@@ -1,27 +1,25 @@
-"""Decodes OTLP: protobuf, its JSON form, and the JSON that OpenTelemetry's console exporter prints."""
+"""Decodes OTLP, in protobuf and in JSON."""
 
 import base64
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pydantic.alias_generators import to_snake
-
 from rag_eval.errors import DataError
-from rag_eval.reading.decoding import storable, storable_value
+from rag_eval.reading.decoding import storable
+from rag_eval.reading.fields import get
 
 MOST_SPANS = 20_000
 MOST_FIELDS = 3_000_000
 FAILED = "It ended in an error."
 """The failure of a span that gives no reason."""
 _LONGEST_ERROR = 500
-_HEX = re.compile(r"(?:0x)?([0-9a-f]*)")
+OTLP_KEYS = ("resourceSpans", "resource_spans", "scopeSpans", "scope_spans")
 _HAS_REMOTE_PARENT, _ERROR = 0x200, 2
 _DEEPEST = 100
+_SCALARS: dict[str, Callable[[Any], Any]] = {"str": storable, "int": int, "dou": float, "boo": bool}
 _WIDTHS = {1: 8, 5: 4}
 
 
@@ -133,14 +131,12 @@ def _value(value: Any) -> Any:
 
 def from_json(record: Any) -> Iterator[RawSpan]:
     try:
-        if "context" in record:
-            yield _printed_span(record)
-            return
-        if record and {"resourceSpans", "resource_spans", "scopeSpans", "scope_spans"}.isdisjoint(record):
+        if record and not any(key in record for key in OTLP_KEYS):
             raise KeyError
-        for source in _get(record, "resourceSpans") or [record]:
+        # Protobuf's own printer may spell the keys in snake case.
+        for source in get(record, "resource_spans") or [record]:
             resource = _json_pairs((source.get("resource") or {}).get("attributes"))
-            for scope in _get(source, "scopeSpans") or ():
+            for scope in get(source, "scope_spans") or ():
                 yield from (_json_span(span, resource) for span in scope.get("spans") or ())
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
         raise DataError('it is not OTLP in JSON, which has the form {"resourceSpans": [{"scopeSpans": ...}]}') from None
@@ -149,55 +145,26 @@ def from_json(record: Any) -> Iterator[RawSpan]:
 def _json_span(span: dict[str, Any], resource: dict[str, Any]) -> RawSpan:
     status = span.get("status") or {}
     return RawSpan(
-        _json_id(_get(span, "traceId"), 32),
-        _json_id(_get(span, "spanId"), 16),
-        _parent(_json_id(_get(span, "parentSpanId"), 16)),
-        int(_get(span, "startTimeUnixNano") or 0) % 2**64,
-        int(_get(span, "endTimeUnixNano") or 0) % 2**64,
+        _json_id(get(span, "trace_id")),
+        _json_id(get(span, "span_id")),
+        _parent(_json_id(get(span, "parent_span_id"))),
+        int(get(span, "start_time_unix_nano") or 0) % 2**64,
+        int(get(span, "end_time_unix_nano") or 0) % 2**64,
         storable(span.get("name") or ""),
         _json_pairs(span.get("attributes")),
         resource,
         _failure(status.get("code") in (_ERROR, "STATUS_CODE_ERROR"), status.get("message")),
         bool(int(span.get("flags") or 0) & _HAS_REMOTE_PARENT),
-        bool(span.get("droppedAttributesCount")),
+        bool(get(span, "dropped_attributes_count")),
     )
 
 
-def _printed_span(span: dict[str, Any]) -> RawSpan:
-    start, end = (round(datetime.fromisoformat(span[key]).timestamp() * 1e6) for key in ("start_time", "end_time"))
-    return RawSpan(
-        _json_id(span["context"]["trace_id"], 32),
-        _json_id(span["context"]["span_id"], 16),
-        _parent(_json_id(span["parent_id"], 16)),
-        start * 1000,
-        end * 1000,
-        storable(span["name"]),
-        storable_value(dict(span["attributes"])),
-        storable_value(dict(span["resource"]["attributes"])),
-        _failure(span["status"]["status_code"] == "ERROR", span["status"].get("description")),
-    )
-
-
-_SNAKE = {
-    name: to_snake(name)
-    for name in (
-        *("resourceSpans", "scopeSpans", "traceId", "spanId", "parentSpanId"),
-        *("startTimeUnixNano", "endTimeUnixNano"),
-    )
-}
-
-
-def _get(record: Mapping[str, Any], name: str) -> Any:
-    """Read a field as OTLP spells it, or as protobuf's own printer may."""
-    return record.get(name) or record.get(_SNAKE[name])
-
-
-def _json_id(written: str | None, digits: int) -> str:
+def _json_id(written: str | None) -> str:
     """Read an id in hex, as OTLP has it, or in base64, as protobuf's own printer writes it."""
-    match = _HEX.fullmatch((written or "").lower())
-    if match and len(match[1]) in (0, digits):
-        return match[1]
-    return base64.b64decode(written).hex() if written and written.endswith("=") else ""
+    if written and written.endswith("="):
+        return base64.b64decode(written).hex()
+    digits = (written or "").lower().removeprefix("0x")
+    return "" if digits.strip("0123456789abcdef") or len(digits) > 32 else digits
 
 
 def _failure(has_failed: bool, message: object) -> str | None:
@@ -214,12 +181,10 @@ def _json_pairs(pairs: Iterable[dict[str, Any]] | None) -> dict[str, Any]:
 
 def _json_value(value: dict[str, Any]) -> Any:
     for kind, content in value.items():
-        if kind.startswith("string"):
-            return storable(content)
         if kind.startswith("array"):
             return [_json_value(item) for item in content.get("values") or ()]
         if kind.startswith("kvlist"):
             return _json_pairs(content.get("values"))
-        if read := {"int": int, "dou": float, "boo": bool}.get(kind[:3]):
+        if read := _SCALARS.get(kind[:3]):
             return read(content)
     return None

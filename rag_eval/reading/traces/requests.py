@@ -50,7 +50,8 @@ def map_spans(places: Mapping[str, Address], root: TraceSpan, inside: SpanTree, 
     if row.get("steps") == [] and has_tool_results(f.list_of(row, "input") or f.list_of(row, "output", "messages")):
         del row["steps"]  # The tools have no spans, but the messages tell of them.
     for part, place in places.items():
-        named = _named(place.observation, root, inside)
+        others = (seen for seen in inside.spans if seen.id != root.id)
+        named = [seen for seen in (root, *others) if seen.name == place.observation] if place.observation else [root]
         if not named:
             raise IncompleteError(f"mapping.{part}: it has no observation named '{place.observation}'")
         if part in ("contexts", "citations"):
@@ -81,18 +82,14 @@ def document_of(span: TraceSpan) -> dict[str, Any]:
     return {"input": parsed(span.input), "output": parsed(span.output), "metadata": metadata}
 
 
-def _named(name: str | None, root: TraceSpan, inside: SpanTree) -> list[TraceSpan]:
-    if not name:
-        return [root]
-    return [seen for seen in (root, *(seen for seen in inside.spans if seen.id != root.id)) if seen.name == name]
-
-
 def _read(row: dict[str, Any], root: TraceSpan) -> Answer:
     details = root.details
     try:
         answer = parse_answer(row | {key: details[key] for key in ("usage", "conversation_id") if details.get(key)})
-    except (DataError, ValueError):
-        raise UnmappedError(_UNREADABLE.format(_unreadable_part(row))) from None
+    except ValueError as error:
+        # The error opens with the part that is at fault, and goes on to quote it.
+        parts = (part for part in ("question", "contexts", "citations") if str(error).startswith(part.rstrip("s")))
+        raise UnmappedError(_UNREADABLE.format(next(parts, "answer"))) from None
     answer.trace_id = root.trace_id
     answer.timestamp = EPOCH + timedelta(microseconds=root.start // 1000) if root.start else None
     answer.observation_id = None if root.id == root.trace_id else root.id
@@ -102,24 +99,6 @@ def _read(row: dict[str, Any], root: TraceSpan) -> Answer:
     environment = [ENVIRONMENT_TAG + name] if (name := details.get("environment")) and name != "default" else []
     answer.tags = list(dict.fromkeys([*environment, *(details.get("tags") or ()), *answer.tags]))
     return answer
-
-
-def _unreadable_part(row: dict[str, Any]) -> str:
-    """Find the part at fault by reading the row with one more of them each time."""
-    read: dict[str, Any] = {"id": "1"}
-    for key, part in {
-        "output": "answer",
-        "input": "question",
-        "contexts": "contexts",
-        "citations": "citations",
-        "steps": "contexts",
-    }.items():
-        read |= {key: row[key]} if key in row else {}
-        try:
-            parse_answer(read)
-        except (DataError, ValueError):
-            return part
-    return "answer"
 
 
 def _found(part: str, place: Address, seen: TraceSpan) -> list[Any]:
