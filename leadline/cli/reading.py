@@ -25,7 +25,7 @@ def parse_fields(options: list[str] | None) -> dict[str, str]:
 
 
 def checked_marker(marker: str | None) -> str | None:
-    from rag_eval.citations.markers.own import compile_marker
+    from rag_eval.citations.markers.declared import compile_marker
 
     try:
         return marker if marker and compile_marker(marker) else None

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StringConstraints
 
 from leadline.core.shapes import Shape
-from rag_eval.citations.markers.own import compile_marker
+from rag_eval.citations.markers.declared import compile_marker
 from rag_eval.citations.style import Style
 from rag_eval.reading.mapping import check_fields
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from rag_eval.citations.markers import strip_markers
 from rag_eval.citations.markers.marker import MOST_CITATIONS, UNLINKED
-from rag_eval.citations.markers.prose import is_in_words
+from rag_eval.citations.markers.prose import is_in_words, titles
 from rag_eval.citations.matching import Quote
 from rag_eval.citations.plausibility import find_signs
 from rag_eval.citations.reading import Claimed, ParsedAnswer, Quoted
@@ -40,15 +40,15 @@ def check_citations(answer: Answer, quotes_are_citations: bool = False) -> Citat
         claims += [claimed for claimed, _ in quoted if quotes_are_citations]
     else:
         claims = _written(reading, quoted if quotes_are_citations else [])
+        claims = claims or list(map(reading.claim, titles(answer.answer, checker.sources)))
         checker.unchecked += sum(marker.more for marker in reading.markers)
     citations = [checker.check(claimed) for claimed in checker.within_limits(claims)]
     apart = [] if quotes_are_citations else [claimed for claimed, _ in quoted]
     prose_quotes = [checker.check_prose(claimed) for claimed in checker.within_limits(apart)]
-    prose = reading.prose()
     report = build_report(citations, prose_quotes)
-    if reading.markers and not answer.citations and not report.checkable_quotes:
+    if citations and not answer.citations and not any(each.quote for each in citations):
         report.in_passing = all(is_in_words(answer.answer[each.start : each.end]) for each in reading.markers)
-    report.unchecked, report.signs = checker.unchecked, find_signs(answer.answer, prose, citations, checker.sources)
+    report.unchecked, report.signs = checker.unchecked, find_signs(answer, citations, checker.sources)
     return report
 
 

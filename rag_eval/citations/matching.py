@@ -18,7 +18,7 @@ _ASIDE = re.compile(r"\([^()]*\)|, [^,]*,")
 # A careful writer's "[T]he" and "[sic]" change no word.
 _EDITORIAL = re.compile(r"\[([^\W\d_])\](?=[^\W\d_])| ?\[sic\]")
 _REACH = 200
-_TRIES = 16
+_TRIES, _TELLING = 16, 5
 
 
 class Match(NamedTuple):
@@ -44,13 +44,18 @@ class Quote:
         return [part for part in trimmed if part]
 
     @cached_property
+    def telling_words(self) -> list[str]:
+        """Its longest words, which few texts have by chance."""
+        return sorted(filter(str.isalpha, dict.fromkeys(self.as_shown.whole.split())), key=len)[-_TELLING:]
+
+    @cached_property
     def as_shown(self) -> "Quote":
         shown = _EDITORIAL.sub(r"\1", hide_markup(self.text).replace("\u00ad", ""))
         return self if shown == self.text else Quote(shown)
 
 
 def _trim(part: str, written: str) -> str:
-    keeps_point = re.match(r"\s*\.\d", written)
+    keeps_point = written.lstrip().startswith(".") and written.lstrip()[1:2].isdecimal()
     return part.rstrip(_EDGES) if keeps_point else part.strip(_EDGES)
 
 
@@ -68,6 +73,8 @@ def find_exact(quote: Quote, text: str, near: int | None = None) -> Match | None
 
 
 def find_normalised(quote: Quote, source: Normalised, near: int | None = None) -> Match | None:
+    if not source.has_most_of(quote.telling_words):
+        return None
     span = _find(quote, source, near)
     if span is None and source.as_shown is not source:
         span = _find(quote, source.as_shown, near)

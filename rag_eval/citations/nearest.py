@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from rapidfuzz import fuzz
 
+from rag_eval.retrieval.folding import find_all
 from rag_eval.text.normalise import splits_word
 
 _LONGEST = 400
-_PROBES, _REPEATS = 8, 8
+_PROBES, _REPEATS, _MOST_VOTES = 8, 8, 100
 _SLACK = 24
 
 
@@ -54,18 +56,14 @@ def _votes(needle: str, texts: Sequence[str], size: int) -> Counter[tuple[int, i
     last = len(needle) - size
     for offset in sorted({last * step // (_PROBES - 1) for step in range(_PROBES)}) if last >= 0 else ():
         probe = needle[offset : offset + size]
-        for index, text in enumerate(texts):
-            at, seen = text.find(probe), 0
-            while at >= 0 and seen < _REPEATS:
-                votes[index, max(0, at - offset) // _SLACK] += 1
-                at, seen = text.find(probe, at + _SLACK), seen + 1
+        holding = ((index, text) for index, text in enumerate(texts) if probe in text)
+        places = ((index, at) for index, text in holding for at in islice(find_all(text, probe), _REPEATS))
+        votes.update((index, max(0, at - offset) // _SLACK) for index, at in islice(places, _MOST_VOTES))
     return votes
 
 
 def _to_whole_words(text: str, start: int, end: int) -> tuple[int, int]:
     start = next((at for at in range(start, start - 30, -1) if not splits_word(text, at)), start)
     end = next((at for at in range(end, end + 30) if not splits_word(text, at)), end)
-    passage = text[start:end]
-    return start + len(passage) - len(passage.lstrip()), start + max(
-        len(passage.rstrip()), len(passage) - len(passage.lstrip())
-    )
+    start = end - len(text[start:end].lstrip())
+    return start, start + len(text[start:end].rstrip())

@@ -7,11 +7,18 @@ from typing import NamedTuple
 
 from rag_eval.citations.markers import read_markers, remove_markers
 from rag_eval.citations.markers.marker import UNLINKED, Marker, blank_out, hide_code
-from rag_eval.citations.quotation_marks import quoted_spans
 from rag_eval.citations.sources import Sources
+from rag_eval.text.normalise import UNSPACED
 from rag_eval.text.sentences import split_sentences
 
-_BESIDE = re.compile(r"[\s.,;:。，*_)]{0,4}")
+_PAIRS = {"“": "”", "„": '“”"', "«": "»", "»": "«", "「": "」", "『": "』"}
+_INSIDE = r"((?:[^{}\n]|\n(?!\n)){{1,2000}}+)"
+_QUOTED = re.compile(
+    # A straight mark after a letter or digit is an inch or an apostrophe.
+    rf'"(?<![^\W{UNSPACED}].)(?!\s){_INSIDE.format(chr(34))}"'
+    r"|['‘](?<![^\s(:].)(?!(?:tis|twas|em|n|til|till|cause)\b)([^\W\d](?:[^'‘’\n]|['’](?=\w)){1,1000}+)['’]"
+    + "".join(f"|{opening}{_INSIDE.format(opening + closing)}[{closing}]" for opening, closing in _PAIRS.items())
+)
 _MOST_BESIDE = 12
 
 
@@ -53,9 +60,6 @@ class ParsedAnswer:
                 m for m in self.markers if not (_is_mention(m) and (m.name, self.sentence_at(m.start)) in marked)
             ]
 
-    def prose(self) -> str:
-        return remove_markers(self.text, self._all_markers)
-
     def claim(self, marker: Marker) -> Claimed:
         start, end = (None, None) if marker.is_listed else self.sentence_at(marker.start)
         # A quote is looked for in every context that the marker may mean.
@@ -66,7 +70,7 @@ class ParsedAnswer:
         """Return the name of the context that a pointer in this sentence means, or one that cannot be checked."""
         if len(self._sources.resolve(name)) < 2:
             return name
-        inside = self.markers[bisect_left(self._starts, start or 0) : bisect_left(self._starts, end or 0)]
+        inside = self._between(start or 0, end or 0)
         sentence = blank_out(self.text[:end], [(marker.start, marker.end) for marker in inside])[start:]
         return self._sources.fitting(name, sentence) or UNLINKED + name
 
@@ -84,12 +88,7 @@ class ParsedAnswer:
     @cached_property
     def _sentences(self) -> list[tuple[int, int]]:
         """Markers are masked, so that a full stop inside one ends nothing and one alone makes no sentence."""
-        pieces, at = [], 0
-        for marker in self._all_markers:
-            if marker.start >= at and not marker.prose:
-                pieces += [self.text[at : marker.start], " " * (marker.end - marker.start)]
-                at = marker.end
-        spans = split_sentences("".join([*pieces, self.text[at:]]))
+        spans = split_sentences(blank_out(self.text, [(m.start, m.end) for m in self._all_markers if not m.prose], " "))
         ends = {m.start: m.end for m in self._all_markers if not m.is_listed and not m.prose}
         limits = [*(start for start, _ in spans[1:]), len(self.text)]
         return [
@@ -106,14 +105,17 @@ class ParsedAnswer:
 
     def quoted(self) -> list[Quoted]:
         declared = [(marker.start, marker.end) for marker in self._all_markers if marker.quote is not None]
-        spans = quoted_spans(blank_out(hide_code(self.text), declared))
+        found = _QUOTED.finditer(blank_out(hide_code(self.text), declared))
+        spans = [match.span(match.lastindex or 0) for match in found if any(map(str.isalnum, match[0]))]
         return [
-            Quoted(start, end, self._markers_after(end + 1)) for start, end in spans if not self._overlaps(start, end)
+            Quoted(start, end, self._markers_after(end + 1))
+            for start, end in spans
+            if all(marker.quote is None for marker in self._between(start, end))
         ]
 
     def words(self, quoted: Quoted) -> str:
         """Return what is quoted, less any markers that were put inside the marks."""
-        inside = self.markers[bisect_left(self._starts, quoted.start) : bisect_left(self._starts, quoted.end)]
+        inside = self._between(quoted.start, quoted.end)
         shifted = [m._replace(start=m.start - quoted.start, end=m.end - quoted.start) for m in inside]
         return remove_markers(self.text[quoted.start : quoted.end], shifted)
 
@@ -121,15 +123,16 @@ class ParsedAnswer:
     def _starts(self) -> list[int]:
         return [marker.start for marker in self.markers]
 
-    def _overlaps(self, start: int, end: int) -> bool:
-        inside = self.markers[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
-        return any(marker.quote is not None for marker in inside)
+    def _between(self, start: int, end: int) -> list[Marker]:
+        return self.markers[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
 
     def _markers_after(self, at: int) -> list[Marker]:
         following: list[Marker] = []
         first = bisect_left(self._starts, at)
         for marker in self.markers[first : first + _MOST_BESIDE]:
-            is_beside = marker.start < at or _BESIDE.fullmatch(self.text, at, marker.start)
+            is_beside = marker.start <= at + 4 and not self.text[at : marker.start].strip(
+                " \t\r\n.,;:。，*_)\u00a0\u202f"
+            )
             if not is_beside or marker.quote is not None or marker.prose or marker.is_listed:
                 break
             following.append(marker)

@@ -38,7 +38,7 @@ class Sign(BaseModel):
     """Evidence on whether an answer's citations were read rightly. `plausibility` weighs it over many answers."""
 
     kind: Literal[
-        "unread", "nameless", "joined", "in_text", "from_zero", "from_one", "unrecorded",
+        "unread", "titled", "nameless", "joined", "in_text", "from_zero", "from_one", "unrecorded",
         "cites_last", "cites_id_zero", "dangling", "recorded",
     ]  # fmt: skip
     example: str = ""

@@ -5,39 +5,31 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from rag_eval.citations.matching import Match, Quote, find_exact, find_normalised
-from rag_eval.citations.names import FILE, spellings, split_locator
+from rag_eval.citations.names import (
+    FILE,
+    FILE_ENDING,
+    LABEL,
+    LOCATOR,
+    NOTHING,
+    is_file,
+    spellings,
+    split_locator,
+    without_extension,
+    without_label,
+)
 from rag_eval.citations.nearest import find_nearest, lower
 from rag_eval.citations.report import Passage
-from rag_eval.citations.word_index import WordIndex
 from rag_eval.records import Answer, Context
 from rag_eval.retrieval.keywords import split_terms
 from rag_eval.text.normalise import Normalised
 
-SOURCE_ABROAD = (
-    "quelle",
-    "fuente",
-    "fonte",
-    "bron",
-    "kaynak",
-    "źródło",
-    "источник",
-    "来源",
-    "文档",
-    "资料",
-    "出典",
-    "출처",
-)
-"""Words for a source in other languages than English."""
-LABEL = (
-    r"(?:sources?|passages?|documents?|docs?|contexts?|chunks?|refs?|references?|citations?|cite"
-    rf"|{'|'.join(SOURCE_ABROAD)})"
-)
 _NUMBERED = re.compile(rf"\[?(?:{LABEL}[ _#:-]{{0,2}})?(\d{{1,9}})\]?", re.IGNORECASE)
 _IN_BRACKETS = re.compile(r"[\[(【][^\d\[\]()]{0,12}(\d{1,3}(?:[,;] ?\d{1,3}){0,9})\b")
 # A prompt numbers its passages with small numbers. One larger id shows that all are keys of the user's store.
 _LARGEST_LABEL = 100
 # In characters searched for one answer's quotes. Each context costs some more, whatever its length.
-_COST_OF_A_CONTEXT, _INDEX_AFTER, _MOST_SEARCHED = 2000, 20_000_000, 400_000_000
+_COST_OF_A_CONTEXT, _MOST_SEARCHED = 2000, 400_000_000
+_AS_COMMAS = str.maketrans(";，、", ",,,")
 
 
 def _number(name: str) -> int | None:
@@ -61,7 +53,6 @@ class Sources:
         for index, context in enumerate(contexts):
             self._by_id.setdefault(context.id, []).append(index)
         self._normalised: dict[str, Normalised] = {}
-        self._lowered: dict[int, str] = {}
         self._held: dict[str, bool] = {}
         self._resolved: dict[str, list[int]] = {}
         self._searched = 0
@@ -105,7 +96,9 @@ class Sources:
         if not self.has_own_numbers:
             return False
         ids = [int(context.id[:9]) for context in self.contexts]
-        cited = {int(number) for listed in _IN_BRACKETS.findall(self._text) for number in re.split("[,;]", listed)}
+        cited = {
+            int(number) for number in ",".join(_IN_BRACKETS.findall(self._text)).replace(";", ",").split(",") if number
+        }
         # A numbering rises, even if only some of its passages are recorded, and chunks of one file may share a number.
         is_numbering = max(ids) <= len(set(ids)) or (ids == sorted(ids) and cited.intersection(ids))
         return not is_numbering and sum(0 < number <= len(ids) for number in cited) > len(cited.intersection(ids))
@@ -122,6 +115,37 @@ class Sources:
         )
         return [index for index, own in places if not (own and locator) or own == locator]
 
+    def names_in(self, listed: str) -> list[str]:
+        """Split a list of sources' names. What says where in a file, as in `rules.pdf, Late fees`, is no name."""
+        if self.named(listed) and len(FILE_ENDING.findall(listed)) < 2:
+            return [listed.strip()]
+        names: list[str] = []
+        for part in listed.translate(_AS_COMMAS).split(","):
+            name = without_label(part.strip(" \t\r-*•.[]"))
+            if LOCATOR.fullmatch(name) and not self.resolve(name):
+                names[-1:] = [f"{last}, {name}" if is_file(last) else last for last in names[-1:]]
+            elif name.lower() not in NOTHING:
+                names.append(name)
+        if names and is_file(names[0]):
+            return [name for name in names if is_file(name) or (self.named(name) and not name.isdigit())]
+        return names
+
+    def is_name(self, name: str) -> bool:
+        """Tell whether this names a source, retrieved or not, and is no mere remark."""
+        return bool(self.resolve(name)) or is_file(name) or (name.isdecimal() and len(name) <= 2)
+
+    def is_like_an_id(self, name: str) -> bool:
+        return name[-1:].isdecimal() and name.rstrip("0123456789") in self.id_stems
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """Map each title, and each file's name without its folder and extension, to the name that resolves it."""
+        files = {context.document: context.document.rpartition("/")[2] for context in self.contexts if context.document}
+        found = {without_extension(split_locator(file)[0]): name for name, file in files.items()}
+        found |= {context.title: context.title for context in self.contexts if context.title}
+        # Of two titles that start alike, the longer is tried first.
+        return {title: found[title] for title in sorted(found, key=len, reverse=True) if not title.isdigit()}
+
     def name_at(self, index: int, written: str) -> str:
         """Return the id of the context at this position from 0. With none there, the marker stays as written."""
         return self.contexts[index].id if index < len(self.contexts) else written
@@ -134,17 +158,13 @@ class Sources:
 
     def could_hold(self, name: str) -> bool:
         """Tell whether a name that is not found is thereby wrong: not if the contexts were recorded without names."""
-        if (
-            not self.contexts
-            or _number(name.strip()) is not None
-            or re.fullmatch(r"(?:ID:|(?:\w+ at )?index )-?\d+", name)
-        ):
-            return True
-        if name.rstrip("0123456789") in self.id_stems or any(context.document for context in self.contexts):
+        # A position past the last context is written "ID:7" or "index 7".
+        is_position = _number(name.strip()) is not None or name.rstrip("-0123456789").endswith(("ID:", "index "))
+        if is_position or not self.contexts or self.is_like_an_id(name) or any(c.document for c in self.contexts):
             return True
         names = [own for c in self.contexts for own in (c.id, c.title) if own and not own.isdecimal()]
-        is_file = FILE.fullmatch(split_locator(name)[0]) or "://" in name
-        return any(FILE.search(own) or "://" in own for own in names) if is_file else bool(names)
+        is_path = is_file(name) or "://" in name
+        return any(FILE.search(own) or "://" in own for own in names) if is_path else bool(names)
 
     @cached_property
     def id_stems(self) -> set[str]:
@@ -191,8 +211,6 @@ class Sources:
 
     def find(self, quote: Quote, among: Iterable[int], near: int | None = None) -> tuple[Passage, bool] | None:
         """Return where the quote stands, and whether letter for letter. A model sees titles too, so they count."""
-        if self._searched > _INDEX_AFTER:
-            among = self._index.narrow(quote, among)
         contexts = [self.contexts[index] for index in among]
         self._searched += sum(len(context.text or "") + _COST_OF_A_CONTEXT for context in contexts)
         places = [(c, c.text, False) for c in contexts if c.text] + [(c, c.title, True) for c in contexts if c.title]
@@ -212,10 +230,6 @@ class Sources:
         """Tell whether the searches for this answer have read as much as they may."""
         return self._searched > _MOST_SEARCHED
 
-    @cached_property
-    def _index(self) -> WordIndex:
-        return WordIndex(f"{context.title or ''}\n{context.text or ''}" for context in self.contexts)
-
     def _after_title(self, quote: Quote, title: str, text: str) -> Match | None:
         """Find a quote that runs from the title into the text, as prompts show a passage: "title: text"."""
         if not quote.text.startswith(title):
@@ -234,6 +248,10 @@ class Sources:
             self._held[words] = words in self._all_text
         return self._held.get(words, False)
 
+    def speaks_of(self, title: str) -> bool:
+        """Tell whether a context has these words in its text, apart from a heading that opens it."""
+        return any(lower(title) in text[len(title) :] for text in self._lowered)
+
     def holds_numbers(self, numbers: Sequence[str]) -> bool:
         """Tell whether a context gives these numbers close together and in this order, as in "ports 80 and 443"."""
         together = r"\b.{0,60}?\b".join(numbers[:8])
@@ -243,11 +261,12 @@ class Sources:
     def _all_text(self) -> str:
         return "\0".join(context.text or "" for context in self.contexts)
 
+    @cached_property
+    def _lowered(self) -> list[str]:
+        return [lower(context.text or "") for context in self.contexts]
+
     def nearest(self, wording: str, cited: Sequence[int]) -> Passage | None:
         order = [index for index in dict.fromkeys([*cited, *range(len(self.contexts))]) if self.contexts[index].text]
-        for index in order:
-            if index not in self._lowered:
-                self._lowered[index] = lower(self.contexts[index].text or "")
         best = find_nearest(wording, [self._lowered[index] for index in order])
         if best is None:
             return None

@@ -7,7 +7,7 @@ from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.text.gold_facts import split_facts
 from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
 from rag_eval.text.refusals import is_plain_refusal
-from rag_eval.text.word_match import holds_gold, terms
+from rag_eval.text.word_match import holds_gold, may_hold, terms
 
 _FEW_TERMS = 4
 NEEDS_AN_LLM = Failure(kind="judge_setup", message="A rubric is read by a language model; give one as `judge`.")
@@ -93,9 +93,19 @@ def answers_by_words(exchange: Exchange) -> bool | None:
         return True
     if not exchange.passages:
         return None if len(said) <= _FEW_TERMS else False
-    on_topic = [held for passage in exchange.passages if asked & (held := terms(passage))]
+    return _is_taken_from_the_topic(exchange.passages, asked, said)
+
+
+def _is_taken_from_the_topic(passages: list[str], asked: set[str], said: set[str]) -> bool:
+    """Tell whether passages that share a term with the question have a third of the reply's. A figure needs none."""
     is_figure = any(term[-1].isdigit() for term in said) and len(said) < _FEW_TERMS
-    return bool(on_topic) and (is_figure or 3 * len(said.intersection(set().union(*on_topic))) >= len(said))
+    wanted, found = set() if is_figure else said, set[str]()
+    for held in map(terms, may_hold(passages, wanted or asked)):
+        if asked & held:
+            found |= held & wanted
+            if 3 * len(found) >= len(wanted):
+                return True
+    return False
 
 
 def _passes_over_a_better_sentence(exchange: Exchange) -> bool:

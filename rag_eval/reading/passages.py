@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from rag_eval.citations.names import FILE, FILE_ENDING, split_locator
-from rag_eval.citations.sources import LABEL
+from rag_eval.citations.names import FILE, FILE_ENDING, LABEL, split_locator
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading import products

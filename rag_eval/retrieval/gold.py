@@ -1,6 +1,7 @@
 """Where a question's gold spans stand inside the retrieved contexts."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from pydantic import BaseModel
 
@@ -11,6 +12,8 @@ from rag_eval.text.normalise import Normalised
 
 # Without a place in a document to go by, shorter gold text than this may be in a context by chance.
 _DISTINCTIVE = 10
+# A span is looked for in each of hundreds of contexts.
+_quote = lru_cache(maxsize=16)(Quote)
 
 
 class GoldSpan(BaseModel):
@@ -68,6 +71,6 @@ def _unplaced(span: Span, context: Context, text: str) -> tuple[int, int] | None
 
 
 def _by_text(words: str, text: str, near: int | None) -> tuple[int, int] | None:
-    quote = Quote(words)
+    quote = _quote(words)
     match = quote.text and (find_exact(quote, text, near) or find_normalised(quote, Normalised(text), near))
     return (match.start, match.end) if match else None

@@ -5,7 +5,7 @@ A chunk is looked for exactly, then by its letters and digits alone, then as a p
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -15,10 +15,11 @@ from rag_eval.records import Context, Corpus
 from rag_eval.retrieval.folding import LETTERS, find_all
 
 _MAX_REPEATS = 1000
-_ANCHOR = 20
+_ANCHOR, _STRIDE = 20, 100
 _MIN_SHARED = 0.7
 _SUFFIXES = {"md", "markdown", "mdx", "txt", "text", "rst", "html", "htm", "pdf", "docx"}
 _UNITS = (("UTF-16 units", "utf-16-le", 2), ("UTF-8 bytes", "utf-8", 1))
+_Finder = Callable[[str, str], Iterator[tuple[int, int]]]
 
 
 class Location(NamedTuple):
@@ -36,13 +37,36 @@ def find_places(context: Context, corpus: Corpus) -> list[Location]:
     start = context.start if context.start is not None and context.start >= 0 else None
     if start is not None and len(named) == 1 and corpus[named[0]].startswith(chunk, start):
         return [Location(named[0], start, start + len(chunk))]
-    for finder, names in ((_exact, named), (_by_letters, named), (_exact, corpus), (_by_letters, corpus)):
+    for finder, names in _searches(chunk, named, corpus):
         places = [
             Location(name, *found) for name in names for found in islice(finder(chunk, corpus[name]), _MAX_REPEATS)
         ]
         if places:
             return places if start is None or len(places) == 1 else _choose(places, start, corpus)
     return _closest(chunk, named, corpus) or _closest(chunk, corpus, corpus)
+
+
+def _searches(chunk: str, named: list[str], corpus: Corpus) -> Iterator[tuple[_Finder, Iterable[str]]]:
+    """Yield each way to look for a chunk, with the documents to look in: those that it names, and then any."""
+    yield from ((_exact, named), (_by_letters, named))
+    letters, names = LETTERS.document(chunk).text, list(corpus)
+    # A document that holds so many letters has one of its anchors among them, so the others need not be read.
+    if len(letters) >= _STRIDE + _ANCHOR:
+        anchors = _anchors(tuple(corpus.values()))
+        held = anchors.keys() & {letters[at : at + _ANCHOR] for at in range(_STRIDE)}
+        names = [names[number] for number in sorted({number for anchor in held for number in anchors[anchor]})]
+    yield from ((_exact, names), (_by_letters, names))
+
+
+@lru_cache(maxsize=2)
+def _anchors(documents: tuple[str, ...]) -> dict[str, list[int]]:
+    """Map evenly spaced stretches of letters to the documents that have them."""
+    anchors: dict[str, list[int]] = {}
+    for number, document in enumerate(documents):
+        letters = LETTERS.document(document).text
+        for anchor in {letters[at : at + _ANCHOR] for at in range(0, len(letters), _STRIDE)}:
+            anchors.setdefault(anchor, []).append(number)
+    return anchors
 
 
 def find_sources(contexts: Iterable[Context], corpus: Corpus | None) -> list[str]:

@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 
 from rag_eval.records import Context, Corpus, Question, Span
-from rag_eval.retrieval.folding import LETTERS, Folded
+from rag_eval.retrieval.folding import LETTERS
 from rag_eval.retrieval.locate import Location, find_documents, find_places
 
 # Fewer shared letters than these may be chance.
 _MIN_WHOLE = 10
 _MIN_PART = 20
+_ALIKE = 0.8
+_WORD = re.compile(r"\w+")
 _UNPLACED = "\0"
 
 _Characters = set[tuple[str, int]]
@@ -120,7 +122,7 @@ def _part_by_offsets(span: Span, context: Context, chunk: str) -> tuple[int, int
 
 
 def _part_by_letters(span: Span, chunk: str) -> tuple[int, int] | None:
-    folded, letters = Folded(span.text, LETTERS), chunk.translate(LETTERS)
+    folded, letters = LETTERS.document(span.text), LETTERS.document(chunk).text
     gold = folded.text
     if gold in letters:
         return (span.start, span.end) if len(gold) >= _MIN_WHOLE else None
@@ -146,5 +148,8 @@ def _overlap(before: str, after: str) -> int:
 
 
 def _resembles(gold: str, chunk: str) -> bool:
-    words = set(re.findall(r"\w+", gold.casefold()))
-    return len(words & set(re.findall(r"\w+", chunk.casefold()))) > 0.8 * len(words)
+    """Tell whether the chunk has nearly all of the gold text's words, and so may reword it."""
+    words, lowered = set(_WORD.findall(gold.casefold())), chunk.casefold()
+    # Most chunks are ruled out before the cost of splitting them into words.
+    held = {word for word in words if word in lowered}
+    return len(held) > _ALIKE * len(words) and len(held.intersection(_WORD.findall(lowered))) > _ALIKE * len(words)

@@ -14,10 +14,13 @@ _LONG_EXTRACT = (4, 80)
 
 def shares_a_stretch(reply: str, passages: Sequence[str], least: int = 1) -> bool:
     """Tell whether the passages hold this many of five stretches of the reply, letter for letter."""
+    return sum(any(stretch in passage for passage in passages) for stretch in _stretches(reply, 5)) >= least
+
+
+def _stretches(reply: str, count: int) -> list[str]:
     reply = reply.rstrip(".。")
     last = max(len(reply) - _STRETCH, 0)
-    stretches = [reply[last * step // 4 :][:_STRETCH] for step in range(5)]
-    return sum(any(stretch in passage for passage in passages) for stretch in stretches) >= least
+    return [reply[last * step // (count - 1) :][:_STRETCH] for step in range(count)]
 
 
 def is_pasted(reply: str, passages: Sequence[str]) -> bool:
@@ -29,8 +32,9 @@ def is_pasted(reply: str, passages: Sequence[str]) -> bool:
     if not any(sentences >= least and len(said) + _RUN > words for least, words in _WHOLE_PASSAGE):
         return False
     copied: set[tuple[str, ...]] = set()
-    has_whole = False
-    for passage in passages:
+    has_whole, stretches = False, _stretches(reply, 25)
+    # Splitting all of a long context into words would take longer than all the other metrics together.
+    for passage in (each for each in passages if any(map(each.__contains__, stretches))):
         runs = _runs(passage)
         copied |= runs & said
         has_whole = has_whole or (len(runs & said) >= _MOST * len(runs) > 0 and len(split_sentences(passage)) > 1)

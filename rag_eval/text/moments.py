@@ -31,6 +31,8 @@ class Moment:
 
 _NAMES = "January February March April May June July August September October November December"
 _MONTHS = {name[:3].lower(): number for number, name in enumerate(_NAMES.split(), 1)}
+MONTHS = frozenset([*_NAMES.lower().split(), *_MONTHS])
+"""Their English names in lower case, both whole and short."""
 _SPELLINGS = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _NAMES.split())
 # In lower case, "may" and "march" are verbs.
 _MONTH = rf"(?!(?-i:may|march))(?P<month>{_SPELLINGS}|Sept)\b\.?"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, groupby
 
@@ -131,6 +131,14 @@ class Normalised:
         """The text without markup and with broken words made whole, at the same offsets. Itself, if it has neither."""
         shown = hide_markup(self.text)
         return self if shown == self.text else Normalised(shown)
+
+    def has_most_of(self, words: Sequence[str]) -> bool:
+        """Tell cheaply whether half of these normalised words are here. Markup may break a few, and entities any."""
+        return len(words) < 2 or "&" in self.text or 2 * sum(word in self._letters for word in words) >= len(words)
+
+    @cached_property
+    def _letters(self) -> str:
+        return _compose(self._folded)
 
     def _may_hold(self, needle: str) -> bool:
         """Rule most texts out before the cost of splitting them into tokens."""

@@ -119,6 +119,13 @@ def holds_gold(source: str | Sequence[str], golds: Sequence[str]) -> bool | None
     return False if targets else None
 
 
+def may_hold(texts: Sequence[str], wanted: set[str]) -> list[str]:
+    """Return the texts that may have one of these terms. It is far quicker than splitting each into its terms."""
+    spellings = [spelling for term in wanted for spelling in _spellings(term)]
+    letters = (letters_of(text).replace(".", "").replace(",", "") for text in texts)
+    return [text for text, own in zip(texts, letters, strict=True) if any(map(own.__contains__, spellings))]
+
+
 def _spellings(piece: str) -> list[str]:
     """Return strings of which any text that has this piece holds one, once it is without full stops and commas."""
     # The two characters of a pair may stand apart in the text.

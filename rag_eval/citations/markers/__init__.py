@@ -1,17 +1,16 @@
 """Citations written in the answer's text. Each format is a function in `_FORMATS`."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
-from rag_eval.citations.markers import declared, named, numbers, own, products, prose
+from rag_eval.citations.markers import brackets, declared, lists, products, prose
 from rag_eval.citations.markers.marker import MOST_CITATIONS, Marker, blank_out, hide_code
 from rag_eval.citations.sources import Sources
 from rag_eval.records import Answer, Context
 
 # What one format has read is hidden from those after it.
 _FORMATS = (
-    own.by_pattern,
+    declared.own,
     products.ragflow,
     products.graphrag,
     products.openai,
@@ -19,15 +18,13 @@ _FORMATS = (
     products.raised,
     declared.padded,
     declared.after_colon,
-    numbers.bracketed,
-    named.bracketed,
-    named.entries,
-    named.sources_line,
-    prose.worded,
+    brackets.square,
+    brackets.rounded,
+    lists.entries,
+    lists.last_line,
     prose.mentions,
 )
 _UNBREAKING = str.maketrans("\u00a0\u202f\u2009\u2011", "   -")
-_GAP = re.compile(r"[\s,，、]*")
 
 
 def read_markers(text: str, sources: Sources) -> list[Marker]:
@@ -72,7 +69,7 @@ def remove_markers(text: str, markers: list[Marker]) -> str:
         before = text[at : marker.start]
         if marker.prose:
             pieces += [before, marker.prose]
-        elif not (at and "\n" not in before and _GAP.fullmatch(before)):
+        elif not at or before.strip(" \t\u00a0\u202f\u3000,，、"):
             runs_on = text[marker.end : marker.end + 1].isalnum()
             pieces.append(before if runs_on else before.rstrip(" \t"))
         at = marker.end

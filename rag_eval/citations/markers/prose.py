@@ -1,11 +1,19 @@
-"""Sources named in words: "according to passage 2", "(Passages 1 and 3)", and "[Lähde 1]" in any language."""
+"""Sources named in words: "according to passage 2", "laut Quelle 2", or by their titles alone."""
 
 import re
 from collections.abc import Iterator
 
-from rag_eval.citations.markers.marker import Marker
-from rag_eval.citations.sources import LABEL, SOURCE_ABROAD, Sources
+from rag_eval.citations.markers.marker import UNLINKED, Marker, numbers_in
+from rag_eval.citations.names import FILE_ENDING, NOTHING, SOURCE_ABROAD, SOURCES
+from rag_eval.citations.sources import Sources
+from rag_eval.text.markup import plain
+from rag_eval.text.normalise import Normalised, normalise
+from rag_eval.text.units import UNITS
 
+ACCORDING_TO = (
+    "laut|gemäß|selon|d'après|d’après|según|de acuerdo con|segundo|de acordo com|secondo|volgens|według|согласно"
+)
+"""How other languages than English say "according to"."""
 _NOUNS = ("passage", "source", "document", "doc", "context", "excerpt", "chunk", *SOURCE_ABROAD)
 _NUMBER = r"#?\d{1,2}(?![\w%]|[.,:/]\d)"
 _MENTION = re.compile(
@@ -14,78 +22,79 @@ _MENTION = re.compile(
     re.IGNORECASE,
 )
 _LEADS_IN = re.compile(r"(?:[(（*“] ?|\b(?:according to|see|per|in|from|based on|by) |\d[,;] |\d and )$", re.IGNORECASE)
-_REPORTS = re.compile(r":| (?:also )?(?:say|state|mention|note|report|describe|explain|show|indicate|suggest|confirm)")
-_UNITS = re.compile(r" (?:times|days|weeks|months|years|hours|minutes|million|billion|percent)\b")
-_OF_OTHER = re.compile(r" of (?!the (?:provided|given|retrieved|context|sources|passages|documents))")
-_HINT = re.compile(r"[^\W\d] #?\d")
-# The vowel signs of Indic scripts and Thai are not word characters to `re`.
-_LETTER = r"(?:[^\W\d_]|[\u0900-\u0e4e])"
-_WORDED = re.compile(
-    rf"[\[(（【](?P<word>{_LETTER}{{2,20}}+)(?:\.? [#№]? ?|: ?|(?<=[\u0e00-\uffff]))"
-    r"(?P<numbers>\d{1,2}+(?:(?:[,;] ?| [^\W\d]{1,3} )(?:(?P=word) ?)?\d{1,2}+){0,9}+)"
-    rf"(?: ?[,;|/–-] ?{_LETTER}{{1,12}}\.?:? ?\d{{1,4}}(?:[-–]\d{{1,4}})?)?[\])）】]"
+_REPORTS = ("say", "state", "mention", "note", "report", "describe", "explain", "show", "indicate", "suggest")
+_CREDIT = re.compile(
+    rf"(?:^|[(（。]|[.!?] )[ *_#>-]*+(?:{SOURCES})[*_]*+ ?[:：][\s*_-]*+(?P<name>(?:[^()（）\n]|\([^()\n]*+\))++)",
+    re.IGNORECASE | re.MULTILINE,
 )
-_ENDS_A_CLAUSE = re.compile(r"[ \t]*(?:[^\w\s]|\n|$)")
-# What else is counted in English. In other languages, only the sources can tell.
-_COUNTED = re.compile(
-    r"(?:step|option|fig(?:ure)?|table|section|sec|chapter|part|page|pp|article|art|clause|rule|item|point|note|phase"
-    r"|stage|level|tier|type|class|grade|group|day|week|month|year|age|version|line|appendix|annex|schedule|question"
-    r"|example|case|method|zone|room|gate|floor|season|episode|book|vol(?:ume)?|no|top|max|min|total|score|answer"
-    r"|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:s|uary|ruary|ch|il|e|y|ust|tember|ober|ember)?",
-    re.IGNORECASE,
-)
-
-
-def worded(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
-    """Read a word and a number in brackets, with or without a page: `(Fuente 1)`, `[Chunk 1 | Page: 4]`.
-
-    A word that is not known to mean a source counts if the answer uses it as one: for at least one context, in square
-    brackets or at the end of a clause, and where no source has such a word of its own.
-    """
-    found = [(match, re.findall(r"\d+", match["numbers"])) for match in _WORDED.finditer(visible)]
-    fitting = {
-        match["word"]
-        for match, names in found
-        if any(map(sources.resolve, names)) and (match[0][0] in "[【" or _ENDS_A_CLAUSE.match(text, match.end()))
-    }
-    for match, names in found:
-        word = match["word"]
-        is_likely = word in fitting and not _COUNTED.fullmatch(word) and (match[0][0] in "[【" or not word.islower())
-        if re.fullmatch(LABEL, word, re.IGNORECASE):
-            is_own = not all(map(sources.resolve, names)) and sources.holds(f"{word} {names[0]}")
-        else:
-            is_own = not is_likely or sources.holds(f"{word} ") or sources.holds(f"{word.lower()} {names[0]}")
-        if not is_own:
-            yield from (Marker(*match.span(), str(int(name))) for name in names)
+_AS_WORDS = str.maketrans("_-‑", "   ")
+_SHORTEST_TITLE = 4
 
 
 def mentions(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
+    """Read a word for a source with its number, unless the word is a verb, as in "we source 3 kinds"."""
     lowered = visible.lower()
-    if not any(noun in lowered for noun in _NOUNS) or not _HINT.search(lowered):
-        return
-    for match in _MENTION.finditer(visible):
+    for match in _MENTION.finditer(visible) if any(noun in lowered for noun in _NOUNS) else ():
         start, end = match.span()
-        before = text[max(0, start - 16) : start]
-        # The words that lead into a mention are known only in English.
-        is_cued = match["noun"].lower() in ("passage", *SOURCE_ABROAD) or _LEADS_IN.search(before)
-        is_cued = is_cued or _REPORTS.match(text, end)
-        if not is_cued or _UNITS.match(text, end):
+        before, after = text[max(0, start - 16) : start], text[end : end + 30].removeprefix(" also")
+        next_word = after[1:].partition(" ")[0].rstrip(".,")
+        # The words around a mention are known only in English.
+        is_plain = match["noun"].lower() in ("passage", *SOURCE_ABROAD)
+        is_cued = is_plain or _LEADS_IN.search(before) or after.startswith(":") or next_word.startswith(_REPORTS)
+        if not is_cued or next_word in UNITS:
             continue
-        names = _numbers(match["numbers"])
+        # "Passage 3-2" is a part of passage 3.
+        names = numbers_in(match["numbers"]) or numbers_in(match["numbers"].partition("-")[0])
         # The sources may speak of a "Document 7" of their own, and "document 5 of the pack" is none of the prompt's.
-        if not all(map(sources.resolve, names)) and (sources.holds(match[0]) or _OF_OTHER.match(text, end)):
-            continue
-        if before.endswith("(") and text.startswith(")", end):
-            yield from (Marker(start - 1, end + 1, name) for name in names)
-        else:
+        if all(map(sources.resolve, names)) or not (sources.holds(match[0]) or (next_word == "of" and not is_plain)):
             yield from (Marker(start, end, name, prose=text[start:end]) for name in names)
 
 
 def is_in_words(written: str) -> bool:
     """Tell whether a marker is worded like prose: "passage 2" or "(Passage 2)", but not "[Source 2]"."""
-    return bool(_MENTION.match(written.removeprefix("(")))
+    return bool(_MENTION.match(written.lstrip("( ")))
 
 
-def _numbers(listed: str) -> list[str]:
-    ranges = re.findall(r"(\d+)(?: ?[-–] ?(\d+))?", listed)
-    return [str(number) for first, last in ranges for number in range(int(first), max(int(first), int(last or 0)) + 1)]
+def titles(text: str, sources: Sources) -> list[Marker]:
+    """Read the sources that an answer with no marker names by title or by file, and what it puts after "Source:"."""
+    credits = [
+        Marker(*credit.span("name"), name[:80])
+        for credit in _CREDIT.finditer(text)
+        if (name := plain(credit["name"]).strip("_ .")).lower() not in NOTHING
+        # A passage may credit a source of its own, which the answer repeats.
+        and not sources.holds(credit[0].strip("(.!? "))
+    ]
+    found = [
+        title
+        for title in _titles_in(text, sources)
+        if any(credit.start <= title.start < credit.end for credit in credits) or _is_cued(text, title)
+    ]
+    # Words after "Source:" that are no context's title may still describe one, so they are never taken for a miss.
+    return found or [credit._replace(name=UNLINKED + credit.name) for credit in credits]
+
+
+def possible_title(text: str, question: str, sources: Sources) -> str | None:
+    """Return words that may name a source, or may only be the answer's subject, as an encyclopedia's titles are.
+
+    They are a context's title, which the answer can have taken neither from the question nor from a passage's text.
+    """
+    written = (text[title.start : title.end] for title in _titles_in(text, sources))
+    names = (each for each in written if " " in normalise(each) and not each.islower())
+    return next((name for name in names if name.lower() not in question.lower() and not sources.speaks_of(name)), None)
+
+
+def _titles_in(text: str, sources: Sources) -> list[Marker]:
+    found: dict[int, Marker] = {}
+    words = Normalised(text.translate(_AS_WORDS))
+    for title, name in sources.titles.items():
+        needle = normalise(title.translate(_AS_WORDS))
+        for start, end in words.occurrences(needle) if len(needle.encode()) >= _SHORTEST_TITLE else ():
+            found.setdefault(start, Marker(start, end, name))
+    return sorted(found.values())
+
+
+def _is_cued(text: str, title: Marker) -> bool:
+    """Tell whether a title has its file's extension, or follows "according to" and perhaps an article."""
+    before = " " + text[max(0, title.start - 30) : title.start].lower().rstrip(" *_\"“'‘«")
+    cues = tuple(f" {cue}" for cue in ("according to", *ACCORDING_TO.split("|")))
+    return bool(FILE_ENDING.match(text, title.end)) or before.endswith(cues) or before.rpartition(" ")[0].endswith(cues)

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from rag_eval.citations.markers.prose import ACCORDING_TO
+
 _NOUN = r"(?:passage|context|document|source|excerpt|snippet|text|article|search result)s?"
 _GIVEN = r"(?:given|provided|retrieved|above|available|supplied)"
 _NUMBERED = (
@@ -30,11 +32,8 @@ _FOREIGN_SOURCE = (
     r"(?:(?:do[ck]ument|[ck]ontext|te(?:x|ks)t|quell|unterlag|sourc|fuent|font|information)(?:[eiou][ns]?|s|ów)?"
     r"|(?:con)?test[oi]|bron(?:nen)?|informaci[oó]n|(?:документ|текст|контекст|источник)(?:у|ам))"
 )
-_ACCORDING_TO = (
-    r"(?:laut|gemäß|selon|d['’]après|según|de acuerdo con|segundo|de acordo com|secondo|volgens|według|согласно)"
-)
 _FOREIGN = (
-    rf"^{_ACCORDING_TO} (?:\w+[ '’]){{0,2}}{_FOREIGN_SOURCE}\b(?: \w+[,:])?"
+    rf"^(?:{ACCORDING_TO}) (?:\w+[ '’]){{0,2}}{_FOREIGN_SOURCE}\b(?: \w+[,:])?"
     rf"|^de[mnr] (?:\w+ )?{_FOREIGN_SOURCE} zufolge(?: gilt:)?"
     r"|^(?:根据|依据|根據)[^，：]{0,8}(?:文档|文件|资料|資料|信息|上下文|文本|材料)(?:内容)?[，：,]"
     r"|^[^、]{0,8}(?:資料|文書|ドキュメント)によ(?:ると|れば)、?|^(?:제공된 )?(?:문서|자료)에 따르면"

@@ -1,7 +1,7 @@
 import pytest
 
 from rag_eval.citations import answer_prose, check_citations
-from rag_eval.citations.markers.own import compile_marker
+from rag_eval.citations.markers.declared import compile_marker
 from rag_eval.reading import parse_answer
 from rag_eval.records import Answer, Context
 
@@ -144,3 +144,31 @@ def test_worded_markers_values_and_closing_lists(text, outcomes):
 def test_a_stores_small_ids_do_not_capture_numbered_markers(text, cited):
     answer = parse_answer({"answer": text, "contexts": [{"id": 31, "text": "a"}, {"id": 2, "text": "b"}]}, "a")
     assert [citation.context for citation in check_citations(answer).citations] == cited
+
+
+TITLED = [
+    {"id": "1", "text": "Staff Handbook\nLeave is 25 days. The Harbour Office grants it.", "title": "Staff Handbook"},
+    {"id": "2", "text": "Staj otuz gün sürer.", "document": "docs/AGU_Staj_Yönergesi.docx"},
+    {"id": "3", "text": "The Harbour Office is open daily. (Source: the city)", "title": "Harbour Office"},
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("According to the *Staff Handbook*, you get 25 days.", "1:resolved"),
+        ("Otuz gün. Bu bilgi AGU_Staj_Yönergesi.docx dosyasından alınmıştır.", "2:resolved"),
+        ("Otuz gün.\n\n_Kaynak: agu staj yönergesi, madde 8._", "2:resolved"),
+        ("It is open daily, according to the Harbour Office.", "3:resolved"),
+        ("Otuz gün.\n\n_Kaynak: 2025 müfredat dokümanı (Ekonomi)._", "2025 müfredat dokümanı (Ekonomi):uncheckable"),
+        ("It is 25 days (Source: our rules on leave). Enjoy it.", "our rules on leave:uncheckable"),
+        ("The Staff Handbook gives you 25 days [3].", "3:resolved"),
+        ("The Harbour Office is open daily.", ""),
+        ("It is open daily. (Source: the city)", ""),
+        ("Ask for a staff handbook. Protein sources: beans.\nSources: none", ""),
+    ],
+)
+def test_a_source_that_is_named_only_by_its_title(text, expected):
+    report = check_citations(Answer(id="a", answer=text, contexts=TITLED))
+    assert " ".join(f"{c.context}:{c.outcome}" for c in report.citations) == expected
+    assert report.uncited == (not expected)

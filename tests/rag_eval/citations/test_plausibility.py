@@ -2,8 +2,6 @@ import pytest
 
 from rag_eval.citations import check_citations, misreading
 from rag_eval.citations.markers.marker import MOST_CITATIONS
-from rag_eval.citations.matching import Quote
-from rag_eval.citations.word_index import WordIndex
 from rag_eval.reading import parse_answer
 
 TEXTS = ["The ferry leaves at 07:40.", "Bicycles are free.", "Dogs must be on a lead."]
@@ -21,6 +19,7 @@ def report(text, contexts=TEXTS):
         ("It leaves early (1).", TEXTS, "--marker '({id})'"),
         ("It leaves early [pr:15040].", TEXTS, "--marker '[{id}]'"),
         ("It leaves early [times.pdf].", TEXTS, "no context has such a name"),
+        ("It leaves early.\nSource: the winter timetable", TEXTS, "no context has such a name"),
         ("It leaves early [2].", "\n\n".join(TEXTS), "as one text"),
         ("It leaves early [41].", ["id: 41 - The ferry leaves.", "Free."], "heads a context's text"),
         ("It leaves early [0], free [1].", TEXTS, "'[{index}]'"),
@@ -59,7 +58,11 @@ def test_citations_past_the_limit_are_counted():
     assert (len(checked.prose_quotes), checked.unchecked) == (MOST_CITATIONS, 200)
 
 
-@pytest.mark.parametrize("quote", ["[T]he FERRY", "scheduled … gate", "north **quay**", "渡船", "ferry's"])
-def test_the_index_rules_out_only_texts_that_cannot_hold_the_quote(quote):
-    texts = ["Nothing.", "The ferry’s sched-\nuled stop is the gate on the north <b>quay</b>. 坐渡船去"]
-    assert WordIndex(texts).narrow(Quote(quote), range(2)) == [1]
+def test_titles_in_running_text_withhold_the_figures_only_if_most_uncited_answers_have_one():
+    contexts = [{"text": "Winter Timetable\nThe North Ferry leaves.", "title": "Winter Timetable"}]
+    contexts.append({"text": "It is called the North Ferry.", "title": "North Ferry"})
+    texts = ("The **Winter Timetable** says 07:40.", "The North Ferry leaves early.", "It leaves early [1].")
+    titled, uncited, cited = (report(text, contexts) for text in texts)
+    assert "“Winter Timetable”" in misreading([titled] * 4 + [uncited] + [cited] * 15)
+    assert misreading([titled] * 8 + [uncited] * 12) is None
+    assert misreading([titled] * 3 + [cited] * 97) is None
