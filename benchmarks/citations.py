@@ -9,7 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rag_eval.citations import check_citations
-from rag_eval.records import Answer, Context
+from rag_eval.metrics import JOB_METRICS, Case
+from rag_eval.records import Answer, Context, Question, Span
+from rag_eval.score import score
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import compare_with_gold
@@ -139,8 +141,25 @@ def _show_speed():
         print(f"  {tokens:>9,} tokens  " + "  ".join(f"{name} {_seconds(each):.3f}" for name, each in answers.items()))
 
 
+def _show_long_answers():
+    """Score by every metric that needs no model, over 128K tokens of contexts that no earlier answer had."""
+    rng, metrics = random.Random(0), [metric for metric in JOB_METRICS if not metric.judged]
+    print("CPU seconds to score one answer with 640 contexts of 800 characters (target 0.05):")
+    for name, change in {"exact quotes": str, "three misses": _changed}.items():
+        for has_span in (False, True):
+            prose = _prose(rng, 512_000)
+            contexts = [Context(id=str(n + 1), text=prose[n * 800 :][:800]) for n in range(640)]
+            text = " ".join(f'It is so [{n + 1}: "{_quote(rng, contexts[n].text, change)}"].' for n in (9, 300, 600))
+            spans = [Span(document="a", start=240_100, end=240_300, text=prose[240_100:240_300])] * has_span
+            question = Question(id="q", question="Is it so?", answer=_quote(rng, prose, str), spans=spans)
+            case, started = Case(question, Answer(id="q", answer=text, contexts=contexts)), time.process_time()
+            score([case], metrics)
+            print(f"  {name + ', and a gold span' * has_span:<32} {time.process_time() - started:.3f}")
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         for show in (_show_data, _show_refusals, _show_correctness):
             show(Path(sys.argv[1]))
     _show_speed()
+    _show_long_answers()

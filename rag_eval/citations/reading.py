@@ -104,6 +104,8 @@ class ParsedAnswer:
         return end
 
     def quoted(self) -> list[Quoted]:
+        if not any(mark in self.text for mark in (*_PAIRS, *"\"'‘")):
+            return []
         declared = [(marker.start, marker.end) for marker in self._all_markers if marker.quote is not None]
         found = _QUOTED.finditer(blank_out(hide_code(self.text), declared))
         spans = [match.span(match.lastindex or 0) for match in found if any(map(str.isalnum, match[0]))]

@@ -11,7 +11,7 @@ _TYPOGRAPHY = str.maketrans("‘’‚‛“”„‟‐‑‒–—−", "''''\
 _MAX_KEPT_CHARACTERS = 200_000_000
 
 
-class Folding(dict[int, str]):
+class Folding(dict[int, str | None]):
     """A table for `str.translate` that drops case, Unicode form and whatever `keep` refuses."""
 
     def __init__(self, keep: Callable[[str], bool]) -> None:
@@ -19,9 +19,10 @@ class Folding(dict[int, str]):
         self._documents: dict[str, Folded] = {}
         self._characters = 0
 
-    def __missing__(self, code: int) -> str:
+    def __missing__(self, code: int) -> str | None:
         plain = unicodedata.normalize("NFKD", chr(code)).casefold().translate(_TYPOGRAPHY)
-        self[code] = "".join(filter(self._keep, plain))
+        # `translate` is several times faster if a dropped character maps to None, and not to an empty string.
+        self[code] = "".join(filter(self._keep, plain)) or None
         return self[code]
 
     def document(self, text: str) -> "Folded":
@@ -47,7 +48,7 @@ class Folded:
         codes = np.frombuffer(self._original.encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
         widths = np.zeros(int(codes.max(initial=0)) + 1, dtype=np.int8)
         for code in map(ord, set(self._original)):
-            widths[code] = len(self._folding[code])
+            widths[code] = len(self._folding[code] or "")
         return np.cumsum(widths[codes], dtype=np.int32)
 
     def unfold(self, start: int, end: int) -> tuple[int, int]:

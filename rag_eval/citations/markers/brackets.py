@@ -65,7 +65,11 @@ def rounded(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
 def _read(groups: list[re.Match[str]], sources: Sources) -> Iterator[tuple[re.Match[str], list[str], bool]]:
     """Yield each pair of brackets that cites, with the names in it and whether those are numbers."""
     parsed = [(group, _NUMBERED.fullmatch(group["inside"])) for group in groups]
-    used = {found["word"] for group, found in parsed if found and _is_used_as_a_source(group, found, sources)}
+    used = {
+        found["word"]
+        for group, found in parsed
+        if found and found["word"] and _is_used_as_a_source(group, found, sources)
+    }
     subscript_end = -1
     for group, found in parsed:
         is_bare = found and not found["word"]
@@ -92,7 +96,7 @@ def _has_known_word(found: re.Match[str]) -> bool:
 
 def _is_used_as_a_source(group: re.Match[str], found: re.Match[str], sources: Sources) -> bool:
     """Tell whether an unknown word cites a context here: in square brackets, or at the end of a clause."""
-    word, following = found["word"] or "", group.string[group.end() : group.end() + 9].lstrip(" \t")
+    word, following = found["word"], group.string[group.end() : group.end() + 9].lstrip(" \t")
     is_placed = _is_square(group) or not (following[:1].isalnum() or word.islower())
     is_apart = found["gap"] in (" ", ". ", " #", " №", " # ", " № ", ":", ": ") or word[-1:] >= "\u0e00"
     is_likely = len(word) > 1 and is_placed and is_apart and word.lower() not in _NO_SOURCES
@@ -110,7 +114,7 @@ def _numbers(group: re.Match[str], found: re.Match[str], used: set[str], sources
         return [] if is_own else [from_zero(name, sources) for name in names]
     if word in tuple("SDCPRE") and is_square and not found["gap"]:
         # [C4]pyridine and a paper's own [S1] cite nothing.
-        is_own = _CHEMICAL.match(group.string, group.end()) or sources.holds(_before(group)[-8:] + group[0])
+        is_own = bool(_CHEMICAL.match(group.string, group.end())) or sources.holds(_before(group)[-8:] + group[0])
         return [] if is_own else [word + name if word in sources.id_stems else name for name in names]
     if is_label(word) and is_square:
         return names

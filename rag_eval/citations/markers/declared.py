@@ -26,6 +26,8 @@ _NUMBERS = r"\d{1,4}+(?:[,;] ?\d{1,4}+){0,20}+"
 
 def after_colon(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     """Read quotes that follow the name of their source."""
+    if not any(sign in visible for sign in ':："“'):
+        return
     heads = [head for head in _HEAD.finditer(visible) if head["name"] or (head["open"] and sources.named(head["id"]))]
     for head, limit in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=False):
         for marker in _read(head, limit, text):

@@ -20,7 +20,11 @@ _LONGEST_LINE, _LONGEST_LIST = 1000, 4000
 
 def list_start(text: str, earliest: int = 0) -> int:
     """Return the offset after a line that only says "Sources", or the text's length if there is none."""
-    return next((heading.end() for heading in _HEADING.finditer(text, earliest) if heading["alone"]), len(text))
+    return next((heading.end() for heading in _headings(text, earliest) if heading["alone"]), len(text))
+
+
+def _headings(text: str, earliest: int) -> list[re.Match[str]]:
+    return list(_HEADING.finditer(text, earliest)) if "\n" in text or "SOURCE" in text else []
 
 
 def is_entry(text: str, at: int) -> bool:
@@ -55,7 +59,7 @@ def _is_wording(quote: str, before: str) -> bool:
 
 def last_line(visible: str, text: str, sources: Sources) -> Iterator[Marker]:
     """Read the names that follow the last "Sources:", up to an empty line."""
-    for heading in list(_HEADING.finditer(visible, max(0, len(text) - _LONGEST_LIST)))[-1:]:
+    for heading in _headings(visible, max(0, len(text) - _LONGEST_LIST))[-1:]:
         listed = visible[heading.end() :].strip().partition("\n\n")[0]
         names = [name for line in listed.split("\n") if HIDDEN not in line for name in sources.names_in(line)]
         # In capitals it is LangChain's format. Otherwise it may be prose, and counts where it names contexts or files.

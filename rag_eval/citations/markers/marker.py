@@ -38,6 +38,8 @@ class Marker(NamedTuple):
 
 def numbers_in(listed: str) -> list[str]:
     """Return each number of a list such as `1, 3-5`. There are none if a range runs backwards, or too far."""
+    if listed.isdecimal():
+        return [str(int(listed))]
     numbers: list[int] = []
     for first, last in _RANGE.findall(listed):
         if last and not 0 < int(last) - int(first) <= _WIDEST_RANGE:
