@@ -8,6 +8,7 @@ import pytest
 
 import leadline  # noqa: F401 - it sets the environment that torch reads on import
 
+pytest_plugins = ["tests.sharing"]
 # With torch and every test in memory, collecting at Python's usual pace takes a sixth of the run.
 gc.set_threshold(50_000)
 # Each of these starts a server, a process or a browser, downloads data, or opens a database to run whole jobs in.
@@ -37,25 +38,6 @@ def _own_environment(monkeypatch, tmp_path):
     on_terminate = signal.getsignal(signal.SIGTERM)
     yield
     signal.signal(signal.SIGTERM, on_terminate)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _planted_answers_judged_once():
-    """Most judged jobs here plant the same answers, and each has a database of its own in which to cache verdicts."""
-    from rag_eval.judges.local import LocalJudge
-
-    support, known = LocalJudge.support, {}
-
-    def remembering(judge, exchange, *rest):
-        if exchange.answer.id != "planted":
-            return support(judge, exchange, *rest)
-        if (key := (*judge.identity.values(), exchange.answer.model_dump_json())) not in known:
-            known[key] = support(judge, exchange, *rest)
-        return known[key].model_copy(deep=True)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(LocalJudge, "support", remembering)
-        yield
 
 
 @pytest.fixture(scope="session")
@@ -148,7 +130,7 @@ def http(service):
 
 @pytest.fixture
 def processes(tmp_path):
-    from tests.driving import Processes
+    from tests.forking import Forks
 
-    with Processes(tmp_path) as started:
+    with Forks(tmp_path) as started:
         yield started

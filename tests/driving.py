@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import httpx
-from sqlmodel import SQLModel, text
+from sqlmodel import SQLModel, select, text
 
 from leadline.cli.main import main
 from leadline.core.shapes import parse
@@ -19,6 +19,7 @@ from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.jobs.create import create_job
 from leadline.engine.jobs.views import view_job
 from leadline.spec import JobSpec
+from leadline.store.tables import Job
 from tests.servers import free_port, wait_for
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -49,11 +50,21 @@ def look(service, job_id):
     return service.db.look(lambda session: view_job(session, job_id, scores=True))
 
 
+def wait_for_end(service, job_id, seconds=120):
+    """Only the job's status is read, since its whole view takes several queries."""
+    status = select(Job.status).where(Job.id == job_id)
+
+    def has_ended():
+        return service.db.look(lambda session: session.exec(status).one()) not in ("queued", "running")
+
+    wait_for(has_ended, seconds, what="the job to end")
+
+
 def finish(service, job_id, seconds=120):
     driver = EmbeddedDriver(service, job_id)
     driver.start()
     try:
-        wait_for(lambda: not look(service, job_id).is_open, seconds, what="the job to end")
+        wait_for_end(service, job_id, seconds)
     finally:
         driver.stop(abort=True)
     return look(service, job_id)
@@ -105,14 +116,16 @@ class Processes:
 
     def start(self, *arguments, **environment):
         log = self.folder / f"{len(self._started)}-{arguments[0]}.log"
-        with log.open("w") as output:
-            line = [sys.executable, "-m", "leadline", *map(str, arguments)]
-            process = subprocess.Popen(
-                line, stdout=output, stderr=output, cwd=self.folder, env=os.environ | environment
-            )
+        log.write_text("")
+        process = self._launch([*map(str, arguments)], log, os.environ | environment)
         process.log = log
         self._started.append(process)
         return process
+
+    def _launch(self, arguments, log, environment):
+        with log.open("a") as output:
+            line = [sys.executable, "-m", "leadline", *arguments]
+            return subprocess.Popen(line, stdout=output, stderr=output, cwd=self.folder, env=environment)
 
     def serve(self, port=None, **environment):
         """The process has the service's address in `.url`."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.driving import PIPELINE, command, ruler_job
+from tests.driving import PIPELINE, Processes, command, ruler_job
 from tests.servers import free_port, need, wait_for
 
 pytestmark = pytest.mark.slow
@@ -45,7 +45,7 @@ def test_the_image_is_built_once(stack):
     assert all("api" in stack[name]["depends_on"] for name in OURS[1:])
 
 
-def test_its_commands_and_settings_run_a_job(stack, postgres, model, processes, tmp_path, monkeypatch):
+def test_its_commands_and_settings_run_a_job(stack, postgres, model, tmp_path, monkeypatch):
     redis_port, api_port = free_port(), free_port()
 
     def here(text):
@@ -66,7 +66,8 @@ def test_its_commands_and_settings_run_a_job(stack, postgres, model, processes, 
     for name, value in (stack["api"]["environment"] | {"VLLM_API_KEY": model.api_key}).items():
         monkeypatch.setenv(name, here(value))
     broker = [need("redis-server"), *stack["redis"]["command"][1:], "--bind", "127.0.0.1", "--port", str(redis_port)]
-    with subprocess.Popen(broker, cwd=tmp_path, stdout=subprocess.DEVNULL) as redis:
+    # These are not forks, so each command is shown to start from nothing.
+    with subprocess.Popen(broker, cwd=tmp_path, stdout=subprocess.DEVNULL) as redis, Processes(tmp_path) as processes:
         try:
             assert not is_healthy("ops-worker")
             for name in OURS:

@@ -15,7 +15,7 @@ from leadline.core.shapes import parse
 from leadline.service import open_service
 from leadline.spec import JobSpec
 from leadline.store.tables import Sample, Unit
-from tests.driving import AUTH, KEY, PIPELINE, Processes, look
+from tests.driving import AUTH, KEY, PIPELINE, Processes, look, wait_for_end
 from tests.servers import Postgres, Redis, wait_for
 from tests.standins.model_server import ModelServer
 
@@ -86,7 +86,8 @@ class HaltingModel(ModelServer):
 
 def outcome(service, job_id):
     """All that a fault must not change: each sample's scores, and the figures made from them."""
-    job = wait_for(lambda: not (job := look(service, job_id)).is_open and job, what="the job to end")
+    wait_for_end(service, job_id)
+    job = look(service, job_id)
     stored = service.db.look(lambda session: session.exec(select(Sample).where(Sample.job_id == job_id)).all())
     return {
         "status": (job.status, job.verdict, job.problems),
@@ -110,10 +111,10 @@ def log_of(process):
 class Cluster(ExitStack):
     """An API, PostgreSQL and Redis. Each process has a folder of its own, so they share no file."""
 
-    def __init__(self, folder, endpoints, **environment):
+    def __init__(self, folder, endpoints, processes=Processes, **environment):
         super().__init__()
         self._folder, self._endpoints, self._environment = folder, endpoints, environment
-        self.workers = []
+        self._processes, self.workers = processes, []
 
     def open(self):
         self.postgres, self.redis = Postgres(), Redis()
@@ -161,7 +162,7 @@ class Cluster(ExitStack):
         folder = self._folder / f"machine-{len(list(self._folder.iterdir()))}"
         folder.mkdir()
         (folder / "endpoints.yaml").write_text(yaml.safe_dump(self._endpoints))
-        return self.enter_context(Processes(folder))
+        return self.enter_context(self._processes(folder))
 
 
 def _is_ready(worker):

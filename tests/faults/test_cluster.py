@@ -13,6 +13,7 @@ from leadline.service import Service
 from leadline.store.database import lock
 from tests.driving import look
 from tests.faults.rig import CAP, JOB, LEASE_SECONDS, RULER, SAMPLES, Cluster, log_of, outcome, units_of
+from tests.forking import Forks
 from tests.servers import wait_for
 from tests.standins.serving import Response
 from tests.standins.traffic import answers
@@ -22,7 +23,8 @@ from workers.celery_driver import CeleryDriver
 @pytest.fixture(scope="module")
 def cluster(llm, tmp_path_factory):
     endpoints = {"llm": {"url": llm.url, "concurrency": CAP}}
-    with Cluster(tmp_path_factory.mktemp("cluster"), endpoints, LEADLINE_LEASE_SECONDS=str(LEASE_SECONDS)) as cluster:
+    folder = tmp_path_factory.mktemp("cluster")
+    with Cluster(folder, endpoints, Forks, LEADLINE_LEASE_SECONDS=str(LEASE_SECONDS)) as cluster:
         yield cluster.open()
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.driving import look
 from tests.faults.rig import JOB, RULER, Cluster, HaltingModel, log_of, outcome
+from tests.forking import Forks
 from tests.servers import wait_for
 
 CAP = 3
@@ -24,7 +25,7 @@ def beside():
 @pytest.fixture(scope="module")
 def cluster(llm, beside, tmp_path_factory):
     endpoints = {"llm": {"url": llm.url, "concurrency": CAP}, "tied": {"url": beside.url, "workers": "rack7"}}
-    with Cluster(tmp_path_factory.mktemp("machines"), endpoints, LEADLINE_OUTBOUND_HOSTS="127.0.0.1") as cluster:
+    with Cluster(tmp_path_factory.mktemp("machines"), endpoints, Forks, LEADLINE_OUTBOUND_HOSTS="127.0.0.1") as cluster:
         cluster.open()
         # Neither can fill the cap alone, and together they could pass it.
         cluster.add_worker("gpu", "--concurrency", 2)

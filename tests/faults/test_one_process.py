@@ -58,10 +58,7 @@ def test_the_embedded_service_is_killed_and_then_drained(each_service, llm, proc
 @pytest.mark.parametrize(("interruption", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_run_is_resumed(service, llm, processes, undisturbed, interruption, code):
     llm.halt_after(10)
-    # A shell that started the tests in the background would have its children ignore Ctrl-C.
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     run = processes.start("run", "job.json")
-    signal.signal(signal.SIGINT, usual)
     stored = llm.wait_until_halted()
     run.send_signal(interruption)
     assert run.wait(120) == code

@@ -10,7 +10,8 @@ import pytest
 from standardwebhooks import Webhook
 
 from leadline.client import Client
-from tests.driving import Processes, command
+from tests.driving import command
+from tests.forking import Forks
 from tests.release import story
 from tests.release.stored import differences, restore
 from tests.servers import wait_for
@@ -28,7 +29,7 @@ def upgraded(request, tmp_path_factory):
     postgres = request.getfixturevalue("postgres") if request.param == "postgres" else None
     folder = tmp_path_factory.mktemp("release")
     model = ModelServer(reply=story.reply, blind=story.blind, caches=False)
-    with model, Receiver() as receiver, Processes(folder) as processes, pytest.MonkeyPatch.context() as patch:
+    with model, Receiver() as receiver, Forks(folder) as processes, pytest.MonkeyPatch.context() as patch:
 
         def here(text):
             text = text.replace(story.MODEL, f"127.0.0.1:{model.port}")

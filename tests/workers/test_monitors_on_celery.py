@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.driving import AUTH, KEY, Processes
+from tests.driving import AUTH, KEY
 from tests.servers import wait_for
 from tests.standins.receiver import Receiver, verified
 from tests.standins.traffic import answers
@@ -11,8 +11,8 @@ from tests.standins.traffic import answers
 pytestmark = pytest.mark.slow
 
 
-def test_an_ops_worker_fires_and_resolves_an_alert_on_pushed_answers(redis, tmp_path):
-    with Receiver() as receiver, Processes(tmp_path) as processes:
+def test_an_ops_worker_fires_and_resolves_an_alert_on_pushed_answers(redis, processes):
+    with Receiver() as receiver:
         environment = {
             "LEADLINE_HOME": "home",
             "LEADLINE_BROKER_URL": redis.url,

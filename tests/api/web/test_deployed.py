@@ -16,6 +16,7 @@ from leadline.client import Client
 from tests.api.web.visiting import Visiting, answer
 from tests.driving import AUTH, KEY
 from tests.faults.rig import Cluster
+from tests.forking import Forks
 from tests.servers import free_port, need, wait_for
 from tests.standins.langfuse_server import PROJECT, LangfuseServer
 
@@ -69,7 +70,7 @@ def test_a_judged_job_and_monitor_from_sign_in_to_labels_and_test_questions(mode
     (machines := tmp_path / "machines").mkdir()
     with (
         LangfuseServer() as langfuse,
-        Cluster(machines, {"llm": {"url": model.url}}, **langfuse.environment) as cluster,
+        Cluster(machines, {"llm": {"url": model.url}}, Forks, **langfuse.environment) as cluster,
     ):
         first = cluster.open().api
         cluster.add_worker("gpu,score,ops")
