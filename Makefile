@@ -16,14 +16,15 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/leadline run examples/demo.yaml --exit-zero --report .leadline/demo.html
 
-# Compiled first, as the tests start hundreds of processes, which PYTHONDONTWRITEBYTECODE would have each compile anew.
-# The processes keep every core busy, so threads within torch would only wait for each other.
+# The test processes keep every core busy, so threads within torch and tokenizers would only wait for each other.
+# PYTHONDONTWRITEBYTECODE, where it is set, would have each process compile the source and the tests again.
+PYTEST := OMP_NUM_THREADS=1 TOKENIZERS_PARALLELISM=false PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet
+
 test: install
-	$(BIN)/python -m compileall -q api leadline rag_eval ruler workers
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 test-fast: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m 'not slow'
+	$(PYTEST) --numprocesses 2 --dist loadfile -m 'not slow'
 
 lint: install
 	$(BIN)/ruff check .

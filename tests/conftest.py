@@ -13,7 +13,9 @@ pytest_plugins = ["tests.sharing"]
 gc.set_threshold(50_000)
 # Each of these starts a server, a process or a browser, downloads data, or opens a database to run whole jobs in.
 _SLOW_FIXTURES = {"service", "each_service", "postgres", "redis", "processes", "llm", "page", "upgraded", "wheel"}
-_LONGEST = ("tests/test_guides.py", "tests/test_compose.py", "tests/faults/", "tests/workers/")
+# These load the local judge's models, which takes a process twenty seconds, so one process runs them all.
+_JUDGED = ("tests/test_guides.py::test_i_have_an_app", "tests/rag_eval/judges/", "tests/leadline/judges/")
+_LONGEST = (*_JUDGED, "tests/faults/", "tests/test_compose.py", "tests/workers/", "tests/api/")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -22,9 +24,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        # Any other file is a group of its own, as its tests may share servers.
+        is_judged = item.nodeid.startswith(_JUDGED) and item.get_closest_marker("slow")
+        item.add_marker(pytest.mark.xdist_group("judged" if is_judged else item.nodeid.partition("::")[0]))
     # The longest files start first, so that no process is left to run one alone at the end.
     slow = {item.path for item in items if item.get_closest_marker("slow")}
-    items.sort(key=lambda item: (not item.nodeid.startswith(_LONGEST), item.path not in slow))
+    items.sort(key=lambda item: ([not item.nodeid.startswith(start) for start in _LONGEST], item.path not in slow))
 
 
 @pytest.fixture(autouse=True)

@@ -57,7 +57,7 @@ def wait_for_end(service, job_id, seconds=120):
     def has_ended():
         return service.db.look(lambda session: session.exec(status).one()) not in ("queued", "running")
 
-    wait_for(has_ended, seconds, what="the job to end")
+    wait_for(has_ended, seconds, what="the job to end", pause=0.06)
 
 
 def finish(service, job_id, seconds=120):

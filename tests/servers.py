@@ -28,14 +28,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, seconds=120, what="the condition"):
+def wait_for(condition, seconds=120, what="the condition", pause=0.02):
     """The first true value of `condition()`. The limit is generous: it catches a hang, and times nothing."""
     began = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - began
         assert waited < seconds, f"gave up waiting for {what}"
         # In a long wait, asking often would take the processor from the work that is waited for.
-        time.sleep(min(0.02 + waited / 20, 0.2))
+        time.sleep(min(pause + waited / 20, 0.2))
     return value
 
 

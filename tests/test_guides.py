@@ -1,43 +1,67 @@
-"""Runs each guide's commands in a shell. Only addresses and sizes are changed."""
+"""Runs each guide's commands. Only addresses and sizes are changed."""
 
 import os
 import re
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
-from tests.driving import EXAMPLES
+from tests.driving import EXAMPLES, command
 from tests.servers import free_port
 
 pytestmark = pytest.mark.slow
 GUIDES = Path(__file__).parent.parent / "docs" / "guides"
-# A verdict other than `ship` has an exit code too, and only 2 is a fault. The shell ends what it started.
+# The shell ends what it started.
 PREAMBLE = f"""
 set -e
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 python() {{ "{sys.executable}" "$@"; }}
 leadline() {{
   if [ $1 = serve ]; then exec "{sys.executable}" -m leadline "$@" >serve.log 2>&1; fi
-  python -m leadline "$@" || {{ code=$?; [ $1 = run ] && [ $code != 2 ]; }}
+  python -m leadline "$@"
 }}
 """
 
 
-def follow(name, folder, changes=()):
+def written_out(name, folder, changes=()):
+    """Save the guide's files in the folder, and return its commands."""
     text = (GUIDES / name).read_text()
     for old, new in dict(changes).items():
         assert old in text
         text = text.replace(old, new)
     (folder / "examples").symlink_to(EXAMPLES)
-    script = PREAMBLE
+    script = ""
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if language == "sh":
             script += block
         else:
             (folder / block.partition("\n")[0].removeprefix("# ")).write_text(block)
-    environment = os.environ | {"NO_PROXY": "127.0.0.1"}
+    return script
+
+
+def follow(name, folder, changes=()):
+    """Run a guide that needs no shell in this process, so that its commands load each model only once."""
+    printed = ""
+    with chdir(folder):
+        for line in written_out(name, folder, changes).splitlines():
+            plain = re.fullmatch(r"leadline ([\w ./-]+?)(?: > ([\w.]+))?", line)
+            assert plain, f"`{line}` needs `follow_in_a_shell`"
+            arguments, file = plain[1].split(), plain[2]
+            ran = command(*arguments)
+            # A verdict other than `ship` has an exit code too.
+            assert ran.code in ((0, 1, 3) if arguments[0] == "run" else (0,)), ran.out + ran.err
+            if file:
+                Path(file).write_text(ran.out)
+            else:
+                printed += ran.out
+    return printed
+
+
+def follow_in_a_shell(name, folder, changes=()):
+    script, environment = PREAMBLE + written_out(name, folder, changes), os.environ | {"NO_PROXY": "127.0.0.1"}
     ran = subprocess.run(
         ["bash", "-c", script], cwd=folder, env=environment, capture_output=True, text=True, check=False
     )
@@ -60,4 +84,4 @@ def test_is_this_model_safe_at_my_length(tmp_path, model):
 
 
 def test_watch_production(tmp_path):
-    assert "critical " in follow("watch-production.md", tmp_path, {"8080": str(free_port())})
+    assert "critical " in follow_in_a_shell("watch-production.md", tmp_path, {"8080": str(free_port())})
