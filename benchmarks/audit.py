@@ -14,7 +14,7 @@ from benchmarks.judge.data import later_models
 from leadline.core import stats
 from rag_eval.judges.local.fitted import SHIPPED
 from rag_eval.judges.local.judge import judge_claims
-from rag_eval.judges.local.roles import split_claims
+from tests.judging import split_claims
 
 SHARE = 0.2
 TARGET_COVERAGE = 0.93

@@ -13,8 +13,8 @@ from rag_eval.judges.base import Judgement
 from rag_eval.judges.exchange import Exchange
 from rag_eval.judges.llm import Asker, LlmJudge
 from rag_eval.judges.local import LocalJudge
-from rag_eval.judges.local.roles import split_claims
 from rag_eval.judges.screened import AUDIT_SHARE, ScreenedJudge
+from tests.judging import split_claims
 
 _JOBS, _SIZES = 300, (100, 1000)
 _CHARACTERS_A_TOKEN = 4

@@ -13,8 +13,8 @@ from rag_eval.judges.citation_support import cited_contexts
 from rag_eval.judges.local import DEFAULT_MODEL
 from rag_eval.judges.local.fitted import SHIPPED, Weights
 from rag_eval.judges.local.judge import Encoder, judge_claims
-from rag_eval.judges.local.roles import split_claims
 from rag_eval.judges.local.verdicts import Checker
+from tests.judging import split_claims
 
 _FOLDS = 3
 # The weight of the squared coefficients in the loss.

@@ -11,7 +11,7 @@ from benchmarks.judge.cache import CachedEncoder, arguments
 from benchmarks.judge.data import Judged
 from rag_eval.judges.local.fitted import ERRORS, SHIPPED, WIDEST_ERROR
 from rag_eval.judges.local.judge import judge_claims
-from rag_eval.judges.local.roles import split_claims
+from tests.judging import split_claims
 
 
 def main() -> None:

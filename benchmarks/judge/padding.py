@@ -11,8 +11,8 @@ from benchmarks.judge import data
 from benchmarks.judge.cache import CachedEncoder, arguments
 from rag_eval.judges.local.fitted import SHIPPED
 from rag_eval.judges.local.judge import Encoder, judge_claims
-from rag_eval.judges.local.roles import split_claims
 from rag_eval.records import Answer
+from tests.judging import split_claims
 
 _CHARACTERS, _PASSAGE, _TOPICS = 512_000, 1500, 4
 

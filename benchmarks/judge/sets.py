@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.judge import data
 from benchmarks.judge.data import Case
 from benchmarks.judge.planting import plant
-from rag_eval.judges.local.roles import split_claims
+from tests.judging import split_claims
 
 # Those of the 37 that invent in at most 5% of all their answers, or in a quarter or more.
 _LATER_MODELS = {

@@ -21,7 +21,7 @@ from benchmarks.judge.data import Case
 from rag_eval.judges.local.entailment import ADAPTER, DEFAULT_MODEL
 from rag_eval.judges.local.evidence import SourceIndex
 from rag_eval.judges.local.reading import read
-from rag_eval.judges.local.roles import split_claims
+from tests.judging import split_claims
 
 _RANK, _BATCH, _WARM_STEPS = 16, 8, 15
 _MATRICES = ("attention.self.value_proj", "attention.output.dense", "intermediate.dense", "output.dense")

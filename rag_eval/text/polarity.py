@@ -4,10 +4,12 @@ import re
 
 from rag_eval.text.sentences import split_sentences
 
-_NEGATION_WORDS = """
-    not no never non none nor neither without cannot hardly rarely nicht nie kein keine keinen keinem keiner keines
-    ohne ne pas jamais sans nunca sin não niet geen не нет ни без
+_ENGLISH = "not no never none nor neither without cannot hardly rarely nothing nobody"
+_NEGATION_WORDS = f"""
+    {_ENGLISH} nicht nie kein keine keinen keinem keiner keines ohne non ne pas jamais sans nunca sin não niet geen
+    не нет ни без
 """
+ENGLISH_NEGATIONS = frozenset(_ENGLISH.split())
 _UNSPACED_NEGATIONS = "不 没 沒 未 无 無 非 ない ません"
 NEGATIONS = frozenset(f"{_NEGATION_WORDS} {_UNSPACED_NEGATIONS}".split())
 NEGATION = re.compile(

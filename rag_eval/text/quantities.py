@@ -11,7 +11,7 @@ from itertools import pairwise
 from rag_eval.text.moments import Moment, find_moments
 from rag_eval.text.units import SCALES, UNITS, UnitOfMeasure
 
-__all__ = ["Amount", "Moment", "Quantity", "agrees", "find_quantities"]
+__all__ = ["NUMBER_WORDS", "Amount", "Moment", "Quantity", "agrees", "find_quantities"]
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,15 @@ _SCALE_NAMES = sorted(SCALES, key=len, reverse=True)
 _SCALE = "|".join(name.replace("*", r"[^\W\d]{0,4}") for name in _SCALE_NAMES)
 _SHORT_SCALES = {"k": 1e3, "m": 1e6, "mm": 1e6, "b": 1e9, "t": 1e12}
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_WORDS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())}
+NUMBER_WORDS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())}
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS, 2)}
+NUMBER_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS, 2)}
 _HEDGES = {
     "about": "about|around|approximately|approx|approx.|roughly|nearly|almost|close to|circa|~|≈",
     "over": "over|more than|above|upwards of",
     "under": "under|less than|fewer than|below",
 }
-_BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_SMALL.split()[1:10])}))?|{'|'.join(_WORDS)})\b"
+_BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_SMALL.split()[1:10])}))?|{'|'.join(NUMBER_WORDS)})\b"
 _CURRENCY = r"us\$|[$€£¥₹]|\b(?:usd|eur|gbp|jpy|cny|rmb|inr|chf)"
 _VULGAR = "[¼-¾⅐-⅞]"
 _AMOUNT = re.compile(
@@ -183,5 +183,5 @@ def _spelled(words: str) -> float:
         return 1.0
     number = 0.0
     for word in words.replace("-", " ").split():
-        number = number * 100 if word == "hundred" else number + (0.5 if word == "half" else _WORDS.get(word, 0))
+        number = number * 100 if word == "hundred" else number + (0.5 if word == "half" else NUMBER_WORDS.get(word, 0))
     return number

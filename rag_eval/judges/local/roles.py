@@ -15,7 +15,6 @@ from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.local import role_model
 from rag_eval.judges.local.role_model import ASIDE, CLAIM, INSTEAD, REFUSAL, Floats
 from rag_eval.judges.words import WordJudge
-from rag_eval.records import Answer
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 
@@ -40,11 +39,6 @@ def read_roles(exchange: Exchange) -> Roles:
     roles: dict[int, Role] = {CLAIM: "claim", REFUSAL: "refusal", ASIDE: "aside"}
     roles[INSTEAD] = "aside" if refused else "claim"
     return exchange.with_roles([roles[each] for each in classes], refused=refused)
-
-
-def split_claims(answer: Answer) -> list[Statement]:
-    """Return the claims that the local judge would check. A refusal has none."""
-    return read_roles(Exchange(answer)).claims
 
 
 class RefusalReader(WordJudge):

@@ -7,6 +7,8 @@ from functools import lru_cache
 import Stemmer
 
 from rag_eval.text.normalise import UNSPACED
+from rag_eval.text.polarity import ENGLISH_NEGATIONS
+from rag_eval.text.quantities import NUMBER_WORDS
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -20,12 +22,6 @@ _FUNCTION_WORDS = word_set(
     "did have has had having can could may might will would shall should s t d ll re ve m each any some other own "
     "both either yes"
 )
-_NEGATIONS = word_set("not no never none neither nor without nothing nobody")
-_NUMBER_WORDS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"
-)
-_NUMERALS = dict(zip(_NUMBER_WORDS.split(), map(str, [*range(20), *range(20, 100, 10)]), strict=True))
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"
 _TOKEN = re.compile(rf"(\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?|[{UNSPACED}]|{_LETTER}+)(?:(?:st|nd|rd|th)\b)?")
 _CONTRACTED_NOT = re.compile(r"\b(?:can['’]t|cannot|won['’]t)\b|n['’]t\b", re.IGNORECASE)
@@ -59,14 +55,14 @@ def term(token: str) -> str:
     word = token.casefold()
     if word in _FUNCTION_WORDS:
         return ""
-    if word in _NEGATIONS:
+    if word in ENGLISH_NEGATIONS:
         return NOT
     if word[0].isdigit():
         whole, _, fraction = word.replace(",", "").partition(".")
         return f"{whole.lstrip('0') or '0'}.{fraction}".rstrip("0").rstrip(".")
     plain = "".join(letter for letter in unicodedata.normalize("NFD", word) if not "\u0300" <= letter <= "\u036f")
     # A stemmer cannot be shared between threads.
-    return _NUMERALS.get(word) or str(Stemmer.Stemmer("english", 0).stemWord(plain))
+    return str(NUMBER_WORDS[word] if word in NUMBER_WORDS else Stemmer.Stemmer("english", 0).stemWord(plain))
 
 
 GLUE = frozenset(terms(_GLUE))

@@ -1,7 +1,7 @@
 import pytest
 
-from rag_eval.judges.local.roles import split_claims
 from rag_eval.records import Answer, Context
+from tests.judging import split_claims
 
 pytestmark = pytest.mark.slow
 
