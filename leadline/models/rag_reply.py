@@ -9,14 +9,12 @@ from typing import Any
 import httpx
 
 from leadline.config.endpoints import RagEndpoint
-from rag_eval.reading.paths import CONTEXT_COLUMNS, find, find_list, join_context_columns, leaves
+from rag_eval.reading.mapping import CONTEXT_COLUMNS, find, find_list, join_context_columns, leaves
 
 _LISTS = {"contexts", "citations", *CONTEXT_COLUMNS}
 CLOSING_EVENT = "its closing event"
-_DONE = re.compile(r"\[(DONE|END)\]")
 _END_NAME = re.compile(r"(?:.*[_.:-])?(?:done|end|stop|close|final|finish(?:ed)?|completed?)", re.IGNORECASE)
 _END_FLAG = re.compile(r'"(?:is_?)?(?:done|final|finished|completed?)": true|"(?:finish|stop)_?reason": "[^"]', re.I)
-_EVENT_LINE = re.compile(r"(data|event|id|retry)?:")
 
 
 class ReplyError(Exception):
@@ -73,15 +71,16 @@ def read_row(document: Document, endpoint: RagEndpoint) -> dict[str, Any]:
 
 def decode(response: httpx.Response) -> Document:
     kind = response.headers.get("content-type", "").lower()
+    has_events, has_lines = "event-stream" in kind, "ndjson" in kind or "jsonl" in kind
     try:
         text = response.content.decode(response.charset_encoding or "utf-8").removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        if re.search("event-stream|ndjson|jsonl", kind) and getattr(error, "end", None) == len(response.content):
+        if (has_events or has_lines) and getattr(error, "end", None) == len(response.content):
             raise CutStreamError("the stream stopped in the middle of an event") from None
         raise ReplyError("the reply is not text in the encoding that it declares, or else UTF-8") from None
-    if "event-stream" in kind or _EVENT_LINE.match(text):
-        return _without_error(_events(re.sub(r"\r\n?", "\n", text)))
-    lines = [line for line in text.split("\n") if line.strip()] if re.search("ndjson|jsonl", kind) else None
+    if has_events or text.startswith(("data:", "event:", "id:", "retry:", ":")):
+        return _without_error(_events(text.replace("\r\n", "\n").replace("\r", "\n")))
+    lines = [line for line in text.split("\n") if line.strip()] if has_lines else None
     if lines and _is_broken(lines[-1]):
         raise CutStreamError("the stream stopped in the middle of an event")
     try:
@@ -105,20 +104,19 @@ def _events(text: str) -> Document:
     are_objects: list[bool] = []
     raw, done, blocks = "", False, text.split("\n\n")
     for block in blocks:
-        fields = [
-            (name, value.removeprefix(" ")) for name, _, value in (line.partition(":") for line in block.split("\n"))
-        ]
+        parts = (line.partition(":") for line in block.split("\n"))
+        fields = [(name, value.removeprefix(" ")) for name, _, value in parts]
         name = dict(fields).get("event", "message")
         lines = [value for field, value in fields if field == "data"]
         # A closing event often has a name and nothing else.
-        if _DONE.fullmatch("".join(lines).strip()) or (not lines and _END_NAME.fullmatch(name[-40:])):
+        if "".join(lines).strip() in ("[DONE]", "[END]") or (not lines and _END_NAME.fullmatch(name[-40:])):
             done = True
         elif lines:
             data, done = _parsed(raw := "\n".join(lines)), False
             are_objects.append(isinstance(data, dict))
             events.append({"event": name} | (data if isinstance(data, dict) else {"data": data, "text": raw}))
     rest = [line for line in blocks[-1].split("\n") if line.strip() and not line.startswith(":")]
-    lacks_data = rest and not done and not any(re.match(r"data: ?\S", line) for line in rest)
+    lacks_data = rest and not done and not any(line.startswith("data:") and line[5:].strip() for line in rest)
     # Among plain words, a lone `{` is a token like any other. A proxy may add `[DONE]` to a stream that broke.
     if lacks_data or (all(are_objects[-2:-1]) and _is_broken(raw)):
         raise CutStreamError("the stream stopped in the middle of an event")

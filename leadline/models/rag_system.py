@@ -21,7 +21,7 @@ from leadline.models.stream_endings import StreamEndings
 from leadline.net.guard import Guard
 from rag_eval.errors import DataError
 from rag_eval.reading import parse_answer
-from rag_eval.reading.paths import COSTLY_PATH
+from rag_eval.reading.mapping import COSTLY_PATH
 from rag_eval.records import Answer, Question
 
 _ELLIPSIS = re.compile(r"(\.\.\.|…|\[truncated)[\])]?\s*$")

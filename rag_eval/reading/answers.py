@@ -198,10 +198,8 @@ def _citation(item: Any, field: str, contexts: list[Context]) -> Citation:
     if not isinstance(item, dict):
         text = f.as_name(item, field) or ""
         is_known = any(text in (context.id, context.document, context.title) for context in contexts)
-        first, _, rest = text.partition(" ")
-        is_name = (
-            is_known or (not rest and text.isascii()) or (rest.isdecimal() and first.isalpha()) or FILE.fullmatch(text)
-        )
+        is_label = (text.isascii() and " " not in text) or text.partition(" ")[2].isdecimal()
+        is_name = is_known or is_label or FILE.fullmatch(text)
         item = {"context": text[1:-1] if text[:1] + text[-1:] == "[]" else text} if is_name else {"quote": text}
     fields = f.by_plain_name(item)
     pointer = f.as_name(f.pick(fields, _POINTER), f"{field}: context")

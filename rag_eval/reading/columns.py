@@ -10,8 +10,7 @@ from typing import Any
 
 from rag_eval.reading import fields as f
 from rag_eval.reading import usage
-from rag_eval.reading.mapping import USUAL_COLUMN, opened
-from rag_eval.reading.paths import leaves, step_to
+from rag_eval.reading.mapping import USUAL_COLUMN, leaves, opened, step_to
 
 IN_A_JOB = " (in a job, rag.fields)"
 _Cells = dict[str, Any]

@@ -121,11 +121,8 @@ def refuse_misspelling(fields: Iterable[str], absent: Iterable[str]) -> None:
 
 @lru_cache(maxsize=256)
 def misspelling(keys: tuple[str, ...], absent: tuple[str, ...]) -> str | None:
-    for key in keys:
-        for name in absent:
-            if key not in (*absent, "contents") and name not in keys and OSA.distance(key, name) == 1:
-                return f"unknown field '{key}'; did you mean '{name}'?"
-    return None
+    pairs = ((key, name) for key in keys for name in absent if key not in (*absent, "contents") and name not in keys)
+    return next((f"unknown field '{a}'; did you mean '{b}'?" for a, b in pairs if OSA.distance(a, b) == 1), None)
 
 
 def is_blank(value: Any) -> bool:

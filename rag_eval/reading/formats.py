@@ -230,9 +230,7 @@ FORMATS = (
     FileFormat("TREC topics", "id title !question !query !text !answer !input", question="narrative title"),
     FileFormat("BEIR", "_id text !question !query !answer", dropped=("metadata",), question="text"),
     FileFormat("SQuAD", "paragraphs.qas | qas !question | context question answers", regroup=products.nested_questions),
-    FileFormat(
-        "a table", "questions.question !question | questions.query !question", regroup=products.nested_questions
-    ),
+    FileFormat("a table", "questions.question !question !query !answer !response", regroup=products.nested_questions),
     # In Langfuse's own records the id is an observation's or a trace's, and the latency is in seconds.
     FileFormat(
         "Langfuse", _LANGFUSE.format("traceId"), observation_id="id", latency_s="latency", timestamp="startTime"

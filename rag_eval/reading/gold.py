@@ -13,7 +13,6 @@ from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.corpus import Documents
 from rag_eval.reading.decoding import tidy
-from rag_eval.reading.fields import show
 from rag_eval.reading.rows import read_rows
 from rag_eval.records import Context, Corpus, Question, Span
 from rag_eval.retrieval.folding import LETTERS, VISIBLE, find_all
@@ -66,10 +65,7 @@ class GoldReader:
         if any(name in fields for name in f.SPANS):
             items = f.as_list(f.pick(fields, f.SPANS), "spans")
             if f.pick(fields, ["references"]) and any(isinstance(item, str) for item in items):
-                raise DataError(
-                    "references: plain strings may be answers or passages; "
-                    "name the field 'answers' or 'reference_contexts'"
-                )
+                raise DataError("references: texts may be answers or passages; name it answers or reference_contexts")
             if not all(isinstance(item, str) for item in items) or len(items) != 1 or f.pick(fields, f.START) is None:
                 return [self._span(item, document, f"span {number}") for number, item in enumerate(items, 1)]
             fields = fields | {"quote": items[0]}
@@ -117,9 +113,8 @@ class GoldReader:
 
 def is_right(span: Span, corpus: Corpus) -> bool:
     text = corpus.get(span.document, "")
-    return (
-        bool(span.text.strip()) and 0 <= span.start < span.end <= len(text) and text[span.start : span.end] == span.text
-    )
+    is_inside = 0 <= span.start < span.end <= len(text)
+    return is_inside and bool(span.text.strip()) and text[span.start : span.end] == span.text
 
 
 def repair_span(span: Span, corpus: Corpus) -> tuple[Span, str]:
@@ -142,8 +137,10 @@ def repair_span(span: Span, corpus: Corpus) -> tuple[Span, str]:
         return _span(corpus, *places[0]), cause
     if places:
         where = ", ".join(f"{name} at {start}" for name, start, _ in places[:3])
-        raise DataError(f"{show(span.text)} occurs more than once ({where}); give the document and start of one")
-    raise DataError(f"{show(span.text)} is not in {span.document or 'any document'}; copy the words from the document")
+        raise DataError(f"{f.show(span.text)} occurs more than once ({where}); give the document and start of one")
+    raise DataError(
+        f"{f.show(span.text)} is not in {span.document or 'any document'}; copy the words from the document"
+    )
 
 
 def _as_a_chunk(span: Span, corpus: Corpus) -> list[tuple[str, int, int]]:
@@ -155,11 +152,9 @@ def _as_a_chunk(span: Span, corpus: Corpus) -> list[tuple[str, int, int]]:
     if len(letters) < _FEWEST_LETTERS:
         return []
     places = find_places(Context(id="", text=span.text, start=span.start), corpus)
-    return [
-        place
-        for place in places
-        if len(letters) >= _LETTERS_OF_A_CHUNK or _says_the_same(span.text, corpus[place.document], *place[1:])
-    ]
+    if len(letters) >= _LETTERS_OF_A_CHUNK:
+        return list(places)
+    return [place for place in places if _says_the_same(span.text, corpus[place.document], *place[1:])]
 
 
 def _says_the_same(quote: str, document: str, start: int, end: int) -> bool:
@@ -216,9 +211,7 @@ def with_qrels(questions: list[Question], queries: Path, corpus: Corpus, notes: 
             absent.append(name)
         elif int(score) > 0 and corpus[name].strip():
             spans.setdefault(query, []).append(Span(document=name, start=0, end=len(corpus[name]), text=corpus[name]))
-    judged = [
-        question.model_copy(update={"spans": spans[question.id]}) for question in questions if question.id in spans
-    ]
+    judged = [each.model_copy(update={"spans": spans[each.id]}) for each in questions if each.id in spans]
     if len(absent) > sum(map(len, spans.values())):
         raise DataError(f"{file}: the corpus lacks most of the documents that it judges, such as '{absent[0]}'")
     if absent:

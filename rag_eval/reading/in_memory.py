@@ -28,7 +28,7 @@ def as_data(value: Any) -> Any:
         return value
     if (fields := _fields(value)) is not None:
         return {str(name): as_data(item) for name, item in fields.items()}
-    if _is_frame(value):
+    if hasattr(type(value), "to_dicts") or hasattr(type(value), "iterrows"):
         return as_rows(value)
     if isinstance(value, list | tuple | Set | Iterator | deque | ValuesView):
         return [as_data(item) for item in (sorted(value, key=str) if isinstance(value, Set) else value)]
@@ -45,9 +45,8 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
     if hasattr(value, "model_fields_set"):
         # Of Leadline's own records, what was left out must stay out: no contexts recorded is not none retrieved.
         is_ours = type(value).__module__.startswith(("rag_eval.", "leadline."))
-        return {
-            name: item for name, item in value if name not in _BULK and (not is_ours or name in value.model_fields_set)
-        }
+        given = value.model_fields_set if is_ours else dict(value).keys() - _BULK
+        return {name: item for name, item in value if name in given}
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value))
         return {name: getattr(value, name, None) for name in names if name not in _BULK}
@@ -73,10 +72,6 @@ def _scalar(value: Any) -> Any:
         for name, item in attributes.items()
         if name[0] != "_" and (isinstance(item, str | int) or name in _FOLLOWED)
     }
-
-
-def _is_frame(value: Any) -> bool:
-    return hasattr(type(value), "to_dicts") or hasattr(type(value), "iterrows")
 
 
 def as_rows(table: Any) -> list[Any]:

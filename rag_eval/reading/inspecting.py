@@ -9,7 +9,7 @@ from rag_eval.errors import DataError
 from rag_eval.metrics import Case
 from rag_eval.reading.answers import read_answer_set
 from rag_eval.reading.questions import read_questions
-from rag_eval.reading.table import Layout, Source, Table
+from rag_eval.reading.table import Source, Table
 from rag_eval.score import score
 
 _T = TypeVar("_T")
@@ -20,16 +20,15 @@ def inspect_file(source: Source, fields: Mapping[str, str], marker: str | None, 
     asked, refused_as_questions = _attempt(lambda: read_questions(source, None, fields))
     said, refused_as_answers = _attempt(lambda: read_answer_set(source, fields))
     layout = said.layout if said else Table(source, fields).layout()
+    may_hold_replies = "answer" in layout.origins or "--field 'answer=" in "".join(refused_as_answers)
     if asked is None and said is None:
-        raise DataError(
-            *(refused_as_answers if _may_hold_replies(layout, refused_as_answers) else refused_as_questions)
-        )
+        raise DataError(*(refused_as_answers if may_hold_replies else refused_as_questions))
     questions = {question.id: question for question in asked.questions} if asked else {}
     answers = {answer.id: Style(marker).apply(answer) for answer in said.answers} if said else {}
     reports = {each.answer.id: each.citations for each in score(map(Case.unlabelled, answers.values()), [])}
     notes = [*(asked.notes if asked else ()), *(said.layout.warnings(["contexts"]) if said else ())]
     notes += [f"as questions it is refused: {fault}" for fault in refused_as_questions[:3]]
-    if _may_hold_replies(layout, refused_as_answers):
+    if may_hold_replies:
         notes += [f"as answers it is refused: {fault}" for fault in refused_as_answers[:3]]
     if doubt := misreading(reports.values()):
         notes.append(f"its citations would be unmeasured: {doubt}")
@@ -54,10 +53,6 @@ def inspect_file(source: Source, fields: Mapping[str, str], marker: str | None, 
         rows.append({"id": name, **row, "citations": cited, "abstained": bool(report and report.abstained)})
     found = {"format": layout.format, "origins": layout.origins, "ignored": layout.ignored}
     return found | {"counts": counts, "notes": list(dict.fromkeys(notes)), "rows": rows}
-
-
-def _may_hold_replies(layout: Layout, faults: tuple[str, ...]) -> bool:
-    return "answer" in layout.origins or "--field 'answer=" in "".join(faults)
 
 
 def _attempt(read: Callable[[], _T]) -> tuple[_T | None, tuple[str, ...]]:

@@ -50,11 +50,10 @@ def answers_in_order(questions: Sequence[Question], answers: Sequence[Answer]) -
     places = _places(questions, answers)
 
     def answer_to(at: int) -> Answer | None:
-        question = questions[at]
-        answer = answers[places[question.id]] if question.id in places else None
-        return answer and answer.model_copy(
-            update={"id": question.id, "question": answer.question or question.question}
-        )
+        if (question := questions[at]).id not in places:
+            return None
+        answer = answers[places[question.id]]
+        return answer.model_copy(update={"id": question.id, "question": answer.question or question.question})
 
     return LazyList(len(questions), answer_to)
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.passages import context_items, in_message
+from rag_eval.reading import products
+from rag_eval.reading.passages import context_items
 from rag_eval.reading.steps import Call, is_step, outcome
 from rag_eval.reading.usage import Counts, usage_of_reply
 
@@ -55,7 +56,7 @@ class Turn:
         if role == "assistant":
             with suppress(DataError):
                 self.usage.append(usage_of_reply(message))
-            if (own := in_message(message)) is not None:
+            if (own := _retrieved(message)) is not None:
                 self.contexts = [*(self.contexts or []), *context_items(own)]
             # A message with an empty list of calls shows that calls would have been recorded.
             self.steps = [] if self.steps is None and message.get("tool_calls") == [] else self.steps
@@ -66,10 +67,8 @@ class Turn:
                 self._take_tool(kind, block)
                 text, self.reply = "", None  # "Let me look that up" is not the reply.
         if role == "assistant" and text:
-            holders = (message, *f.objects(message.get("content")))
-            is_cited = message.get("annotations") or any(
-                block.get("citations") or block.get("annotations") for block in holders[1:]
-            )
+            blocks = f.objects(message.get("content"))
+            is_cited = message.get("annotations") or any(b.get("citations") or b.get("annotations") for b in blocks)
             self.reply, self.reply_text = message | {"role": "assistant"} if is_cited else text, text
 
     def _take_tool(self, kind: str, block: dict[str, Any]) -> None:
@@ -90,16 +89,22 @@ class Turn:
         if kind in _CALLS:
             self._waiting.append((key, call))
             return
-        has_failed = kind in ("retry_prompt", "tool_error") or fields.get("is_error")
+        has_failed = kind in ("retry_prompt", "tool_error") or fields.get("status") in ("error", "failed")
         # Pydantic AI has five outcomes other than success, and none of them gives a result.
-        has_failed = (
-            has_failed or fields.get("status") in ("error", "failed") or fields.get("outcome") not in (None, "success")
-        )
-        places = ("content", "output", "result", "results", "response")
-        result = (not has_failed and fields.get("artifact")) or next(
-            (fields[name] for name in places if fields.get(name) is not None), None
-        )
+        has_failed = has_failed or bool(fields.get("is_error")) or fields.get("outcome") not in (None, "success")
+        given = (fields.get(name) for name in ("content", "output", "result", "results", "response"))
+        result = (not has_failed and fields.get("artifact")) or next((each for each in given if each is not None), None)
         call |= outcome(result, fields.get("error") or has_failed)
+
+
+def _retrieved(message: dict[str, Any]) -> Any:
+    """Return what an assistant's message records as retrieved, if anything."""
+    context, reference = message.get("context"), message.get("reference")
+    if isinstance(context, dict) and "citations" in context:
+        return products.on_your_data(context)
+    if isinstance(reference, dict | list):
+        return products.ragflow(reference)
+    return f.pick({f.plain_name(key): value for key, value in message.items()}, (*f.CONTEXTS, "sources", "context"))
 
 
 def read_turns(messages: list[Any]) -> list[Turn]:
@@ -137,11 +142,7 @@ def opened(item: Any) -> tuple[str | None, dict[str, Any]]:
     kind = item["id"][-1] if inner and isinstance(item.get("id"), list) and item["id"] else None
     message = item | inner
     labels = (*map(message.get, ("role", "_role", "speaker", "from", "sender", "type", "kind", "__class__")), kind)
-    names = (
-        label.strip().lower().removesuffix("chunk").removesuffix("message")
-        for label in labels
-        if isinstance(label, str)
-    )
+    names = (str(label).strip().lower().removesuffix("chunk").removesuffix("message") for label in labels if label)
     return next((_ROLES[name] for name in names if name in _ROLES), None), message
 
 

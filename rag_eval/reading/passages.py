@@ -1,8 +1,8 @@
 """Reads an answer's contexts, however a framework or a prompt packed them."""
 
-import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 from rag_eval.citations.names import FILE, FILE_ENDING, LABEL, split_locator
@@ -24,6 +24,8 @@ _HEADING = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _RANKING = "score rank similarity distance relevan reason _id_ _idx_ _index_"
+_PASSAGE_WORDS = "text content passage snippet chunk preview excerpt paragraph quote"
+_LABEL_WORDS = "title name section heading header author citation source label"
 _LISTED = ("documents", "results", "chunks", "contexts", "passages", "sources", "hits", "matches", "nodes", "data")
 _GRAPHRAG_TABLES = {"reports", "entities", "relationships", "claims", "sources"}
 _WRAPPERS = ("node", "kwargs", "init_parameters", "payload", "data", "properties", "_source")
@@ -66,39 +68,36 @@ def context_items(value: Any) -> list[Any]:
         value = value[0] if by_id and all(isinstance(each, dict) and "id" in each for each in by_id) else value
     if isinstance(value, dict) and {*f.PASSAGE, *f.DOCUMENT, "id", "node"}.isdisjoint(map(f.plain_name, value)):
         value = _in_object(value)
-    items = list(map(_unscored, f.as_list(value, "contexts")))
+    items = list(map(unscored, f.as_list(value, "contexts")))
     if any(isinstance(each.get("document"), list) for each in f.objects(items)):
         return products.open_webui_sources(items)
     if len(items) == 1 and isinstance(items[0], list):
-        items = list(map(_unscored, items[0]))
+        items = list(map(unscored, items[0]))
     if all(type(item) is int or (isinstance(item, str) and _is_key(item)) for item in items):
         return [{"id": item} for item in items]
     if not all(isinstance(item, str) for item in items):
         return items
     if len(items) == 1:
-        return _numbered_passages(items[0]) or _headed_passages(items[0]) or items
+        return numbered_passages(items[0]) or _headed_passages(items[0]) or items
     if all(map(_HEADING.match, items)):
         return [_headed(heading, item[heading.end() :]) for item in items if (heading := _HEADING.match(item))]
     labels = [int(label[1] or label[2]) for item in items if (label := _NUMBERED_PASSAGE.match(item))]
-    return (
-        [{"id": at, "text": item} for at, item in zip(labels, items, strict=True)]
-        if len(set(labels)) == len(items)
-        else items
-    )
+    is_labelled = len(set(labels)) == len(items)
+    return [{"id": at, "text": item} for at, item in zip(labels, items, strict=True)] if is_labelled else items
 
 
 def _in_object(value: dict[str, Any]) -> Any:
     """Return the passages in an object: GraphRAG's tables, a store's reply that lists them, or texts by their ids."""
     if len(value) > ("sources" in value) and _GRAPHRAG_TABLES.issuperset(map(str.lower, value)):
         return products.graphrag(value)
-    if (listed := _listed(value)) is not None:
+    if (listed := listed_in(value)) is not None:
         return listed
     if "__class__" in value or not all(isinstance(item, str | dict) for item in value.values()):
         return [value]
     return [{"id": key, **(item if isinstance(item, dict) else {"text": item})} for key, item in value.items()]
 
 
-def _listed(value: dict[str, Any]) -> list[Any] | None:
+def listed_in(value: dict[str, Any]) -> list[Any] | None:
     """Return the list of results in a search's reply."""
     lists = [value[key] for key in _LISTED if isinstance(value.get(key), list)]
     others = [items for items in value.values() if isinstance(items, list)]
@@ -106,7 +105,7 @@ def _listed(value: dict[str, Any]) -> list[Any] | None:
     return lists[0] if lists else others[0] if len(others) == 1 and not is_passage else None
 
 
-def _unscored(item: Any) -> Any:
+def unscored(item: Any) -> Any:
     """Return a passage without the score that a similarity search pairs it with."""
     return item[0] if isinstance(item, list) and len(item) == 2 and isinstance(item[1], float) else item
 
@@ -132,9 +131,13 @@ def _headed_passages(text: str) -> list[dict[str, Any]]:
     headings = [heading for heading in _HEADING.finditer(text) if heading.lastgroup == first.lastgroup]
     # Where blank lines part the passages, a file's name at the start of some other line is part of one.
     parted = [heading for heading in headings if text.endswith("\n\n", 0, heading.start())]
-    headings = [first, *parted] if parted else headings
-    ends = [*(heading.start() for heading in headings[1:]), len(text)]
-    return [_headed(heading, text[heading.end() : end]) for heading, end in zip(headings, ends, strict=True)]
+    return [_headed(*passage) for passage in _following([first, *parted] if parted else headings)]
+
+
+def _following(headings: list[re.Match[str]]) -> Iterator[tuple[re.Match[str], str]]:
+    """Yield each heading with the text from it to the next."""
+    for heading, after in zip_longest(headings, headings[1:]):
+        yield heading, heading.string[heading.end() : after and after.start()]
 
 
 def _headed(heading: re.Match[str], text: str) -> dict[str, Any]:
@@ -145,25 +148,21 @@ def _headed(heading: re.Match[str], text: str) -> dict[str, Any]:
     return {key: name, "text": text.strip() if is_name else (heading[0] + text).strip() if text.strip() else heading[0]}
 
 
-def _numbered_passages(text: str, *, from_a_tool: bool = False) -> list[dict[str, Any]]:
+def numbered_passages(text: str, *, from_a_tool: bool = False) -> list[dict[str, Any]]:
     """Split a context that was logged as the prompt showed it: `[1] ...`, then `[2] ...` on a later line.
 
     A tool may give one result, go on from the last search's numbers, or open with a line such as "Found 3 results".
     """
-    labels: list[tuple[int, re.Match[str]]] = []
+    labels: dict[int, re.Match[str]] = {}
     for label in _NUMBERED_PASSAGE.finditer(text):
         number = int(label[1] or label[2])
-        if number == (labels[-1][0] + 1 if labels else number if from_a_tool else 1):
-            labels.append((number, label))
-    opening = text[: labels[0][1].start()].strip() if labels else ""
+        if number == (next(reversed(labels)) + 1 if labels else number if from_a_tool else 1):
+            labels[number] = label
+    opening = text[: labels[min(labels)].start()].strip() if labels else ""
     is_preamble = from_a_tool and len(opening) < 120 and "\n" not in opening and not opening.endswith(".")
     if len(labels) < (1 if from_a_tool else 2) or (opening and not is_preamble):
         return []
-    ends = [*(label.start() for _, label in labels[1:]), len(text)]
-    return [
-        {"id": number, "text": text[label.end() : end].strip()}
-        for (number, label), end in zip(labels, ends, strict=True)
-    ]
+    return [{"id": int(label[1] or label[2]), "text": rest.strip()} for label, rest in _following([*labels.values()])]
 
 
 def _required(item: Any, number: int) -> dict[str, Any]:
@@ -182,10 +181,8 @@ def as_context(item: Any) -> dict[str, Any]:
     if not isinstance(item, dict):
         return _from_text(item) if isinstance(item, str) else {}
     is_node = "node" in item
-    if not item.keys().isdisjoint(_WRAPPERS) and (
-        key := next((k for k in _WRAPPERS if isinstance(item.get(k), dict)), None)
-    ):
-        item = {name: value for name, value in item.items() if name != key} | item[key]
+    if wrappers := [key for key in _WRAPPERS if key in item and isinstance(item[key], dict)]:
+        item = {name: value for name, value in item.items() if name != wrappers[0]} | item[wrappers[0]]
     fields = f.by_plain_name(item, strict=False)
     text, name, number = _passage(fields), _first(fields, _ID), _first(fields, _NUMBER)
     if "metadata" in fields or "meta" in fields:
@@ -249,53 +246,7 @@ def _unnamed_text(fields: dict[str, Any]) -> str | None:
     said = {name: text for name, text in said.items() if not f.mentions(name, f"{_RANKING} _metadata_ _class_")}
     long = [name for name, text in said.items() if len(text) > 40 and (text.count(" ") > 4 or not text.isascii())]
     prose = [name for name in long if name not in _NAMED_BY and not _is_address(said[name])]
-    passages = [
-        said[n] for n in prose if f.mentions(n, "text content passage snippet chunk preview excerpt paragraph quote")
-    ]
-    if passages or all(
-        f.mentions(name, "title name section heading header author citation source label") for name in prose
-    ):
+    passages = [said[name] for name in prose if f.mentions(name, _PASSAGE_WORDS)]
+    if passages or all(f.mentions(name, _LABEL_WORDS) for name in prose):
         return max(passages, key=len, default=None)
     return "\n".join(f"{name}: {value}" for name, value in said.items())
-
-
-def in_message(message: dict[str, Any]) -> Any:
-    """Return what an assistant's message records as retrieved, if anything."""
-    context, reference = message.get("context"), message.get("reference")
-    if isinstance(context, dict) and "citations" in context:
-        return products.on_your_data(context)
-    if isinstance(reference, dict | list):
-        return products.ragflow(reference)
-    return f.pick({f.plain_name(key): value for key, value in message.items()}, (*f.CONTEXTS, "sources", "context"))
-
-
-def in_tool_result(result: Any) -> list[Any]:
-    """Return the passages in a tool's result: its list of them, or else the whole result as one."""
-    value = f.try_structure(result)
-    # A vendor's blocks of text, or Bedrock's of JSON.
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
-        block = value[0]
-        if block.get("type") == "text" or block.keys() in ({"text"}, {"json"}):
-            value = f.try_structure(block.get("text", block.get("json")))
-    # Gemini wants an object, so a plain result is put under one key.
-    if isinstance(value, dict) and value.keys() in ({"result"}, {"output"}):
-        value = f.try_structure(next(iter(value.values())))
-    if isinstance(value, dict):
-        listed = products.on_your_data(value) if "citations" in value else _listed(value)
-        value = [value] if listed is None else listed
-    if not isinstance(value, list):
-        text = "" if value is None else str(value)
-        return _numbered_passages(text, from_a_tool=True) or (context_items([text]) if text.strip() else [])
-    # A record such as an order has no one field for its text: the model read all of it.
-    return [
-        item if isinstance(item, str) or _is_passage(item) else json.dumps(item, ensure_ascii=False, default=str)
-        for item in map(_unscored, value)
-    ]
-
-
-def _is_passage(item: Any) -> bool:
-    """Tell a passage, or a source that is named as one of Leadline's own contexts is, from any other record."""
-    if not isinstance(item, dict):
-        return False
-    names = set(map(f.plain_name, item))
-    return not names.isdisjoint((*f.PASSAGE, "node", "kwargs", "payload")) or names <= Context.model_fields.keys()

@@ -6,7 +6,7 @@ from typing import Any
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.paths import find
+from rag_eval.reading.mapping import find
 from rag_eval.reading.rows import Row
 
 Regroup = Callable[[Iterable[Row]], Iterable[Row]]

@@ -15,6 +15,7 @@ from rag_eval.reading.usage import add_up, usage_of_reply
 from rag_eval.records import Answer, names_of
 
 _REPLY_KEYS = frozenset({"answer", "result", "reply", "messages", *f.RESPONSE})
+_GROUNDING = ("grounding_chunks", "grounding_supports")
 _ASKED = {"role": "user", "content": ""}
 
 
@@ -177,13 +178,15 @@ def _from_a_vendor(events: list[Any]) -> dict[str, Any] | None:
         # The SDK's helper adds events of its own, which repeat the text.
         reply = [event for event in events if f.get(event, "type") in ("content_block_start", "content_block_delta")]
         is_whole = "message_stop" in kinds
-    elif candidates := [each for event in events for each in f.list_of(event, "candidates")[:1]]:
+    elif any(isinstance(event, dict) and "candidates" in event for event in events):
+        candidates = [each for event in events for each in f.list_of(event, "candidates")[:1]]
         parts = [part for each in candidates for part in f.list_of(each, "content", "parts") if not part.get("thought")]
-        content = {"parts": [{"text": "".join(f.text_of(part, "text") or "" for part in parts)}]}
-        reply, is_whole = (
-            {"candidates": [candidates[-1] | {"content": content}]},
-            f.get(candidates[-1], "finish_reason"),
-        )
+        # Any piece may bring more of the grounding, whose numbers and offsets count through the whole reply.
+        pieces = [f.get(each, "grounding_metadata") for each in candidates]
+        grounding = {key: [item for piece in pieces for item in f.list_of(piece, key)] for key in _GROUNDING}
+        text = "".join(f.text_of(part, "text") or "" for part in parts)
+        reply = {"content": {"parts": [{"text": text}]}, "grounding_metadata": any(grounding.values()) and grounding}
+        is_whole = any(f.get(each, "finish_reason") for each in candidates)
     else:
         return None
     if not is_whole:

@@ -15,7 +15,7 @@ from rag_eval.reading import fields as f
 from rag_eval.reading.decoding import encoding_of, open_file, storable, storable_value
 from rag_eval.reading.grids import delimited_rows, header_line, workbook_rows
 from rag_eval.reading.in_memory import as_rows
-from rag_eval.reading.paths import find, step_to
+from rag_eval.reading.mapping import find, step_to
 
 PYTHON_ROWS = ".rows"
 """The ending of an upload that holds a Python program's rows, one to a line. Nothing about it is guessed."""

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from rag_eval.reading import fields as f
-from rag_eval.reading.passages import as_contexts, context_fields, in_tool_result
+from rag_eval.reading.passages import as_contexts, context_fields, context_items, listed_in, numbered_passages, unscored
+from rag_eval.reading.products import on_your_data
 from rag_eval.records import Context, Step, names_of
 
 Call = dict[str, Any]
@@ -19,17 +21,23 @@ _CAUGHT = re.compile(
     re.DOTALL,
 )
 # Pydantic AI returns structured output through a tool, and the Agents SDK hands over to another agent through one.
-_NO_STEP = re.compile(r"final_result|transfer_to_|handoff to ")
+_NO_STEP = ("final_result", "transfer_to_", "handoff to ")
+_AROUND_A_RESULT = ({"text"}, {"json"}, {"result"}, {"output"})
 _LONGEST_TEXT = 2000
+_as_json = partial(json.dumps, ensure_ascii=False, default=str)
 
 
 def is_step(name: str | None) -> bool:
-    return not _NO_STEP.match(name or "")
+    return not (name or "").startswith(_NO_STEP)
 
 
 def outcome(result: Any, failure: object = None) -> Call:
     """Return the `results` or the `error` of a call. `failure` is true, or the error, if it is known to have failed."""
     value = f.try_structure(result)
+    # A result may be one of a vendor's blocks of text, or of Bedrock's of JSON. Gemini puts a plain one under a key.
+    only = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if isinstance(only, dict) and (only.get("type") == "text" or only.keys() in _AROUND_A_RESULT):
+        return outcome(only.get("text", next(iter(only.values()))), failure)
     if isinstance(value, dict):
         inner = value | f.nested(value, "kwargs") | f.nested(value, "data")
         if inner.get("type") == "tool" or "tool_call_id" in inner:  # LangChain's message
@@ -44,7 +52,28 @@ def outcome(result: Any, failure: object = None) -> Call:
     if failure or (isinstance(value, str) and _CAUGHT.match(value)):
         said = failure if isinstance(failure, str) else f.joined_text(value) or value
         return {"error": _text(said) or "The tool failed, and gave no reason."}
-    return {} if value is None else {"results": in_tool_result(value)}
+    return {} if value is None else {"results": _passages(value)}
+
+
+def _passages(value: Any) -> list[Any]:
+    """Return the passages in a tool's result: its list of them, or else the whole result as one."""
+    if isinstance(value, dict):
+        is_azure = any(f.get(each, "content") for each in f.list_of(value, "citations"))
+        listed = on_your_data(value) if is_azure else listed_in(value)
+        value = [value] if listed is None else listed
+    if not isinstance(value, list):
+        text = str(value)
+        return numbered_passages(text, from_a_tool=True) or (context_items([text]) if text.strip() else [])
+    # A record such as an order has no one field for its text: the model read all of it.
+    return [item if _is_passage(item) else _as_json(item) for item in map(unscored, value)]
+
+
+def _is_passage(item: Any) -> bool:
+    """Tell a passage, or a source that is named as one of Leadline's own contexts is, from any other record."""
+    if not isinstance(item, dict):
+        return isinstance(item, str)
+    names = set(map(f.plain_name, item))
+    return not names.isdisjoint((*f.PASSAGE, "node", "kwargs", "payload")) or names <= Context.model_fields.keys()
 
 
 def read_steps(value: Any) -> tuple[list[Step], list[Context] | None]:
@@ -86,7 +115,7 @@ def _query(arguments: Any) -> str | None:
 def _text(value: Any) -> str | None:
     if value in (None, "", {}):
         return None
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))[:_LONGEST_TEXT]
+    return (value if isinstance(value, str) else _as_json(value))[:_LONGEST_TEXT]
 
 
 def as_numbered(searches: Sequence[Any]) -> list[list[Context]]:

@@ -50,10 +50,8 @@ class Layout:
 
     def warnings(self, wanted: Sequence[str]) -> list[str]:
         """Return the notes, and the fix for each of the wanted fields that seems to have been missed."""
-        missed = [(name, path, as_options({name: path})) for name, path in self.missed.items() if name in wanted]
-        return self.notes + [
-            f"no field gave the {name}; if {path} does, add {fix}{IN_A_JOB}" for name, path, fix in missed
-        ]
+        fixes = {name: as_options({name: self.missed[name]}) + IN_A_JOB for name in wanted if name in self.missed}
+        return self.notes + [f"no field gave the {n}; if {self.missed[n]} does, add {fix}" for n, fix in fixes.items()]
 
 
 class Table:
@@ -138,13 +136,11 @@ class Table:
         left = [{key: row.get(key) for key in ignored} for row in self._sample]
         absent = [field for field in ("reference", "contexts") if field not in origins]
         gold = [key for key in ignored if columns.is_named_like_gold(key, [row[key] for row in left])]
-        mapped = [name for name, path in self._fields.items() if origins.get(name) == path] + ["rows"] * bool(
-            self._place
-        )
+        mapped = [name for name, path in self._fields.items() if origins.get(name) == path]
+        mapped += ["rows"] if self._place else []
         name, missed = self.format.name + " with a mapping" * bool(mapped), columns.likeliest(left, absent, (), 2)
-        return Layout(
-            name, origins, ignored + self._tallies, self._notes, missed, mapped, gold * ("reference" in absent)
-        )
+        unread = gold if "reference" in absent else []
+        return Layout(name, origins, ignored + self._tallies, self._notes, missed, mapped, unread)
 
 
 def _peek(rows: Iterable[Row]) -> tuple[list[dict[str, Any]], Iterator[Row]]:
@@ -192,9 +188,7 @@ def _mapped(
     """Apply the user's paths, and the format's for the other fields and for those that may be in another file."""
     if not (own or known.paths or known.to_spans):
         return row
-    tried = {
-        name: [(path, None), *(known.paths.get(name, ()) if name in elsewhere else ())] for name, path in own.items()
-    }
+    tried = {name: [(own[name], None), *(known.paths.get(name, ()) if name in elsewhere else ())] for name in own}
     flat = apply_mapping(row, {**known.paths, **tried}, known.dropped, paths)
     # Whoever logged a product's reply knows best what it answers.
     return flat | {key: row[key] for key in ("id", "question") if key not in own and isinstance(row.get(key), str)}

@@ -19,6 +19,7 @@ _CACHED = (
     *("cached_tokens", "cache_read_input_tokens", "cache_read", "cache_read_tokens", "cached_input_tokens"),
     *("cached_content_token_count", "prompt_cache_hit_tokens", "input_cache_read", "input_cached_tokens"),
 )
+_COUNTS = (_PROMPT, (*_COMPLETION, "eval_count"), _CACHED, _TOTAL)
 _DETAILS = ("prompt_tokens_details", "input_tokens_details", "input_token_details", "tokens")
 _BESIDE_THE_PROMPT = (
     *("cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens"),
@@ -53,9 +54,7 @@ def read_usage(given: Mapping[str, Any]) -> Counts:
     named = f.by_plain_name(given)
     for details in named.keys() & _DETAILS:
         named = f.by_plain_name(f.nested(named, details)) | named
-    prompt, completion, cached, total = (
-        f.as_count(f.pick(named, names), names[0]) for names in (_PROMPT, (*_COMPLETION, "eval_count"), _CACHED, _TOTAL)
-    )
+    prompt, completion, cached, total = (f.as_count(f.pick(named, names), names[0]) for names in _COUNTS)
     # A total that these two make up shows that nothing is counted beside them, as where MLflow uses Anthropic's names.
     if total != (prompt or 0) + (completion or 0):
         if completion is not None:

@@ -258,12 +258,15 @@ class _Reply:
 
         The words are trusted. The offsets, whose end varies, only choose among their repeats.
         """
+        holding = [at for at, text in enumerate(self.blocks) if words and isinstance(words, str) and words in text]
+        # A vendor may count thinking among its blocks, so the words choose the block too.
+        block = block if block in holding else next(iter(holding), block)
         text, before = "".join(self.blocks[block : block + 1]), sum(map(len, self.blocks[: max(block, 0)]))
         near, last = max(number_of(start) or 0, 0), number_of(end)
         if in_bytes:
             data = text.encode(errors="replace")
             near, last = len(data[:near].decode(errors="ignore")), last and len(data[:last].decode(errors="ignore"))
-        if words and isinstance(words, str) and words in text:
+        if holding:
             places = (text.find(words, near), text.rfind(words, 0, near + len(words)))
             at = before + min((at for at in places if at >= 0), key=lambda at: abs(at - near))
             return at, at + len(words)
@@ -326,11 +329,8 @@ class _Reply:
 
     def _cohere(self, citation: _Node, block: int) -> None:
         """Read a citation of Cohere's, whose `text` is a piece of the answer and no quote."""
-        # `content_index` counts thinking blocks too, which are no part of the answer, so the words choose the block.
-        words, index = text_of(citation, "text"), number_of(citation, "content_index")
-        holding = [at for at, text in enumerate(self.blocks) if words and words in text]
-        block = min(holding, key=lambda at: at != index, default=0)
-        span = self._span(block, citation["start"], citation.get("end"), words)
+        block = min(number_of(citation, "content_index") or 0, block)
+        span = self._span(block, citation["start"], citation.get("end"), citation.get("text"))
         cited = [{"id": str(key)} for key in list_of(citation, "document_ids")] + f.objects(citation.get("sources"))
         for source in cited if citation.get("type") not in ("PLAN", "THINKING_CONTENT") else ():
             self._cite(span, self._cohere_source(text_of(source, "id") or "", source))

@@ -145,9 +145,8 @@ def _unwrapped(attributes: Mapping[str, Any], value: Any) -> Any:
 
 def _about(attributes: Mapping[str, Any], resource: Mapping[str, Any]) -> dict[str, Any]:
     """Return what a span says of its whole trace."""
-    found = {
-        name: value for name, keys in _ABOUT.items() if (value := f.pick(attributes, keys) or f.pick(resource, keys))
-    }
+    given = {name: f.pick(attributes, keys) or f.pick(resource, keys) for name, keys in _ABOUT.items()}
+    found = {name: value for name, value in given.items() if value}
     if "release" not in found and '"release"' in str(attributes.get("metadata")):
         found |= {"release": release} if (release := f.nested(attributes, "metadata").get("release")) else {}
     tags = found.pop("tags", [])
@@ -201,7 +200,7 @@ def _usage(attributes: Mapping[str, Any], output: Any) -> dict[str, Counts]:
         usage = read_usage({name: count for name, count in counts.items() if count is not None})
         for key in _USAGE_OBJECTS:
             usage = read_usage(f.nested(attributes, key)) | usage if key in attributes else usage
-        usage = usage or usage_of_reply(_generated(output))
+        usage = usage or usage_of_reply(output and _generated(output))
         if costs := f.nested(attributes, "langfuse.observation.cost_details"):
             parts = [costs["total"]] if "total" in costs else costs.values()
             usage["cost"] = sum(f.as_amount(part, "cost") or 0 for part in parts)

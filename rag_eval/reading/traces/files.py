@@ -16,15 +16,10 @@ from rag_eval.reading.traces.otlp import RawSpan
 from rag_eval.reading.traces.requests import TracedRequest, document_of, find_requests
 from rag_eval.reading.traces.tree import FailedRequestError, OtherTraceError, UnmappedError, parsed
 
+_ToSpans = Callable[[dict[str, Any], str], Iterable[RawSpan]]
 
-def trace_rows(
-    rows: Iterable[Row],
-    read: Callable[[dict[str, Any], str], Iterable[RawSpan]],
-    file: str,
-    notes: list[str],
-    *,
-    is_mapped: bool,
-) -> list[Row]:
+
+def trace_rows(rows: Iterable[Row], read: _ToSpans, file: str, notes: list[str], *, is_mapped: bool) -> list[Row]:
     """Return each request's answer. With `is_mapped`, a row holds its spans under `trace`, for the user's paths."""
     traces: defaultdict[str, list[RawSpan]] = defaultdict(list)
     # The row of an export may hold more than its spans, such as the right answer.
@@ -43,9 +38,8 @@ def trace_rows(
             continue
         for request in requests:
             cells, fault = _row(request, is_mapped=is_mapped)
-            found += (
-                [Row(f"{file}, trace {trace_id}", cells | {EXPORTED: own[trace_id, request.root.id]})] if cells else []
-            )
+            if cells:
+                found.append(Row(f"{file}, trace {trace_id}", cells | {EXPORTED: own[trace_id, request.root.id]}))
             faults += [(trace_id, fault)] if fault and not (cells and is_mapped) else []
     counts = Counter(fault.kind for _, fault in faults)
     told = [

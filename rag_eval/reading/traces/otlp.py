@@ -181,10 +181,10 @@ def _json_pairs(pairs: Iterable[dict[str, Any]] | None) -> dict[str, Any]:
 
 def _json_value(value: dict[str, Any]) -> Any:
     for kind, content in value.items():
+        if read := _SCALARS.get(kind[:3]):
+            return read(content)
         if kind.startswith("array"):
             return [_json_value(item) for item in content.get("values") or ()]
         if kind.startswith("kvlist"):
             return _json_pairs(content.get("values"))
-        if read := _SCALARS.get(kind[:3]):
-            return read(content)
     return None

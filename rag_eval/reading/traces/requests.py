@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading.answers import parse_answer
+from rag_eval.reading.mapping import find, find_list, in_time, leaves
 from rag_eval.reading.messages import has_tool_results
-from rag_eval.reading.paths import find, find_list, in_time, leaves
 from rag_eval.reading.traces.contexts import find_sources
 from rag_eval.reading.traces.tree import (
     EPOCH,
@@ -58,7 +58,8 @@ def map_spans(places: Mapping[str, Address], root: TraceSpan, inside: SpanTree, 
             ids = {seen.id for seen in named}
             row[part] = [item for seen in named if seen.parent_id not in ids for item in _found(part, place, seen)]
         else:
-            [row["input" if part == "question" else "output"]] = _found(part, place, named[-(part != "question")])
+            key, seen = ("input", named[0]) if part == "question" else ("output", named[-1])
+            [row[key]] = _found(part, place, seen)
     if row["output"] is None:
         raise UnmappedError("its root has no output; if the answer is elsewhere, set mapping.answer")
     return _read(row | {"id": answer_id}, root)
@@ -69,9 +70,7 @@ def _question_in(given: Any) -> Any:
     if not isinstance(given, dict) or f.open_question(given) is not given:
         return given
     # Haystack files each input under its component. The query of a retriever may have been rewritten.
-    texts = {
-        path.rpartition(".")[2]: values[0] for path, values in leaves([given]).items() if isinstance(values[0], str)
-    }
+    texts = {path.rpartition(".")[2]: text for path, (text, *_) in leaves([given]).items() if isinstance(text, str)}
     return f.pick(texts, (*f.QUESTION, "query_str", "user_msg")) or (texts.popitem()[1] if len(texts) == 1 else given)
 
 

@@ -10,7 +10,7 @@ import pytest
 from leadline.config.settings import load_settings
 from leadline.core.shapes import parse
 from leadline.errors import InputError
-from leadline.tracing.pull import PullSource, pull, reading
+from leadline.tracing.pull import PullSource, pull
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 CHUNKS = [{"id": "a", "text": "Returns take 30 days."}, {"id": "b", "text": "Shipping is free."}]
@@ -135,7 +135,7 @@ def test_late_arrivals_pages_and_faults_neither_skip_nor_repeat(langfuse):
 
 
 def test_a_backlog_is_taken_in_bounded_calls_oldest_first(langfuse, monkeypatch):
-    monkeypatch.setattr(reading, "_STEPS_A_CALL", 2)
+    monkeypatch.setattr("leadline.tracing.pull._STEPS_A_CALL", 2)
     for n in range(100):
         ask(langfuse, f"t{n}", -86_000 + 750 * n, chunks=None)
     puller = Puller(since=at(-86_400))
@@ -194,7 +194,7 @@ def test_a_trace_too_large_to_fetch_does_not_block_the_rest(langfuse):
 
 
 def test_heavy_traffic_shortens_the_overlap_rather_than_growing_the_state(langfuse, monkeypatch):
-    monkeypatch.setattr(reading, "_MOST_REMEMBERED", 10)
+    monkeypatch.setattr("leadline.tracing.pull._MOST_REMEMBERED", 10)
     for n in range(40):
         ask(langfuse, f"t{n}", -400 + n)
     puller = Puller()

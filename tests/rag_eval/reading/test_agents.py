@@ -192,6 +192,20 @@ def test_the_events_that_anthropics_helper_adds_do_not_repeat_the_text():
     assert (answer.answer, answer.usage.prompt_tokens) == ("Now.", 47_610)
 
 
+def test_geminis_grounding_may_come_before_the_last_piece():
+    grounding = {
+        "groundingChunks": [{"retrievedContext": {"title": "ferry.md", "text": FERRY}}],
+        "groundingSupports": [{"segment": {"startIndex": 7, "endIndex": 16}, "groundingChunkIndices": [0]}],
+    }
+    parts = [{"text": "Maybe [9].", "thought": True}, {"text": "Café. At "}, {"text": "07:40."}]
+    ends = [{}, {"groundingMetadata": grounding}, {"finishReason": "STOP"}]
+    pieces = [{"candidates": [{"content": {"parts": [part]}} | end]} for part, end in zip(parts, ends, strict=True)]
+    [cited] = (answer := returned(Streamed(pieces))).citations
+    assert (answer.answer[cited.answer_start : cited.answer_end], answer.contexts[0].text) == ("At 07:40.", FERRY)
+    with pytest.raises(DataError, match="stopped before"):
+        returned(Streamed(pieces[:2]))
+
+
 @pytest.mark.parametrize("mode", ["values", "updates", "messages", ["updates", "messages"]])
 def test_a_graphs_stream_is_joined(mode):
     from langchain_core.messages import AIMessage, ToolMessage

@@ -360,3 +360,31 @@ def test_a_bedrock_evaluation_keeps_its_citations():
     output = {"text": "At 7.", "retrievedPassages": PASSAGES, "citations": [cited]}
     [answer] = read_answers([{"conversationTurns": [{"inputRecord": TURN, "output": output}]}])
     assert ([each.text for each in answer.contexts], [each.context for each in answer.citations]) == (BOTH, ["2"])
+
+
+def test_a_bedrock_citation_adds_no_passage_to_those_that_were_recorded():
+    cited = [{"retrievedReferences": [{"content": {"text": words}}]} for words in ("leaves at 07:40", "Cats swim.")]
+    output = {"text": "At 7.", "retrievedPassages": PASSAGES, "citations": cited}
+    [answer] = read_answers([{"conversationTurns": [TURN | {"output": output}]}])
+    assert [each.text for each in answer.contexts] == BOTH
+    assert [each.outcome for each in check_citations(answer).citations] == ["exact", "not_found"]
+
+
+def test_a_column_of_retrieved_ids_gives_the_contexts_unless_they_could_be_markers():
+    rows = [{"answer": "Yes [2], [3].", "retrieved_chunk_ids": ids} for ids in (["faq::0", "faq::7"], [7, 2])]
+    named, numbered = read_answers(rows)
+    assert [each.outcome for each in check_citations(named).citations] == ["resolved", "dangling"]
+    assert "contexts" not in numbered.model_fields_set
+
+
+@pytest.mark.parametrize(
+    "beside", [{"answers": [{"text": GOLD}]}, {"steps": [{"text": "Plan"}]}, {"answer_model": "x"}]
+)
+def test_text_beside_the_reply_is_not_taken_for_it(beside):
+    assert parse_answer({"result": A} | beside, "a").answer == A
+
+
+def test_a_column_that_comes_late_still_shows_that_answer_is_the_reply():
+    rows = [{"question": f"{n}?", "answer": A} for n in range(120)]
+    rows[-1]["contexts"] = BOTH
+    assert {question.answer for question in read_questions(iter(rows)).questions} == {None}

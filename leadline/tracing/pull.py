@@ -1,4 +1,4 @@
-"""Moves a window through Langfuse's traces.
+"""Reads production answers from Langfuse, by moving a window through its traces.
 
 Langfuse filters by when a trace began, and not by when it arrived. So each window reaches back over the last one.
 Roots are listed without their text, and the text is fetched only for those that have not been seen.
@@ -15,10 +15,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pydantic import BaseModel
+import jsonpath
+from pydantic import AwareDatetime, BaseModel, Field, field_validator, model_validator
 
 from leadline.config.settings import Settings
-from leadline.tracing.pull.source import PullSource, TraceMapping
+from leadline.core.shapes import Name, Shape
 from leadline.tracing.sinks.faults import SinkError
 from leadline.tracing.sinks.langfuse import (
     LangfuseClient,
@@ -48,8 +49,68 @@ _MOST_REMEMBERED = 50_000
 _MOST_WAITING = 2000
 _CLOCK_SKEW_SECONDS = 300
 _METADATA_KEY = re.compile(r"\$(?:\.metadata|\[['\"]metadata['\"]\])(?:\.([\w-]+)|\[['\"](.*?)['\"]\])")
+_START = re.compile(r"\$(\.|\[['\"])(input|output|metadata)\b")
 _Root = tuple[float, str, str]
 """When it began, its trace's id, and its own."""
+
+
+class Place(Shape):
+    """A JSONPath into an observation's `input`, `output` or `metadata`. A path alone means the root observation."""
+
+    observation: Name | None = None
+    path: str = Field("$.output", max_length=500)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data
+
+    @field_validator("path")
+    @classmethod
+    def _check_path(cls, path: str) -> str:
+        if not _START.match(path):
+            raise ValueError("begin it with $.input, $.output or $.metadata; an example is $.output.sources[*].text")
+        if re.search(r"=~|\b(match|search)\s*\(", path):
+            raise ValueError("regular expressions are not allowed in it")
+        try:
+            jsonpath.compile(path)
+        except (jsonpath.JSONPathError, re.error, RecursionError):
+            raise ValueError("this is not JSONPath; an example is $.output.sources[*].text") from None
+        return path
+
+
+class TraceMapping(Shape):
+    """Left out, the question and answer are the root's input and output, and the contexts its retrievers' output."""
+
+    question: Place | None = None
+    contexts: Place | None = None
+    answer: Place | None = None
+    citations: Place | None = None
+
+    def places(self) -> dict[str, Place]:
+        return {part: place for part, place in self if place}
+
+
+class TraceSource(Shape):
+    """Which traces are answers, and how they are read."""
+
+    environment: Name | None = None
+    name: Name | None = Field(None, description="The name of the trace, or of its root observation")
+    tags: list[Name] = Field([], max_length=20, description="A trace must have them all")
+    mapping: TraceMapping = TraceMapping()
+
+    @field_validator("environment")
+    @classmethod
+    def _not_our_own(cls, environment: str | None) -> str | None:
+        if environment == ENVIRONMENT:
+            raise ValueError("Leadline's own traces are in this environment; name your application's")
+        return environment
+
+
+class PullSource(TraceSource):
+    lag_seconds: float = Field(60, ge=0, le=86_400, description="How old a trace is when it is first looked for")
+    overlap_seconds: float = Field(900, ge=0, le=86_400, description="How much longer a late one is looked for")
+    since: AwareDatetime | None = Field(None, description="Where the first pull begins; by default, one overlap back")
 
 
 @dataclass
@@ -199,7 +260,9 @@ class _Puller:
         whole = next((seen for seen in observations if seen.id == root[2]), None)
         if whole is None:
             raise IncompleteError("its root is no longer there")
-        return _map_trace(self.source.mapping, whole, observations)
+        spans = [_as_span(seen) for seen in _inside(whole, observations)]
+        inside = SpanTree(_in_its_tool(span, spans, whole.id) for span in spans)
+        return map_spans(self.source.mapping.places(), _as_span(whole), inside, f"{whole.trace_id}:{whole.id}")
 
     def _observations(self, roots: list[_Root]) -> defaultdict[str, list[LangfuseObservation]]:
         """Fetch only those that the mapping reads, where the server can: the others may hold whole prompts."""
@@ -227,12 +290,6 @@ class _Puller:
 
 def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
-
-
-def _map_trace(mapping: TraceMapping, root: LangfuseObservation, others: Sequence[LangfuseObservation]) -> Answer:
-    spans = [_as_span(seen) for seen in _inside(root, others)]
-    inside = SpanTree(_in_its_tool(span, spans, root.id) for span in spans)
-    return map_spans(mapping.places(), _as_span(root), inside, f"{root.trace_id}:{root.id}")
 
 
 def _in_its_tool(span: TraceSpan, spans: list[TraceSpan], root_id: str) -> TraceSpan:
