@@ -1,6 +1,7 @@
 """The judge of a job that loads no model. It goes by words alone, so its figures cannot fail a release."""
 
 from collections.abc import Collection
+from typing import NoReturn
 
 from rag_eval.judges.base import Fact, Failure, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.exchange import Exchange, Roles
@@ -56,17 +57,10 @@ class AbsentJudge(WordJudge):
     def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
         return Judgement(failures=dict.fromkeys(metrics, self._failure))
 
-    def correct(self, exchange: Exchange) -> float:
+    def _fail(self, exchange: Exchange, rubric: Rubric | None = None) -> NoReturn:
         raise Unscorable(**vars(self._failure))
 
-    def complete(self, exchange: Exchange) -> list[Fact]:
-        raise Unscorable(**vars(self._failure))
-
-    def relevant(self, exchange: Exchange) -> bool | None:
-        raise Unscorable(**vars(self._failure))
-
-    def rubric(self, exchange: Exchange, rubric: Rubric) -> tuple[bool, str]:
-        raise Unscorable(**vars(self._failure))
+    correct = complete = relevant = rubric = _fail
 
 
 def answers_by_words(exchange: Exchange) -> bool | None:

@@ -134,12 +134,6 @@ class Literals:
                 return True
         return self._is_miscopied(fact) or self._is_set_otherwise(fact)
 
-    def differ(self, fact: str, clause: str) -> bool:
-        """Tell whether a clause of the reply lacks a literal of the fact, and has a new one."""
-        said = Known([without_blocks(clause)])
-        lacking = [each for each in self.of(fact) if not _holds(said, each)]
-        return any(_rivals(lacking, [each for each in _literals(without_blocks(clause)) if each in self._added]))
-
     @cached_property
     def _added(self) -> list[Literal]:
         return [each for each in _literals(self._reply) if not _holds(self._wanted, each)]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from string import ascii_letters
 
 from rag_eval.text.quantities import Amount, Quantity, agrees, find_quantities
 
 _NAMES_A_SCALE = re.compile(r"\b(?:thousand|million|billion)s\b|\bin (?:\S+ )?(?:thousand|million|billion)\b", re.I)
 _FALL = re.compile(r"\b(?:decreas|declin|drop|fell|fall|down|loss|lost|negative|minus|reduc|lower|below)", re.I)
-_IN_A_NAME = re.compile(r"[A-Za-z]-?$")
-_CITED_PLACE = re.compile(r"\b(?:page|passage|source|document|note|step|table|item|section) $", re.I)
+_PLACES = ("page", "passage", "source", "document", "note", "step", "table", "item", "section")
 _OPERATOR = re.compile(r"[\s)]*(?:[+×]|plus|times|divided by|(?P<doubtful>[*/÷]|\s(?:[-−x]|minus)\s))[\s(]*")
 _BOUND = re.compile(
     r"\b(?:(?P<above>(?:(?<!no )(?<!not )(?:more|longer|greater) than|over|above|after|beyond|twice|double))"
@@ -28,7 +28,7 @@ _OF_A_LIMIT = re.compile(
 _RATE = re.compile(
     r" ?(?:/ ?|per |(?:for )?(?:each|every) |an? (?=hour|day|night|week|month|year|kilo|mile|head))([a-z]+)", re.I
 )
-_PERIODS = {"hour": "hour", "day": "da(?:y|il)", "week": "week", "month": "month", "year": "year|annu"}
+_PERIODS = {"daily": "day", "annu": "year"} | {name: name for name in ("hour", "day", "week", "month", "year")}
 # Working with rounded figures moves the last digit of a result.
 _ROUNDED_WORKING = 1e-3
 _BRIEF = 8
@@ -125,7 +125,7 @@ class Figures:
             return not is_loose and agrees(gold, stated)
         if ours:
             return not _OF_A_LIMIT.search(f"{self.question} {self.gold} {self.answer.replace(ours[1], '')}")
-        named = [name for name, forms in _PERIODS.items() if re.search(forms, f"{self.question} {self.gold}", re.I)]
+        named = [name for form, name in _PERIODS.items() if form in f"{self.question} {self.gold}".lower()]
         # A price or an allowance is often known to be by the month or the year.
         return added.lower() not in (named if named and stated.dimension != "duration" else ("month", "year", *named))
 
@@ -145,7 +145,7 @@ class Figures:
             return [gold]
         if _NAMES_A_SCALE.search(self.question):
             return [replace(gold, scale=scale) for scale in (1, 1e3, 1e6, 1e9)]
-        is_distinctive = len(re.sub(r"\D", "", gold.text).strip("0")) >= 3 and not _is_year(gold)
+        is_distinctive = len("".join(filter(str.isdigit, gold.text)).strip("0")) >= 3 and not _is_year(gold)
         return [gold, replace(gold, scale=stated.scale)] if is_distinctive else [gold]
 
 
@@ -169,9 +169,10 @@ def _figures(text: str) -> list[Quantity]:
     def counts(figure: Quantity) -> bool:
         before = text[max(figure.start - 12, 0) : figure.start]
         is_item = before.rstrip(" ").endswith("\n") or (before.endswith("(") and len(figure.text) == 1)
-        is_bullet = is_item and re.match(r"[.)] ", text[figure.end : figure.end + 2])
-        is_name = figure.text[0].isdigit() and _IN_A_NAME.search(before)
-        return not (is_bullet or is_name or _CITED_PLACE.search(before))
+        is_bullet = is_item and text.startswith((". ", ") "), figure.end)
+        is_name = figure.text[0].isdigit() and before.removesuffix("-").endswith(tuple(ascii_letters))
+        is_place = before.lower().removesuffix(" ").rpartition(" ")[2].lstrip("(\n") in _PLACES
+        return not (is_bullet or is_name or is_place)
 
     return list(filter(counts, find_quantities(text)))
 
@@ -192,7 +193,7 @@ def _is_share(stated: Amount, gold: Amount) -> bool:
 
 
 def _is_year(figure: Quantity) -> bool:
-    return re.fullmatch(r"1\d{3}|20\d\d", figure.text) is not None
+    return figure.text.isdecimal() and 1000 <= int(figure.text) < 2100
 
 
 def _are_alike(stated: Quantity, gold: Quantity) -> bool:

@@ -25,8 +25,10 @@ _AUXILIARY = (
 _CLOSED = re.compile(
     rf"(?:^\W*|, ){_AUXILIARY} (?!you (?:please )?(?:tell|explain|give|list|show|know))", re.IGNORECASE
 )
-_OPEN = re.compile(r"(?:^\W*|, (?:\w+ )?)(?:what|which|who|whom|whose|when|where|why|how)\b", re.IGNORECASE)
-_CONDITION = re.compile(r"^\W*when\b[^,]*,", re.IGNORECASE)
+# A "when" that a comma closes is a condition, and asks nothing.
+_OPEN = re.compile(
+    r"(?:^\W*(?!when\b[^,]*,)|, (?:\w+ )?)(?:what|which|who|whom|whose|when|where|why|how)\b", re.IGNORECASE
+)
 _YES, _NO = r"yes|yeah|yep|true|correct|ja|oui|sí|sim|да|是的", r"no|nope|false|nein|non|não|нет|不是"
 _STATED = re.compile(
     r"(?:^\W*|\banswer(?: to [^.:]{1,30})?(?: is|:)\W*|\b(?:so|therefore|summary|short|conclusion|provided)[,:] )"
@@ -45,7 +47,7 @@ def closed_question(text: str) -> str | None:
     """Return the first sentence that asks, if a yes or a no would answer it."""
     sentences = [text[start:end] for start, end in split_sentences(text)]
     asking = next((each for each in sentences if each.endswith(("?", "？"))), sentences[-1] if sentences else "")
-    is_closed = _CLOSED.search(asking) and not _OPEN.search(_CONDITION.sub("so,", asking))
+    is_closed = _CLOSED.search(asking) and not _OPEN.search(asking)
     return asking if is_closed or asking.rstrip("?？").endswith("吗") else None
 
 

@@ -4,13 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import lru_cache
-from itertools import pairwise
 
 from rag_eval.text.gold_figures import Figures
 from rag_eval.text.normalise import letters_of, normalise
 from rag_eval.text.polarity import NEGATIONS
+from rag_eval.text.quantities import NUMBER_WORDS
 from rag_eval.text.sentences import split_sentences
 
 _ARTICLES = frozenset(["a", "an", "the"])
@@ -26,14 +25,6 @@ _ASKING_WORD_LIST = """
     then any some he she him them not no yes please tell wer wie wo wann warum welche welcher welches wurde war für mit
 """
 _EMPTY_WORDS = _FUNCTION_WORDS | _ARTICLES | frozenset(_ASKING_WORD_LIST.split())
-_NUMBER_WORD_LIST = """
-    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen
-    eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
-"""
-_NUMBER_WORDS = dict(zip(_NUMBER_WORD_LIST.split(), map(str, [*range(21), *range(30, 100, 10)]), strict=True))
-# As `_content` leaves them, without their endings.
-_SCALES = {"hundr": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_DECIMAL = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})?")
 _POLAR = {"yes": True, "true": True, "ja": True, "oui": True, "sí": True, "no": False, "false": False, "nein": False}
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _MINUS = re.compile(r"(?<![\w)%-])[-−](?=\d)(?<!\d [-−])")
@@ -96,9 +87,10 @@ def _offers_others(sentence: str, wanted: set[str], asked: set[str]) -> bool:
 
 
 def _as_answered(gold: str, answer: str, question: str) -> str:
-    """Write a short gold answer's figures as the answer does. Reading figures is slow, and most need none of it."""
-    has_figures = len(gold) <= _LONGEST_VALUE and any(map(str.isdigit, gold))
-    if not has_figures or f" {' '.join(_words(gold))} " in f" {' '.join(_words(answer))} ":
+    """Write the gold answer's figures as the answer does. Reading figures is slow, and most need none of it."""
+    words = _words(gold)
+    has_figures = any(word[0].isdigit() or word in NUMBER_WORDS for word in words)
+    if not has_figures or f" {' '.join(words)} " in f" {' '.join(_words(answer))} ":
         return gold
     return Figures(question, gold, answer).gold_as_answered
 
@@ -130,7 +122,7 @@ def _spellings(piece: str) -> list[str]:
     """Return strings of which any text that has this piece holds one, once it is without full stops and commas."""
     # The two characters of a pair may stand apart in the text.
     own = piece[0] if piece >= "\u0e00" else piece.lstrip("-").replace(".", "").replace(",", "")
-    return [own, *(word for word in (*_NUMBER_WORDS, "n't") if _stem(word) == piece)]
+    return [own, *(word for word in (*NUMBER_WORDS, "n't") if _stem(word) == piece)]
 
 
 def stems(text: str) -> set[str]:
@@ -176,9 +168,6 @@ def _correctness(words: list[str], target: list[str], asked: list[str]) -> float
         # "No" is the answer, and what follows it in the gold is the reason.
         return 1.0 if len(words) == 1 else _share(_content(words[1:]), _content(target[1:]), asked)
     said, wanted = _content(words), _content(target)
-    said = [*said, *_whole_numbers(said)]
-    if len(whole := _whole_numbers(wanted)) == 1 and whole[0] in said:
-        said = [*said, *filter(_is_part_of_a_number, wanted)]
     if not set(target) - _FUNCTION_WORDS - _ARTICLES:
         said, wanted = words, target
     # A question that asks what is not so is rightly answered with a "not".
@@ -211,8 +200,8 @@ def _plain(word: str) -> str:
     if word.endswith("n't"):
         return "not"
     if word[0].isdigit():
-        return word.rstrip("0").rstrip(".") if re.fullmatch(r"\d+\.\d{1,2}", word) else word
-    return _NUMBER_WORDS.get(word, word)
+        return word.rstrip("0").rstrip(".") if len(word.partition(".")[2]) in (1, 2) else word
+    return str(NUMBER_WORDS.get(word, word))
 
 
 def _content(words: list[str]) -> list[str]:
@@ -224,21 +213,6 @@ def _content(words: list[str]) -> list[str]:
 def _stem(word: str) -> str:
     plain = _plain(word)
     return plain if plain in NEGATIONS else _ENDING.sub("", plain)
-
-
-def _is_part_of_a_number(word: str) -> bool:
-    return word in _SCALES or _DECIMAL.fullmatch(word) is not None
-
-
-def _whole_numbers(words: list[str]) -> list[str]:
-    """In digits, each number that is written in two words: "twenty-five", "two hundred", "1.5 million"."""
-    numbers = []
-    for first, second in pairwise(words):
-        if _DECIMAL.fullmatch(first) and second in _SCALES:
-            numbers.append(f"{(Decimal(first) * _SCALES[second]).normalize():f}")
-        elif re.fullmatch(r"[2-9]0 [1-9]", f"{first} {second}"):
-            numbers.append(first[0] + second)
-    return numbers
 
 
 def _pieces(words: list[str]) -> set[str]:

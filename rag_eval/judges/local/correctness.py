@@ -21,10 +21,11 @@ _FURTHER_QUESTION = re.compile(
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"(?:but |though )?(?:only|if|unless|except|provided|as long as)\b", re.IGNORECASE)
-_ASIDE = re.compile(r"(?<=\w) \([^()]*\)")
 # In characters. The model is unsure of a long text whatever it says, so it reads only an excerpt of one.
 _BRIEF, _LONGEST_EXCERPT, _LONGEST_SENTENCE = 100, 300, 400
 _MOST_GOLDS, _MOST_FACTS, _PHRASE_WORDS = 3, 40, 6
+# The share of a question's words that a longer reply must have, if it is to imply a yes or a no.
+_ON_THE_SUBJECT = 1 / 3
 # The log-odds that a reply must reach if it has none of a fact's words, and if it has them all. The model doubts any
 # text that leaves a detail out, so where the words agree it has only to find nothing against it.
 _PHRASE, _PHRASE_IN_TEXT, _GIST = (-1.2, -1.2), (-1.2, -3.2), (-1.2, -4.2)
@@ -99,15 +100,20 @@ class _Comparison:
         needed = self.facts[:parts]
         if self.polarity is None:
             return needed
-        said = stated = stated_polarity(self.reply)
-        if stated is None:
-            question = closed_question(self.question) or self.question
-            said = self.reader.yes_or_no(question, self._excerpt(stems(question), stems(question)))
+        stated = stated_polarity(self.reply)
+        said = self._implied_polarity() if stated is None else stated
         # "Yes, but only for children" is not "yes", and a reply may put it as a no.
         is_limited = self.polarity and bool(needed and _CONDITION.match(needed[0]))
         if said == self.polarity:
             return needed if is_limited or parts > 1 else []
         return needed if needed and stated is None and (is_limited or said is None) else None
+
+    def _implied_polarity(self) -> bool | None:
+        """Return the yes or no that the reply implies. The model would read one into a text on any subject."""
+        question = closed_question(self.question) or self.question
+        excerpt = self._excerpt(asked := stems(question), asked)
+        is_on_it = len(self.reply) <= _BRIEF or share_held(asked, stems(excerpt)) >= _ON_THE_SUBJECT
+        return self.reader.yes_or_no(question, excerpt) if is_on_it else None
 
     def _answers_with(self, fact: str, *, is_whole: bool, is_gist: bool = False) -> bool:
         """Tell whether the reply gives this fact as its answer."""
@@ -145,7 +151,7 @@ class _Comparison:
 
     def _find(self, fact: str, asked: set[str]) -> tuple[str, str, float]:
         """Return the fact with its figures as the reply writes them, the reply's part on it, and their shared words."""
-        worded = fact if "`" in fact else _ASIDE.sub("", self._figures(fact, self.reply).gold_as_answered)
+        worded = fact if "`" in fact else self._figures(fact, self.reply).gold_as_answered
         literals = stems(" ".join(each.text for each in self.literals.of(fact)))
         wanted = (stems(worded) - self.asked or stems(worded)) | literals
         excerpt = self._excerpt(wanted, asked)
@@ -187,9 +193,7 @@ class _Comparison:
             return True
         if (is_restated or is_reason) and self._swaps_a_figure(fact, clause):
             return True
-        is_swapped = self._mirrors(fact, clause) or (
-            is_restated and (self.literals.differ(fact, clause) or is_turned(fact, clause))
-        )
+        is_swapped = self._mirrors(fact, clause) or (is_restated and is_turned(fact, clause))
         figures, reader = self._figures(fact, clause), self.reader
         if "`" not in fact:
             fact = figures.gold_without_figures if figures.lacking and not figures.rivals else figures.gold_as_answered

@@ -76,6 +76,13 @@ KINDS = {
         "Ada Lund and Tom Quill.",
     ),
     "two parts": ("What is the fee and when is it due?", "$90, due on 1 June.", "$90 by June 1.", "The fee is $90."),
+    "another subject": (
+        "Did the risk of flooding fall last year?",
+        "Yes.",
+        "The new barrier was finished in the spring, and the agency's survey shows that the risk of flooding fell.",
+        "The council has adopted several new accounting standards, which provide relief and simplify its reports to "
+        "the auditors.",
+    ),
     "a sum": ("How many seats are there in all?", "120", "Total: 75 + 45 = 120", "Total: 120 + 45 = 165"),
     "a flag": ("How do I keep them?", PUSH, "Run:\n```\nbrack push --merge\n```", "Use `brack push --keep`."),
     "a block": ("How do I keep them?", PUSH, "Pass `--merge`.", "Pass `--merge`:\n```\nbrack push --merged\n```"),
