@@ -19,7 +19,7 @@ from rag_eval.reading import check_set, parse_answer, read_questions
 from rag_eval.reading.importing import repair_set
 from rag_eval.records import Context, Question, Span
 from rag_eval.retrieval import PipelineSettings, Retriever
-from rag_eval.retrieval.metrics import score_retrieval
+from rag_eval.retrieval.gold import Retrieved
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DEPTHS = (1, 5, 20)
@@ -75,7 +75,9 @@ def recall(data, cache):
         settings, asked = PipelineSettings(**given), questions[::step]
         retriever = Retriever(corpus, settings, cache)
         found = [(question, retriever.retrieve(question.question, max(DEPTHS))) for question in asked]
-        scores = {k: [score_retrieval(question, contexts[:k], corpus) for question, contexts in found] for k in DEPTHS}
+        scores = {
+            k: [Retrieved(question, contexts[:k], corpus).scores() for question, contexts in found] for k in DEPTHS
+        }
         papers = [question.spans[0].document for question in asked]
         cells = [settings.retriever + (", reranked" if settings.reranker else ""), settings.chunk_size, len(asked)]
         cells += [mean_with_margin([score["span_recall"] for score in scores[k]], papers) for k in DEPTHS]
@@ -88,12 +90,12 @@ def locating(data):
     questions, corpus = covidqa(data)
     retriever = Retriever(corpus, PipelineSettings(retriever="bm25"))
     found = [(question, retriever.retrieve(question.question)) for question in questions[::3]]
-    truths = [score_retrieval(question, contexts, corpus)["span_recall"] for question, contexts in found]
+    truths = [Retrieved(question, contexts, corpus).scores()["span_recall"] for question, contexts in found]
     print(f"| Chunk text, {len(found)} questions | Corpus | Scored | Recall within 0.02 | ms of CPU |\n{'|---' * 5}|")
     for (name, change), given in itertools.product(CHANGES.items(), (corpus, None)):
         began = time.process_time()
         scores = [
-            score_retrieval(question, [Context(id=c.id, text=change(c.text)) for c in contexts], given)
+            Retrieved(question, [Context(id=c.id, text=change(c.text)) for c in contexts], given).scores()
             for question, contexts in found
         ]
         each = 1000 * (time.process_time() - began) / len(found)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from rag_eval.citations.matching import Match, Quote, find_exact, find_normalised
+from rag_eval.citations.matching import Match, Quote, find_exact, find_nearest, find_normalised, lower
 from rag_eval.citations.names import (
     FILE,
     FILE_ENDING,
@@ -17,7 +17,6 @@ from rag_eval.citations.names import (
     without_extension,
     without_label,
 )
-from rag_eval.citations.nearest import find_nearest, lower
 from rag_eval.citations.report import Passage
 from rag_eval.records import Answer, Context
 from rag_eval.retrieval.keywords import split_terms

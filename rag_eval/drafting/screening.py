@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from rapidfuzz import fuzz
 
+from rag_eval.citations.matching import Quote, find_normalised
 from rag_eval.drafting.passages import overlaps
 from rag_eval.reading.checking import is_echo
 from rag_eval.reading.matching import wording
 from rag_eval.records import Corpus, Question, Span
 from rag_eval.retrieval.keywords import split_terms
+from rag_eval.text.normalise import Normalised
 from rag_eval.text.spreadsheets import starts_a_formula
 from rag_eval.text.word_match import holds_gold
 
@@ -53,12 +55,8 @@ def _fault_in_answer(question: Question, passages: Sequence[Span]) -> str | None
 
 
 def quotes(sentence: str, answer: str) -> bool:
-    """Say if a text holds these words.
-
-    As whole words and numbers, in the scripts that have spaces: `30 days` is not in `130 days`.
-    """
-    spaced, quote = r"[^\W\u0e00-\U0010ffff]", re.escape(wording(answer).rstrip("."))
-    return bool(re.search(rf"(?<!{spaced})(?<!\d[.,]){quote}(?!{spaced})(?![.,]\d)", wording(sentence)))
+    """Tell whether a sentence holds these words, as it would have to hold a citation's quote."""
+    return find_normalised(Quote(answer), Normalised(sentence)) is not None
 
 
 def is_duplicate(new: Question, old: Question) -> bool:

@@ -8,8 +8,7 @@ from rag_eval.citations import CitationReport, check_citations, strip_markers
 from rag_eval.judges.base import Judgement
 from rag_eval.judges.exchange import Exchange
 from rag_eval.records import Answer, Corpus, Question
-from rag_eval.retrieval.gold import GoldSpan, find_gold
-from rag_eval.retrieval.metrics import score_retrieval
+from rag_eval.retrieval.gold import GoldSpan, Retrieved
 from rag_eval.text.copying import is_pasted
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.word_match import holds_gold
@@ -53,9 +52,13 @@ class Case:
         return is_answerable(self.question)
 
     @cached_property
+    def _retrieved(self) -> Retrieved:
+        return Retrieved(self.question, self.answer.contexts, self.corpus)
+
+    @cached_property
     def gold_spans(self) -> list[tuple[int, GoldSpan]]:
         """Each stretch of gold text in the contexts, with the index of its context."""
-        return find_gold(self.question, self.answer.contexts, self.corpus)
+        return self._retrieved.gold()
 
     @cached_property
     def retrieval(self) -> dict[str, float]:
@@ -64,7 +67,7 @@ class Case:
             return {}
         if self.question.spans and self.has_contexts and not self.answer.contexts:
             return dict.fromkeys(("span_recall", "hit_rate", "mrr", "ndcg"), 0.0)
-        return score_retrieval(self.question, self.answer.contexts, self.corpus)
+        return self._retrieved.scores()
 
     @cached_property
     def golds(self) -> list[str]:

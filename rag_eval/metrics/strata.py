@@ -27,13 +27,12 @@ STRATA: dict[str, tuple[str, ...]] = {
 """Each dimension's values, where they are known beforehand."""
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
-_WORD = re.compile(r"(?<!\S)\S*?\w")
 
 
 def query_length_band(text: str) -> str:
     """short (up to 7 words), medium (up to 20) or long. Two characters of an unspaced script count as a word."""
     spaced, characters = _UNSPACED.subn(" ", text)
-    words = len(_WORD.findall(spaced)) + characters / 2
+    words = sum(any(map(str.isalnum, word)) for word in spaced.split()) + characters / 2
     return "short" if words <= 7 else "medium" if words <= 20 else "long"
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from rag_eval.records import Context, Question, Span
-from rag_eval.retrieval.metrics import score_retrieval
+from rag_eval.retrieval.gold import Retrieved
 
 GOLD, SECOND = "Returns are accepted within thirty days of the delivery. ", "Refunds take a week."
 TEXT = f"Welcome to our little shop. {GOLD}Postage is on us. {SECOND}"
@@ -14,7 +14,7 @@ OTHER = CORPUS["b.md"]
 def score(texts, corpus=CORPUS, gold=(GOLD,), **fields):
     spans = [Span(document="a.md", start=TEXT.index(g), end=TEXT.index(g) + len(g), text=g) for g in gold]
     contexts = [Context(id=str(number), text=text, **fields) for number, text in enumerate(texts, 1)]
-    return score_retrieval(Question(id="q", question="?", spans=spans), contexts, corpus)
+    return Retrieved(Question(id="q", question="?", spans=spans), contexts, corpus).scores()
 
 
 @pytest.fixture(params=[CORPUS, None], ids=["corpus", "no corpus"])
@@ -77,8 +77,15 @@ def test_a_stray_chunk_does_not_void_the_rest():
 def test_gold_that_is_only_quotes():
     spans = [Span(document="", start=-1, end=-1, text=text) for text in (GOLD, SECOND)]
     contexts = [Context(id="1", text=f"See here. {SECOND}", document="a.md", start=5)]
-    assert score_retrieval(Question(id="q", question="?", spans=spans), contexts, None)["span_recall"] == 17 / 65
+    assert Retrieved(Question(id="q", question="?", spans=spans), contexts, None).scores()["span_recall"] == 17 / 65
 
 
 def test_no_gold():
     assert score([GOLD], gold=()) == {}
+
+
+def test_the_part_of_a_span_that_scores_is_the_part_that_is_shown(corpus):
+    chunk = TEXT[: TEXT.index(" thirty")]
+    question = Question(id="q", question="?", spans=[Span(document="a.md", start=28, end=28 + len(GOLD), text=GOLD)])
+    [(_, shown)] = Retrieved(question, [Context(id="1", text=chunk)], corpus).gold()
+    assert chunk[shown.start : shown.end] == "Returns are accepted within"
