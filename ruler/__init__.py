@@ -14,8 +14,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ruler.options import Options
     from ruler.origins import check_data, provenance
+    from ruler.prompt import Options
     from ruler.samples import Sample, computed_share, group_size, make_group, make_sample
     from ruler.scoring import ZONES, Score, score, zone
     from ruler.tasks import SUITES, TASKS, Task, resolve_task
@@ -43,7 +43,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # On first use, so that `import ruler.errors` loads neither numpy nor pydantic.
     if name in __all__:
-        for module in ("options", "tasks", "samples", "scoring", "origins"):
+        for module in ("prompt", "tasks", "samples", "scoring", "origins"):
             names = vars(import_module(f"ruler.{module}"))
             if name in names:
                 globals()[name] = names[name]

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from ruler.errors import RulerError
-
 FLOOR = 85.6
 """RULER's threshold is Llama-2-7B-chat's score at 4K. It is meant only for the mean of v1's 13 tasks."""
 
@@ -65,11 +63,6 @@ class Standing:
     """Each published model is listed with its average, best first."""
 
 
-def average(scores: Mapping[int, float]) -> float:
-    """Return RULER's Avg."""
-    return fmean(_in_order(scores))
-
-
 def length_weights(lengths: int) -> dict[str, list[int]]:
     """Give each length's weight, shortest first, in RULER's Avg and in its wAvg that increases or decreases."""
     rising = list(range(1, lengths + 1))
@@ -99,9 +92,3 @@ def standing(scores: Mapping[int, float], suite: str) -> Standing | None:
     others = [(model, fmean(row[n] for n in lengths)) for model, row in rows.items() if row.keys() >= set(lengths)]
     others.sort(key=lambda other: -other[1])
     return Standing(lengths, own, 1 + sum(value > own for _, value in others), tuple(others))
-
-
-def _in_order(scores: Mapping[int, float]) -> list[float]:
-    if not scores:
-        raise RulerError("An average needs a score for at least one length.")
-    return [scores[length] for length in sorted(scores)]

@@ -1,6 +1,6 @@
 """The suites, by the name that a job gives each."""
 
-from ruler.documents import longbench_pro, longbench_v2
+from ruler.documents import longbench
 from ruler.documents.cases import Suite
 from ruler.documents.helmet import cite, icl, longqa, rag, recall, rerank, summ
 
@@ -13,4 +13,4 @@ HELMET: dict[str, Suite] = {
     "helmet_longqa": longqa.SUITE,
     "helmet_summ": summ.SUITE,
 }
-CATALOG: dict[str, Suite] = {"longbench_v2": longbench_v2.SUITE, "longbench_pro": longbench_pro.SUITE, **HELMET}
+CATALOG: dict[str, Suite] = {"longbench_v2": longbench.V2, "longbench_pro": longbench.PRO, **HELMET}

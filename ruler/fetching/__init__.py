@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from ruler.errors import RulerError
 from ruler.fetching import reading
-from ruler.fetching.downloads import PINS, Report, checksum, download, find
+from ruler.fetching.downloads import PINS, Report, download, find
 from ruler.sources import v1, v2
 
 _DEV_DOCUMENTS = "HotpotQA's dev documents in place of its training documents"
@@ -84,7 +84,9 @@ class _DataFolder:
         self._report(f"Writing {name}", 1, 1)
 
     def _keep(self, name: str, substitute: str | None) -> None:
-        manifest = v2.read_manifest(self._folder) | {name: v2.ManifestEntry(checksum(self._scratch / name), substitute)}
+        manifest = v2.read_manifest(self._folder) | {
+            name: v2.ManifestEntry(v2.checksum(self._scratch / name), substitute)
+        }
         (self._scratch / v2.MANIFEST).write_text(json.dumps({key: asdict(entry) for key, entry in manifest.items()}))
         # Renamed into place, so that a run which has the old file open keeps reading it whole.
         for file in (name, v2.MANIFEST):
@@ -93,4 +95,4 @@ class _DataFolder:
 
 def _sound_entry(folder: Path, name: str) -> v2.ManifestEntry | None:
     entry = v2.read_manifest(folder).get(name)
-    return entry if entry and (folder / name).is_file() and checksum(folder / name) == entry.sha256 else None
+    return entry if entry and (folder / name).is_file() and v2.checksum(folder / name) == entry.sha256 else None

@@ -1,6 +1,5 @@
 """The makers' files, pinned, from the network or from a folder."""
 
-import hashlib
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import httpx
 
 from ruler.errors import RulerError
+from ruler.sources.v2 import checksum
 
 Report = Callable[[str, int, int | None], None]
 """A report is called with what is being done, how much is done, and how much there is, if that is known."""
@@ -58,11 +58,6 @@ PINS = {
         *_HOTPOTQA,
     ),
 }
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def find(pin: PinnedFile, folder: Path) -> Path:

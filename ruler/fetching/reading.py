@@ -9,8 +9,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from ruler.errors import RulerError
-from ruler.sources.literals import read_constants
-from ruler.sources.v1 import hotpot_document
+from ruler.sources.v1 import hotpot_document, read_constants
 
 _SCRIPTS = "benchmarks/ruler2/sources/prepare_{}.py"
 _FEWEST_QUESTIONS = 50

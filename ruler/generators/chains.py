@@ -9,8 +9,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from ruler.generators.base import Composition, Generator, PromptFrame, Recipe, frame
-from ruler.generators.draw import Draw, among_lines, places
+from ruler.generators.base import Composition, Draw, Generator, PromptFrame, Recipe, among_lines, frame, places
 from ruler.sources import v1
 
 _EXAMPLE_TOKENS = 500

@@ -9,8 +9,7 @@ from cachetools.func import lru_cache
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from ruler.generators.base import Composition, Generator, PromptFrame, Recipe, frame
-from ruler.generators.draw import Draw
+from ruler.generators.base import Composition, Draw, Generator, PromptFrame, Recipe, frame
 from ruler.sources import v1
 
 _COMMON = 10

@@ -14,13 +14,13 @@ from ruler.generators.base import (
     LARGEST_GROUP,
     V2_OUTPUT_TOKENS,
     Composition,
+    Draw,
     Generator,
     PromptFrame,
     Recipe,
     frame,
     labelled,
 )
-from ruler.generators.draw import Draw
 from ruler.sources import v1, v2
 
 # When a question's own documents do not fit a very short length, one far down the file takes its place.

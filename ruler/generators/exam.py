@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ruler.generators.base import V2_OUTPUT_TOKENS, Composition, Generator, PromptFrame, Recipe, frame, labelled
-from ruler.generators.draw import Draw
+from ruler.generators.base import V2_OUTPUT_TOKENS, Composition, Draw, Generator, PromptFrame, Recipe, frame, labelled
 from ruler.sources import v2
 
 _EXAMPLES = 5

@@ -7,8 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from ruler.generators.base import Composition, Generator, PromptFrame, Recipe, frame
-from ruler.generators.draw import Draw
+from ruler.generators.base import Composition, Draw, Generator, PromptFrame, Recipe, frame
 from ruler.sources import v1
 
 _TOKENS_PER_WORD = 50

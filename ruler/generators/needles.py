@@ -12,8 +12,19 @@ from cachetools.func import lru_cache
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from ruler.generators.base import LARGEST_GROUP, V2_OUTPUT_TOKENS, Composition, Generator, PromptFrame, Recipe, frame
-from ruler.generators.draw import Draw, among_lines, insert, places
+from ruler.generators.base import (
+    LARGEST_GROUP,
+    V2_OUTPUT_TOKENS,
+    Composition,
+    Draw,
+    Generator,
+    PromptFrame,
+    Recipe,
+    among_lines,
+    frame,
+    insert,
+    places,
+)
 from ruler.sources import v1, v2
 from ruler.sources.prose import prose
 

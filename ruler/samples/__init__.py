@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from ruler.errors import RulerError
-from ruler.generators.base import Composition, PromptFrame, Recipe
-from ruler.generators.draw import Draw
+from ruler.generators.base import Composition, Draw, PromptFrame, Recipe
 from ruler.generators.needles import Needles
-from ruler.options import Options
-from ruler.prompt import Prompt, Tokenizer
+from ruler.prompt import Options, Prompt, Tokenizer
 from ruler.samples.counting import Counter, WholeCounter, build_prompt, choose_counter
 from ruler.sources import v1
 from ruler.tasks import Task

@@ -43,6 +43,11 @@ class Rows:
         return json.loads(self._content[self._ends[number - 1] if number else 0 : self._ends[number]])
 
 
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def data_folder(chosen: Path | None = None) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     return Path(chosen or os.environ.get("LEADLINE_RULER_DATA") or cache / "leadline" / "ruler").expanduser()

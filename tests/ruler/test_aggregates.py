@@ -10,8 +10,7 @@ from leadline.evaluations.ruler.shapes import RulerPlan
 from leadline.evaluations.ruler.summary import summarise_ruler
 from leadline.gate.thresholds import Gate
 from ruler import resolve_task
-from ruler.aggregates import PUBLISHED, STEP_PAIRS, average, effective_length, standing
-from ruler.errors import RulerError
+from ruler.aggregates import PUBLISHED, STEP_PAIRS, effective_length, standing
 
 
 @pytest.mark.parametrize(
@@ -36,7 +35,6 @@ def test_the_leaderboard_is_reproduced(model, figures, effective):
     )
     reported = summarise_ruler(Part(Plan.model_construct(gate=Gate()), plan, samples))
     assert [round(figure.value, 1) for figure in reported.averages.values()] == figures
-    assert round(average(row), 1) == figures[0]
     assert effective_length(row) == effective
 
 
@@ -62,11 +60,6 @@ def test_standing_uses_only_lengths_in_common():
     assert (place.lengths, place.average, place.rank) == ((4096,), 96.55, 3)
     assert len(standing({1000000: 50}, "v2").published) == 3
     assert standing({5000: 90}, "v1") is None and standing({4096: 90}, "quick") is None
-
-
-def test_no_scores_have_no_average():
-    with pytest.raises(RulerError, match="at least one length"):
-        average({})
 
 
 def test_step_pairs_are_tasks_of_their_category():

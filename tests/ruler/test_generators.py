@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 import ruler
-from ruler.generators.draw import Draw, places
+from ruler.generators.base import Draw, places
 from ruler.sources import v1
 from ruler.sources.prose import prose, split_sentences
 

@@ -13,13 +13,13 @@ from rapidfuzz.distance import LCSseq
 from ruler.documents import files, scoring
 from ruler.documents.cases import Benchmark, Grade, LoadOptions, Question, Suite, SuiteCase, SuiteJudge
 from ruler.documents.files import Text
-from ruler.documents.helmet import long_texts, protocol
-from ruler.documents.helmet.long_texts import BookRow, LongText
+from ruler.documents.helmet import protocol
+from ruler.documents.helmet.protocol import BookRow, LongText
 from ruler.documents.helmet.wording import MakersCode, render
 
 _STORIES, _OPEN, _CHOICE = "NarrativeQA", "∞Bench QA", "∞Bench choice"
 _FILES = ("test-*-of-00008.parquet", "longbook_qa_eng.jsonl", "longbook_choice_eng.jsonl")
-_SHORTEST_STORY = 131072 * long_texts.CHARACTERS_A_TOKEN
+_SHORTEST_STORY = 131072 * protocol.CHARACTERS_A_TOKEN
 _OWN = "Read the tale, then reply to the query in a few words.\n\n{demo}{context}\n\nQ: {question}"
 _OWN_CHOICE = (
     "Read the tale, then reply with the right option's letter alone.\n\n{demo}{context}\n\nQ: {question}\n{options}"
@@ -65,19 +65,19 @@ def load(options: LoadOptions) -> Benchmark:
     if shards := _shards(options.data):
         texts = _stories(shards, code.like("load_narrativeqa", "Q: {0}\nA: {1}"), rubric)
         frame, own = code.named("load_narrativeqa", "user_template", _OWN), code.like("load_narrativeqa", _OWN_AROUND)
-        parts[_STORIES] = long_texts.questions(_STORIES, "rubric", texts, frame, own, code, options)
-    if path := long_texts.book_file(options.data, _FILES[1]):
+        parts[_STORIES] = protocol.questions(_STORIES, "rubric", texts, frame, own, code, options)
+    if path := protocol.book_file(options.data, _FILES[1]):
         shown = code.named("load_infbench", "temp", "Q: {question}\nA: {answer[0]}")
         texts = (_book(row, shown, row.answer) for row in files.stream_rows(path, BookRow))
         frame = code.named("load_infbench", "user_template", _OWN)
-        parts[_OPEN] = long_texts.questions(_OPEN, "rouge", texts, frame, around, code, options)
-    if path := long_texts.book_file(options.data, _FILES[2]):
+        parts[_OPEN] = protocol.questions(_OPEN, "rouge", texts, frame, around, code, options)
+    if path := protocol.book_file(options.data, _FILES[2]):
         shown = code.named("load_infbench", "temp", "Q: {question}\n{options}\nA: {answer[0]}", nth=1)
         texts = (_choice(row, shown) for row in files.stream_rows(path, _OptionsRow))
         frame = code.named("load_infbench", "user_template", _OWN_CHOICE, nth=1)
-        parts[_CHOICE] = long_texts.questions(_CHOICE, "option", texts, frame, around, code, options)
+        parts[_CHOICE] = protocol.questions(_CHOICE, "option", texts, frame, around, code, options)
     labels = [*code.labels, *judging.labels, *_DEPARTURES]
-    return protocol.benchmark(parts, options, labels, files=_FILES, fills=True, how_cut=long_texts.HOW_CUT)
+    return protocol.benchmark(parts, options, labels, files=_FILES, fills=True, how_cut=protocol.HOW_CUT)
 
 
 def _shards(data: Path | None) -> list[Path]:
@@ -91,7 +91,7 @@ def _stories(shards: list[Path], shown: str, rubric: str) -> Iterator[LongText]:
         story, question, answers = row.document.text, row.question.text, [each.text for each in row.answers]
         if len(story) > _SHORTEST_STORY:
             name = hashlib.sha256(f"{len(story)} {question} {answers}".encode()).hexdigest()[:12]
-            prompt = long_texts.rubric(rubric, "parsed_output", question=question, correct_answers=str(answers))
+            prompt = protocol.rubric(rubric, "parsed_output", question=question, correct_answers=str(answers))
             yield LongText(name, story, question, answers, render(shown, question, answers[0]), {}, {"rubric": prompt})
 
 

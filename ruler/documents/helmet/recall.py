@@ -9,7 +9,7 @@ from ruler.documents.cases import Benchmark, LoadOptions, Question, Room, Suite,
 from ruler.documents.helmet import protocol
 from ruler.documents.helmet.protocol import SHOTS
 from ruler.documents.helmet.wording import MakersCode, render
-from ruler.options import Options
+from ruler.prompt import Options
 from ruler.samples import make_sample
 from ruler.scoring import zone
 from ruler.tasks import TASKS

@@ -8,14 +8,14 @@ from pydantic import Field
 from ruler.documents import files
 from ruler.documents.cases import Benchmark, Grade, LoadOptions, Question, Suite, SuiteCase, SuiteJudge
 from ruler.documents.files import Text
-from ruler.documents.helmet import archive, long_texts, protocol
-from ruler.documents.helmet.long_texts import BookRow, LongText, rubric
+from ruler.documents.helmet import archive, protocol
+from ruler.documents.helmet.protocol import BookRow, LongText, rubric
 from ruler.documents.helmet.wording import MakersCode, render
 
 _BOOKS, _LAWSUITS = "∞Bench summaries", "Multi-LexSum"
 _ARCHIVED = ["longbook_sum_eng_keypoints.jsonl", "multi_lexsum_val.jsonl"]
 _BOOK_FILE = "longbook_sum_eng.jsonl"
-_SHORTEST_LAWSUIT = 65536 * long_texts.CHARACTERS_A_TOKEN
+_SHORTEST_LAWSUIT = 65536 * protocol.CHARACTERS_A_TOKEN
 _OWN_BOOK = "{demo}{context}\n\nRetell this book's plot in a thousand words or a little more, without comment."
 _OWN_LAWSUIT = "{demo}{context}\n\nIn one paragraph of under 250 words, tell this lawsuit's origin, sides and result."
 _OWN_AROUND = "How others were retold:\n\n{0}\n\nThe text:\n\n"
@@ -52,13 +52,13 @@ def load(options: LoadOptions) -> Benchmark:
     )
     parts: dict[str, list[Question] | None] = dict.fromkeys((_BOOKS, _LAWSUITS))
     points, lawsuits = (archive.local(options.data or archive.unpack(_ARCHIVED), name) for name in _ARCHIVED)
-    if points and (books := long_texts.book_file(options.data, _BOOK_FILE)):
+    if points and (books := protocol.book_file(options.data, _BOOK_FILE)):
         shown, around = (code.like("load_infbench", own, nth) for nth, own in enumerate(("Retold: {0}", _OWN_AROUND)))
         frame, texts = (
             code.named("load_infbench", "user_template", _OWN_BOOK, nth=2),
             _books(books, points, shown, of_books),
         )
-        parts[_BOOKS] = long_texts.questions(_BOOKS, "key_points", texts, frame, around, code, options)
+        parts[_BOOKS] = protocol.questions(_BOOKS, "key_points", texts, frame, around, code, options)
     if lawsuits:
         around, shown = (
             code.like("load_multi_lexsum", own, nth) for nth, own in enumerate((_OWN_AROUND, "Retold: {0}"))
@@ -67,9 +67,9 @@ def load(options: LoadOptions) -> Benchmark:
             code.named("load_multi_lexsum", "user_template", _OWN_LAWSUIT),
             _lawsuits(lawsuits, shown, of_lawsuits),
         )
-        parts[_LAWSUITS] = long_texts.questions(_LAWSUITS, "key_points", texts, frame, around, code, options)
+        parts[_LAWSUITS] = protocol.questions(_LAWSUITS, "key_points", texts, frame, around, code, options)
     labels, names = [*code.labels, *judging.labels, _DEPARTURE], [_BOOK_FILE, *_ARCHIVED]
-    return protocol.benchmark(parts, options, labels, files=names, fills=True, how_cut=long_texts.HOW_CUT)
+    return protocol.benchmark(parts, options, labels, files=names, fills=True, how_cut=protocol.HOW_CUT)
 
 
 def _books(path: Path, key_points: Path, shown: str, rubrics: Sequence[str]) -> Iterator[LongText]:

@@ -8,7 +8,7 @@ import pytest
 
 from ruler.documents import files
 from ruler.documents.cases import SuiteCase
-from ruler.documents.helmet import cite, icl, labelled_texts, longqa, rag, rerank, summ
+from ruler.documents.helmet import cite, icl, longqa, rag, rerank, summ
 from ruler.documents.helmet.wording import MakersCode, render
 from ruler.documents.scoring import cut_matters, graded, score
 from ruler.errors import RulerError
@@ -47,10 +47,10 @@ def test_a_cut_leaves_a_perfect_ranking_within_reach(tmp_path):
 
 def test_shots_are_balanced_and_each_question_has_its_own_numbering(tmp_path):
     cases, labels = load(icl, classification_files(tmp_path), samples=12)
-    assert Counter(case.part for case in cases) == dict.fromkeys(labelled_texts.SETS, 12) | {"NLU": 3}
+    assert Counter(case.part for case in cases) == dict.fromkeys(icl.SETS, 12) | {"NLU": 3}
     for case in cases:
         shots = Counter(re.findall(r"of a (\w+)\nclass: (\d+)", case.text))
-        assert (shots.total(), len(shots)) == (labelled_texts.SETS[case.part].shots[0], 3)
+        assert (shots.total(), len(shots)) == (icl.SETS[case.part].shots[0], 3)
         assert max(shots.values()) - min(shots.values()) <= 1
         assert (case.question.split()[-1], case.references[0]) in shots
     assert len({case.references[0] for case in cases if "gull" in case.question}) == 3
@@ -82,7 +82,7 @@ def test_the_classification_sets_are_downloaded_once(tmp_path, monkeypatch):
     monkeypatch.setenv("LEADLINE_RULER_DATA", str(tmp_path / "cache"))
     with LoopbackServer(serve) as host:
         monkeypatch.setattr(files, "_GITHUB", host.origin)
-        monkeypatch.setattr(labelled_texts, "_TREC", host.origin)
+        monkeypatch.setattr(icl, "_TREC", host.origin)
         assert load(icl, None, samples=1)[0] == load(icl, None, samples=1)[0] == load(icl, served, samples=1)[0]
     assert sorted(path for path in asked if path.exists()) == sorted(served.iterdir())
 

@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from ruler.documents import files, longbench_pro, longbench_v2
+from ruler.documents import files, longbench
 from ruler.documents.helmet import rag as helmet_rag
 from ruler.errors import RulerError
 from tests.ruler.documents.loading import load
@@ -32,32 +32,32 @@ def load_other():
 def test_rows_that_are_too_long_are_left_out_and_counted(tmp_path):
     rows = [v2_row(0), v2_row(1, context=FILLER * 50), v2_row(2, context=FILLER * 5000), v2_row(3)]
     data = write(tmp_path / "data.json", rows)
-    cases, labels = load(longbench_v2, data, 200)
+    cases, labels = load(longbench.V2, data, 200)
     assert sorted(case.id for case in cases) == ["v0", "v3"]
     for words in ("2 of the 4 questions drawn were left out", "Questions: 2, where the official", "own words"):
         assert words in labels
     with pytest.raises(RulerError, match="none of the 4 questions fits"):
-        load(longbench_v2, data, 20)
+        load(longbench.V2, data, 20)
 
 
 def test_the_draw_depends_on_the_seed_and_not_on_the_file(tmp_path):
     rows = [v2_row(number) for number in range(30)]
     lines = tmp_path / "b.jsonl"
     lines.write_text("\ufeff" + "\r\n\r\n".join(map(json.dumps, reversed(rows))))
-    first = load(longbench_v2, write(tmp_path / "a.json", rows), samples=5)[0]
+    first = load(longbench.V2, write(tmp_path / "a.json", rows), samples=5)[0]
     assert len(first) == 5
-    assert first == load(longbench_v2, lines, samples=5)[0] != load(longbench_v2, lines, samples=5, seed=2)[0]
+    assert first == load(longbench.V2, lines, samples=5)[0] != load(longbench.V2, lines, samples=5, seed=2)[0]
 
 
 def test_the_makers_prompt_is_read_from_the_folder_and_a_document_is_left_as_it_is(tmp_path):
     write(tmp_path / "data.json", [v2_row(0, context=" Pay $Q$ \\1 now. ")])
     (tmp_path / "0shot.txt").write_text(TEMPLATE)
-    (case,), labels = load(longbench_v2, tmp_path)
+    (case,), labels = load(longbench.V2, tmp_path)
     assert case.text.startswith("Text: Pay $Q$ \\1 now.\nWhich door is open in house 0? Door A/Door B")
     assert (case.cue, "own words" in labels) == ("I pick", False)
     (tmp_path / "0shot.txt").write_text("404")
     with pytest.raises(RulerError, match="not LongBench v2's prompt"):
-        load(longbench_v2, tmp_path)
+        load(longbench.V2, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -74,18 +74,18 @@ def test_the_makers_prompt_is_read_from_the_folder_and_a_document_is_left_as_it_
 def test_a_bad_file_is_named_with_its_place(tmp_path, content, message):
     (tmp_path / "data.json").write_text(content)
     with pytest.raises(RulerError, match=message):
-        load(longbench_v2, tmp_path)
+        load(longbench.V2, tmp_path)
 
 
 def test_each_task_of_pro_has_its_scorer_and_summaries_are_labelled(tmp_path):
     wanted = {"T1.1": "ndcg", "T6.1": "line_recall", "T6.2": "line_f1", "T6.3": "ordered_pairs", "T11.2": "first_line"}
     rows = [pro_row(code, f"{code} Name") for code in (*wanted, "T4.1")]
-    cases, labels = load(longbench_pro, write(tmp_path / "pro.json", rows))
+    cases, labels = load(longbench.PRO, write(tmp_path / "pro.json", rows))
     assert {case.id[1:]: case.scorer for case in cases} == wanted
     assert cases[0].text == f"{FILLER * 5}\n\n\n\n{cases[0].question}"
     assert "(T4, 1 rows) are left out" in labels
     with pytest.raises(RulerError, match="known code"):
-        load(longbench_pro, write(tmp_path / "pro.json", [pro_row(0, "T12.1 New")]))
+        load(longbench.PRO, write(tmp_path / "pro.json", [pro_row(0, "T12.1 New")]))
 
 
 def test_helmet_asks_each_question_at_every_depth_with_two_other_questions_shown(tmp_path):
@@ -133,4 +133,4 @@ def test_a_failed_download_names_the_fix(monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(RulerError, match=r"longbench_pro\.json .* name it in `data`"):
-        load(longbench_pro, None)
+        load(longbench.PRO, None)
