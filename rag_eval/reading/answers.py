@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -108,7 +109,7 @@ def parse_answer(
     if not isinstance(row, Mapping):
         raise DataError(f'expected an object such as {{"answer": ...}}, but found {f.show(row)}')
     try:
-        return _build(_gather(flatten_row(storable_value(row), fields)), default_id)
+        return _build(_gather(flatten_row(storable_value(dict(row)), fields)), default_id)
     except RecursionError:
         raise DataError("its values are nested too deeply") from None
 
@@ -156,9 +157,9 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
         raise DataError('answer: it is null; write "" if the system replied with nothing, or leave the row out')
     found: dict[str, Any] = {"id": name, "question": f.asked(fields), "answer": f.as_text(fields["answer"], "answer")}
     found |= _sources(fields) | conversation_fields(fields)
-    for name, read in _OPTIONAL.items():
+    for name in _optional_among(tuple(fields)):
         try:
-            found |= {} if _SIGNS[name].isdisjoint(fields) else {name: read(fields)}
+            found[name] = _OPTIONAL[name](fields)
         except DataError as fault:
             # Only the large numbers of a column have two readings, so the rest would make the system look quick.
             if faults is None or isinstance(fault, f.TwoReadingsError):
@@ -257,4 +258,8 @@ _OPTIONAL: dict[str, Callable[[dict[str, Any]], Any]] = {
     "tags": lambda fields: f.as_tags(f.pick(fields, f.NAMES["tags"])),
 }
 """What reads each of the fields whose bad cell need not cost the row."""
-_SIGNS = {name: {*f.NAMES[name], *(COLUMNS if name == "usage" else ())} for name in _OPTIONAL}
+
+
+@lru_cache(maxsize=256)
+def _optional_among(keys: tuple[str, ...]) -> list[str]:
+    return [name for name in _OPTIONAL if {*f.NAMES[name], *(COLUMNS if name == "usage" else ())} & {*keys}]

@@ -4,7 +4,7 @@ import codecs
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -66,9 +66,9 @@ def storable(text: str) -> str:
 def storable_value(value: Any) -> Any:
     """Make every string in parsed JSON storable. NaN is how pandas writes an empty cell."""
     if isinstance(value, str):
-        return storable(value)
+        return value if value.isascii() and "\0" not in value else storable(value)
     if isinstance(value, (list, tuple)):
         return list(map(storable_value, value))
-    if isinstance(value, (dict, Mapping)):
+    if isinstance(value, dict):
         return {storable(str(key)): storable_value(item) for key, item in value.items()}
     return None if isinstance(value, float) and math.isnan(value) else value

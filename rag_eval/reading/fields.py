@@ -45,6 +45,7 @@ _OPENS_LIST = re.compile(
 # A string or the end of an object, and whether another item follows with no comma; or else a member of an enum.
 _LITERAL = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=["'{]))?|<[\w.]+: [^<>]{1,40}>""", re.DOTALL)
 _IN_THOUSANDS = re.compile(r"(-?[1-9]\d{0,2}([,.'’ ])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?")
+_parse_json = json.JSONDecoder(strict=False).decode
 _camel = cache(to_camel)
 _COMMAS = str.maketrans(";|\n", ",,,")
 _ISO_OR_EPOCH = TypeAdapter(datetime)
@@ -101,8 +102,7 @@ def lifted_name(column: str) -> str | None:
 
 def nested(fields: Mapping[str, Any], name: str) -> dict[str, Any]:
     """Return the object under this name, which a cell may hold as JSON."""
-    value = try_structure(fields.get(name))
-    return value if isinstance(value, dict) else {}
+    return value if name in fields and isinstance(value := try_structure(fields[name]), dict) else {}
 
 
 def pick(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
@@ -165,7 +165,9 @@ def as_number(value: Any, field: str, unit: str = "", *, is_whole: bool = False)
 
 
 def as_integer(value: Any, field: str) -> int | None:
-    number = value if type(value) is int and abs(value) < 1e15 else as_number(value, field, is_whole=True)
+    if value is None or (type(value) is int and abs(value) < 1e15):
+        return value
+    number = as_number(value, field, is_whole=True)
     if number is not None and number % 1:
         raise DataError(f"{field}: expected a whole number, but found {show(value)}")
     return None if number is None else int(number)
@@ -221,7 +223,7 @@ def as_structure(value: Any, field: str) -> Any:
 def try_structure(value: Any) -> Any:
     if not isinstance(value, str) or not _OPENS_LIST.match(text := value.strip()):
         return value
-    for parse in (partial(json.loads, strict=False), _parse_python):
+    for parse in (_parse_json, _parse_python):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return storable_value(parse(text))
     return value

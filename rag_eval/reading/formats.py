@@ -56,6 +56,11 @@ _LANGSMITH_GOLD = "reference_outputs.?? reference.?? reference_outputs reference
 FORMATS = (
     FileFormat("OpenTelemetry traces", " | ".join(OTLP_KEYS), to_spans=lambda row, _: from_json(row)),
     FileFormat("OpenTelemetry traces", "context attributes resource parent_id", to_spans=exports.printed),
+    FileFormat(
+        "OpenTelemetry traces",
+        "span_id start_time_unix_nano attributes.key | spanId startTimeUnixNano attributes.key",
+        to_spans=lambda span, _: from_json({"scopeSpans": [{"spans": [span]}]}),
+    ),
     FileFormat("Phoenix", "context.trace_id attributes", to_spans=exports.printed),
     FileFormat("LangSmith", "inputs run_type", to_spans=exports.langsmith, reference=_LANGSMITH_GOLD),
     FileFormat(

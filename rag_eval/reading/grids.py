@@ -120,10 +120,12 @@ def _rows(grid: _Grid, place: str, faults: list[str]) -> _Rows:
     at = _find_header(grid)
     line, header = grid[at]
     names = [str(cell).strip().lstrip("#").strip() for cell in header]
-    for name, count in Counter(map(f.plain_name, names)).items():
-        if name and count > 1:
-            raise DataError(f"{place} {line}: {count} columns are named '{name}'; rename or remove all but one")
     body = [(line, cells) for line, cells in grid[at + 1 :] if cells != header]
+    # pandas writes an index again beside the column that it was made from, which does no harm.
+    for name, count in Counter(map(f.plain_name, names)).items():
+        same = [at for at, each in enumerate(names) if count > 1 and f.plain_name(each) == name]
+        if name and same and any(len({str(cells[at : at + 1]) for at in same}) > 1 for _, cells in body):
+            raise DataError(f"{place} {line}: {count} columns are named '{name}'; rename or remove all but one")
     if body and all(str(cell).strip("()[]- ") in _UNITS for cell in body[0][1]):
         body.pop(0)
     while body and len(names) > 1 and _is_footer(body[-1][1]):

@@ -1,7 +1,8 @@
 """Reads an answer's contexts, however a framework or a prompt packed them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -9,10 +10,12 @@ from rag_eval.citations.names import FILE, FILE_ENDING, LABEL, split_locator
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
 from rag_eval.reading import products
+from rag_eval.reading.mapping import find
 from rag_eval.records import Context, names_of
 
-_ID, _NUMBER = (names_of(Context)[field].all for field in ("id", "number"))
 _TEXT, _NAMED_BY = (*f.PASSAGE, "text_resource", "data"), (*f.DOCUMENT, "name")
+_NAMES = {field: names_of(Context)[field].all for field in ("id", "number", "start")}
+_NAMES |= {"document": _NAMED_BY, "title": ("title",)}
 _NUMBERED_PASSAGE = re.compile(rf"^ *(?:\[(?:{LABEL} ?)?(\d{{1,4}})\]:?|{LABEL} ?(\d{{1,4}}):)", re.I | re.M)
 _KEY = re.compile(r"(?=.*[A-Za-z].*[\d_]|[\da-f-]{16,})[A-Za-z\d_#:/.-]{2,120}")
 _NAME = rf"(?:[^\s:\[\]]++ ){{0,7}}?[^\s:\[\]]{{1,200}}?{FILE_ENDING.pattern}(?:#[\w=-]{{1,30}})?"
@@ -184,28 +187,37 @@ def as_context(item: Any) -> dict[str, Any]:
     if wrappers := [key for key in _WRAPPERS if key in item and isinstance(item[key], dict)]:
         item = {name: value for name, value in item.items() if name != wrappers[0]} | item[wrappers[0]]
     fields = f.by_plain_name(item, strict=False)
-    text, name, number = _passage(fields), _first(fields, _ID), _first(fields, _NUMBER)
+    text, found = _passage(fields), _named_fields(fields)
     if "metadata" in fields or "meta" in fields:
         # A number among the metadata is the store's own count, which no marker uses.
-        outside = {f.plain_name(key): value for key, value in item.items()}
-        name, number = _first(outside, _ID) if str(name).isdecimal() else name, _first(outside, _NUMBER)
-    start = f.number_of(_first(fields, f.START))
+        outside = _named_fields({f.plain_name(key): value for key, value in item.items()})
+        counts = [name for name in ("id", "number") if str(found.get(name)).isdecimal()]
+        found = outside | {name: value for name, value in found.items() if name not in counts}
     if is_node and text and text.startswith("Source ") and (label := _NUMBERED_PASSAGE.match(text)):
         # LlamaIndex's citation engine cuts the nodes up, and numbers the pieces.
-        text, name, start = text[label.end() :].removeprefix("\n"), label[2], None
+        text, found["id"] = text[label.end() :].removeprefix("\n"), label[2]
+        found.pop("start", None)
     # Bedrock nests the address under the kind of its store.
-    places = f.objects(fields["location"]) if "location" in fields else ()
-    document = _first(fields, _NAMED_BY) or next((f.text_of(place, "uri", "url", "id") for place in places), None)
-    found = {
-        "id": name is not None and f.as_name(name, "id"),
-        "document": document and f.as_name(document, "document"),
-        "title": "title" in fields and f.as_name(_first(fields, ["title"]), "title"),
-        "number": number and f.number_of(number),
-        "cited_only": fields.get("cited_only") is True,
-    }
-    # Splitters write -1 for a start that they lost.
-    rest = ({} if text is None else {"text": text}) | ({} if start is None or start < 0 else {"start": start})
-    return {name: value for name, value in found.items() if value} | rest
+    if "location" in fields and (addresses := [*filter(None, find("$.location.*['uri','url','id']", fields))]):
+        found.setdefault("document", str(addresses[0]))
+    return found if text is None else found | {"text": text}
+
+
+def _named_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return a context's fields other than its text, each from the first of its names that holds a text or a number."""
+    found: dict[str, Any] = {"cited_only": True} if fields.get("cited_only") is True else {}
+    for key, field in _fields_among(tuple(fields)):
+        if field not in found and isinstance(value := fields[key], (str, int, float)):
+            value = f.number_of(value) if field in ("start", "number") else f.as_name(value, field)
+            # Splitters write -1 for a start that they lost.
+            if value is not None and value != -1:
+                found[field] = value
+    return found
+
+
+@lru_cache(maxsize=256)
+def _fields_among(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(name, field) for field, names in _NAMES.items() for name in names if name in keys]
 
 
 def _from_text(text: str) -> dict[str, Any]:
@@ -219,17 +231,10 @@ def _from_text(text: str) -> dict[str, Any]:
     return {"document" if _is_address(text) else "text": text}
 
 
-def _first(fields: dict[str, Any], names: Iterable[str]) -> Any:
-    """Return the first text or number under any of the names."""
-    for name in names:
-        if name in fields and isinstance(value := fields[name], (str, int, float)) and value != "":
-            return value
-    return None
-
-
 def _passage(fields: dict[str, Any]) -> str | None:
-    if isinstance(text := next((fields[name] for name in _TEXT if fields.get(name) is not None), None), str):
+    if isinstance(text := fields.get("text"), str):
         return text
+    text = next((fields[name] for name in _TEXT if fields.get(name) is not None), None)
     # Anthropic's documents. The data of a PDF or an image is base64, not text.
     if text is None and isinstance(source := fields.get("source"), dict):
         text = source.get("data" if source.get("type") == "text" else "content")

@@ -58,15 +58,14 @@ def _searched(spans: list[TraceSpan], tree: SpanTree) -> list[list[Any]]:
             found.append(_retrieved(span))
         elif span.output is not None or "documents" in span.details:
             ranked, found = [*ranked, _retrieved(span)], []
-    writers = tree.outermost(is_given_chunks)
+    writers = tree.outermost(lambda span: is_given_chunks(span.name, span.input))
     given = len(writers) == 1 and _as_given(writers[0], [each for results in ranked + found for each in results])
     return [given] if given else ranked + found
 
 
-def is_given_chunks(span: TraceSpan) -> bool:
+def is_given_chunks(name: str | None, given: Any) -> bool:
     """Tell the step in which LlamaIndex writes from its passages, which it may have cut, dropped or reordered."""
-    is_writer = (span.name or "").endswith(("get_response", ".task"))
-    return is_writer and isinstance(span.input, str) and '"text_chunks"' in span.input
+    return (name or "").endswith(("get_response", ".task")) and isinstance(given, str) and '"text_chunks"' in given
 
 
 def _as_given(writer: TraceSpan, retrieved: list[Any]) -> list[Any]:

@@ -66,6 +66,8 @@ _USAGE = {
     "cost": ("llm.cost.total", "gen_ai.usage.cost", "operation.cost"),
 }
 _USAGE_OBJECTS = ("langfuse.observation.usage_details", "mlflow.chat.tokenUsage")
+_COSTS = "langfuse.observation.cost_details"
+_USAGE_KEYS = {_COSTS, *_USAGE_OBJECTS, *(key for keys in _USAGE.values() for key in keys)}
 _ROOT_MARKS = ("langfuse.internal.as_root", "langfuse.internal.is_app_root")
 _METADATA = ("langfuse.observation.metadata.", "langfuse.trace.metadata.")
 _NAMES_NO_FIELD = {"document", "message", "message_content", "tool_call", "function"}
@@ -79,12 +81,12 @@ def read_spans(raws: Iterable[RawSpan], named: Container[str] | None = None) -> 
 
     With `named`, paths will be applied to the root and to spans of these names, so all of those is kept.
     """
-    kinds = [(raw, _kind(raw.attributes)) for raw in raws]
-    speaking = {(raw.trace_id, raw.id) for raw, kind in kinds if kind and f.pick(raw.attributes, _INPUT)}
+    read = [(raw, _kind(raw.attributes), f.pick(raw.attributes, _INPUT)) for raw in raws]
+    speaking = {(raw.trace_id, raw.id) for raw, kind, asked in read if kind and asked}
     spans = []
-    for raw, kind in kinds:
+    for raw, kind, asked in read:
         is_whole = (raw.trace_id, raw.parent_id) not in speaking or raw.name in (named or ())
-        spans.append(_span(raw, kind, is_whole=is_whole, for_paths=is_whole and named is not None))
+        spans.append(_span(raw, kind, _shown(asked), is_whole=is_whole, for_paths=is_whole and named is not None))
     return spans
 
 
@@ -104,9 +106,8 @@ def _kind(attributes: Mapping[str, Any]) -> str | None:
     return "CHAIN" if f.pick(attributes, (*_INPUT, *_OUTPUT)) else None
 
 
-def _span(raw: RawSpan, kind: str | None, *, is_whole: bool, for_paths: bool) -> TraceSpan:
-    attributes = raw.attributes
-    asked, said = _shown(f.pick(attributes, _INPUT)), None
+def _span(raw: RawSpan, kind: str | None, asked: Any, *, is_whole: bool, for_paths: bool) -> TraceSpan:
+    attributes, said = raw.attributes, None
     details = _about(attributes, raw.resource) if is_whole or not _ABOUT_KEYS.isdisjoint(attributes) else {}
     marks = {
         "is_root": raw.has_remote_parent or any(map(attributes.get, _ROOT_MARKS)),
@@ -114,7 +115,7 @@ def _span(raw: RawSpan, kind: str | None, *, is_whole: bool, for_paths: bool) ->
         "tool": kind == "TOOL" and f.pick(attributes, _TOOL_NAME),
         "metadata": for_paths and _metadata(attributes),
     }
-    details |= {name: mark for name, mark in marks.items() if mark}
+    details |= {name: mark for name, mark in marks.items() if mark} if any(marks.values()) else {}
     if is_whole or kind in _READ_WHEREVER:
         said = _unwrapped(attributes, _shown(f.pick(attributes, _OUTPUT)))
         details |= _usage(attributes, said if kind == "LLM" else None) if kind != "EMBEDDING" else {}
@@ -124,10 +125,9 @@ def _span(raw: RawSpan, kind: str | None, *, is_whole: bool, for_paths: bool) ->
     if is_whole or kind in ("RETRIEVER", "TOOL"):
         asked = _unwrapped(attributes, asked)
         asked = ((kind == "LLM" or not asked) and _prompt(attributes)) or asked
-    if "documents" in details and not is_whole:
-        said = None
-    span = TraceSpan(*raw[:6], kind, asked, said, details)
-    return span if is_whole or kind in ("RETRIEVER", "TOOL") or is_given_chunks(span) else span._replace(input=None)
+    elif not is_given_chunks(raw.name, asked):
+        asked = None
+    return TraceSpan(*raw[:6], kind, asked, None if "documents" in details and not is_whole else said, details)
 
 
 def _shown(value: Any) -> Any:
@@ -179,6 +179,8 @@ def _listed(attributes: Mapping[str, Any], *lists: str) -> dict[int, dict[str, A
                 item.setdefault(steps[0], {}).setdefault(steps[1], {})[steps[2]] = _shown(attributes[key])
             elif steps in (["id"], ["content"], ["metadata"], ["role"], ["tool_call_id"]):
                 item[steps[0]] = _shown(attributes[key])
+            elif len(steps) == 2 and steps[0] == "metadata":  # Phoenix's API flattens that too.
+                item["metadata"] = f.nested(item, "metadata") | {steps[1]: attributes[key]}
     return items
 
 
@@ -195,13 +197,15 @@ def _documents(raw: RawSpan, kind: str | None) -> dict[str, Any]:
 
 def _usage(attributes: Mapping[str, Any], output: Any) -> dict[str, Counts]:
     """Read the span's own counts or, with none, those inside its model's reply. A bad count costs only the usage."""
+    if output is None and _USAGE_KEYS.isdisjoint(attributes):
+        return {}
     with suppress(DataError):
         counts = {name: f.pick(attributes, keys) for name, keys in _USAGE.items()}
         usage = read_usage({name: count for name, count in counts.items() if count is not None})
         for key in _USAGE_OBJECTS:
             usage = read_usage(f.nested(attributes, key)) | usage if key in attributes else usage
         usage = usage or usage_of_reply(output and _generated(output))
-        if costs := f.nested(attributes, "langfuse.observation.cost_details"):
+        if costs := f.nested(attributes, _COSTS):
             parts = [costs["total"]] if "total" in costs else costs.values()
             usage["cost"] = sum(f.as_amount(part, "cost") or 0 for part in parts)
         return {"usage": usage} if usage and max(usage.values()) < 1e10 else {}

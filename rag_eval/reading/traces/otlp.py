@@ -181,6 +181,8 @@ def _json_pairs(pairs: Iterable[dict[str, Any]] | None) -> dict[str, Any]:
 
 def _json_value(value: dict[str, Any]) -> Any:
     for kind, content in value.items():
+        if content is None:
+            continue
         if read := _SCALARS.get(kind[:3]):
             return read(content)
         if kind.startswith("array"):

@@ -22,7 +22,7 @@ from rag_eval.reading.traces.tree import (
     parsed,
 )
 from rag_eval.reading.usage import add_up
-from rag_eval.records import Answer
+from rag_eval.records import Answer, Usage
 
 ENVIRONMENT_TAG = "environment:"
 """An answer's tag that begins so names the environment of its trace, which its scores in Langfuse must share."""
@@ -82,14 +82,15 @@ def document_of(span: TraceSpan) -> dict[str, Any]:
 
 
 def _read(row: dict[str, Any], root: TraceSpan) -> Answer:
-    details = root.details
+    details, session = root.details, root.details.get("conversation_id")
     try:
-        answer = parse_answer(row | {key: details[key] for key in ("usage", "conversation_id") if details.get(key)})
+        answer = parse_answer(row | {"conversation_id": session} if session else row)
     except ValueError as error:
         # The error opens with the part that is at fault, and goes on to quote it.
         parts = (part for part in ("question", "contexts", "citations") if str(error).startswith(part.rstrip("s")))
         raise UnmappedError(_UNREADABLE.format(next(parts, "answer"))) from None
     answer.trace_id = root.trace_id
+    answer.usage = Usage(**details["usage"]) if details.get("usage") else answer.usage
     answer.timestamp = EPOCH + timedelta(microseconds=root.start // 1000) if root.start else None
     answer.observation_id = None if root.id == root.trace_id else root.id
     answer.release = details.get("release") or answer.release

@@ -19,6 +19,7 @@ EXPECTED = {
         (AGENT, 3, 180),
     ),
     **dict.fromkeys(("openinference-agents", "pydantic-ai", "vercel-legacy", "vercel-genai"), (AGENT, 3, 180)),
+    **dict.fromkeys(("phoenix-frame", "phoenix-spans"), (None, 1, 60)),
     "openinference-file-search": ([("file_search", "refund window", PASSAGES, False)], 1, 60),
     "openinference-haystack": (None, 1, None),
     "openllmetry-llamaindex": (None, 0, None),
@@ -26,7 +27,7 @@ EXPECTED = {
 
 
 def capture(name):
-    return next(CAPTURES.glob(f"{name}.json*"))
+    return next(CAPTURES.glob(f"{name}.*"))
 
 
 def steps_of(answer):
@@ -44,6 +45,11 @@ def test_each_instrumentation_gives_the_same_answer(name):
     assert usage == ((100 * calls, 10 * calls, cached) if calls else None)
     assert answer.latency_ms > 0 and all(step.latency_ms for step in answer.steps or () if step.name == "search")
     assert parse_answer(answer.model_dump(mode="json")) == answer
+
+
+def test_phoenix_keeps_the_names_of_documents_however_it_nests_them():
+    for name in ("phoenix-frame", "phoenix-spans"):
+        assert [each.document for each in read_answer_set(capture(name)).answers[0].contexts] == ["0.md", "1.md"]
 
 
 def test_a_summary_of_reasoning_is_not_the_answer():
