@@ -201,7 +201,7 @@ class Answer(Record):
     # An agent's tool calls, in order. None means that they were not recorded, and [] that it made none.
     steps: Annotated[list[Step] | None, Names(then="steps tools_called intermediate_steps")] = None
     timestamp: Annotated[datetime | None, Names("timestamp")] = None
-    latency_ms: Annotated[float | None, Names(then="latency_ms latency_s latency_seconds")] = None
+    latency_ms: Annotated[float | None, Names(then="latency_ms latency_s latency_sec latency_seconds")] = None
     usage: Annotated[Usage | None, Names(then="usage usage_metadata usage_details token_usage")] = None
     corpus_size: Annotated[int | None, Names("corpus_size")] = None
     release: Annotated[str | None, Names("release")] = None

@@ -7,7 +7,10 @@ from rag_eval.citations.markers.marker import HIDDEN, Marker
 from rag_eval.citations.names import FILE_ENDING, SOURCES, is_file
 from rag_eval.citations.sources import Sources
 
-_HEADING = re.compile(rf"(?:\n[ *#]{{0,6}}(?i:{SOURCES})|SOURCES?(?=\**:))(?:(?P<alone>[*:： ]{{0,5}}\r?\n)|\**:\**)")
+_USED = "used|consulted|cited|referenced|utilizadas|consultadas|utilisées|consultées"
+_HEADING = re.compile(
+    rf"(?:\n[ *#]{{0,6}}(?i:(?:{SOURCES})(?: (?:{_USED}))?)|SOURCES?(?=\**:))(?:(?P<alone>[*:： ]{{0,5}}\r?\n)|\**:\**)"
+)
 _ENTRY = re.compile(
     r"^[ \t*•-]*+(?:\[\^?(?P<number>\d{1,3})\]:?|\d{1,3}[.)])?[ *]*+"
     rf"(?:`?(?P<file>[^\s`*\[\]()\"“:]{{1,200}}?{FILE_ENDING.pattern})`?)?"

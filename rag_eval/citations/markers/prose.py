@@ -27,6 +27,8 @@ _CREDIT = re.compile(
     rf"(?:^|[(（。]|[.!?] )[ *_#>-]*+(?:{SOURCES})[*_]*+ ?[:：][\s*_-]*+(?P<name>(?:[^()（）\n]|\([^()\n]*+\))++)",
     re.IGNORECASE | re.MULTILINE,
 )
+_ADDRESS = re.compile(r"https?://[^\s<>()\[\]\"“”]*[\w/]")
+_WRITINGS = ("article", "paper", "report", "document", "page", "post", "section", "titled", "entitled")
 _AS_WORDS = str.maketrans("_-‑", "   ")
 _SHORTEST_TITLE = 4
 
@@ -56,7 +58,9 @@ def is_in_words(written: str) -> bool:
 
 
 def titles(text: str, sources: Sources) -> list[Marker]:
-    """Read the sources that an answer with no marker names by title or by file, and what it puts after "Source:"."""
+    """Read the sources that an answer with no marker names by address, title or file, or after "Source:"."""
+    if linked := [Marker(*url.span(), url[0]) for url in _ADDRESS.finditer(text) if sources.named(url[0])]:
+        return linked
     credits = [
         Marker(*credit.span("name"), name[:80])
         for credit in _CREDIT.finditer(text)
@@ -94,7 +98,13 @@ def _titles_in(text: str, sources: Sources) -> list[Marker]:
 
 
 def _is_cued(text: str, title: Marker) -> bool:
-    """Tell whether a title has its file's extension, or follows "according to" and perhaps an article."""
-    before = " " + text[max(0, title.start - 30) : title.start].lower().rstrip(" *_\"“'‘«")
+    """Tell whether the words around a title show it to be a source, and not the answer's subject.
+
+    It has its file's extension or a link, follows "according to", or stands in quotation marks after "the article".
+    """
+    lead, line = text[max(0, title.start - 30) : title.start], text[title.end : title.end + 80].partition("\n")[0]
+    before = " " + lead.lower().rstrip(" *_\"“'‘«")
     cues = tuple(f" {cue}" for cue in ("according to", *ACCORDING_TO.split("|")))
-    return bool(FILE_ENDING.match(text, title.end)) or before.endswith(cues) or before.rpartition(" ")[0].endswith(cues)
+    is_a_writing = lead.endswith(tuple("\"“'‘«*")) and before.endswith(_WRITINGS)
+    is_credited = before.endswith(cues) or before.rpartition(" ")[0].endswith(cues)
+    return is_a_writing or is_credited or "(http" in line or bool(FILE_ENDING.match(text, title.end))

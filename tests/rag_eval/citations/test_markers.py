@@ -172,3 +172,19 @@ def test_a_source_that_is_named_only_by_its_title(text, expected):
     report = check_citations(Answer(id="a", answer=text, contexts=TITLED))
     assert " ".join(f"{c.context}:{c.outcome}" for c in report.citations) == expected
     assert report.uncited == (not expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("It leaves at seven.\n\nSources used:\n- https://example.com/ferry/", ["resolved"]),
+        ("It leaves at seven, as https://example.com/ferry/ says.", ["resolved"]),
+        ("The article “Winter Timetable” gives seven.", ["resolved"]),
+        ("Winter Timetable, by the port (https://example.org/a), gives seven.", ["resolved"]),
+        ("The song “Winter Timetable” is at https://example.org/a.", []),
+    ],
+)
+def test_a_source_may_be_named_by_its_address_or_as_a_piece_of_writing(text, expected):
+    context = {"text": "It leaves at seven.", "title": "Winter Timetable", "url": "https://example.com/ferry/"}
+    answer = parse_answer({"answer": text, "contexts": [context]}, "a")
+    assert [each.outcome for each in check_citations(answer).citations] == expected
