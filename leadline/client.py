@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import IO, Any, Literal, Self
 from urllib.parse import quote
 
 import httpx
@@ -25,7 +25,7 @@ from leadline.python_jobs import Job, read_job
 from leadline.schedules.views import MadeSchedule, RunView, ScheduleSpec, ScheduleView
 from leadline.sender import Sender
 from leadline.spec import JobSpec
-from leadline.store.blobs import is_upload
+from leadline.store.uploads import compressed, is_upload
 from leadline.webhooks.views import MadeWebhook
 from rag_eval.reading.in_memory import as_data, as_rows
 
@@ -73,13 +73,16 @@ class Client:
     def upload(self, path: Path) -> str:
         """Upload a file, or a folder as a zip archive, and return the upload's id."""
         try:
-            file = (f"{path.name}.zip", _zipped(path)) if path.is_dir() else (path.name, path.read_bytes())
+            if path.is_dir():
+                return self._upload(f"{path.name}.zip", _zipped(path))
+            with path.open("rb") as file:
+                return self._upload(path.name, file if file.seekable() else io.BytesIO(file.read()))
         except OSError as error:
-            raise InputError(f"{error.filename} cannot be read ({error.strerror})") from None
-        return self._upload(*file)
+            raise InputError(f"{error.filename or path} cannot be read ({error.strerror})") from None
 
-    def _upload(self, name: str, data: bytes) -> str:
-        return str(self._call("POST", "/v1/uploads", files={"file": (name, data)})["id"])
+    def _upload(self, name: str, file: IO[bytes]) -> str:
+        with compressed(file) as packed:
+            return str(self._call("POST", "/v1/uploads", files={"file": (name, packed)})["id"])
 
     def job(self, job_id: str, *, scores: bool = False) -> JobView:
         """Return a job's progress or result, waiting out a restart of the service."""
@@ -89,10 +92,15 @@ class Client:
     def samples(
         self, job_id: str, *, axis: str | None = None, passed: bool | None = None, limit: int = 100
     ) -> list[SampleView]:
-        """Return a job's first samples, or the first of those that passed or failed."""
+        """Return a job's first samples, or the first of those that passed or failed, without their passages."""
         wanted = {"axis": axis, "passed": None if passed is None else str(passed), "limit": str(min(limit, 100))}
         items = self._items(f"/v1/jobs/{quote(job_id, safe='')}/samples", **wanted)
         return [SampleView.model_validate(item) for item in islice(items, limit)]
+
+    def sample(self, job_id: str, key: str) -> SampleView:
+        """Return one sample whole, with its passages."""
+        path = f"/v1/jobs/{quote(job_id, safe='')}/samples/{quote(key, safe='')}"
+        return SampleView.model_validate(self._call("GET", path))
 
     def page_of(self, job_id: str) -> str:
         """Return the address of a job's page."""
@@ -278,7 +286,7 @@ def _schedule_path(schedule: str) -> str:
     return f"/v1/schedules/{quote(schedule, safe='')}"
 
 
-def _zipped(folder: Path) -> bytes:
+def _zipped(folder: Path) -> IO[bytes]:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path in sorted(folder.rglob("*")):
@@ -286,4 +294,4 @@ def _zipped(folder: Path) -> bytes:
             if path.is_file() and not any(part.startswith(".") for part in name.parts):
                 # With no date in it, the same folder is always the same upload.
                 archive.writestr(zipfile.ZipInfo(name.as_posix()), path.read_bytes(), zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    return buffer

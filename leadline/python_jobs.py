@@ -1,11 +1,12 @@
 """A job as a Python program gives it: a mapping, a path or a `JobSpec`, with rows in place of files if it likes."""
 
+import io
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from leadline.errors import InputError
 from leadline.spec import JobSpec, job_from_data, read_job_file
@@ -14,7 +15,7 @@ from rag_eval.reading.in_memory import as_data, as_rows
 from rag_eval.reading.rows import PYTHON_ROWS
 
 Job = Mapping[str, Any] | str | PathLike[str] | JobSpec
-Upload = Callable[[str, bytes], str]
+Upload = Callable[[str, IO[bytes]], str]
 """Stores a file's name and content, and returns the upload's id."""
 Register = Callable[[Any], Mapping[str, Any]]
 """Takes a system under test, and returns the `rag.endpoint` that stands for it."""
@@ -101,7 +102,7 @@ class _Reader:
             is_texts = key == "corpus" and isinstance(value, Mapping)
             rows = [{"document": name, "text": text} for name, text in value.items()] if is_texts else value
             self.lines[id(value)] = value, _as_lines(key, rows)
-        return self.upload(key + PYTHON_ROWS, self.lines[id(value)][1])
+        return self.upload(key + PYTHON_ROWS, io.BytesIO(self.lines[id(value)][1]))
 
 
 def _as_lines(key: str, table: object) -> bytes:

@@ -17,7 +17,7 @@ from leadline.evaluations.rag.spec import RagSpec
 from leadline.evaluations.ruler.spec import RulerSpec
 from leadline.evaluations.suites.spec import SuiteList
 from leadline.gate.thresholds import Gate
-from leadline.store.blobs import is_upload
+from leadline.store.uploads import is_upload
 from leadline.variants.spec import Recommend, check_comparable, expand_variants
 from leadline.webhooks.spec import WebhookSpec
 

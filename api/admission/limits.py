@@ -27,8 +27,7 @@ class Limits(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="LEADLINE_", env_ignore_empty=True)
 
-    # PostgreSQL sends a stored file as hex, in one message of at most 1 GB.
-    max_upload_mb: int = Field(256, ge=1, le=500)
+    max_upload_mb: int = Field(1024, ge=1)
     max_answers_mb: int = Field(64, ge=1)
     large_bodies: int = Field(2, ge=1, le=64)
     requests_per_minute: int = Field(30_000, ge=1)

@@ -102,7 +102,8 @@ class Admission:
 
     def _body(self, line: str) -> _Body:
         if line == "POST /v1/uploads":
-            return _Body(self._limits.max_upload_mb * MB, "zip it, or raise LEADLINE_MAX_UPLOAD_MB", scope="submit")
+            fix = "compress it, as `leadline submit` does, or raise LEADLINE_MAX_UPLOAD_MB"
+            return _Body(self._limits.max_upload_mb * MB, fix, scope="submit")
         if _ANSWERS.fullmatch(line):
             # Production text may hold anything, and the route refuses a bad row by itself.
             fix = "send smaller batches, or raise LEADLINE_MAX_ANSWERS_MB"

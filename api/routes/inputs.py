@@ -11,8 +11,8 @@ from leadline.engine.jobs import baselines
 from leadline.errors import InputError
 from leadline.pruning import uploads
 from leadline.pruning.uploads import StoredUpload, UploadView
-from leadline.store.blobs import put_upload
 from leadline.store.tables import Baseline
+from leadline.store.uploads import put_upload, stored_size
 
 router = APIRouter()
 _LONGEST_NAME = 200
@@ -20,13 +20,16 @@ _LONGEST_NAME = 200
 
 @router.post("/v1/uploads", tags=["uploads"], status_code=201, dependencies=[needs("submit")])
 def post_upload(file: UploadFile, service: TheService) -> UploadView:
-    """Upload one file, as the multipart field `file`. Its name's ending says how to read it; zip a folder."""
+    """Upload one file, as the multipart field `file`. Its name's ending says how to read it; zip a folder.
+
+    It may be compressed with gzip or Zstandard.
+    """
     name = PureWindowsPath(file.filename or "").name
     if name in ("", "..") or not is_one_line(name) or len(name.encode()) > _LONGEST_NAME:
         raise InputError("file: give it a short name with its ending, such as questions.jsonl")
-    data = file.file.read()
-    with service.db.write() as session:
-        return UploadView(id=put_upload(session, name, data), name=name, size=len(data))
+    upload_id = put_upload(service.db, name, file.file)
+    with service.db.read() as session:
+        return UploadView(id=upload_id, name=name, size=stored_size(session, upload_id))
 
 
 @router.get("/v1/uploads", tags=["uploads"], dependencies=[needs("read")])

@@ -145,6 +145,7 @@ def compare_job(job_id: str, baseline: Name, service: TheService) -> Comparison:
 
 @router.get("/{job_id}/samples", dependencies=_READ)
 def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], service: TheService) -> Page[SampleView]:
+    """List samples without their passages, which the route of a single sample gives."""
     with service.db.read() as session:
         found = samples.list_samples(session, views.get_job(session, job_id), query, query.limit, query.offset)
     return page_of(*found, query.offset)
@@ -153,8 +154,7 @@ def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], service: T
 @router.get("/{job_id}/samples/{key}", dependencies=_READ)
 def get_sample(job_id: str, key: str, service: TheService) -> SampleView:
     with service.db.read() as session:
-        job = views.get_job(session, job_id)
-        return samples.view_sample(job, samples.get_sample(session, job, key))
+        return samples.view_sample(session, views.get_job(session, job_id), key)
 
 
 @router.get("/{job_id}/samples/{key}/prompt", dependencies=_READ)

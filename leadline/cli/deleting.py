@@ -12,7 +12,7 @@ def delete(ids: Annotated[list[str], typer.Argument(help="The ids of jobs or upl
     """Delete jobs, with their samples and inputs, or uploads."""
     from leadline.pruning.jobs import delete_job
     from leadline.pruning.uploads import delete_upload
-    from leadline.store.blobs import is_upload
+    from leadline.store.uploads import is_upload
 
     db, left = open_service().db, list[str]()
     for each in ids:

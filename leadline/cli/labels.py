@@ -68,7 +68,7 @@ def export(
 ) -> None:
     """Write the answers that wait for a label to a sheet, without the judge's opinion."""
     from leadline.engine.jobs.labels import job_pool
-    from leadline.engine.jobs.samples import get_sample, result_of
+    from leadline.engine.jobs.samples import view_sample
     from leadline.engine.jobs.views import get_job
     from leadline.errors import InputError
     from leadline.labels.pool import Review
@@ -87,7 +87,7 @@ def export(
     with db.read() as session:
         review = Review.of(session, pool, "failing" if failing else "refusals" if refusals else "audit")
         job, keys = get_job(session, job_id), [item.key for item in review.items if not review.is_done(item)]
-        file.write_bytes(label_sheet((key, result_of(get_sample(session, job, key)).scored) for key in keys))
+        file.write_bytes(label_sheet((key, view_sample(session, job, key).scored) for key in keys))
     typer.echo(f"Answers to label: {len(keys):,}. Write yes, no or unsure, then run `leadline labels import`.")
 
 

@@ -42,7 +42,7 @@ class JobTraces:
         trace = Trace(sample_trace_id(sample), sample.axis, done, root, session=job.id)
         trace.tags = [ENVIRONMENT, job.name, sample.axis, *([show_length(sample.length)] if sample.length else [])]
         evaluation, plan = self._planned[sample.axis]
-        evaluation.trace(plan, result_of(sample), trace, self._tracer)
+        evaluation.trace(plan, self._tracer.service.db.look(partial(result_of, sample=sample)), trace, self._tracer)
         if sample.passed is not None:
             trace.scores.append(TraceScore("passed", sample.passed))
         if problem := sample.facts.get("problem"):

@@ -3,7 +3,6 @@
 An archive can neither leave its folder nor swell past a limit as it is unpacked.
 """
 
-import gzip
 import io
 import re
 import struct
@@ -15,6 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -22,22 +22,27 @@ from sqlmodel import Session, func, select
 
 from leadline.engine.jobs.baselines import find_result
 from leadline.errors import InputError, field_named
+from leadline.evaluations.rag.plan import MOST_ANSWERS
 from leadline.extras import require_extra
 from leadline.spec import JobSpec
-from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.store.tables import Blob, Job
+from leadline.store.uploads import is_upload, open_upload, stored_size
+from rag_eval.reading.rows import is_long_list
 
 _LARGE_BYTES = 4 * 1024**2
 _PACKING = 8
 """A job's scores are about this many times smaller in the store than in a result file."""
 MOST_UNPACKED_BYTES = 512 * 1024**2
+MOST_ANSWERS_BYTES = 8 * 1024**3
+"""The limit for answers in JSONL, which are read a few at a time."""
+_LONGEST_LINE = 64 * 1024**2
 MOST_FILES = 100_000
 MOST_CELLS = 10_000_000
 _MOST_OFFICE_BYTES = 128 * 1024**2
 _DEEPEST = 32
-_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
-_ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
+_ARCHIVES = (".zip", ".tar", ".tgz")
+_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, struct.error, EOFError, OSError, RuntimeError, ValueError)
 # A sheet is read as one block from A1 to its last cell, so a file of 5 KB can take gigabytes. Another process, with
 # little memory, therefore tries it first. That leaves a damaged file to the reader's own message.
@@ -78,7 +83,7 @@ def has_large_files(db: Database, spec: JobSpec) -> bool:
     with db.read() as session:
         for field, upload_id in spec.files().items():
             with field_named(".".join(field)):
-                size += blobs.upload_size(session, upload_id)
+                size += _upload_size(session, upload_id)
         if spec.baseline:
             with field_named("baseline"):
                 size += _baseline_size(session, spec.baseline)
@@ -89,9 +94,17 @@ def has_large_files(db: Database, spec: JobSpec) -> bool:
         return sum(file.stat().st_size for file in files if file.is_file()) > _LARGE_BYTES
 
 
+def _upload_size(session: Session, upload_id: str) -> int:
+    """Return its size when it is not compressed, or else some size that counts as large."""
+    if (stored := stored_size(session, upload_id)) > _LARGE_BYTES:
+        return stored
+    with open_upload(session, upload_id) as (_, content):
+        return len(content.read(_LARGE_BYTES + 1))
+
+
 def _baseline_size(session: Session, reference: str) -> int:
-    if blobs.is_upload(reference):
-        return blobs.upload_size(session, reference)
+    if is_upload(reference):
+        return _upload_size(session, reference)
     job = find_result(session, reference, files=False)
     assert isinstance(job, Job)
     return _PACKING * int(session.exec(select(func.length(Blob.data)).where(Blob.id == job.scores_id)).one())
@@ -102,30 +115,27 @@ def as_files(db: Database, spec: JobSpec, *, trusted: bool) -> Iterator[JobSpec]
     """Yield the spec with a path in place of each upload's id. Only a `trusted` one may hold paths of its own."""
     with tempfile.TemporaryDirectory(prefix="leadline-") as scratch:
         paths: dict[str, str] = {}
+        answers = {upload_id for field, upload_id in spec.files().items() if field[-1] == "answers"}
         for field, upload_id in spec.files().items():
-            if upload_id not in paths and (not trusted or blobs.is_upload(upload_id)):
-                with field_named(".".join(field)):
-                    paths[upload_id] = str(_lay_out(db, upload_id, Path(scratch, str(len(paths)))))
+            if upload_id not in paths and (not trusted or is_upload(upload_id)):
+                with field_named(".".join(field)), db.read() as session, open_upload(session, upload_id) as upload:
+                    session.close()  # Unpacking may take a minute, and needs no connection.
+                    folder = Path(scratch, str(len(paths)))
+                    paths[upload_id] = str(unpack(*upload, folder, are_answers=upload_id in answers))
         try:
             yield spec.with_files({field: paths[value] for field, value in spec.files().items() if value in paths})
         except InputError as error:
             raise InputError(re.sub(rf"{re.escape(scratch)}/\d+/?", "", str(error))) from None
 
 
-def _lay_out(db: Database, upload_id: str, folder: Path) -> Path:
-    with db.read() as session:
-        upload = blobs.get_upload(session, upload_id)
-    return unpack(upload.name or "upload", upload.data, folder)
-
-
-def unpack(name: str, data: bytes, folder: Path) -> Path:
+def unpack(name: str, content: IO[bytes], folder: Path, *, are_answers: bool = False) -> Path:
     """Return the file that an upload becomes in `folder`, or the folder itself for an archive."""
     folder.mkdir()
-    unpacker = _Unpacker(folder)
     is_archive = name.lower().endswith(_ARCHIVES)
+    unpacker = _Unpacker(folder, may_be_long=are_answers and not is_archive)
     try:
-        for member, content in _members(name, data) if is_archive else [(name, io.BytesIO(data))]:
-            path = unpacker.add(member, content)
+        for member in _members(name, content) if is_archive else [(name, content)]:
+            path = unpacker.add(*member)
     except InputError:
         raise
     except _DAMAGE:
@@ -141,8 +151,8 @@ def unpack(name: str, data: bytes, folder: Path) -> Path:
 
 
 class _Unpacker:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self.room, self._files = folder, MOST_UNPACKED_BYTES, 0
+    def __init__(self, folder: Path, *, may_be_long: bool) -> None:
+        self._folder, self._may_be_long, self.room, self._files = folder, may_be_long, MOST_UNPACKED_BYTES, 0
         self.workbooks: list[Path] = []
         self.parquets: list[Path] = []
 
@@ -153,7 +163,12 @@ class _Unpacker:
         path = self._folder / _relative(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb+") as file:
-            self.room -= _copy(content, file, self.room)
+            try:
+                self.room -= _copy(content, file, self.room)
+            except InputError:
+                if not (self._may_be_long and is_long_list(path)):
+                    raise
+                _copy_further_answers(content, file)
             file.seek(0)
             mark = file.read(4)
         # Word and Excel files are archives too, and readers know a workbook by its first bytes, whatever its name.
@@ -166,24 +181,23 @@ class _Unpacker:
         return path
 
 
-def _members(name: str, data: bytes) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(name: str, content: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
     """List an archive's plain files only: a link could lead out of the folder."""
-    if name.lower().endswith(".zip"):
-        yield from _zip_members(data)
-        return
     with tempfile.TemporaryFile() as plain:
         # All of it first, since the reader of a tar holds a header of any size in memory.
-        packed = io.BytesIO(data)
-        _copy(gzip.GzipFile(fileobj=packed) if data.startswith(_GZIP) else packed, plain, MOST_UNPACKED_BYTES)
+        _copy(content, plain, MOST_UNPACKED_BYTES)
         plain.seek(0)
+        if name.lower().endswith(".zip"):
+            yield from _zip_members(plain.read())
+            return
         with tarfile.open(fileobj=plain, mode="r:") as tar:
             for number, member in enumerate(tar):
                 if number >= 2 * MOST_FILES:
                     raise _too_many()
                 if not member.isfile() and not member.isdir():
                     raise InputError(f"{member.name[:200]!r} in {name} is a link or a device; pack plain files only")
-                if content := tar.extractfile(member):
-                    yield member.name, content
+                if extracted := tar.extractfile(member):
+                    yield member.name, extracted
 
 
 def _zip_members(data: bytes) -> Iterator[tuple[str, IO[bytes]]]:
@@ -210,14 +224,21 @@ def _swollen_size(path: Path, name: str, room: int) -> int:
     return size
 
 
-def _copy(source: IO[bytes] | gzip.GzipFile, target: IO[bytes], room: int) -> int:
+def _copy(source: IO[bytes], target: IO[bytes], room: int) -> int:
     size = 0
     while block := source.read(1 << 20):
-        size += len(block)
+        size += target.write(block)
         if size > room:
-            raise InputError(f"it unpacks to over {MOST_UNPACKED_BYTES >> 20:,} MB; upload less")
-        target.write(block)
+            fix = "upload less, or give answers as one JSONL file, which may be far larger"
+            raise InputError(f"it unpacks to over {MOST_UNPACKED_BYTES >> 20:,} MB; {fix}")
     return size
+
+
+def _copy_further_answers(source: IO[bytes], target: IO[bytes]) -> None:
+    for number, line in enumerate(iter(partial(source.readline, _LONGEST_LINE), b"")):
+        if target.write(line) == _LONGEST_LINE or number > MOST_ANSWERS or target.tell() > MOST_ANSWERS_BYTES:
+            limits = f"{MOST_ANSWERS_BYTES >> 30} GB, {MOST_ANSWERS:,} lines, or {_LONGEST_LINE >> 20} MB in a line"
+            raise InputError(f"it unpacks to over {limits}; divide the answers between several jobs")
 
 
 def _relative(name: str) -> PurePosixPath:

@@ -108,7 +108,7 @@ class Result:
 def read_result(service: Service, job_id: str) -> Result:
     """Copy out all that a result shows, since the database may be a scratch one."""
     with service.db.read() as session:
-        samples = list(every_sample(session, get_job(session, job_id)))
+        samples = list(every_sample(session, get_job(session, job_id), passages=True))
         view = view_job(session, job_id, scores=True)
         variants = {each.name: view_job(session, each.job_id, scores=True) for each in view.variants if each.job_id}
     return Result(view, samples, make_report(service, job_id, "html").decode(), variants)

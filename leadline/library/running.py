@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import io
 import re
 import sys
 import tempfile
@@ -31,7 +32,7 @@ from leadline.models.function_system import Function
 from leadline.python_jobs import Job, read_job
 from leadline.service import Service, open_service
 from leadline.spec import JobSpec
-from leadline.store import blobs
+from leadline.store.uploads import put_upload
 
 System = Callable[..., object]
 Baseline = Result | str | PathLike[str]
@@ -173,16 +174,13 @@ class _Run:
         return {"function": self._register(system, side_by_side=concurrency != 1), "concurrency": concurrency}
 
     def _spec(self, service: Service) -> JobSpec:
-        def upload(name: str, data: bytes) -> str:
-            with service.db.write() as session:
-                return blobs.put_upload(session, name, data)
-
+        upload = partial(put_upload, service.db)
         checks = partial(as_checks, self._register, self.checks)
         spec = read_job(self.job, upload, system=self.system, register=self._endpoint, checks=checks)
         if self.system is None and not spec.variants and self.concurrency is not None:
             raise InputError("`concurrency` is for `system`; give an endpoint its own `concurrency` in the job")
         if isinstance(self.baseline, Result):
-            spec.baseline = upload(self.baseline.job.id, self.baseline.job.model_dump_json().encode())
+            spec.baseline = upload(self.baseline.job.id, io.BytesIO(self.baseline.job.model_dump_json().encode()))
         elif self.baseline is not None:
             # An unset variable must not quietly switch the comparison off.
             if not isinstance(self.baseline, str | PathLike) or not fspath(self.baseline).strip():

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 from sqlalchemy import String, cast
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, delete, func, select
 
 from leadline.engine.jobs.drafting import PLAN
@@ -12,6 +13,7 @@ from leadline.errors import ConflictError, NotFoundError
 from leadline.schedules.tables import Schedule
 from leadline.store.database import Database
 from leadline.store.tables import BACKGROUND, OPEN, Blob, Job, Unit
+from leadline.store.uploads import pieces_of
 
 IS_UNPLANNED = (
     col(Job.status).in_(OPEN),
@@ -27,6 +29,7 @@ class UploadView(BaseModel):
     id: str
     name: str
     size: int
+    """In bytes, as it is stored. A large file is compressed."""
 
 
 class StoredUpload(UploadView):
@@ -36,18 +39,27 @@ class StoredUpload(UploadView):
 
 def list_uploads(session: Session, *, limit: int = 50, offset: int = 0) -> tuple[list[StoredUpload], int]:
     """Return one page, newest first, and how many there are in all."""
-    columns = select(Blob.id, Blob.name, func.length(Blob.data).label("size"), Blob.created_at).where(_IS_UPLOAD)
+    piece = aliased(Blob)
+    size = select(func.sum(func.length(piece.data))).where(pieces_of(Blob.id, piece)).scalar_subquery()
+    columns = select(Blob.id, Blob.name, size.label("size"), Blob.created_at).where(_IS_UPLOAD)
     rows = session.exec(columns.order_by(col(Blob.created_at).desc(), col(Blob.id)).limit(limit).offset(offset))
     views = [StoredUpload.model_validate(row, from_attributes=True) for row in rows]
     return views, session.exec(select(func.count()).select_from(Blob).where(_IS_UPLOAD)).one()
 
 
 def delete_upload(db: Database, upload_id: str) -> None:
-    with db.write() as session:
-        if user := _needed(session).get(upload_id):
-            raise ConflictError(f"{upload_id} is needed by {user}")
-        if not session.exec(delete(Blob).where(col(Blob.id) == upload_id, _IS_UPLOAD)).rowcount:
-            raise NotFoundError(f"There is no upload with the id {upload_id[:80]!r}; GET /v1/uploads lists them")
+    """Delete it a piece at a time. The first piece goes last, so that a deletion that is interrupted can be redone."""
+    first = select(Blob.id).where(Blob.id == upload_id, _IS_UPLOAD).with_for_update()
+    last, piece = select(func.max(Blob.id)).where(pieces_of(upload_id)), None
+    while piece != upload_id:
+        with db.write() as session:
+            if user := _needed(session).get(upload_id):
+                raise ConflictError(f"{upload_id} is needed by {user}")
+            if not session.exec(first).first():
+                raise NotFoundError(f"There is no upload with the id {upload_id[:80]!r}; GET /v1/uploads lists them")
+            piece = session.exec(last).one()
+            session.exec(delete(Blob).where(col(Blob.id) == piece))
+        db.give_way()
     db.empty_log()
 
 

@@ -126,7 +126,7 @@ def _answers(session: Session, job: Job | None, ids: list[str], *, failing: bool
     asked = col(Sample.facts)["question_id"].as_string()
     found = session.exec(select(Sample).where(Sample.job_id == job.id, Sample.axis == "rag", asked.in_(ids)))
     best_last = sorted(found, key=lambda sample: (bool(sample.passed) != failing, -len(sample.key)))
-    return {sample.facts["question_id"]: view_sample(job, sample) for sample in best_last}
+    return {sample.facts["question_id"]: view_sample(session, job, sample.key) for sample in best_last}
 
 
 def _ruler_samples(session: Session, job: Job | None, keys: list[str], **_: bool) -> dict[str, SampleView]:

@@ -41,7 +41,7 @@ def pick_failing(session: Session, job: JobView, axis: str, most: int) -> tuple[
         groups.setdefault(name, []).append(key)
         ranks[key] = asked not in worse, asked not in named
     keys = sorted(filter(None, chain.from_iterable(zip_longest(*groups.values()))), key=ranks.__getitem__)
-    return view_samples(session, holder, keys[:most]), len(keys)
+    return view_samples(session, holder, keys[:most], passages=True), len(keys)
 
 
 def stored_candidates(session: Session, job: JobView) -> list[SampleView]:

@@ -14,7 +14,6 @@ import pyarrow.parquet
 import pytest
 
 from leadline.engine import uploads
-from leadline.engine.uploads import unpack
 from leadline.errors import InputError
 from tests.driving import EXAMPLES
 
@@ -118,9 +117,9 @@ def test_a_parquet_file_is_held_to_the_size_of_its_rows(tmp_path):
         pyarrow.parquet.write_table(pyarrow.table({"text": column}), buffer)
         return buffer.getvalue()
 
-    assert unpack("c.parquet", repeating(100), tmp_path / "small").read_bytes() == repeating(100)
+    assert uploads.unpack("c.parquet", io.BytesIO(repeating(100)), tmp_path / "small").read_bytes() == repeating(100)
     with pytest.raises(InputError, match=r"Parquet file .* unpacks to over 2 MB"):
-        unpack("c.csv", repeating(300), tmp_path / "large")
+        uploads.unpack("c.csv", io.BytesIO(repeating(300)), tmp_path / "large")
 
 
 def test_a_damaged_archive_is_the_users_fault_and_never_a_crash(tmp_path):
@@ -133,7 +132,7 @@ def test_a_damaged_archive_is_the_users_fault_and_never_a_crash(tmp_path):
             damaged[draw.randrange(min(len(data), 512))] = draw.randrange(256)
         refused += 1
         with suppress(InputError):
-            unpack(name, bytes(damaged), tmp_path / str(number))
+            uploads.unpack(name, io.BytesIO(damaged), tmp_path / str(number))
             refused -= 1
     assert refused > 200
 

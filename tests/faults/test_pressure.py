@@ -167,9 +167,9 @@ def test_a_unit_reads_only_its_own_rows(service, monkeypatch):
     draft, read, get_json = Draft(service, None), [], blobs.get_json
     paged, whole = draft.store_rows(rows), draft.store(rows)
     monkeypatch.setattr(blobs, "get_json", lambda *arguments: read.append(get_json(*arguments)) or read[-1])
-    assert inputs.PagedRows(service.db, paged, dict)[460:470] == rows[460:470]
+    assert list(inputs.load_rows(service.db, paged, dict)[460:470]) == rows[460:470]
     assert len(json.dumps(read)) < 10_000
-    for stored in (inputs.PagedRows(service.db, blob_id, dict) for blob_id in (paged, whole)):
+    for stored in (inputs.load_rows(service.db, blob_id, dict) for blob_id in (paged, whole)):
         assert (list(stored), len(stored), stored[-1]) == (rows, 1000, rows[-1])
 
 

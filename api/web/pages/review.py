@@ -11,7 +11,7 @@ from api.access import TheDriver, TheService
 from api.web.serving import READ, SUBMIT, go_to, page, page_router, read_query
 from leadline.core.shapes import parse
 from leadline.engine.jobs.labels import job_pool, keep_draw, relabel
-from leadline.engine.jobs.samples import get_sample, view_sample
+from leadline.engine.jobs.samples import view_sample
 from leadline.engine.jobs.views import get_job
 from leadline.labels.audit import DrawSize, Item
 from leadline.labels.kinds import KINDS, LabelSpec
@@ -162,7 +162,7 @@ def draw(monitor_id: str, service: TheService) -> Response:
 
 def _of_job(session: Session, visit: _Visit, key: str | None) -> dict[str, Any]:
     job = get_job(session, visit.id)
-    return {"name": job.name, "scored": key and view_sample(job, get_sample(session, job, key)).scored}
+    return {"name": job.name, "scored": key and view_sample(session, job, key).scored}
 
 
 def _of_monitor(session: Session, visit: _Visit, key: str | None) -> dict[str, Any]:

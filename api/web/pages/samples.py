@@ -39,7 +39,7 @@ def samples_page(request: Request, job_id: str, service: TheService) -> Response
 def sample_page(request: Request, job_id: str, key: str, service: TheService, whole: bool = False) -> Response:
     with service.db.read() as session:
         job = views.get_job(session, job_id)
-        sample = samples.view_sample(job, samples.get_sample(session, job, key))
+        sample = samples.view_sample(session, job, key)
         values = labelling_of(request, session, sample_pool(session, job, key), key)
     shown = sample.scored and show_answer(sample.scored, whole=whole)
     return page(request, "sample.html", 200, job=job, sample=sample, shown=shown, **values)

@@ -17,9 +17,11 @@ from leadline.store.columns import now
 from leadline.store.database import insert
 from leadline.store.leases import lock_job
 from leadline.store.tables import Baseline, Job
+from leadline.store.uploads import is_upload, open_upload
 from rag_eval.reading.decoding import decode
 
 _JOB_ID = re.compile(r"job_\w{1,64}", re.ASCII)
+_MOST_RESULT_BYTES = 256 * 1024**2
 _FIX = "save a finished job's result with `leadline status ID --json`, or `leadline run JOB --json`"
 
 
@@ -69,9 +71,11 @@ def find_result(session: Session, reference: str, *, files: bool, by_name: bool 
 
     `files` allows a path on this machine, and `by_name` the latest finished job of a name.
     """
-    if blobs.is_upload(reference):
-        upload = blobs.get_upload(session, reference)
-        return upload.name or reference, upload.data
+    if is_upload(reference):
+        with open_upload(session, reference) as (name, content):
+            if len(data := content.read(_MOST_RESULT_BYTES + 1)) > _MOST_RESULT_BYTES:
+                raise InputError(f"{name} is over {_MOST_RESULT_BYTES >> 20} MB; name its job in place of the file")
+            return name, data
     if files and (path := Path(reference)).is_file():
         return path.name, path.read_bytes()
     baseline = session.get(Baseline, reference)

@@ -34,7 +34,8 @@ _ID_IN_A_COMMAND = re.compile(r"(?<= )ID(?=( [^`]*)?`)")
 
 class Summary(NamedTuple):
     result: dict[str, Any]
-    scores: blobs.Packed
+    scores: dict[str, bytes]
+    """The one blob that holds each sample's scores."""
 
 
 def end_unit(session: Session, job: Job, unit_id: int) -> bool:
@@ -64,7 +65,7 @@ def finish_if_done(session: Session, job: Job) -> bool:
 def sum_up(service: Service, job_id: str) -> Summary:
     """Make a job's result from its stored samples. It writes nothing, and holds no lock."""
     result, scores = conclude(service.db, job_id)
-    return Summary(result.model_dump(mode="json"), blobs.pack(scores.model_dump_json(exclude_defaults=True).encode()))
+    return Summary(result.model_dump(mode="json"), blobs.pack([scores.model_dump_json(exclude_defaults=True).encode()]))
 
 
 def conclude(db: Database, job_id: str) -> tuple[Result, Scores]:
@@ -83,7 +84,8 @@ def conclude(db: Database, job_id: str) -> tuple[Result, Scores]:
 
 def record_summary(session: Session, job: Job, summary: Summary) -> None:
     job.result, job.verdict = summary.result, summary.result["verdict"]
-    job.scores_id = blobs.put_packed(session, summary.scores, job.id)
+    blobs.put_packed(session, summary.scores, job.id)
+    [job.scores_id] = summary.scores
     close_job(session, job, "finished")
     log.info("The job finished: %s", job.verdict, extra={"job": job.id})
 

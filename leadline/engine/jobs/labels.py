@@ -97,11 +97,12 @@ def _items(db: Database, job_id: str, _finished_at: datetime | None) -> Sequence
 def _read_items(session: Session, job_id: str, plan: RagPlan, *among: ColumnElement[bool]) -> list[Item]:
     ours = select(Sample).where(Sample.job_id == job_id, Sample.axis == RAG.name, col(Sample.done), *among)
     ours = ours.order_by(col(Sample.position), col(Sample.key)).execution_options(yield_per=_SAMPLES_A_STEP)
-    return [_item(plan, row) for row in session.exec(ours) if "citations" in row.detail]
+    return [_item(session, plan, row) for row in session.exec(ours) if "citations" in row.detail]
 
 
-def _item(plan: RagPlan, row: Sample) -> Item:
-    sample, (digests, answer) = result_of(row), content_of(row.detail)
+def _item(session: Session, plan: RagPlan, row: Sample) -> Item:
+    sample = result_of(session, row)
+    digests, answer = content_of(sample.detail)
     in_production = [(answer.trace_id, answer.observation_id)] if answer.trace_id else []
     return replace(
         item_of(plan, sample),
@@ -120,8 +121,8 @@ def relabelled_samples(db: Database, job: Job) -> Iterator[list[dict[str, Any]]]
     changed = db.look(lambda session: list(_changed_labels(session, job, plan).items()))
     for first in range(0, len(changed), _SAMPLES_A_STEP):
         with db.read() as session:
-            some = changed[first : first + _SAMPLES_A_STEP]
-            rows = [_relabelled(get_sample(session, job, key), plan, whole.gate, labels) for key, labels in some]
+            some = ((get_sample(session, job, key), labels) for key, labels in changed[first : first + _SAMPLES_A_STEP])
+            rows = [_relabelled(session, row, plan, whole.gate, labels) for row, labels in some]
         yield rows
 
 
@@ -133,8 +134,8 @@ def _changed_labels(session: Session, job: Job, plan: RagPlan) -> dict[str, Labe
     return {item.key: labels.get(item.key, {}) for item in items if labels.get(item.key, {}) != item.counted}
 
 
-def _relabelled(row: Sample, plan: RagPlan, gate: Gate, labels: Labels) -> dict[str, Any]:
-    overrule(plan, gate, sample := result_of(row), labels)
+def _relabelled(session: Session, row: Sample, plan: RagPlan, gate: Gate, labels: Labels) -> dict[str, Any]:
+    overrule(plan, gate, sample := result_of(session, row), labels)
     fault, facts = sample.fault(), sample.model_dump(mode="json", exclude_defaults=True)
     own = {"job_id": row.job_id, "key": row.key, "facts": facts, "problem": fault and fault.kind}
     return own | dict(sample.columns()._asdict())

@@ -1,8 +1,10 @@
 """Stores a job's samples, each once, and reads them back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select
 
 from leadline.config.settings import Settings
@@ -13,6 +15,7 @@ from leadline.errors import ConflictError, NotFoundError
 from leadline.evaluations import BY_STAGE, EVALUATIONS, AnyEvaluation
 from leadline.store.columns import now
 from leadline.store.database import insert
+from leadline.store.passages import with_passages, without_passages
 from leadline.store.tables import Job, Sample
 from leadline.tracing.links import sample_url
 from leadline.tracing.recording import record_sample, sample_trace_id
@@ -72,10 +75,16 @@ def _advance(stored: Sample, row: dict[str, Any], traced: bool) -> None:
         stored.detail = stored.detail | {"answered_at": answered_at}
 
 
-def result_of(sample: Sample) -> Any:
+def result_of(session: Session, sample: Sample) -> Any:
     """Read a stored sample back as its evaluation's own record."""
-    whole = sample.facts | {"key": sample.key, "detail": sample.detail, "done": sample.done}
+    detail = _detail(sample, partial(with_passages, session))
+    whole = sample.facts | {"key": sample.key, "detail": detail, "done": sample.done}
     return EVALUATIONS[sample.axis].sample_type.model_validate(whole)
+
+
+def _detail(sample: Sample, read_answer: Callable[[Any], object]) -> dict[str, Any]:
+    detail = sample.detail
+    return detail | {"answer": read_answer(detail["answer"])} if "answer" in detail else detail
 
 
 def load_samples(session: Session, job_id: str, evaluation: AnyEvaluation) -> list[Any]:
@@ -94,8 +103,14 @@ def get_sample(session: Session, job: Job, key: str) -> Sample:
     return sample
 
 
-def view_sample(job: Job, sample: Sample) -> SampleView:
+def view_sample(session: Session, job: Job, key: str) -> SampleView:
+    """Show one sample whole."""
+    return _view(job, get_sample(session, job, key), partial(with_passages, session))
+
+
+def _view(job: Job, sample: Sample, read_answer: Callable[[Any], object]) -> SampleView:
     view = SampleView.model_validate(sample, from_attributes=True)
+    view.detail = _detail(sample, read_answer)
     view.langfuse_url = sample_url(job, sample_trace_id(sample)) if sample.done else None
     return view
 
@@ -103,7 +118,7 @@ def view_sample(job: Job, sample: Sample) -> SampleView:
 def list_samples(
     session: Session, job: Job, wanted: SampleFilter, limit: int = 100, offset: int = 0
 ) -> tuple[list[SampleView], int]:
-    """Return one page in the order of the plan, and how many there are in all."""
+    """Return one page in the order of the plan and without passages, and how many there are in all."""
     if job.has_variants:
         raise ConflictError(f"The samples of {job.id} are in its variants; ask for those of a `variants[].job_id`")
     columns = wanted.model_dump(include={"axis", "task", "length", "passed", "problem"}, exclude_none=True)
@@ -118,18 +133,24 @@ def list_samples(
     return view_samples(session, job, keys), total
 
 
-def view_samples(session: Session, job: Job, keys: Sequence[str]) -> list[SampleView]:
+def view_samples(session: Session, job: Job, keys: Sequence[str], *, passages: bool = False) -> list[SampleView]:
     """Show the samples with these keys, in their order."""
-    by_key = stored_samples(session, job.id, keys)
-    return [view_sample(job, by_key[key]) for key in keys if key in by_key]
+    by_key = {view.key: view for view in _views(session, job, passages, col(Sample.key).in_(keys))}
+    return [by_key[key] for key in keys if key in by_key]
 
 
-def every_sample(session: Session, job: Job) -> Iterator[SampleView]:
+def every_sample(session: Session, job: Job, *, passages: bool = False) -> Iterator[SampleView]:
     """Yield a job's samples, or those of each of its variants."""
-    owners: dict[str, str | None] = {}
-    if job.has_variants:
-        owners = {each.job_id: each.name for each in VariantsPlan.of(job.plan).variants}
-    for job_id, variant in (owners or {job.id: None}).items():
-        owner = session.get_one(Job, job_id)
-        for sample in session.exec(select(Sample).where(Sample.job_id == job_id).order_by(*PLAN_ORDER)):
-            yield view_sample(owner, sample).model_copy(update={"variant": variant})
+    variants = VariantsPlan.of(job.plan).variants if job.has_variants else []
+    owners: dict[str, str | None] = {each.job_id: each.name for each in variants} or {job.id: None}
+    for job_id, variant in owners.items():
+        for view in _views(session, session.get_one(Job, job_id), passages):
+            view.variant = variant
+            yield view
+
+
+def _views(session: Session, job: Job, passages: bool, *among: ColumnElement[bool]) -> Iterator[SampleView]:
+    read_answer = partial(with_passages, session, known={}) if passages else without_passages
+    # A few at a time, since an earlier release kept an answer's passages in its row.
+    ours = select(Sample).where(Sample.job_id == job.id, *among).order_by(*PLAN_ORDER).execution_options(yield_per=50)
+    return (_view(job, sample, read_answer) for sample in session.exec(ours))

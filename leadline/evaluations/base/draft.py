@@ -67,7 +67,7 @@ class Draft:
         return self.store_text(json.dumps(value, allow_nan=False))
 
     def store_rows(self, rows: Iterable[object]) -> str:
-        """Keep a long list in pages, so that a unit reads only its own rows. `inputs.PagedRows` reads it."""
+        """Keep a long list in pages, so that a unit reads only its own rows. `inputs.load_rows` reads it."""
         pages, ends = [], [0]
         for page in paged(rows):
             pages.append(self.store_text(f"[{','.join(page)}]"))
@@ -76,9 +76,10 @@ class Draft:
 
     def store_text(self, text: str) -> str:
         """Keep an input that is JSON already."""
-        packed = blobs.pack(text.encode())
+        [blob_id] = packed = blobs.pack([text.encode()])
         with self.service.db.write() as session:
-            return blobs.put_packed(session, packed, self.job_id)
+            blobs.put_packed(session, packed, self.job_id)
+        return blob_id
 
     def bind(self, role: Role, choice: str | EndpointT, kind: type[EndpointT]) -> Binding:
         """Find the endpoint, check that the caller may use it, and probe it if it is a model."""

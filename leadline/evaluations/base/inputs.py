@@ -3,14 +3,16 @@
 import json
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
 
 from cachetools import LRUCache, cached
 
 from leadline.store import blobs
 from leadline.store.database import Database
+from leadline.store.passages import with_passages
+from rag_eval.reading.matching import LazyList
 from rag_eval.records import Answer, Corpus, Question
 
 T = TypeVar("T")
@@ -18,31 +20,17 @@ _PAGE_ROWS, _PAGE_CHARACTERS = 200, 128 * 1024
 _KEPT_CHARACTERS = 256 * 1024**2
 
 
-class PagedRows(Sequence[T]):
-    """A list that `Draft.store_rows` kept. Only the pages that are asked for are read."""
+def load_rows(db: Database, blob_id: str, read: Callable[[Any], T]) -> Sequence[T]:
+    """Return a list that `Draft.store_rows` kept. Only the pages that are asked for are read."""
+    stored = _page(db, blob_id)
+    # Earlier releases stored the list whole, which makes it its own only page.
+    pages, ends = ([blob_id], [len(stored)]) if isinstance(stored, list) else (stored["pages"], stored["ends"])
 
-    def __init__(self, db: Database, blob_id: str, read: Callable[[Any], T]) -> None:
-        self._db, self._read, stored = db, read, _page(db, blob_id)
-        # Earlier releases stored the list whole, which makes it its own only page.
-        is_whole = isinstance(stored, list)
-        self._pages: list[str] = [blob_id] if is_whole else stored["pages"]
-        self._ends: list[int] = [len(stored)] if is_whole else stored["ends"]
+    def row(place: int) -> T:
+        page = bisect_right(ends, place)
+        return read(_page(db, pages[page])[place - ends[page]])
 
-    def __len__(self) -> int:
-        return self._ends[-1] if self._ends else 0
-
-    @overload
-    def __getitem__(self, index: int) -> T: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> list[T]: ...
-
-    def __getitem__(self, index: int | slice) -> T | list[T]:
-        place = range(len(self))[index]
-        if isinstance(place, range):
-            return [self[each] for each in place]
-        page = bisect_right(self._ends, place)
-        return self._read(_page(self._db, self._pages[page])[place - self._ends[page]])
+    return LazyList(max(ends, default=0), row)
 
 
 def paged(rows: Iterable[object]) -> Iterator[list[str]]:
@@ -60,12 +48,16 @@ def paged(rows: Iterable[object]) -> Iterator[list[str]]:
 
 
 def load_questions(db: Database, blob_id: str) -> Sequence[Question]:
-    return PagedRows(db, blob_id, Question.model_validate)
+    return load_rows(db, blob_id, Question.model_validate)
 
 
 def load_answers(db: Database, blob_id: str) -> Sequence[Answer | None]:
     """The recorded answer to each question in turn, or None where there is none."""
-    return PagedRows(db, blob_id, lambda row: None if row is None else Answer.model_validate(row))
+    return load_rows(db, blob_id, lambda row: row and load_answer(db, row))
+
+
+def load_answer(db: Database, stored: Mapping[str, Any]) -> Answer:
+    return Answer.model_validate(db.look(lambda session: with_passages(session, stored)))
 
 
 def load_text(db: Database, blob_id: str) -> str:

@@ -6,10 +6,9 @@ from leadline.evaluations.rag.baseline import accept_baseline, renewed_baseline
 from leadline.evaluations.rag.checks import brief_rag, change_criteria, rag_criteria, wanted_changes
 from leadline.evaluations.rag.compare import compare_rag
 from leadline.evaluations.rag.findings import explain
-from leadline.evaluations.rag.labelling import label_samples
 from leadline.evaluations.rag.plan import plan_rag
 from leadline.evaluations.rag.report import change_sections, rag_notes, rag_sections
-from leadline.evaluations.rag.run import blank_samples, run_rag
+from leadline.evaluations.rag.run import blank_samples, prepare_to_store, run_rag
 from leadline.evaluations.rag.scope import excuse, keep_to_retrieval
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.summary import spent_on, withhold_misread
@@ -35,7 +34,7 @@ RAG: Evaluation[RagPlan, RagSample, RagResult] = Evaluation(
     plan=plan_rag,
     blanks=blank_samples,
     run=run_rag,
-    before_storing=label_samples,
+    before_storing=prepare_to_store,
     review=_review,
     summarise=summarise_audited,
     criteria=rag_criteria,

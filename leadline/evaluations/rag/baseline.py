@@ -17,7 +17,7 @@ from leadline.errors import InputError
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Brief, Part
-from leadline.evaluations.base.inputs import fingerprint, identity, load_questions
+from leadline.evaluations.base.inputs import fingerprint, identity, load_answer, load_questions
 from leadline.evaluations.rag.labelling import unlabelled_scores
 from leadline.evaluations.rag.scoring import JobScorer
 from leadline.evaluations.rag.shapes import RagPlan, RagSample, Rejudged
@@ -156,9 +156,9 @@ def rejudge(plan: RagPlan, sample: RagSample, case: Case, context: Context, scor
     if not (found := _stored_keys(db, earlier.job_id, plan.questions_id).get(sample.question_id)):
         return
     question_id, keys = found
-    with db.read() as session:
-        details = session.exec(select(Sample.detail).where(Sample.job_id == earlier.job_id, col(Sample.key).in_(keys)))
-        answers = [Answer.model_validate(detail["answer"]) for detail in details if "answer" in detail]
+    theirs = select(Sample.detail).where(Sample.job_id == earlier.job_id, col(Sample.key).in_(keys))
+    details = db.look(lambda session: session.exec(theirs).all())
+    answers = [load_answer(db, detail["answer"]) for detail in details if "answer" in detail]
     metrics = list(map(metric_named, _resting_on_the_judge(plan)))
     if again := [scorer.score(replace(case, answer=_as_given(plan, answer)), metrics)[0] for answer in answers]:
         scores = {each.name: [it.scores[each.name] for it in again if each.name in it.scores] for each in metrics}

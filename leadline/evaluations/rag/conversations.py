@@ -16,7 +16,7 @@ from leadline.config.placeholders import fill, placeholder_warnings, placeholder
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.draft import Draft
-from leadline.evaluations.base.inputs import load_answers, load_questions
+from leadline.evaluations.base.inputs import load_answer, load_answers, load_questions
 from leadline.evaluations.rag.domain import DomainSet
 from leadline.evaluations.rag.shapes import RagPlan, RagSample, sample_key
 from leadline.evaluations.rag.spec import RagSpec
@@ -176,7 +176,7 @@ class Conversations:
             return load_answers(self._db, self._plan.answers_id)[position]
         key, context = sample_key(position, repeat), self._context
         details = (each.detail for each in (context.stored.get(key), *context.pending) if each and each.key == key)
-        return next((Answer.model_validate(detail["answer"]) for detail in details if "answer" in detail), None)
+        return next((load_answer(self._db, detail["answer"]) for detail in details if "answer" in detail), None)
 
 
 def _as_history(turns: Sequence[tuple[Question, Answer | None]]) -> list[Message]:

@@ -23,6 +23,7 @@ from leadline.gate.thresholds import Gate
 from leadline.judges import Llm
 from leadline.models.base import OTHER_MODEL
 from leadline.models.rag_system import RagSystem
+from leadline.store.passages import store_passages
 from leadline.store.tables import QUICK
 from rag_eval.judges import local
 from rag_eval.judges.base import Judge
@@ -113,7 +114,8 @@ def _store_answers(draft: Draft, domain: DomainSet) -> str | None:
     if domain.answers is None:
         return None
     # Only the fields that were given: no contexts recorded is not the same as none retrieved.
-    return draft.store_rows(answer and answer.model_dump(mode="json", exclude_unset=True) for answer in domain.answers)
+    rows = (answer and answer.model_dump(mode="json", exclude_unset=True) for answer in domain.answers)
+    return draft.store_rows(row and store_passages(draft.service.db, draft.job_id, row) for row in rows)
 
 
 def _pipeline(draft: Draft, spec: RagSpec, domain: DomainSet) -> PipelineSettings:

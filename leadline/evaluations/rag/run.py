@@ -1,7 +1,7 @@
 """Takes one of the user's questions through its two stages: getting the answer, and scoring it."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import count
@@ -15,13 +15,20 @@ from leadline.evaluations.base import asking, retry_policy
 from leadline.evaluations.base.access import job_endpoint
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.evaluation import Batch
-from leadline.evaluations.base.inputs import fingerprint, identity, load_answers, load_corpus, load_questions
+from leadline.evaluations.base.inputs import (
+    fingerprint,
+    identity,
+    load_answer,
+    load_answers,
+    load_corpus,
+    load_questions,
+)
 from leadline.evaluations.base.sharing import share
 from leadline.evaluations.base.sizing import Sizing
 from leadline.evaluations.rag.auditing import audit_sample
 from leadline.evaluations.rag.baseline import rejudge
 from leadline.evaluations.rag.conversations import Conversations, turn_strata
-from leadline.evaluations.rag.labelling import is_said_to_answer
+from leadline.evaluations.rag.labelling import is_said_to_answer, label_samples
 from leadline.evaluations.rag.scoring import JobScorer, cause_of
 from leadline.evaluations.rag.shapes import JudgesView, RagPlan, RagSample
 from leadline.evaluations.rag.spec import OF_RETRIEVAL
@@ -32,6 +39,7 @@ from leadline.models.stream_endings import StreamEndings
 from leadline.models.tokenizers import rescaled
 from leadline.store.blobs import Cache
 from leadline.store.database import Database
+from leadline.store.passages import store_passages
 from leadline.tracing.trace import make_id
 from rag_eval.causes import find_gap
 from rag_eval.conversation import topic
@@ -85,13 +93,20 @@ def run_rag(plan: RagPlan, sample: RagSample, context: Context) -> None:
         sample.problem = _NO_ANSWER
 
 
+def prepare_to_store(plan: RagPlan, samples: Sequence[RagSample], context: Context) -> None:
+    label_samples(plan, samples, context)
+    for detail in (sample.detail for sample in samples if "answer" in sample.detail):
+        # Under the lease, or a job that was cancelled and deleted meanwhile would leave its text behind.
+        detail["answer"] = store_passages(context.service.db, context.job.id, detail["answer"], context.lease.renew)
+
+
 def _answer_to_score(plan: RagPlan, sample: RagSample, context: Context) -> Answer | None:
     if plan.answers_id:
         return load_answers(context.service.db, plan.answers_id)[sample.position]
     answered = context.stored[sample.key]
     sample.cut_off, sample.deep_rank = answered.facts.get("cut_off", False), answered.facts.get("deep_rank")
     sample.detail |= {name: value for name, value in answered.detail.items() if name in ("reused", "shared")}
-    return Answer.model_validate(answered.detail["answer"])
+    return load_answer(context.service.db, answered.detail["answer"])
 
 
 def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -> None:

@@ -13,7 +13,7 @@ from leadline import judges
 from leadline.checks.metrics import as_metric, load_function
 from leadline.errors import USER_FAULTS
 from leadline.evaluations.base.context import Context
-from leadline.evaluations.base.inputs import load_answers
+from leadline.evaluations.base.inputs import load_answer, load_answers
 from leadline.evaluations.base.judging import JobLlm
 from leadline.evaluations.base.plan import Role
 from leadline.evaluations.base.sharing import once_a_run
@@ -26,7 +26,7 @@ from rag_eval.judges import local, planted
 from rag_eval.judges.base import Failure, Judge, Unscorable
 from rag_eval.judges.words import WORDS, AbsentJudge
 from rag_eval.metrics import Case, Metric, metric_named
-from rag_eval.records import Answer, Usage
+from rag_eval.records import Usage
 from rag_eval.score import ScoredAnswer, score
 
 T = TypeVar("T")
@@ -106,7 +106,7 @@ class JobScorer:
         else:
             first = select(Sample.detail).where(*self._answered).order_by(col(Sample.position))
             details = db.look(lambda session: session.exec(first.limit(planted.MOST_ANSWERS)).all())
-            answers = [Answer.model_validate(detail["answer"]) for detail in details if "answer" in detail]
+            answers = [load_answer(db, detail["answer"]) for detail in details if "answer" in detail]
         # Stored replies would test the weights that the name once stood for.
         return planted.examine(
             self._make(llm.fresh, None) if llm and not llm.endpoint.revision else self._judge, answers

@@ -135,7 +135,7 @@ def test_retention_is_off_unless_set(service):
     old, recent = run(api), run(api)
     with service.db.write() as session:
         session.exec(update(Job).where(Job.id == old).values(finished_at=long_ago))
-        blobs.put_packed(session, blobs.pack(b"[]"), "job_refused")
+        blobs.put_packed(session, blobs.pack([b"[]"]), "job_refused")
         session.exec(update(BlobUse).values(created_at=long_ago))
     before = rows(service)
     apply_retention(service, lambda: False)

@@ -109,9 +109,9 @@ def test_a_short_job_passes_a_long_one(each_service):
 def test_any_text_survives_the_store(each_service):
     value = {"text": "nul \0, emoji 🙂, lone \ud800"}
     with each_service.db.write() as session:
-        assert (
-            blobs.get_json(session, blobs.put_packed(session, blobs.pack(json.dumps(value).encode()), "job")) == value
-        )
+        [blob_id] = packed = blobs.pack([json.dumps(value).encode()])
+        blobs.put_packed(session, packed, "job")
+        assert blobs.get_json(session, blob_id) == value
     cache = blobs.Cache(each_service.db)
     cache.put_many({str(n): b"\0" for n in range(1200)})
     cache.put_many({"0": b"later"})

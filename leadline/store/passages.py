@@ -1,0 +1,82 @@
+"""Stores a passage once, however many answers retrieved it.
+
+In a stored answer, the id of a blob stands in place of each long list of passages. That blob holds the list, with
+the id of another blob in place of each text. All are kept as a job's inputs are, and go when their last job does.
+An answer whose passages were not put back is no valid `Answer`, so it cannot be scored as if it had none.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlmodel import Session
+
+from leadline.store import blobs
+from leadline.store.database import Database
+
+# Below these numbers of characters, the rows of a list or of a passage would cost more than they could save.
+_SHORT_LIST, _SHORT_TEXT = 8000, 200
+_Row = Mapping[str, Any]
+
+
+def store_passages(
+    db: Database, job_id: str, answer: _Row, check: Callable[[Session], object] = lambda _: None
+) -> dict[str, Any]:
+    """Store the passages of an answer in JSON, and return it without them. `check` may raise to stop a write."""
+
+    def store(passages: list[_Row]) -> list[_Row] | str:
+        if sum(len(each.get("text") or "") for each in passages) < _SHORT_LIST:
+            return passages
+        texts: dict[str, bytes] = {}
+        listing = json.dumps([_without_text(each, texts) for each in passages]).encode()
+        list_id = blobs.id_of(listing)
+        with db.read() as session:
+            if blobs.held_by(session, job_id, [list_id]):
+                return list_id
+            held = blobs.held_by(session, job_id, texts)
+        packed = blobs.pack([listing, *(text for text_id, text in texts.items() if text_id not in held)])
+        db.persist(lambda session: (check(session), blobs.put_packed(session, packed, job_id)))
+        return list_id
+
+    return _with_each_list(answer, store)
+
+
+def _without_text(passage: _Row, texts: dict[str, bytes]) -> _Row:
+    if len(passage.get("text") or "") < _SHORT_TEXT:
+        return passage
+    text = passage["text"].encode()
+    texts[text_id := blobs.id_of(text)] = text
+    return {**passage, "text": [text_id]}
+
+
+def with_passages(session: Session, answer: _Row, known: dict[str, str] | None = None) -> dict[str, Any]:
+    """Return a stored answer as it was given. Answers that are read with one `known` share their texts in memory."""
+    texts = {} if known is None else known
+
+    def load(passages: list[_Row] | str) -> list[_Row]:
+        if not isinstance(passages, str):
+            return passages
+        listing: list[Any] = blobs.get_json(session, passages)
+        apart = [each for each in listing if isinstance(each.get("text"), list)]
+        texts.update(blobs.get_texts(session, {each["text"][0] for each in apart if each["text"][0] not in texts}))
+        for each in apart:
+            each["text"] = texts[each["text"][0]]
+        return listing
+
+    return _with_each_list(answer, load)
+
+
+def without_passages(answer: _Row) -> dict[str, Any]:
+    """Return a stored answer as a list of samples shows it, whether its passages are long or short."""
+    return _with_each_list(answer, None)
+
+
+def _with_each_list(holder: _Row, change: Callable[[Any], object] | None) -> dict[str, Any]:
+    """Change each list of passages in an answer and in its steps, or else leave them out."""
+    changed = {}
+    for name, value in holder.items():
+        if name not in ("contexts", "earlier_contexts", "results"):
+            changed[name] = [_with_each_list(step, change) for step in value] if name == "steps" and value else value
+        elif change:
+            changed[name] = change(value)
+    return changed
