@@ -14,6 +14,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
@@ -21,7 +22,7 @@ from pathlib import Path
 
 from sqlalchemy import text
 
-from benchmarks.pressure import MB, cpu_seconds, embedded, finished, on_celery, peak_memory
+from benchmarks.pressure import MB, cpu_seconds, embedded, finished, on_celery, peak_memory, status
 from tests.driving import KEY
 
 PASSAGES, SENTENCES, PASSAGE_BYTES = 256, 23, 2000
@@ -74,7 +75,7 @@ def submit(folder, url):
     command = [sys.executable, "-m", "leadline", "submit", "job.json", "--url", url]
     environment, before = os.environ | {"LEADLINE_API_KEY": KEY}, sum(os.times()[2:4])
     client = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
-    with peak_memory(client) as peak:
+    with peak_memory(client, 0.5) as peak:
         job_id = client.communicate()[0].split()[0]
     return job_id, sum(os.times()[2:4]) - before, peak["all"]
 
@@ -91,10 +92,13 @@ def main():
         http, processes, database_bytes = stack.enter_context(
             in_one_process() if arguments.embedded else with_a_worker()
         )
-        peaks = {name: stack.enter_context(peak_memory(process)) for name, process in processes.items()}
+        peaks = {name: stack.enter_context(peak_memory(process, 1)) for name, process in processes.items()}
         began, empty = {name: cpu_seconds(process) for name, process in processes.items()}, database_bytes()
         job_id, client_seconds, client_mb = submit(file.parent, str(http.base_url))
         path = f"/v1/jobs/{job_id}"
+        # Each look at the job's status costs the server some of what is measured.
+        while not status(http, path)["finished_at"]:
+            time.sleep(5)
         assert finished(http, path)["rag"]["questions"] == arguments.answers
         seconds = Counter(client=client_seconds)
         seconds.update({name: cpu_seconds(process) - began[name] for name, process in processes.items()})

@@ -75,12 +75,12 @@ def cpu_seconds(process):
 
 
 @contextmanager
-def peak_memory(process):
+def peak_memory(process, every=0.1):
     """Yield a dict that will hold the most megabytes of the process: alone, and with those that it starts."""
     peak, over, parent = Counter(), threading.Event(), psutil.Process(process.pid)
 
     def watch():
-        while not over.wait(0.1):
+        while not over.wait(every):
             with suppress(psutil.Error):
                 sizes = [each.memory_info().rss // MB for each in (parent, *parent.children())]
                 peak.update(Counter(alone=sizes[0], all=sum(sizes)) - peak)

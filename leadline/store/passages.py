@@ -7,38 +7,57 @@ An answer whose passages were not put back is no valid `Answer`, so it cannot be
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sqlmodel import Session
 
 from leadline.store import blobs
 from leadline.store.database import Database
+from leadline.store.leases import Lease
 
 # Below these numbers of characters, the rows of a list or of a passage would cost more than they could save.
 _SHORT_LIST, _SHORT_TEXT = 8000, 200
 _Row = Mapping[str, Any]
 
 
-def store_passages(
-    db: Database, job_id: str, answer: _Row, check: Callable[[Session], object] = lambda _: None
-) -> dict[str, Any]:
-    """Store the passages of an answer in JSON, and return it without them. `check` may raise to stop a write."""
+@dataclass
+class PassageStore:
+    """Stores passages for one job, and with a `lease`, only while that is held."""
 
-    def store(passages: list[_Row]) -> list[_Row] | str:
+    db: Database
+    job_id: str
+    lease: Lease | None = None
+    _held: set[str] = field(default_factory=set)
+
+    def take_from(self, answer: _Row) -> dict[str, Any]:
+        """Store the passages of an answer in JSON, and return it with their ids in their place."""
+        return _with_each_list(answer, self._store)
+
+    def _store(self, passages: list[_Row]) -> list[_Row] | str:
         if sum(len(each.get("text") or "") for each in passages) < _SHORT_LIST:
             return passages
         texts: dict[str, bytes] = {}
         listing = json.dumps([_without_text(each, texts) for each in passages]).encode()
         list_id = blobs.id_of(listing)
-        with db.read() as session:
-            if blobs.held_by(session, job_id, [list_id]):
-                return list_id
-            held = blobs.held_by(session, job_id, texts)
-        packed = blobs.pack([listing, *(text for text_id, text in texts.items() if text_id not in held)])
-        db.persist(lambda session: (check(session), blobs.put_packed(session, packed, job_id)))
+        # A list is stored together with its texts, so a job that has it has them all.
+        if not self._find_held([list_id]):
+            self._find_held([text_id for text_id in texts if text_id not in self._held])
+            packed = blobs.pack([listing, *(text for text_id, text in texts.items() if text_id not in self._held)])
+            self.db.persist(partial(self._put, packed))
+            self._held.update(packed)
         return list_id
 
-    return _with_each_list(answer, store)
+    def _find_held(self, ids: list[str]) -> set[str]:
+        found = self.db.look(lambda session: blobs.held_by(session, self.job_id, ids))
+        self._held.update(found)
+        return found
+
+    def _put(self, packed: Mapping[str, bytes], session: Session) -> None:
+        if self.lease:
+            self.lease.renew(session)
+        blobs.put_packed(session, packed, self.job_id)
 
 
 def _without_text(passage: _Row, texts: dict[str, bytes]) -> _Row:

@@ -35,7 +35,7 @@ _CARRIERS = {"history", "messages", "conversation_id"}
 
 def arrange_turns(spec: RagSpec, domain: DomainSet, draft: Draft) -> None:
     """Link the set's turns, write out its scripts, and hold it against what the endpoint is sent."""
-    for question, answer in zip(domain.questions, domain.answers or (), strict=False):
+    for question, answer in zip(domain.questions, domain.outlines, strict=False):
         for field in ("history", "conversation_id", "turn") if answer else ():
             setattr(question, field, getattr(question, field) or getattr(answer, field))
     link_turns(domain.questions)

@@ -1,8 +1,9 @@
 """Reads a job's questions, documents and recorded answers, and proves the spans."""
 
 import filecmp
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from leadline.errors import InputError, field_named
@@ -17,7 +18,7 @@ from rag_eval.reading import (
     read_corpus,
     read_questions,
 )
-from rag_eval.reading.matching import answers_in_order
+from rag_eval.reading.matching import LazyList, answers_in_order
 from rag_eval.records import Answer, Corpus, Question
 
 
@@ -28,6 +29,8 @@ class DomainSet:
     answers: Sequence[Answer | None] | None
     """Recorded ones, for each question in turn."""
     warnings: list[str]
+    outlines: Sequence[Answer | None] = ()
+    """The same answers without their passages, which take most of the time that it takes to read one."""
     read: list[str] = field(default_factory=list)
     """A line on how each file was read."""
     weaknesses: list[str] = field(default_factory=list)
@@ -41,18 +44,27 @@ def read_domain_set(spec: RagSpec) -> DomainSet:
         # One mapping serves both files, and each of its paths must match in one of them.
         elsewhere = spec.fields.keys() - {"answer"} if spec.dataset else ()
         recorded = read_answer_set(Path(spec.answers), spec.fields, elsewhere, packed=True) if spec.answers else None
+    outlines = _without_passages(recorded.answers if recorded else ())
     if recorded and not spec.dataset:
         with field_named("rag.answers"):
-            domain = _from_answers(Path(spec.answers or ""), recorded, corpus, spec.fields)
+            domain = _from_answers(Path(spec.answers or ""), replace(recorded, answers=outlines), corpus, spec.fields)
     else:
         with field_named("rag.dataset"):
             domain = _from_dataset(spec, recorded, corpus)
     if recorded:
         with field_named("rag.answers"):
             domain.answers = answers_in_order(domain.questions, recorded.answers)
+            domain.outlines = answers_in_order(domain.questions, outlines)
         domain.warnings = list(dict.fromkeys([*recorded.layout.warnings(["contexts"]), *domain.warnings]))
         domain.read.append(f"rag.answers: {recorded.layout.line()}")
     return domain
+
+
+def _without_passages(answers: Sequence[Answer]) -> Sequence[Answer]:
+    # They are kept as JSON, which takes far less memory.
+    left_out = {"contexts", "earlier_contexts", "steps", "citations"}
+    texts = [answer.model_dump_json(exclude_unset=True, exclude=left_out) for answer in answers]
+    return LazyList(len(texts), lambda at: Answer.model_validate(json.loads(texts[at])))
 
 
 def _from_dataset(spec: RagSpec, recorded: AnswerSet | None, corpus: Corpus | None) -> DomainSet:

@@ -23,7 +23,7 @@ from leadline.gate.thresholds import Gate
 from leadline.judges import Llm
 from leadline.models.base import OTHER_MODEL
 from leadline.models.rag_system import RagSystem
-from leadline.store.passages import store_passages
+from leadline.store.passages import PassageStore
 from leadline.store.tables import QUICK
 from rag_eval.judges import local
 from rag_eval.judges.base import Judge
@@ -115,7 +115,8 @@ def _store_answers(draft: Draft, domain: DomainSet) -> str | None:
         return None
     # Only the fields that were given: no contexts recorded is not the same as none retrieved.
     rows = (answer and answer.model_dump(mode="json", exclude_unset=True) for answer in domain.answers)
-    return draft.store_rows(row and store_passages(draft.service.db, draft.job_id, row) for row in rows)
+    store = PassageStore(draft.service.db, draft.job_id)
+    return draft.store_rows(row and store.take_from(row) for row in rows)
 
 
 def _pipeline(draft: Draft, spec: RagSpec, domain: DomainSet) -> PipelineSettings:
@@ -293,7 +294,7 @@ def plan_checks(spec: RagSpec, domain: DomainSet, draft: Draft) -> list[CheckSpe
     """Return the job's checks, having refused any that could not run."""
     checks = [allowed(check, draft.service.settings, trusted=draft.plan.trusted) for check in spec.checks]
     given: dict[str, list[float]] = {}
-    for name, score in (pair for answer in domain.answers or () if answer for pair in answer.scores.items()):
+    for name, score in (pair for answer in domain.outlines if answer for pair in answer.scores.items()):
         given.setdefault(name, []).append(score)
     for check in checks:
         if check.function:

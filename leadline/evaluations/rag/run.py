@@ -39,7 +39,7 @@ from leadline.models.stream_endings import StreamEndings
 from leadline.models.tokenizers import rescaled
 from leadline.store.blobs import Cache
 from leadline.store.database import Database
-from leadline.store.passages import store_passages
+from leadline.store.passages import PassageStore
 from leadline.tracing.trace import make_id
 from rag_eval.causes import find_gap
 from rag_eval.conversation import topic
@@ -95,9 +95,10 @@ def run_rag(plan: RagPlan, sample: RagSample, context: Context) -> None:
 
 def prepare_to_store(plan: RagPlan, samples: Sequence[RagSample], context: Context) -> None:
     label_samples(plan, samples, context)
+    # Under the lease, or a job that was cancelled and deleted meanwhile would leave its text behind.
+    store = PassageStore(context.service.db, context.job.id, context.lease)
     for detail in (sample.detail for sample in samples if "answer" in sample.detail):
-        # Under the lease, or a job that was cancelled and deleted meanwhile would leave its text behind.
-        detail["answer"] = store_passages(context.service.db, context.job.id, detail["answer"], context.lease.renew)
+        detail["answer"] = store.take_from(detail["answer"])
 
 
 def _answer_to_score(plan: RagPlan, sample: RagSample, context: Context) -> Answer | None:
