@@ -28,7 +28,6 @@ from leadline.spec import JobSpec
 from leadline.store.database import Database
 from leadline.store.tables import Blob, Job
 from leadline.store.uploads import is_upload, open_upload, stored_size
-from rag_eval.reading.rows import is_long_list
 
 _LARGE_BYTES = 4 * 1024**2
 _PACKING = 8
@@ -166,7 +165,7 @@ class _Unpacker:
             try:
                 self.room -= _copy(content, file, self.room)
             except InputError:
-                if not (self._may_be_long and is_long_list(path)):
+                if not (self._may_be_long and _is_json_lines(path)):
                     raise
                 _copy_further_answers(content, file)
             file.seek(0)
@@ -232,6 +231,12 @@ def _copy(source: IO[bytes], target: IO[bytes], room: int) -> int:
             fix = "upload less, or give answers as one JSONL file, which may be far larger"
             raise InputError(f"it unpacks to over {MOST_UNPACKED_BYTES >> 20:,} MB; {fix}")
     return size
+
+
+def _is_json_lines(path: Path) -> bool:
+    with path.open("rb") as file:
+        line = file.readline(_LONGEST_LINE).strip(b"\xef\xbb\xbf \r\n")
+    return line.startswith(b"{") and line.endswith(b"}")
 
 
 def _copy_further_answers(source: IO[bytes], target: IO[bytes]) -> None:
