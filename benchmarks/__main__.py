@@ -26,6 +26,7 @@ RUNS = {
     "judge.planted": [[DATA]],
     "judge.padding": [[DATA]],
     "judge.speed": [[DATA]],
+    "long_answers": [[], ["--traces"]],
     "pressure": [["paused"], ["jobs"], ["limit"], ["passing"], ["batch"], ["idle"]],
     "retrieval": [[DATA]],
     "scale": [["questions"], ["corpus"], ["length"]],

@@ -1,10 +1,14 @@
 """A day of long answers: each has 128K tokens of contexts, and all go through `leadline submit` with no judge.
 
     python -m benchmarks.long_answers [--answers 500] [--corpus-mb 20] [--embedded]
+    python -m benchmarks.long_answers --traces
 
 The API, a Celery worker, Redis and PostgreSQL are real processes with default settings. With `--embedded`, it is one
 `leadline serve` on SQLite. The corpus is made-up text. Each answer retrieves 256 of its passages of 2,000 characters,
 and quotes three. With `--corpus-mb 0`, no two answers share a passage.
+
+With `--traces`, OpenTelemetry's SDK sends a monitor 100 such answers: with its defaults, with only its limit on
+attributes raised, and with the settings in the docs.
 """
 
 import argparse
@@ -19,14 +23,19 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 from pathlib import Path
+from unittest.mock import patch
 
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from sqlalchemy import text
 
 from benchmarks.pressure import MB, cpu_seconds, embedded, finished, on_celery, peak_memory, status
-from tests.driving import KEY
+from tests.driving import AUTH, KEY
+from tests.standins.spans import App
 
 PASSAGES, SENTENCES, PASSAGE_BYTES = 256, 23, 2000
 MOST_MB, MOST_SECONDS = 1024, 0.05
+SDK_SETTINGS = {"OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "10000", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "32"}
 
 
 def write_answers(path, count, corpus_mb):
@@ -80,12 +89,39 @@ def submit(folder, url):
     return job_id, sum(os.times()[2:4]) - before, peak["all"]
 
 
+def send_traces():
+    with tempfile.TemporaryDirectory() as scratch, embedded() as (api, http, _):
+        write_answers(file := Path(scratch, "answers.jsonl"), 100, 2)
+        for count in (0, 1, 2):
+            settings = dict(list(SDK_SETTINGS.items())[:count])
+            path = http.post("/v1/monitors", json={"name": "bot", "sample_rate": 0}).headers["location"]
+            with patch.dict(os.environ, settings):
+                app = App()
+                # The long times make the batches, and so the outcome, the same however fast this machine is.
+                exporter = OTLPSpanExporter(f"{api.url}{path}/traces", headers=AUTH, timeout=600)
+                app.provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=600_000))
+            for row in map(json.loads, file.read_text().splitlines()):
+                texts = [context["text"] for context in row["contexts"]]
+                with app.step("CHAIN", row["question"], row["response"]):
+                    app.retrieve(texts)
+                    app.call("LLM", "\n".join(texts), row["response"])
+            app.provider.force_flush(600_000)
+            http.post(f"{path}/evaluate").raise_for_status()
+            view = http.get(path).json()
+            problems = {problem["kind"]: problem["count"] for problem in view["problems"]}
+            print(f"{settings or 'The defaults'}: {view['answers']} answers; problems: {problems}", flush=True)
+    return int(view["answers"] != 100)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--answers", type=int, default=500)
     parser.add_argument("--corpus-mb", type=float, default=20)
     parser.add_argument("--embedded", action="store_true")
+    parser.add_argument("--traces", action="store_true")
     arguments = parser.parse_args()
+    if arguments.traces:
+        return send_traces()
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         write_answers(file := Path(scratch, "answers.jsonl"), arguments.answers, arguments.corpus_mb)
         print(f"{arguments.answers:,} answers in {file.stat().st_size / MB:,.0f} MB", flush=True)

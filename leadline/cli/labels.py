@@ -87,7 +87,8 @@ def export(
     with db.read() as session:
         review = Review.of(session, pool, "failing" if failing else "refusals" if refusals else "audit")
         job, keys = get_job(session, job_id), [item.key for item in review.items if not review.is_done(item)]
-        file.write_bytes(label_sheet((key, view_sample(session, job, key).scored) for key in keys))
+        answers = ((key, view_sample(session, job, key).scored) for key in keys)
+        file.write_bytes(label_sheet((key, scored) for key, scored in answers if scored))
     typer.echo(f"Answers to label: {len(keys):,}. Write yes, no or unsure, then run `leadline labels import`.")
 
 

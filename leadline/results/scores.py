@@ -1,5 +1,6 @@
 """Each sample's scores in brief: what a later job needs to use this one as its baseline."""
 
+import gc
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -37,10 +38,16 @@ class Scores(BaseModel):
     @classmethod
     def compactly(cls, stored: dict[str, Any]) -> Self:
         """Read stored scores in little memory, for comparing. It takes `stored` apart."""
-        questions, compact = stored.get("rag", {}), Compactor()
-        for key, question in questions.items():
-            questions[key] = compact(QuestionScores.model_validate(question))
-        return cls.model_validate(stored)
+        questions, compact, was_on = stored.get("rag", {}), Compactor(), gc.isenabled()
+        # None of these many objects is garbage, and looking among them for some would take half of the time.
+        gc.disable()
+        try:
+            for key, question in questions.items():
+                questions[key] = compact(QuestionScores.model_validate(question))
+            return cls.model_validate(stored)
+        finally:
+            if was_on:
+                gc.enable()
 
     def briefs(self) -> dict[str, Brief]:
         """Return them by evaluation."""

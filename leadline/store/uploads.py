@@ -29,7 +29,7 @@ _NO_UPLOAD = (
 _SMALL_BYTES, _PIECE_BYTES = 1024**2, 8 * 1024**2
 _ZSTD, _GZIP, _ZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b", b"PK\x03\x04"
 # Answers share passages, but far apart in the file. This finds them up to 128 MB back, where gzip sees only 32 KB.
-_LONG_RANGE = {CParameter.windowLog: 27, CParameter.enableLongDistanceMatching: 1, CParameter.checksumFlag: 1}
+_LONG_RANGE: dict[int, int] = {CParameter.windowLog: 27, CParameter.enableLongDistanceMatching: 1}
 
 
 def is_upload(name: str) -> bool:
@@ -44,7 +44,7 @@ def compressed(file: IO[bytes]) -> Iterator[IO[bytes]]:
         yield file
         return
     with tempfile.TemporaryFile() as packed:
-        with ZstdFile(packed, "w", level_or_option=_LONG_RANGE) as writer:
+        with ZstdFile(packed, "w", level_or_option=_LONG_RANGE | {CParameter.checksumFlag: 1}) as writer:
             shutil.copyfileobj(file, writer, _SMALL_BYTES)
         packed.seek(0)
         yield packed
@@ -102,7 +102,7 @@ def open_upload(session: Session, upload_id: str) -> Iterator[tuple[str, IO[byte
         for piece_id in session.exec(select(Blob.id).where(pieces_of(upload_id)).order_by(col(Blob.id))).all():
             stored.write(session.exec(select(Blob.data).where(Blob.id == piece_id)).one())
         mark = _first_bytes(stored)
-        content: Any = ZstdFile(stored) if mark == _ZSTD else stored
+        content: Any = ZstdFile(cast(Any, stored)) if mark == _ZSTD else stored
         content = gzip.GzipFile(fileobj=stored, mode="r") if mark.startswith(_GZIP) else content
         try:
             with content:

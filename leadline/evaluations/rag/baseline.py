@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlmodel import col, select
 
 from leadline.core.compact import Compactor
@@ -47,11 +47,11 @@ class QuestionScores(BaseModel):
     scores: dict[str, float]
     ratios: dict[str, tuple[int, int]]
     unscored: list[str]
-    unlabelled: dict[str, float] = {}
+    unlabelled: dict[str, float] = Field(default_factory=dict)
     """The judge's own scores, where people's labels stand in their place."""
     passages: int | None = None
     passages_hash: int | None = None
-    sources: list[str] = []
+    sources: list[str] = Field(default_factory=list)
     """These three are of the first repeat."""
 
     def beside(self, later: "QuestionScores") -> "QuestionScores":
