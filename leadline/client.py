@@ -92,7 +92,7 @@ class Client:
     def samples(
         self, job_id: str, *, axis: str | None = None, passed: bool | None = None, limit: int = 100
     ) -> list[SampleView]:
-        """Return a job's first samples, or the first of those that passed or failed, without their passages."""
+        """Return a job's first samples, or the first of those that passed or failed, without long passages."""
         wanted = {"axis": axis, "passed": None if passed is None else str(passed), "limit": str(min(limit, 100))}
         items = self._items(f"/v1/jobs/{quote(job_id, safe='')}/samples", **wanted)
         return [SampleView.model_validate(item) for item in islice(items, limit)]

@@ -145,7 +145,7 @@ def compare_job(job_id: str, baseline: Name, service: TheService) -> Comparison:
 
 @router.get("/{job_id}/samples", dependencies=_READ)
 def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], service: TheService) -> Page[SampleView]:
-    """List samples without their passages, which the route of a single sample gives."""
+    """List samples without long passages, which the route of a single sample gives."""
     with service.db.read() as session:
         found = samples.list_samples(session, views.get_job(session, job_id), query, query.limit, query.offset)
     return page_of(*found, query.offset)

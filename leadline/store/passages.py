@@ -1,6 +1,6 @@
 """Stores a passage once, however many answers retrieved it.
 
-In a stored answer, the id of a blob stands in place of each long list of passages. That blob holds the list, with
+In a stored long answer, the id of a blob stands in place of each list of passages. That blob holds the list, with
 the id of another blob in place of each text. All are kept as a job's inputs are, and go when their last job does.
 An answer whose passages were not put back is no valid `Answer`, so it cannot be scored as if it had none.
 """
@@ -17,8 +17,8 @@ from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.store.leases import Lease
 
-# Below these numbers of characters, the rows of a list or of a passage would cost more than they could save.
-_SHORT_LIST, _SHORT_TEXT = 8000, 200
+# Below these numbers of characters, the rows of an answer's passages, or of one passage, would cost more than they save.
+_SHORT_ANSWER, _SHORT_TEXT = 8000, 200
 _Row = Mapping[str, Any]
 
 
@@ -33,11 +33,9 @@ class PassageStore:
 
     def take_from(self, answer: _Row) -> dict[str, Any]:
         """Store the passages of an answer in JSON, and return it with their ids in their place."""
-        return _with_each_list(answer, self._store)
+        return _with_each_list(answer, self._store) if _is_long(answer) else dict(answer)
 
-    def _store(self, passages: list[_Row]) -> list[_Row] | str:
-        if sum(len(each.get("text") or "") for each in passages) < _SHORT_LIST:
-            return passages
+    def _store(self, passages: list[_Row]) -> str:
         texts: dict[str, bytes] = {}
         listing = json.dumps([_without_text(each, texts) for each in passages]).encode()
         list_id = blobs.id_of(listing)
@@ -86,8 +84,15 @@ def with_passages(session: Session, answer: _Row, known: dict[str, str] | None =
 
 
 def without_passages(answer: _Row) -> dict[str, Any]:
-    """Return a stored answer as a list of samples shows it, whether its passages are long or short."""
-    return _with_each_list(answer, None)
+    """Return a stored answer as a list of samples shows it: without its passages, unless they are short."""
+    return _with_each_list(answer, None) if _is_long(answer) else dict(answer)
+
+
+def _is_long(answer: _Row) -> bool:
+    lists: list[Any] = []
+    _with_each_list(answer, lists.append)
+    is_apart = any(isinstance(each, str) for each in lists)
+    return is_apart or sum(len(passage.get("text") or "") for each in lists for passage in each) >= _SHORT_ANSWER
 
 
 def _with_each_list(holder: _Row, change: Callable[[Any], object] | None) -> dict[str, Any]:

@@ -118,7 +118,7 @@ def _view(job: Job, sample: Sample, read_answer: Callable[[Any], object]) -> Sam
 def list_samples(
     session: Session, job: Job, wanted: SampleFilter, limit: int = 100, offset: int = 0
 ) -> tuple[list[SampleView], int]:
-    """Return one page in the order of the plan and without passages, and how many there are in all."""
+    """Return one page in the order of the plan and without long passages, and how many there are in all."""
     if job.has_variants:
         raise ConflictError(f"The samples of {job.id} are in its variants; ask for those of a `variants[].job_id`")
     columns = wanted.model_dump(include={"axis", "task", "length", "passed", "problem"}, exclude_none=True)

@@ -59,6 +59,8 @@ def test_every_list_of_passages_comes_back_as_it_was(service):
     assert service.db.look(lambda session: with_passages(session, kept)) == answer
     assert without_passages(kept) == without_passages(answer)
     assert without_passages(kept)["steps"] == [{"name": "search"}, {"name": "add"}]
+    short = {"id": "q", "answer": "So", "contexts": passages[:3]}
+    assert without_passages(PassageStore(service.db, "job").take_from(short)) == short
 
 
 def read_upload(service, upload_id):
