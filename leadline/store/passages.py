@@ -17,7 +17,7 @@ from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.store.leases import Lease
 
-# Below these numbers of characters, the rows of an answer's passages, or of one passage, would cost more than they save.
+# Below these numbers of characters, for an answer and for one passage, further rows would cost more than they save.
 _SHORT_ANSWER, _SHORT_TEXT = 8000, 200
 _Row = Mapping[str, Any]
 
