@@ -16,6 +16,37 @@ def pytest_runtest_logfinish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session")
+def _migrated_tables():
+    """The SQL that makes what the migrations make in an empty SQLite database. The first to migrate one fills it."""
+    return []
+
+
+@pytest.fixture(autouse=True)
+def _empty_databases_migrated_once(_migrated_tables):
+    """Each call of `evaluate` migrates a new database. A database that already has tables is migrated as usual."""
+    from sqlalchemy import inspect
+
+    from leadline.store import schema
+
+    upgrade = schema.upgrade
+
+    def replaying(connection, revision="head"):
+        if connection.dialect.name != "sqlite" or revision != "head" or inspect(connection).get_table_names():
+            upgrade(connection, revision)
+        elif _migrated_tables:
+            for statement in _migrated_tables:
+                connection.exec_driver_sql(statement)
+        else:
+            upgrade(connection)
+            _begin, *statements, _commit = connection.connection.driver_connection.iterdump()
+            _migrated_tables.extend(statements)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(schema, "upgrade", replaying)
+        yield
+
+
 class _Statements(dict):
     """SQLAlchemy's compiled statements, by the kind of database. Its own key starts with one engine's dialect."""
 

@@ -31,6 +31,11 @@ from leadline.store.tables import Job, Outbox, Unit
 from tests.servers import wait_for
 
 
+@pytest.fixture(autouse=True)
+def _empty_databases_migrated_once():
+    """This takes the place of the shared fixture, so that every database here goes through the migrations."""
+
+
 def queue_up(service, name, units, cap=None, lane="llm"):
     with service.db.write() as session:
         session.add(Job(id=name, name=name, spec={}, inline={}, plan={}))
