@@ -6,6 +6,10 @@ import re
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W_]+")
 _REFUSAL = re.compile(r"\bI (?:don't|do not|cannot|can't|couldn't|could not) (?:know|find|answer)")
+_ALTERATIONS = {
+    "The context has another figure.": re.compile(r"\d+"),
+    "The context says the opposite.": re.compile(r" not\b|(?<=\bcan)not\b"),
+}
 _MARKER = re.compile(r"\s*\[\d+(?:,\s*\d+)*\]")
 
 
@@ -55,6 +59,10 @@ def _cited_verdict(claim, context):
 
 
 def _verdict(claim, context, field):
+    # A judge that only matched words would fail the test that each job puts it to.
+    for reason, pattern in _ALTERATIONS.items():
+        if claim.rstrip(".") not in context and pattern.sub("", claim.rstrip(".")) in pattern.sub("", context):
+            return {"statement": claim, "reason": reason, field: 0}
     share = _overlap(claim, context)
     return {"statement": claim, "reason": f"The context holds {share:.0%} of its words.", field: int(share >= 0.7)}
 

@@ -55,6 +55,7 @@ def own_module(tmp_path, monkeypatch):
     sys.modules.pop("own_checks_module", None)
 
 
+@pytest.mark.slow
 def test_each_kind_is_a_metric_with_strata_gate_baseline_and_reasons(model):
     def is_calm(text, contexts):
         return "fault" not in text and len(contexts) == 1, "Counted."
@@ -89,6 +90,7 @@ def test_each_kind_is_a_metric_with_strata_gate_baseline_and_reasons(model):
     assert after._samples[0].detail["reasons"] == reasons
 
 
+@pytest.mark.slow
 def test_a_check_that_cannot_score_is_a_problem_and_not_a_0(model):
     model.reply = lambda text: "I cannot say." if "keep the rule" in text else None
     checks = {

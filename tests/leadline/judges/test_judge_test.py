@@ -102,6 +102,11 @@ def test_variants_share_one_test(run, model):
 
 
 def test_the_dry_run_counts_the_judge(run, model):
+    def misses_negations(text):
+        return judge.reply(text).replace('opposite.", "verdict": 0', 'opposite.", "verdict": 1')
+
+    # A judge that passes with some errors is given every planted answer, which is the most that it can cost.
+    model.reply = lambda text: misses_negations(text) if "\ninput: {" in text else None
     endpoint, answers = {"url": model.url, "price": {"input": 1, "output": 4}}, rows(10, "pony", 5)
     forecast = run(endpoint, answers, "--dry-run")
     assert "At most: 71 requests" in forecast

@@ -52,6 +52,7 @@ def locker_job(count, **more):
     return {"rag": {"dataset": lockers(count), "metrics": ["citations"]}} | more
 
 
+@pytest.mark.slow
 def test_functions_are_variants_and_the_cheapest_good_one_is_recommended():
     systems = {f"k{k}": partial(bot, k=k, knows=knows) for k, knows in {1: 0.8, 2: 1, 8: 1}.items()}
     result = leadline.evaluate(locker_job(40), system=systems)
