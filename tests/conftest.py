@@ -14,7 +14,12 @@ gc.set_threshold(50_000)
 # Each of these starts a server, a process or a browser, downloads data, or opens a database to run whole jobs in.
 _SLOW_FIXTURES = {"service", "each_service", "postgres", "redis", "processes", "llm", "page", "upgraded", "wheel"}
 # These load the local judge's models, which takes a process twenty seconds, so one process runs them all.
-_JUDGED = ("tests/test_guides.py::test_i_have_an_app", "tests/rag_eval/judges/", "tests/leadline/judges/")
+_JUDGED = (
+    "tests/test_guides.py::test_i_have_an_app",
+    "tests/rag_eval/judges/",
+    "tests/leadline/judges/test_jobs.py",
+    "tests/leadline/judges/test_one_path.py",
+)
 _LONGEST = (*_JUDGED, "tests/faults/", "tests/test_compose.py", "tests/workers/", "tests/api/")
 
 
