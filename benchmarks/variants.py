@@ -16,8 +16,7 @@ from statistics import NormalDist, fmean
 from leadline.core.stats import Figure
 from leadline.evaluations.base.series import Entry
 from leadline.results.candidates import recommend
-from leadline.variants.choosing import Candidate, Quality, by_key, make_rule
-from leadline.variants.racing import exits, round_ends
+from leadline.variants.choosing import Candidate, Quality, by_key, exits, make_rule, round_ends
 from leadline.variants.shapes import VariantView
 from leadline.variants.spec import Recommend
 from tests.simulations.variants import gated_candidate

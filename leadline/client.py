@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from leadline.alerts.views import AlertView, ScheduleAlertView
+from leadline.alerts import AlertView, ScheduleAlertView
 from leadline.config.settings import load_settings
 from leadline.core.shapes import is_one_line
 from leadline.engine.jobs.shapes import JobView, SampleView

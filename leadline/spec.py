@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from leadline.checks.spec import move_thresholds, refuse_taken
+from leadline.checks import move_thresholds, refuse_taken
 from leadline.config.endpoints import ModelEndpoint, RagEndpoint, WithJudge
 from leadline.config.userfiles import WithVariables, expand, read_yaml
 from leadline.core.shapes import Length, Name, Named, parse, written_as

@@ -13,17 +13,18 @@ from leadline.engine.driver import AT_LEAST_EVERY, Driver
 from leadline.engine.loops import start_delivering, start_planning, start_ticking
 from leadline.errors import NotFoundError
 from leadline.monitors import traces
-from leadline.monitors.erasing import default_retention_days, expire_text
+from leadline.monitors.erasing import expire_text
 from leadline.monitors.evaluate import ANY_DUE, catch_up, due_monitors
 from leadline.monitors.judging import judge_sample
 from leadline.monitors.tasks import TaskLease, TaskResult, any_due, claim, is_due
 from leadline.monitors.traces import pull_answers
 from leadline.pruning.old import apply_retention
-from leadline.schedules.runs import MAY_NEED_WORK, advance, claim_runs, needing_work, start_run
+from leadline.schedules.control import MAY_NEED_WORK, advance, claim_runs, needing_work, start_run
 from leadline.schedules.tables import Run
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import UNREACHABLE
+from leadline.store.faults import sparing_the_rest
 from leadline.store.leases import LeaseLostError
 from leadline.store.presence import without_worker
 from leadline.store.renewing import renewing
@@ -42,7 +43,7 @@ def start_ops(driver: Driver) -> None:
     start_planning(driver)
     start_delivering(driver)
     driver.every(AT_LEAST_EVERY, lambda: scheduler.tick(now()), "scheduler", MAY_NEED_WORK)
-    driver.every(_RETENTION_SECONDS, partial(expire_text, service, default_retention_days()), "retention")
+    driver.every(_RETENTION_SECONDS, partial(expire_text, service, service.settings.retention_days), "retention")
     driver.every(AT_LEAST_EVERY, partial(_evaluate_due, service), "monitors' rules", ANY_DUE)
     read_traces = partial(_for_each, service, traces.monitors_with_traces, traces.read_due_traces)
     driver.every(AT_LEAST_EVERY, read_traces, "monitors' traces", traces.ANY_DUE)
@@ -63,14 +64,10 @@ def _for_each(service: Service, find: Callable[[Session], Sequence[str]], work: 
         due = find(session)
     is_done = False
     for monitor_id in due:
-        try:
-            with suppress(NotFoundError):
-                work(service, monitor_id)
-                is_done = True
-        except UNREACHABLE:
-            raise
-        except Exception:
-            log.exception("Work on the monitor %s failed, and will be tried again", monitor_id)
+        failed = f"Work on the monitor {monitor_id} failed, and will be tried again"
+        with sparing_the_rest(log, failed), suppress(NotFoundError):
+            work(service, monitor_id)
+            is_done = True
     return is_done
 
 
@@ -131,13 +128,9 @@ class Scheduler:
         with service.db.read() as session:
             schedule_ids = needing_work(session, moment)
         for schedule_id in schedule_ids:
-            try:
-                with service.db.write() as session:
-                    advance(session, schedule_id, moment)
-            except UNREACHABLE:
-                raise
-            except Exception:
-                log.exception("The schedule %s failed; the others go on", schedule_id)
+            failed = f"The schedule {schedule_id} failed; the others go on"
+            with sparing_the_rest(log, failed), service.db.write() as session:
+                advance(session, schedule_id, moment)
         self._starting = {run_id: thread for run_id, thread in self._starting.items() if thread.is_alive()}
         for run in claim_runs(service, list(self._starting), _MOST_STARTING - len(self._starting), moment):
             # On a thread, since a model that is slow to answer the preflight must not hold up other schedules.

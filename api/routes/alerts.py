@@ -5,8 +5,8 @@ from fastapi import APIRouter
 from api.access import TheService, needs
 from api.routes.monitors import MuteRequest
 from api.routes.paging import Limit, Offset, Page, page_of
-from leadline.alerts import views
-from leadline.alerts.views import AlertView, ScheduleAlertView, Severity, State
+from leadline import alerts
+from leadline.alerts import AlertView, ScheduleAlertView, Severity, State
 from leadline.errors import ConflictError
 from leadline.monitors import evaluate
 from leadline.monitors.tables import get_monitor
@@ -26,7 +26,7 @@ def list_alerts(
     """List alerts. Those that are firing come first, schedules' before monitors'. A schedule's has a `schedule_id`."""
     with service.db.read() as session:
         owner_id = monitor_id and get_monitor(session, monitor_id).id
-        found = views.list_alerts(
+        found = alerts.list_alerts(
             session, owner_id=owner_id, state=state, severity=severity, limit=limit, offset=offset
         )
     return page_of(*found, offset)
@@ -35,17 +35,17 @@ def list_alerts(
 @router.get("/{alert_id}", dependencies=[needs("read")])
 def read_alert(alert_id: str, service: TheService) -> AlertView | ScheduleAlertView:
     with service.db.read() as session:
-        return views.view_alert(session, views.get_alert(session, alert_id))
+        return alerts.view_alert(session, alerts.get_alert(session, alert_id))
 
 
 @router.post("/{alert_id}/mute", dependencies=[needs("submit")])
 def mute_alert(alert_id: str, service: TheService, mute: MuteRequest | None = None) -> AlertView:
     """Send no new alert of this one's rule for a while, of either severity. 0 minutes unmutes the rule."""
     with service.db.write() as session:
-        alert = views.get_alert(session, alert_id)
+        alert = alerts.get_alert(session, alert_id)
         if alert.owner_kind == "schedule":
             raise ConflictError("A schedule's alert cannot be muted; pause the schedule instead")
         evaluate.mute(
             session, get_monitor(session, alert.owner_id, lock=True), alert.rule, (mute or MuteRequest()).minutes
         )
-        return AlertView.model_validate(views.view_alert(session, alert))
+        return AlertView.model_validate(alerts.view_alert(session, alert))

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field
 
 from api.access import TheService, needs
 from api.routes.paging import Limit, Offset, Page, page_of
-from leadline.alerts.tables import EVERY_RULE
+from leadline.alerts import EVERY_RULE
 from leadline.core.shapes import Shape
 from leadline.monitors import answers, control, trend, views
 from leadline.monitors.erasing import erase_answer

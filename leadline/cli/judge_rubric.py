@@ -35,7 +35,7 @@ def calibrate_rubric(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Report how far the judge agrees with your verdicts under a rubric, and its reasons where it does not."""
-    from leadline.checks.metrics import rubric_metric
+    from leadline.checks import rubric_metric
     from leadline.judges import command_judge
     from rag_eval.checks.calibration import compare_verdicts, read_verdicts
     from rag_eval.judges.base import Rubric

@@ -17,7 +17,7 @@ from leadline.config.userfiles import WithVariables, expand, read_yaml
 from leadline.core.shapes import Length, Named, Shape, parse, suggest, written_as
 from leadline.errors import InputError, NotFoundError
 from leadline.net.blanking import HIDDEN, blank, header_secrets, login_secrets
-from leadline.net.guard import parse_url
+from leadline.net.guard import parse_url, usable_url
 
 _SECRET_NAME = re.compile(r"key|token(?!s)|secret|pass|pwd|auth|credential|sig|session|cookie", re.IGNORECASE)
 _CREDENTIAL_NAME = re.compile(
@@ -62,12 +62,7 @@ class Endpoint(WithVariables):
     """Only workers started with `--queue gpu.NAME` call it."""
     price: Price | None = None
 
-    @field_validator("url")
-    @classmethod
-    def _check_url(cls, url: str | None) -> str | None:
-        if url is not None:
-            parse_url(url := url.strip())
-        return url
+    _check_url = field_validator("url")(usable_url)
 
     @field_validator("api_key")
     @classmethod

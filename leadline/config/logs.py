@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter
@@ -62,17 +63,11 @@ class _ToStandardError(logging.Handler):
             self.handleError(record)
 
 
-class _Once(logging.Filter):
-    """Passes each message once, however many threads meet the same fault."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._seen: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._seen
-        self._seen.add(record.getMessage())
-        return is_new
+def _is_new(seen: set[str], record: logging.LogRecord) -> bool:
+    """Pass each message once, however many threads meet the same fault."""
+    is_new = record.getMessage() not in seen
+    seen.add(record.getMessage())
+    return is_new
 
 
 def set_up_logs(*, service: bool) -> None:
@@ -84,7 +79,7 @@ def set_up_logs(*, service: bool) -> None:
     else:
         handler.setFormatter(logging.Formatter("{time} {level} {logger} {about}{message}", style="{"))
     if not service:
-        handler.addFilter(_Once())
+        handler.addFilter(partial(_is_new, set()))
     logging.basicConfig(level=logging.INFO if service else logging.WARNING, handlers=[handler], force=True)
     for name in _QUIET:
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -72,6 +72,8 @@ class Settings(BaseSettings):
     """How long a job waits for an endpoint that has stopped answering."""
     keep_days: float | None = Field(None, gt=0, le=36_500)
     """What is older is deleted, as by `leadline prune`."""
+    retention_days: float = Field(30, gt=0, le=36_500)
+    """A monitor keeps its answers' text for this long, unless it sets its own limit."""
     max_queued_jobs: int = Field(1000, ge=1)
     langfuse: LangfuseSettings = Field(default_factory=LangfuseSettings)
     review_queue: str = "Leadline review"

@@ -4,20 +4,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from leadline.core.shapes import Shape
+from leadline.core.shapes import Shape, checked_by
 from rag_eval.citations.markers.declared import compile_marker
 from rag_eval.citations.style import Style
 from rag_eval.reading.mapping import check_fields
-
-
-def _checked_fields(fields: dict[str, str]) -> dict[str, str]:
-    check_fields(fields)
-    return fields
-
-
-def _checked_marker(marker: str) -> str:
-    compile_marker(marker)
-    return marker
 
 
 def _checked_refusal(refusal: str) -> str:
@@ -31,10 +21,10 @@ _Refusal = Annotated[str, StringConstraints(max_length=1000), AfterValidator(_ch
 
 
 class ReadingSettings(Shape):
-    fields: Annotated[dict[str, _Path], AfterValidator(_checked_fields)] = Field(
+    fields: Annotated[dict[str, _Path], checked_by(check_fields)] = Field(
         {}, max_length=50, description="A column or JSONPath for each field, where the rows' shape is not a known one."
     )
-    marker: Annotated[str, AfterValidator(_checked_marker)] | None = Field(
+    marker: Annotated[str, checked_by(compile_marker)] | None = Field(
         None, description="How the answers cite, if in a way of their own, such as `<<{id}>>`."
     )
     refusals: list[_Refusal] = Field([], max_length=50, description="The system's stock refusals.")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -84,6 +84,21 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if meant := nearest(word, choices):
         return f"did you mean '{meant}'?"
     return f"choose from {', '.join(choices)}" if choices else "none is defined"
+
+
+def check_choice(key: str, given: str, known: Collection[str]) -> None:
+    if given not in known:
+        raise InputError(f"{key}: unknown {key} {given[:40]!r}: {suggest(given[:40], known)}")
+
+
+def checked_by(check: Callable[[Any], object]) -> AfterValidator:
+    """Make a validator that keeps a value as it is, unless `check` raises a ValueError on it."""
+
+    def validate(value: Any) -> Any:
+        check(value)
+        return value
+
+    return AfterValidator(validate)
 
 
 class Shape(BaseModel):

@@ -58,11 +58,8 @@ def to_job_scores(service: Service, messages: Sequence[Outbox]) -> list[Outcome]
     rag = _scores(result.rag.metrics) if result.rag else []
     lengths = result.ruler.lengths if result.ruler else []
     ruler = _scores({f"ruler_{show_length(row.length)}": row.score for row in lengths})
-    try:
-        with connect(service.settings.langfuse) as client:
-            client.send_job_scores(job.id, job.created_at, verdict + ruler + rag, verdict + rag if result.rag else [])
-    except SinkError as error:
-        return [outcome_of(error)]
+    with connect(service.settings.langfuse) as client:
+        client.send_job_scores(job.id, job.created_at, verdict + ruler + rag, verdict + rag if result.rag else [])
     return [Outcome()]
 
 
@@ -88,14 +85,11 @@ def to_dataset(service: Service, messages: Sequence[Outbox]) -> list[Outcome]:
     [message], turn = messages, SendingTime()
     questions_id = message.payload["questions"]
     questions, name = load_questions(service.db, questions_id), dataset_name(questions_id)
-    try:
-        with connect(service.settings.langfuse) as client:
-            first = max(message.payload["from"], client.count_items(name))
-            for index, question in enumerate(questions[first : first + _ITEMS_A_TURN], first):
-                turn.check()
-                client.put_item(name, item_id(questions_id, index), question)
-    except SinkError as error:
-        return [outcome_of(error)]
+    with connect(service.settings.langfuse) as client:
+        first = max(message.payload["from"], client.count_items(name))
+        for index, question in enumerate(questions[first : first + _ITEMS_A_TURN], first):
+            turn.check()
+            client.put_item(name, item_id(questions_id, index), question)
     if first + _ITEMS_A_TURN < len(questions):
         with service.db.write() as session:
             outbox.add(session, message.kind, message.subject, message.payload | {"from": first + _ITEMS_A_TURN})
@@ -153,11 +147,8 @@ def _is_needed(service: Service, message: Outbox) -> bool:
 
 def from_langfuse(service: Service, messages: Sequence[Outbox]) -> list[Outcome]:
     """Delete the traces that Leadline made of answers which have since been erased."""
-    try:
-        with connect(service.settings.langfuse) as client:
-            client.delete_traces([message.payload["trace"] for message in messages])
-    except SinkError as error:
-        return [outcome_of(error)] * len(messages)
+    with connect(service.settings.langfuse) as client:
+        client.delete_traces([message.payload["trace"] for message in messages])
     return [Outcome()] * len(messages)
 
 
@@ -237,6 +228,8 @@ def _drain(until: float, step: Callable[[], bool]) -> bool:
 def _try(service: Service, handler: Handler, messages: Sequence[Outbox]) -> Sequence[Outcome]:
     try:
         outcomes = handler.deliver(service, messages)
+    except SinkError as error:
+        outcomes = [outcome_of(error)] * len(messages)
     except Exception as error:
         log.exception("Delivering %s messages failed", messages[0].kind)
         return [Outcome(f"Leadline failed with {type(error).__name__}; see its log")] * len(messages)

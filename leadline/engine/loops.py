@@ -2,11 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 
-from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, exists, select
 
 from leadline import outbox
@@ -21,6 +19,7 @@ from leadline.engine.variants.advancing import advance
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import UNREACHABLE
+from leadline.store.faults import sparing_the_rest
 from leadline.store.leases import lock_job
 from leadline.store.presence import WORKER_SILENCE, Presence, without_worker
 from leadline.store.tables import OPEN, QUICK, Job, Unit
@@ -31,6 +30,7 @@ _WATCH_SECONDS = _PRESENCE_SECONDS = 5
 log = logging.getLogger(__name__)
 HAS_OPEN_JOBS = exists().where(col(Job.status).in_(OPEN))
 _SECONDS_BETWEEN_WARNINGS = 300
+_TICK_FAILED = "The tick failed on this job; `leadline cancel` ends it"
 
 
 def start_ticking(driver: Driver) -> None:
@@ -94,20 +94,17 @@ class Ticker:
                 self._take_back_overdue()
             self._finish_stranded()
         except UNREACHABLE:
-            self._put_off_reclaiming()
+            # Give the workers time to renew their leases, which none could while the database was away.
+            self._reclaim_from = time.monotonic() + TICK_SECONDS + self._service.settings.lease_seconds / 2
             raise
         self._driver.dispatch()
 
-    def _put_off_reclaiming(self) -> None:
-        """Give the workers time to renew their leases, which none could while the database was away."""
-        self._reclaim_from = time.monotonic() + TICK_SECONDS + self._service.settings.lease_seconds / 2
-
     def _take_back_overdue(self) -> None:
-        overdue = select(Unit).where(col(Unit.state).in_(("sent", "running")), _is_overdue())
+        overdue = select(Unit).where(col(Unit.state).in_(("sent", "running")), col(Unit.deadline) < now())
         with self._service.db.read() as session:
             units = session.exec(overdue).all()
         for unit in units:
-            with _sparing_other_jobs(unit.job_id), self._service.db.write() as session:
+            with sparing_the_rest(log, _TICK_FAILED, job=unit.job_id), self._service.db.write() as session:
                 _take_back(self._service, session, unit)
 
     def _finish_stranded(self) -> None:
@@ -115,7 +112,7 @@ class Ticker:
         with self._service.db.read() as session:
             stranded = session.exec(select(Job).where(col(Job.status).in_(OPEN), ~has_units)).all()
         for job in stranded:
-            with _sparing_other_jobs(job.id):
+            with sparing_the_rest(log, _TICK_FAILED, job=job.id):
                 if job.has_variants:
                     advance(self._service.db, job.id)
                     continue
@@ -143,24 +140,9 @@ class QueueWatcher:
                 self._warn_at[queue] = moment + _SECONDS_BETWEEN_WARNINGS
 
 
-@contextmanager
-def _sparing_other_jobs(job_id: str) -> Iterator[None]:
-    """Contain one job's error, which would else keep all the others from being repaired and sent."""
-    try:
-        yield
-    except UNREACHABLE:
-        raise
-    except Exception:
-        log.exception("The tick failed on this job; `leadline cancel` ends it", extra={"job": job_id})
-
-
-def _is_overdue() -> ColumnElement[bool]:
-    return col(Unit.deadline) < now()
-
-
 def _take_back(service: Service, session: Session, seen: Unit) -> None:
     job = lock_job(session, seen.job_id)
-    unit = session.exec(select(Unit).where(Unit.id == seen.id, _is_overdue()).with_for_update()).first()
+    unit = session.exec(select(Unit).where(Unit.id == seen.id, col(Unit.deadline) < now()).with_for_update()).first()
     if unit and unit.state == "sent":
         # Its message was lost, or no worker is free. Sending it twice does no harm.
         unit.state = "waiting"

@@ -5,16 +5,17 @@ from typing import Any
 
 from pydantic import BaseModel, Field, model_validator
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.config.settings import Settings
-from leadline.core.shapes import Name, Shape, suggest
+from leadline.core.shapes import Name, Shape, check_choice
 from leadline.errors import ConflictError, InputError, NotFoundError
-from leadline.monitors.checking import scores_of
+from leadline.monitors.ingest import scores_of
 from leadline.monitors.shapes import AnswerView
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, PromotedQuestion, get_monitor, in_stratum
+from leadline.store.database import read_page
 from leadline.tracing.answers import answer_trace_url
 from rag_eval.reading.decoding import storable_value
 from rag_eval.records import Question, QuestionType, Span
@@ -37,7 +38,7 @@ def list_answers(
     """Return one page, newest first, and the total."""
     own, filters = settings_of(monitor), [col(MonitorAnswer.monitor_id) == monitor.id]
     if wanted.fault:
-        _check_choice("fault", wanted.fault, [*own.faults, "any"])
+        check_choice("fault", wanted.fault, [*own.faults, "any"])
         filters += [col(MonitorAnswer.fault).in_(own.faults), *_has_fault(own, wanted.fault)]
     if wanted.promoted:
         filters.append(col(MonitorAnswer.position).in_(_promoted(monitor)))
@@ -45,9 +46,9 @@ def list_answers(
         filters.append(col(MonitorAnswer.position) > monitor.answers - SEARCHED)
         filters += [_did_badly(own, wanted.metric)] if wanted.metric else []
         filters += [in_stratum(wanted.stratum)] if wanted.stratum else []
-    page = select(MonitorAnswer).where(*filters).order_by(col(MonitorAnswer.position).desc())
-    rows = session.exec(page.limit(limit).offset(offset)).all()
-    return view_answers(session, settings, monitor, rows), session.exec(select(func.count()).where(*filters)).one()
+    newest_first = select(MonitorAnswer).where(*filters).order_by(col(MonitorAnswer.position).desc())
+    rows, total = read_page(session, newest_first, limit, offset)
+    return view_answers(session, settings, monitor, rows), total
 
 
 def find_answers(session: Session, monitor: Monitor, ids: Sequence[str]) -> list[MonitorAnswer]:
@@ -98,14 +99,9 @@ def _has_fault(settings: MonitorSettings, fault: str) -> list[ColumnElement[bool
     return [(col(MonitorAnswer.fault) == fault) | _did_badly(settings, name) for name in metrics]
 
 
-def _check_choice(name: str, given: str, known: Sequence[str]) -> None:
-    if given not in known:
-        raise InputError(f"{name}: unknown {name} {given[:40]!r}: {suggest(given[:40], known)}")
-
-
 def _did_badly(settings: MonitorSettings, name: str) -> ColumnElement[bool]:
     """Return `MonitorSettings.flags` as a condition."""
-    _check_choice("metric", name, list(settings.metrics))
+    check_choice("metric", name, list(settings.metrics))
     metric, counts, scores = settings.metrics[name], col(MonitorAnswer.counts), col(MonitorAnswer.scores)
     value: Any = scores[name].as_float() if metric.judged else counts[name, 0].as_float() / counts[name, 1].as_float()
     error = 1 - value if metric.better == "higher" else value
@@ -161,18 +157,17 @@ def demote(session: Session, monitor_id: str, answer_id: str) -> None:
         session.delete(promoted)
 
 
-def promoted_questions(session: Session, monitor_id: str) -> list[Question]:
-    its = select(PromotedQuestion).where(PromotedQuestion.monitor_id == get_monitor(session, monitor_id).id)
-    return [Question.model_validate(row.question) for row in session.exec(its.order_by(col(PromotedQuestion.position)))]
-
-
 def promoted_question(session: Session, monitor: Monitor, answer_id: str) -> Question | None:
     row = session.get(PromotedQuestion, (monitor.id, get_answer(session, monitor, answer_id).position))
     return Question.model_validate(row.question) if row else None
 
 
+def promoted_questions(session: Session, monitor_id: str) -> list[Question]:
+    its = select(PromotedQuestion).where(PromotedQuestion.monitor_id == get_monitor(session, monitor_id).id)
+    return [Question.model_validate(row.question) for row in session.exec(its.order_by(col(PromotedQuestion.position)))]
+
+
 def questions_file(session: Session, monitor_id: str) -> str:
     """Return the promoted questions as the lines of a questions.jsonl."""
-    return "".join(
-        each.model_dump_json(exclude_defaults=True) + "\n" for each in promoted_questions(session, monitor_id)
-    )
+    questions = promoted_questions(session, monitor_id)
+    return "".join(each.model_dump_json(exclude_defaults=True) + "\n" for each in questions)

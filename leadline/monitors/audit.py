@@ -18,7 +18,7 @@ from leadline.labels.pool import Pool
 from leadline.labels.store import history_of, standing
 from leadline.models.base import ModelError
 from leadline.monitors.answers import find_answers
-from leadline.monitors.checking import digests_of_answer, scores_of
+from leadline.monitors.ingest import digests_of_answer, scores_of
 from leadline.monitors.judges import check_judge, open_judge
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, JudgedAnswer, Monitor, MonitorAnswer, get_monitor

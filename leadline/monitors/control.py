@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlmodel import Session, col, delete, update
 
-from leadline.alerts import control as alerts
-from leadline.checks.metrics import load_listed
+from leadline import alerts
+from leadline.checks import load_listed
 from leadline.core.shapes import parse
 from leadline.errors import InputError
 from leadline.monitors.audit import check_auditor

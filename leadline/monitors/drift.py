@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from leadline.alerts.views import Severity
+from leadline.alerts import Severity
 from leadline.core import stats
 
 _LEAST_BAD = 3

@@ -5,14 +5,11 @@ Counts, scores, trends and alerts stay, as they hold nothing of an answer's own.
 
 from datetime import datetime, timedelta
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import String, cast
 from sqlmodel import Session, col, delete, select, update
 
 from leadline import outbox
-from leadline.alerts.tables import Alert
-from leadline.errors import InputError
+from leadline.alerts import Alert
 from leadline.monitors.answers import find_answers, get_answer
 from leadline.monitors.evaluate import failing_message
 from leadline.monitors.ingest import digest_of
@@ -126,19 +123,6 @@ def _drop_from_alerts(session: Session, row: MonitorAnswer) -> None:
             data = delivery.event["data"]
             others = [example for example in data["examples"] if example != link]
             delivery.event = delivery.event | {"data": data | {"examples": others}}
-
-
-class _Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="LEADLINE_", env_ignore_empty=True)
-
-    retention_days: float = Field(30, gt=0, le=36_500)
-
-
-def default_retention_days() -> float:
-    try:
-        return _Settings().retention_days
-    except ValidationError:
-        raise InputError("LEADLINE_RETENTION_DAYS: write a number of days, above 0 and at most 36500") from None
 
 
 def expire_text(service: Service, default_days: float) -> bool:

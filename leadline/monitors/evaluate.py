@@ -13,13 +13,11 @@ from pydantic import TypeAdapter
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select
 
-from leadline.alerts import control as alerts
-from leadline.alerts.tables import EVERY_RULE, live_mutes, set_mute
-from leadline.alerts.views import Finding, Severity, describe_stratum
+from leadline import alerts
+from leadline.alerts import EVERY_RULE, Finding, Severity, describe_stratum, live_mutes, set_mute
 from leadline.core.sections import plural
-from leadline.core.shapes import suggest
+from leadline.core.shapes import check_choice
 from leadline.core.stats import Figure
-from leadline.errors import InputError
 from leadline.monitors.drift import Change, Observation, RateWindow, Watch, figure_of
 from leadline.monitors.findings import describe, unproven_stratum
 from leadline.monitors.rules import HEALTH_RULES, Rules, as_error, default_thresholds, from_errors
@@ -83,11 +81,8 @@ class Detector:
     ) -> Iterator[tuple[str, str, Change]]:
         """Take one answer's errors and total for each metric, and yield each change with its metric and rule."""
         for metric, (bad, count) in errors.items():
-            seen, window, watches = (
-                Observation(position, bad, int(count), strata),
-                self.windows[metric],
-                self.watches[metric],
-            )
+            seen = Observation(position, bad, int(count), strata)
+            window, watches = self.windows[metric], self.watches[metric]
             window.add(seen)
             for rule, watch in watches.items():
                 for change in watch.observe(seen, window, watches.values()):
@@ -108,10 +103,6 @@ _STORED = TypeAdapter(Detector)
 def load_detector(session: Session, monitor_id: str) -> Detector:
     stored = session.get(DriftState, monitor_id)
     return _STORED.validate_json(zlib.decompress(stored.data)) if stored else Detector()
-
-
-def save_detector(session: Session, monitor_id: str, detector: Detector) -> None:
-    session.merge(DriftState(monitor_id=monitor_id, data=zlib.compress(_STORED.dump_json(detector), 1)))
 
 
 def due_monitors(session: Session) -> Sequence[str]:
@@ -176,8 +167,7 @@ def withdraw(session: Session, monitor: Monitor, rules: Iterable[str], reason: s
 
 def mute(session: Session, monitor: Monitor, rule: str, minutes: float) -> None:
     """Mute a rule, or with 0 minutes unmute it. An alert that outlasts its mute is sent then."""
-    if rule not in (known := (*settings_of(monitor).metric_of, *HEALTH_RULES, EVERY_RULE)):
-        raise InputError(f"rule: unknown rule {rule[:40]!r}: {suggest(rule[:40], known)}")
+    check_choice("rule", rule, (*settings_of(monitor).metric_of, *HEALTH_RULES, EVERY_RULE))
     set_mute(session, monitor.id, rule, minutes)
     alerts.announce_open(session, monitor.id)
     monitor.check_at = now()
@@ -185,7 +175,7 @@ def mute(session: Session, monitor: Monitor, rule: str, minutes: float) -> None:
 
 def keep(session: Session, monitor: Monitor, detector: Detector) -> None:
     """Store the detector, and the present figures."""
-    save_detector(session, monitor.id, detector)
+    session.merge(DriftState(monitor_id=monitor.id, data=zlib.compress(_STORED.dump_json(detector), 1)))
     settings = settings_of(monitor)
     monitor.rates = {
         name: _rate(settings, metric, detector.windows[name], detector.watches[name]).model_dump(mode="json")

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from sqlmodel import Session, col, select
 
-from leadline.alerts.views import Finding, describe_stratum
+from leadline.alerts import Finding, describe_stratum
 from leadline.config.settings import Settings
 from leadline.monitors.drift import Change, Observation, figure_of, worst_stratum
 from leadline.monitors.rules import as_error, from_errors

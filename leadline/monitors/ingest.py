@@ -1,40 +1,49 @@
-"""Takes production answers in. Each id counts once."""
+"""Takes production answers in. Each id counts once, and each answer is scored at once by the metrics that are cheap."""
 
 import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from sqlalchemy import String, bindparam
 from sqlmodel import Session, col, select
 
+from leadline.core.shapes import explain
 from leadline.errors import InputError
-from leadline.labels.kinds import REFUSED, said
+from leadline.judges import arrival_judge
+from leadline.labels.kinds import FAITHFUL, REFUSED, digests_of, digests_without_gold, said
 from leadline.labels.store import has_labels, history_of, standing
-from leadline.monitors.checking import (
-    LONGEST_ID,
-    Checked,
-    check_answer,
-    digests_of_answer,
-    read_answer,
-    scores_of,
-    withhold_misread,
-)
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, ErasedAnswer, Monitor, MonitorAnswer, get_monitor
 from leadline.monitors.tasks import wake_judge
 from leadline.monitors.traffic import Recent
 from leadline.monitors.trend import add_to_trend
 from leadline.service import Service
-from leadline.store.columns import now
+from leadline.store.columns import JsonText, now
 from leadline.store.database import insert
 from leadline.tracing.answers import report_answer
+from rag_eval.citations import CitationReport
+from rag_eval.citations.plausibility import FROM_MARKERS, weigh_signs
+from rag_eval.citations.report import Sign
+from rag_eval.conversation import band
 from rag_eval.errors import DataError
+from rag_eval.judges.base import Failure
+from rag_eval.judges.words import WORDS
+from rag_eval.metrics import Case, Count
+from rag_eval.metrics.steps import has_only_failures
+from rag_eval.metrics.strata import query_length_band
+from rag_eval.reading import parse_answer
 from rag_eval.records import Answer
+from rag_eval.score import MODEL_NOT_LOADED, score
 
+LONGEST_ID = 500
+_MOST_TAGS = 10
+_LONGEST_LABEL = 80
+_REMEMBERED = 20
 log = logging.getLogger(__name__)
 MOST_ROWS = 10_000
 _ROWS_A_TRANSACTION = 500
@@ -43,6 +52,110 @@ _UNCHECKABLE = "An answer has a citation that cannot be checked. Send its `conte
 _MONITOR, _AMONG = bindparam("monitor", type_=String), bindparam("among", type_=String, expanding=True)
 _STORED = select(MonitorAnswer.id).where(MonitorAnswer.monitor_id == _MONITOR, col(MonitorAnswer.id).in_(_AMONG))
 _ERASED = select(ErasedAnswer.digest).where(ErasedAnswer.monitor_id == _MONITOR, col(ErasedAnswer.digest).in_(_AMONG))
+
+
+@dataclass(frozen=True)
+class Checked:
+    answer: Answer
+    citations: CitationReport
+    counts: dict[str, Count]
+    """For each metric that applies to it."""
+    failures: dict[str, Failure]
+    strata: list[str]
+    is_sampled: bool
+    reasons: dict[str, str]
+    """What the monitor's own checks said of it."""
+    answer_json: JsonText
+    citations_json: JsonText
+    """Made here, so that the monitor's lock is not held for it."""
+
+
+def read_answer(row: Any, fields: Mapping[str, str] | None = None) -> Answer:
+    try:
+        return parse_answer(row, None, fields)
+    except ValidationError as error:
+        raise DataError(explain(error.errors()[:5])) from None
+
+
+def check_answer(answer: Answer, settings: MonitorSettings) -> Checked:
+    if len(answer.id) > LONGEST_ID:
+        raise DataError(f"id: it is over {LONGEST_ID} characters long; send a shorter one, or a hash of it")
+    answer = settings.style.apply(answer)
+    case = Case.unlabelled(answer, settings.citation_style == "quotes")
+    reader = arrival_judge() if settings.sample_rate else None
+    [found] = score([case], [metric for metric in settings.metrics.values() if not metric.judged], reader or WORDS)
+    if reader and reader.problem:
+        message = f"Only unmistakable refusals are seen, because their classifier could not be loaded: {reader.problem}"
+        found.failures["abstention_rate"] = Failure(kind=MODEL_NOT_LOADED, message=message)
+    counts: dict[str, Count] = {name: ratio for name, ratio in found.ratios.items() if ratio[1]}
+    counts |= {name: (value, 1) for name, value in found.scores.items()}
+    # A refusal makes no claim, so judging it would spend the budget on nothing.
+    is_sampled = not found.abstained and not has_only_failures(answer) and _lot(answer.id) < settings.sample_rate
+    texts = answer.model_dump_json(exclude_unset=True), found.citations.model_dump_json(exclude_none=True)
+    return Checked(
+        answer,
+        found.citations,
+        counts,
+        found.failures,
+        _strata(answer),
+        is_sampled,
+        found.reasons,
+        *map(JsonText, texts),
+    )
+
+
+def digests_of_answer(answer: Answer) -> dict[str, str]:
+    """Return the hashes under which a production answer's labels are kept."""
+    return digests_without_gold(digests_of(Case.unlabelled(answer).question, answer)[FAITHFUL.name])
+
+
+def scores_of(counts: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    return {metric: hits / total for metric, (hits, total) in counts.items()}
+
+
+def _strata(answer: Answer) -> list[str]:
+    values = {
+        "query_length": [query_length_band(answer.question)] if answer.question else [],
+        "corpus_size": [] if answer.corpus_size is None else [_size_band(answer.corpus_size)],
+        "release": [answer.release] if answer.release else [],
+        "turn": [band(answer.turn)] if answer.turn else [],
+        "tag": answer.tags[:_MOST_TAGS],
+    }
+    return list(dict.fromkeys(f"{name}:{each[:_LONGEST_LABEL]}" for name, some in values.items() for each in some))
+
+
+def _size_band(size: int) -> str:
+    if size >= 10**9:
+        return "1,000,000,000 or more"
+    floor = 10 ** (len(str(size)) - 1)
+    return "under 100" if size < 100 else f"{floor:,} to {10 * floor - 1:,}"
+
+
+def _lot(answer_id: str) -> float:
+    """Return a number from 0 to 1 that depends on the id alone, so that the sample can be drawn again."""
+    return int.from_bytes(hashlib.sha256(answer_id.encode()).digest()[:6]) / 2**48
+
+
+def withhold_misread(batch: Sequence[Checked], remembered: list[list[str]]) -> None:
+    """Weigh the batch with the answers just before it, whose kinds of sign `remembered` holds and is given."""
+    answered = [checked for checked in batch if not checked.citations.abstained]
+    earlier = list(remembered)
+    remembered += ([sign.kind for sign in each.citations.signs] for each in answered[-_REMEMBERED:])
+    del remembered[:-_REMEMBERED]
+    examples: dict[str, Sign] = {sign.kind: sign for each in answered for sign in each.citations.signs}
+    if not any(sign.example for sign in examples.values()):
+        return
+    # An example is some of an answer's text, so none is kept: the batch's own stand in.
+    before = [[examples.get(kind) or Sign.model_validate({"kind": kind}) for kind in kinds] for kinds in earlier]
+    doubt = weigh_signs([*before, *(each.citations.signs for each in answered)])
+    # Answers that lack their contexts are counted as `uncheckable` already.
+    if not doubt or doubt.kind == "unrecorded":
+        return
+    for checked in answered:
+        if any(sign.kind == doubt.kind for sign in checked.citations.signs):
+            checked.failures["citation_miss_rate"] = Failure(kind="misread", message=f"{doubt.message}.")
+            for name in FROM_MARKERS:
+                checked.counts.pop(name, None)
 
 
 class Rejected(BaseModel):
@@ -135,7 +248,8 @@ def store_answers(session: Session, service: Service, monitor: Monitor, batch: S
         key, scores = {"monitor_id": monitor.id, "position": position}, scores_of(checked.counts)
         counts = checked.counts | recent.measure(checked.answer, checked.citations, rules)
         rows.append(key | _findings(checked, received) | {"counts": counts, "fault": (fault := settings.fault(scores))})
-        texts.append(key | _words(checked, received))
+        words = {"answer": checked.answer_json, "citations": checked.citations_json, "received_at": received}
+        texts.append(key | words | {"judgement": {"reasons": checked.reasons} if checked.reasons else None})
         found = (checked.answer, scores, checked.citations, fault is not None)
         report_answer(session, service.settings, monitor.id, monitor.name, *found, stage="checked")
         for failure in checked.failures.values():
@@ -172,15 +286,6 @@ def _findings(checked: Checked, received: datetime) -> dict[str, Any]:
         "trace_id": answer.trace_id,
         "strata": checked.strata,
         "judging": "waiting" if checked.is_sampled else None,
-    }
-
-
-def _words(checked: Checked, received: datetime) -> dict[str, Any]:
-    return {
-        "received_at": received,
-        "answer": checked.answer_json,
-        "citations": checked.citations_json,
-        "judgement": {"reasons": checked.reasons} if checked.reasons else None,
     }
 
 

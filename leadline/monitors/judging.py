@@ -13,9 +13,9 @@ from sqlmodel.sql.expression import SelectOfScalar
 from leadline.errors import USER_FAULTS
 from leadline.models.base import ModelError
 from leadline.monitors.audit import Auditor, Opinion, note_judged
-from leadline.monitors.checking import scores_of
 from leadline.monitors.control import start_afresh
 from leadline.monitors.evaluate import evaluate
+from leadline.monitors.ingest import scores_of
 from leadline.monitors.judges import open_judge
 from leadline.monitors.spec import settings_of
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer
@@ -53,7 +53,9 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
                 judge = open_judge(lease.service, settings, stop)
                 if error := _daily_test(lease, judge):
                     return TaskResult(error=error)
-            _spend(lease)
+            # The budget is spent before the call, so that a crash cannot overspend it.
+            with lease.writing() as (_, monitor, _task):
+                monitor.budget_used += 1
             case = Case.unlabelled(Answer.model_validate(text.answer), settings.citation_style == "quotes")
             [scored] = score([case], [metric for metric in metrics if metric.name not in unloaded], judge)
             # A model that cannot be loaded is not tried again for each answer.
@@ -130,12 +132,6 @@ def _pass_over(session: Session, monitor: Monitor, why: str, message: str, *filt
     waiting = update(MonitorAnswer).where(*monitor.waiting_for_judge, *filters)
     if count := session.exec(waiting.values(judging=why)).rowcount:
         monitor.note_problem(why, message, count)
-
-
-def _spend(lease: TaskLease) -> None:
-    """Take one from the budget. It is done before the call, so that a crash cannot overspend."""
-    with lease.writing() as (_, monitor, _task):
-        monitor.budget_used += 1
 
 
 def _store(lease: TaskLease, judge: Judge, position: int, scored: ScoredAnswer, opinion: Opinion) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from leadline.alerts.views import AlertView, Severity
+from leadline.alerts import AlertView, Severity
 from leadline.core.stats import Figure
 from leadline.labels.audit import Audit
 from rag_eval.citations import CitationReport

@@ -6,8 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from leadline.checks.metrics import as_metric, load_listed
-from leadline.checks.spec import Checks, move_thresholds, refuse_taken
+from leadline.checks import Checks, as_metric, load_listed, move_thresholds, refuse_taken
 from leadline.config.endpoints import ModelEndpoint, WithJudge
 from leadline.core.cron import Cron
 from leadline.core.reading import ReadingSettings

@@ -7,9 +7,7 @@ from typing import Any
 
 from sqlmodel import Session, col, func, select
 
-from leadline.alerts.control import open_alerts
-from leadline.alerts.tables import live_mutes
-from leadline.alerts.views import AlertView, Finding, is_alerting, view_alert
+from leadline.alerts import AlertView, Finding, is_alerting, live_mutes, open_alerts, view_alert
 from leadline.core.stats import Figure
 from leadline.monitors.audit import audit_of
 from leadline.monitors.drift import by_stratum, figure_of
@@ -20,6 +18,7 @@ from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer, MonitorTask, get_monitor
 from leadline.monitors.traces import count_waiting
 from leadline.store.columns import now
+from leadline.store.database import read_page
 from leadline.webhooks.views import webhooks_of
 
 _MOST_VALUES_SHOWN = 50
@@ -31,9 +30,9 @@ def list_monitors(
 ) -> tuple[list[MonitorBrief], int]:
     """Return one page, newest first, and the total."""
     first = [is_alerting(Monitor.id).desc()] if alerting_first else []
-    page = select(Monitor).order_by(*first, col(Monitor.created_at).desc(), col(Monitor.id)).limit(limit).offset(offset)
-    briefs = [MonitorBrief(**_brief(session, monitor)) for monitor in session.exec(page).all()]
-    return briefs, session.exec(select(func.count()).select_from(Monitor)).one()
+    in_order = select(Monitor).order_by(*first, col(Monitor.created_at).desc(), col(Monitor.id))
+    page, total = read_page(session, in_order, limit, offset)
+    return [MonitorBrief(**_brief(session, monitor)) for monitor in page], total
 
 
 def view_monitor(session: Session, monitor_id: str) -> MonitorView:

@@ -92,3 +92,10 @@ def parse_url(url: str) -> httpx.URL:
         if target.scheme in ("http", "https") and has_host and (target.port is None or 0 < target.port < 65536):
             return target
     raise InputError("this is not a usable URL; write http:// or https://, a host, and then any port and path")
+
+
+def usable_url(url: str | None) -> str | None:
+    """Check a URL that a user wrote, and return it without the spaces around it."""
+    if url is not None:
+        parse_url(url := url.strip())
+    return url

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, tuple_
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, SQLModel, col, delete, exists, func, or_, select
 
-from leadline.alerts.tables import Alert
+from leadline.alerts import Alert
 from leadline.errors import ConflictError, NotFoundError
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, PromotedQuestion
 from leadline.pruning.jobs import delete_job, old_jobs, release_drafts

@@ -14,9 +14,8 @@ from leadline.evaluations.base.series import Entry
 from leadline.evaluations.sweep.report import show_sweep_length
 from leadline.results.scores import Scores
 from leadline.results.shapes import Result
-from leadline.variants.choosing import Candidate, Quality, allow_for_tries, by_key, choose, make_rule
+from leadline.variants.choosing import RESERVE, Candidate, Quality, allow_for_tries, by_key, choose, make_rule
 from leadline.variants.context import enough_context
-from leadline.variants.racing import RESERVE
 from leadline.variants.shapes import Recommendation, VariantView
 from leadline.variants.spec import Recommend
 from rag_eval.metrics import metric_named

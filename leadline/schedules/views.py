@@ -5,14 +5,15 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlmodel import Session, col, func, or_, select
+from sqlmodel import Session, col, or_, select
 
-from leadline.alerts.views import ScheduleAlertView, is_alerting, list_alerts
+from leadline.alerts import ScheduleAlertView, is_alerting, list_alerts
 from leadline.core.cron import Cron
 from leadline.core.shapes import Name, is_one_line
 from leadline.errors import NotFoundError
 from leadline.schedules.tables import UNDER_WAY, Run, Schedule
 from leadline.spec import JobSpec
+from leadline.store.database import read_page
 from leadline.webhooks.spec import WebhookSpec
 from leadline.webhooks.views import MadeWebhook, WebhookView, webhooks_of
 
@@ -96,20 +97,19 @@ def list_schedules(
 ) -> tuple[list[ScheduleView], int]:
     """Return one page, by name, and the total."""
     first = [is_alerting(Schedule.id).desc()] if alerting_first else []
+    ids, total = read_page(session, select(Schedule.id).order_by(*first, col(Schedule.name)), limit, offset)
     views = []
-    for schedule_id in session.exec(
-        select(Schedule.id).order_by(*first, col(Schedule.name)).limit(limit).offset(offset)
-    ).all():
+    for schedule_id in ids:
         with suppress(NotFoundError):  # deleted meanwhile
             views.append(view_schedule(session, schedule_id))
-    return views, session.exec(select(func.count()).select_from(Schedule)).one()
+    return views, total
 
 
 def list_runs(session: Session, schedule_id: str, *, limit: int = 50, offset: int = 0) -> tuple[list[RunView], int]:
     """Return one page, newest first, and the total."""
-    its = col(Run.schedule_id) == schedule_id
-    page = select(Run).where(its).order_by(col(Run.created_at).desc()).limit(limit).offset(offset)
-    runs = [RunView.model_validate(run, from_attributes=True) for run in session.exec(page)]
+    newest_first = select(Run).where(Run.schedule_id == schedule_id).order_by(col(Run.created_at).desc())
+    page, total = read_page(session, newest_first, limit, offset)
+    runs = [RunView.model_validate(run, from_attributes=True) for run in page]
     for run in runs:
         run.ended_at = None if run.state in UNDER_WAY else run.ended_at
-    return runs, session.exec(select(func.count()).where(its)).one()
+    return runs, total

@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlmodel import Session, SQLModel
+from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.config.settings import Settings
 from leadline.errors import InputError
@@ -27,7 +28,7 @@ from leadline.store.columns import JsonText, new_id
 from leadline.store.faults import UNREACHABLE, ended_as_unreachable, first_line, is_disk_full, is_lock_timeout
 from leadline.store.tables import Blob
 
-__all__ = ["UNREACHABLE", "Database", "database_url", "first_line", "insert", "lock", "open_database"]
+__all__ = ["UNREACHABLE", "Database", "database_url", "first_line", "insert", "lock", "open_database", "read_page"]
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -181,6 +182,12 @@ def lock(session: Session, name: str) -> None:
 def insert(session: Session, table: type[SQLModel]) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that can take an ON CONFLICT clause."""
     return (postgresql if session.get_bind().dialect.name == "postgresql" else sqlite).insert(table)  # type: ignore[no-any-return]
+
+
+def read_page(session: Session, query: SelectOfScalar[T], limit: int, offset: int) -> tuple[Sequence[T], int]:
+    """Return one page of a query's rows, and how many it has in all."""
+    total = session.scalar(select(func.count()).select_from(query.order_by(None).subquery()))
+    return session.exec(query.limit(limit).offset(offset)).all(), total or 0
 
 
 def database_url(settings: Settings) -> URL:

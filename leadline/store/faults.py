@@ -1,6 +1,9 @@
 """The database's faults: which of them pass, and what to call them."""
 
 import errno
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import InterfaceError, OperationalError
@@ -29,6 +32,17 @@ def ended_as_unreachable(context: ExceptionContext) -> Exception | None:
     """Have a transaction that the server ended for idling count as a lost connection, which is tried again."""
     error = context.original_exception
     return OperationalError(None, None, error) if _code(error) == _IDLED_TOO_LONG else None
+
+
+@contextmanager
+def sparing_the_rest(log: logging.Logger, message: str, **subject: str) -> Iterator[None]:
+    """Log a fault in one item of a loop's work, so that the others go on. A lost database still stops the loop."""
+    try:
+        yield
+    except UNREACHABLE:
+        raise
+    except Exception:
+        log.exception(message, extra=subject)
 
 
 def _code(error: BaseException) -> str | None:

@@ -1,4 +1,7 @@
-"""Holds variants' scores against each other, and chooses the cheapest that passes the gate and is near the best."""
+"""Holds variants' scores against each other, and chooses the cheapest that passes the gate and is near the best.
+
+In a fast job it also says which variants are clearly out, and how large the rounds are.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -12,7 +15,7 @@ from leadline.core.results import Check
 from leadline.core.stats import Figure
 from leadline.evaluations.base.series import Entry
 from leadline.gate.checks import MOST_QUESTIONS_ADVISED
-from leadline.variants.shapes import Recommendation, VariantView
+from leadline.variants.shapes import Exit, Recommendation, VariantView
 from leadline.variants.spec import Cheapest, Recommend
 
 # Prices this close are noise, and then the better variant is the one to take.
@@ -20,6 +23,13 @@ _SAME_PRICE = 0.02
 _MOST_NAMED = 3
 # How often, at most, luck may carry one of many variants that are all exactly on a threshold over it.
 _LUCKY = 0.25
+_FIRST_ROUND = 32
+_GROWTH = 1.35
+# In standard errors. They were set by simulation, which `benchmarks/variants.py` repeats on other draws.
+_Z_WORSE = 1.5
+_Z_NO_BETTER = 1.85
+RESERVE = 0.8
+"""What a fast job keeps in hand inside the margin, since a variant that left might have raised the bar."""
 
 
 class Quality(NamedTuple):
@@ -155,7 +165,8 @@ def choose(candidates: Sequence[Candidate], rule: Rule) -> Recommendation:
     stayed = [each for each in candidates if not each.view.left_early]
     best = rule.best_of(passing) or rule.best_of(stayed) or rule.best_of(candidates)
     _fill_in(candidates, best, rule)
-    made = Recommendation(variant=None, decided=False, reason="", best=best and best.name, **_settings(rule))
+    made = Recommendation(variant=None, decided=False, reason="", best=best and best.name)
+    made.metric, made.margin, made.cheapest = rule.metric or None, rule.margin, rule.cheapest
     if not passing:
         made.decided = all(each.surely_fails for each in candidates)
         made.reason = _none_passes(candidates)
@@ -171,10 +182,6 @@ def choose(candidates: Sequence[Candidate], rule: Rule) -> Recommendation:
             [*_why(chosen, best, passing, rule), *_how_sure(chosen, doubts, made.more_samples, rule)]
         )
     return made
-
-
-def _settings(rule: Rule) -> dict[str, object]:
-    return {"metric": rule.metric or None, "margin": rule.margin, "cheapest": rule.cheapest}
 
 
 def _fill_in(candidates: Sequence[Candidate], best: Candidate | None, rule: Rule) -> None:
@@ -264,3 +271,37 @@ def _none_passes(candidates: Sequence[Candidate]) -> str:
     held = [set(each.view.held_by) for each in candidates if each.view.held_by]
     common = sorted(set.intersection(*held)) if len(held) == len(candidates) else []
     return "No variant passes the gate." + (f" All are held by {', '.join(common)}." if common else "")
+
+
+def round_ends(samples: int) -> list[int]:
+    """Say how many samples each round but the last ends at. A look at nearly all of them would save nothing."""
+    ends: list[int] = []
+    while (end := round(_FIRST_ROUND * _GROWTH ** len(ends))) < 0.85 * samples:
+        ends.append(end)
+    return ends
+
+
+def exits(candidates: Sequence[Candidate], rule: Rule) -> Iterator[tuple[str, Exit]]:
+    """Yield the variants that need not go on, each beaten by one that does. One always goes on."""
+    left = sorted(candidates, key=lambda each: (not each.surely_fails, each.level(rule.metric) or 0, -rule.price(each)))
+    for candidate in list(left):
+        others = [each for each in left if each is not candidate]
+        if others and (way_out := _exit(candidate, others, rule)):
+            left = others
+            yield candidate.name, way_out
+
+
+def _exit(candidate: Candidate, others: Sequence[Candidate], rule: Rule) -> Exit | None:
+    if candidate.surely_fails:
+        return Exit(reason=f"it clearly fails {', '.join(candidate.surely_fails)}")
+    for other in (each for each in reversed(others) if each.view.verdict != "fix"):
+        gap = lead(candidate, other, rule.metric, z=1)
+        if gap.value is None or gap.low is None or gap.high is None:
+            continue
+        middle, error = (gap.low + gap.high) / 2, (gap.high - gap.low) / 2
+        if gap.value < -rule.margin and middle + _Z_WORSE * error < 0:
+            return Exit(reason=f"it is clearly worse than {other.name}", beaten_by=other.name)
+        if rule.is_cheaper(other, candidate) and middle + _Z_NO_BETTER * error < rule.margin:
+            reason = f"it costs more than {other.name}, and is not better by the margin"
+            return Exit(reason=reason, beaten_by=other.name)
+    return None

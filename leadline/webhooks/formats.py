@@ -186,13 +186,9 @@ def _alert(event: Event, labels: dict[str, str], ends: datetime) -> object:
     }
 
 
-def _as_json(notice: Notice) -> object:
-    return notice.event.model_dump(mode="json")
-
-
 FORMATS = {
     # A receiver with the wrong secret often answers 400, and will take the same body once that is fixed.
-    "json": Format(_as_json, final_statuses=()),
+    "json": Format(lambda notice: notice.event.model_dump(mode="json"), final_statuses=()),
     "slack": Format(_for_slack, host="hooks.slack.com", secret_url=True),
     "pagerduty": Format(_for_pagerduty, "critical", host="pagerduty.com", path="/v2/enqueue", needs_routing_key=True),
     # Alertmanager keeps alerts in memory only, so a restart loses them until they are sent again.

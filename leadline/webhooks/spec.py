@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from leadline.config.userfiles import WithVariables
 from leadline.core.shapes import suggest
-from leadline.net.guard import parse_url
+from leadline.net.guard import parse_url, usable_url
 from leadline.webhooks.events import Severity
 from leadline.webhooks.formats import FORMATS
 
@@ -23,11 +23,7 @@ class WebhookSpec(WithVariables):
     routing_key: str | None = Field(None, pattern=r"^[!-~]{1,200}$", repr=False)
     secret: str | None = Field(None, repr=False, description="Signs each body. Left out, one is made and shown once.")
 
-    @field_validator("url")
-    @classmethod
-    def _check_url(cls, url: str) -> str:
-        parse_url(url := url.strip())
-        return url
+    _check_url = field_validator("url")(usable_url)
 
     @field_validator("format")
     @classmethod

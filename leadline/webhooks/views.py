@@ -10,6 +10,7 @@ from sqlmodel import Session, col, func, select
 
 from leadline.errors import NotFoundError
 from leadline.net.guard import parse_url
+from leadline.store.database import read_page
 from leadline.webhooks.queue import owned
 from leadline.webhooks.tables import UNSENT, Attempt, Delivery, Webhook, has_secret_url, names_variable, shown_url
 
@@ -80,9 +81,9 @@ def list_webhooks(
 ) -> tuple[list[WebhookView], int]:
     """Return one page, newest first, and the total."""
     filters = [~col(Webhook.removed), *([col(Webhook.owner_id) == owner_id] if owner_id else [])]
-    page = select(Webhook).where(*filters).order_by(col(Webhook.created_at).desc(), col(Webhook.id))
-    total = session.exec(select(func.count()).select_from(Webhook).where(*filters)).one()
-    return [view_webhook(session, webhook) for webhook in session.exec(page.limit(limit).offset(offset)).all()], total
+    newest_first = select(Webhook).where(*filters).order_by(col(Webhook.created_at).desc(), col(Webhook.id))
+    page, total = read_page(session, newest_first, limit, offset)
+    return [view_webhook(session, webhook) for webhook in page], total
 
 
 def list_deliveries(
@@ -92,8 +93,8 @@ def list_deliveries(
     its = col(Delivery.webhook_id) == get_webhook(session, webhook_id).id
     if alert_id:
         its &= col(Delivery.alert_id) == alert_id
-    page = select(Delivery).where(its).order_by(col(Delivery.number).desc()).limit(limit).offset(offset)
-    return view_deliveries(session, session.exec(page).all()), session.exec(select(func.count()).where(its)).one()
+    page, total = read_page(session, select(Delivery).where(its).order_by(col(Delivery.number).desc()), limit, offset)
+    return view_deliveries(session, page), total
 
 
 class WebhookRecord(NamedTuple):

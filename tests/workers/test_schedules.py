@@ -8,14 +8,14 @@ from functools import partial
 import pytest
 from sqlmodel import select, update
 
-from leadline.alerts.views import list_alerts
+from leadline.alerts import list_alerts
 from leadline.core.shapes import parse
 from leadline.engine.driver import Driver
 from leadline.engine.jobs.baselines import pin
 from leadline.engine.jobs.control import cancel_job, retry_job
 from leadline.errors import ConflictError
 from leadline.schedules import control
-from leadline.schedules.runs import advance, claim_runs, start_run
+from leadline.schedules.control import advance, claim_runs, start_run
 from leadline.schedules.tables import Run
 from leadline.schedules.views import ScheduleSpec, view_schedule
 from leadline.store.tables import Job

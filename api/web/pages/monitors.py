@@ -10,8 +10,17 @@ from sqlmodel import Session
 from api.access import TheService
 from api.web.pages.review import labelling_of
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query, signed_in
-from leadline.alerts.tables import EVERY_RULE, exempt_rules
-from leadline.alerts.views import AlertView, Severity, State, describe_stratum, get_alert, list_alerts, view_alert
+from leadline.alerts import (
+    EVERY_RULE,
+    AlertView,
+    Severity,
+    State,
+    describe_stratum,
+    exempt_rules,
+    get_alert,
+    list_alerts,
+    view_alert,
+)
 from leadline.core.shapes import parse
 from leadline.core.stats import Figure
 from leadline.monitors import answers, views

@@ -20,8 +20,7 @@ from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.store.leases import lock_job
 from leadline.store.tables import OPEN, Job, Sample, Unit, with_variants
-from leadline.variants.choosing import Candidate, make_rule
-from leadline.variants.racing import exits
+from leadline.variants.choosing import Candidate, exits, make_rule
 from leadline.variants.shapes import VariantPlan, VariantsPlan, VariantView
 from rag_eval.records import Usage
 
@@ -84,16 +83,15 @@ def _change(session: Session, db: Database, job: Job, plan: VariantsPlan, jobs: 
 def _end_round(session: Session, db: Database, plan: VariantsPlan, jobs: Mapping[str, Job]) -> None:
     racing = {each.name: each for each in plan.variants if not each.exit and jobs[each.name].status in OPEN}
     shipped = [each for each in plan.variants if jobs[each.name].verdict == "ship"]
-    candidates = [_so_far(db, jobs[name], name) for name in racing]
+    candidates = [
+        make_candidate(VariantView(name=name), *conclude(db, jobs[name].id), jobs[name].plan["context_length"])
+        for name in racing
+    ]
     candidates += [candidate_of(session, each, jobs[each.name]) for each in shipped]
     leaving = dict(exits(candidates, make_rule(plan.recommend, candidates)))
     for name, variant in racing.items():
         variant.exit = leaving.get(name)
         variant.round += variant.exit is None
-
-
-def _so_far(db: Database, job: Job, name: str) -> Candidate:
-    return make_candidate(VariantView(name=name), *conclude(db, job.id), job.plan["context_length"])
 
 
 def _lost_to_a_failure(variant: VariantPlan, plan: VariantsPlan, jobs: Mapping[str, Job]) -> bool:

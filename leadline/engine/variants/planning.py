@@ -18,7 +18,7 @@ from leadline.results.candidates import qualities_planned
 from leadline.spec import JobSpec
 from leadline.store.blobs import digest
 from leadline.store.tables import Unit
-from leadline.variants.racing import round_ends
+from leadline.variants.choosing import round_ends
 from leadline.variants.shapes import VariantPlan, VariantsPlan
 from leadline.variants.spec import Recommend, differences
 

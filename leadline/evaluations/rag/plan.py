@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from leadline import judges
-from leadline.checks.metrics import allowed, load_function
-from leadline.checks.spec import MOST_CHECKS, CheckSpec, name_fault
+from leadline.checks import MOST_CHECKS, CheckSpec, allowed, load_function, name_fault
 from leadline.config.endpoints import LocalJudgeSpec, ModelEndpoint, RagEndpoint
 from leadline.core.shapes import suggest
 from leadline.errors import InputError, field_named

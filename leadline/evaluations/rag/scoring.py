@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
 from leadline import judges
-from leadline.checks.metrics import as_metric, load_function
+from leadline.checks import as_metric, load_function
 from leadline.errors import USER_FAULTS
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.inputs import load_answer, load_answers

@@ -6,7 +6,7 @@ from zlib import crc32
 
 from pydantic import BaseModel, Field
 
-from leadline.checks.spec import CheckSpec
+from leadline.checks import CheckSpec
 from leadline.config.endpoints import LocalJudgeSpec
 from leadline.core.results import Coverage, Method
 from leadline.core.samples import Columns, SampleFilter, SampleResult

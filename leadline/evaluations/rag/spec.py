@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from leadline.checks.spec import Checks
+from leadline.checks import Checks
 from leadline.config.endpoints import RagEndpoint
 from leadline.core.reading import ReadingSettings
 from leadline.core.shapes import Named, Shape, suggest, written_as

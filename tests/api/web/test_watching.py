@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from leadline.alerts import control as alerts
-from leadline.alerts.views import Finding, get_alert
+from leadline import alerts
+from leadline.alerts import Finding, get_alert
 from leadline.monitors.control import change_monitor
 from leadline.monitors.tables import get_monitor
-from leadline.schedules.runs import claim_runs, start_run
+from leadline.schedules.control import claim_runs, start_run
 from leadline.store.columns import now
 from tests.api.web.test_pages import signed_in
 from tests.driving import AUTH, ruler_job, run_job
@@ -168,7 +168,7 @@ def test_a_rule_that_is_muted_for_an_hour_is_heard_after_it_whatever_the_rest(se
     for minutes in ("0", "60"):
         visitor.submit(alert, f"{alert}/mute", minutes=minutes)
     assert watching.view.alerts[0].muted_until < now() + timedelta(minutes=61)
-    monkeypatch.setattr("leadline.alerts.tables.now", lambda: now() + timedelta(hours=2))
+    monkeypatch.setattr("leadline.alerts.now", lambda: now() + timedelta(hours=2))
     assert (watching.view.alerts[0].muted_until, list(watching.view.mutes)) == (None, ["all"])
 
 

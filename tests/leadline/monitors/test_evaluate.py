@@ -6,11 +6,12 @@ import pytest
 from sqlmodel import func, select, update
 
 from leadline import outbox
-from leadline.alerts.tables import EVERY_RULE
+from leadline.alerts import EVERY_RULE
+from leadline.config.settings import load_settings
 from leadline.errors import InputError
 from leadline.monitors import control, ingest, views
 from leadline.monitors.answers import view_answer
-from leadline.monitors.erasing import default_retention_days, expire_text
+from leadline.monitors.erasing import expire_text
 from leadline.monitors.evaluate import due_monitors, mute
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, get_monitor
 from leadline.monitors.trend import read_trend
@@ -175,7 +176,7 @@ def test_retention_removes_text_and_keeps_the_figures(each_service):
 def test_a_bad_retention_setting_is_named(monkeypatch):
     monkeypatch.setenv("LEADLINE_RETENTION_DAYS", "a month")
     with pytest.raises(InputError, match="LEADLINE_RETENTION_DAYS"):
-        default_retention_days()
+        load_settings()
 
 
 def test_a_system_that_stops_sending_its_contexts_does_not_look_healthy(service):

@@ -1,6 +1,6 @@
 import pytest
 
-from leadline.monitors.checking import check_answer, read_answer, withhold_misread
+from leadline.monitors.ingest import check_answer, read_answer, withhold_misread
 from leadline.monitors.spec import MonitorSettings
 
 pytestmark = pytest.mark.slow

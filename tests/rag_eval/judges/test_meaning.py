@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from leadline.judges import Setup, make_judge
-from leadline.monitors.checking import check_answer, read_answer
+from leadline.monitors.ingest import check_answer, read_answer
 from leadline.monitors.spec import MonitorSettings
 from tests.judging import exchange, score_one
 

@@ -1,17 +1,27 @@
-"""The `checks` of a job or a monitor, as a user writes them."""
+"""A user's own `checks`, of a job or a monitor: how they are written, and the `Metric` that each becomes."""
 
 import re
+import sys
+import threading
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from leadline.core.shapes import Name, Shape, read_switch
-from rag_eval.checks.patterns import compile_pattern
-from rag_eval.metrics import METRICS
+from leadline.config.settings import Settings, listed, load_settings
+from leadline.core.shapes import Name, Shape, checked_by, read_switch, suggest
+from leadline.errors import USER_FAULTS, InputError, field_named
+from leadline.models.function_system import Function, FunctionSystem, find_function
+from rag_eval.checks.functions import FunctionCheck
+from rag_eval.checks.patterns import compile_pattern, forbid, require
+from rag_eval.checks.scores import given_score
+from rag_eval.judges.base import Failure, Judge, Rubric
+from rag_eval.metrics import METRICS, Alerting, Case, Count, Metric, own_metric
+from rag_eval.metrics.metric import from_judgement
 
 MOST_CHECKS = 50
 _KINDS = ("forbid", "require", "rubric", "function", "score")
@@ -21,23 +31,18 @@ _COLUMNS = ("key", "axis", "task", "length", "passed", "score", "problem", "caus
 _TAKEN = {*METRICS, *_COLUMNS, "reply", "contexts", "tags", "message", "traceback", "latency_ms", "budget", "any"}
 
 
-def _compiles(pattern: str) -> str:
-    compile_pattern(pattern)
-    return pattern
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
 _Patterns = Annotated[
-    list[Annotated[str, AfterValidator(_compiles)]],
+    list[Annotated[str, checked_by(compile_pattern)]],
     Field(min_length=1, max_length=20),
-    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+    BeforeValidator(lambda one: one if isinstance(one, list) else [one], json_schema_input_type=str | list[str]),
 ]
 _Share = Annotated[
     Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(lambda value: read_switch(value, "a number"))
 ]
+Measure = Callable[[Case], Count | Failure | None]
+# A monitor tests a rate, which needs some room. One failure in its largest window is still over this.
+_ALMOST_ALL = 0.99995
+_TIMEOUT_SECONDS = 120
 
 
 def name_fault(name: str) -> str | None:
@@ -133,3 +138,74 @@ def move_thresholds(checks: Any, section: Any, own_keys: Collection[str]) -> tup
             if key in section and key not in own_keys:
                 rows[place] = rows[place] | {field: section.pop(key)}
     return rows, section
+
+
+def as_metric(check: CheckSpec, load: Callable[[CheckSpec], Measure]) -> Metric:
+    """Make the metric. A function is loaded when it is first needed, so that showing figures runs no user's code."""
+    alerting = Alerting(line=min(check.min or 0, _ALMOST_ALL) or None, change=check.drop or None, fault=check.name)
+    if check.rubric:
+        return rubric_metric(check.name, Rubric(check.rubric, check.with_contexts), alerting)
+    return own_metric(check.name, measure=_measure(check, load), alerting=alerting)
+
+
+def rubric_metric(name: str, rubric: Rubric, alerting: Alerting | None = None) -> Metric:
+    def ask(judge: Judge, case: Case) -> bool:
+        is_kept, case.judgement.reasons[name] = judge.rubric(case.exchange, rubric)
+        return is_kept
+
+    return own_metric(name, measure=from_judgement(name), judged=True, ask=ask, alerting=alerting)
+
+
+def _measure(check: CheckSpec, load: Callable[[CheckSpec], Measure]) -> Measure:
+    if check.forbid:
+        return partial(forbid, check.name, check.forbid)
+    if check.require:
+        return partial(require, check.name, check.require)
+    if check.score:
+        return partial(given_score, check.score, check.scale)
+
+    @cache
+    def loaded() -> Measure:
+        try:
+            return load(check)
+        except USER_FAULTS as error:
+            failure = Failure(kind="check_setup", message=str(error))
+            return lambda _: failure
+
+    return lambda case: loaded()(case)
+
+
+def allowed(check: CheckSpec, settings: Settings, *, trusted: bool) -> CheckSpec:
+    """Return the check with its function as `module:name`, or refuse it. Nothing is imported."""
+    if not check.function:
+        return check
+    entries = (entry.rpartition("=") for entry in listed(settings.checks))
+    named = {(name or path).strip(): path.strip() for name, _, path in entries}
+    if check.function in named or (check.function in named.values() and not trusted):
+        return check.model_copy(update={"function": named.get(check.function, check.function), "folder": None})
+    if not trusted:
+        raise InputError(
+            f"checks: {check.name}: over the API, `function` is one that the operator has listed in LEADLINE_CHECKS, "
+            f"as in priced=mychecks:has_price; {suggest(check.function, named)}"
+        )
+    if ":" not in check.function:
+        raise InputError(f"checks: {check.name}: write `function` as module:name, such as mychecks:has_price")
+    return check
+
+
+def load_function(
+    given: Mapping[str, Function], check: CheckSpec, stop: threading.Event | None = None
+) -> FunctionCheck:
+    """Load the function of a check that is allowed."""
+    assert check.function
+    if check.folder and check.folder not in sys.path and check.function not in given:
+        sys.path.insert(0, check.folder)
+    with field_named(f"checks: {check.name}"):
+        function = find_function(given, check.function.replace(".py:", ":"))
+        runner = FunctionSystem(function, _TIMEOUT_SECONDS, stop)
+        return FunctionCheck(check.name, function.target, lambda call: runner.call(call)[0])
+
+
+def load_listed(check: CheckSpec) -> FunctionCheck:
+    """Load the function of a monitor's check, if the operator's list still holds it."""
+    return load_function({}, allowed(check, load_settings(), trusted=False))
