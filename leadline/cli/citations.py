@@ -1,6 +1,5 @@
 """`leadline citations`: check recorded answers' citations, with no model and no database."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from leadline.cli.output import echo_json
 from leadline.cli.reading import Fields, Marker, Refusals, checked_marker, one_line, parse_fields
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def citations(
         result: dict[str, Any] = {name: figure.model_dump() for name, figure in figures.items()}
         result |= {"read": loaded.layout.line(), "notes": notes, "unmeasured": doubt}
         result |= {"outcomes": _outcomes(reports), "answers": [_row(*pair) for pair in checked]}
-        typer.echo(json.dumps(result, indent=2))
+        echo_json(result)
     else:
         said = [one_line(line, 900) for line in (loaded.layout.line(), *(f"note: {note}" for note in notes))]
         found = [one_line(f"The citations are unmeasured: {doubt}.", 900)] if doubt else _summary(reports, figures)

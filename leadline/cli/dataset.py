@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -11,13 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from leadline.cli.output import AsJson, echo_json
 from leadline.cli.reading import Fields, Marker, checked_marker, one_line, parse_fields
 from leadline.errors import InputError
-from leadline.extras import has_extra, require_extra
+from leadline.extras import has_extra
 
 if TYPE_CHECKING:
-    from leadline.models.base import Model
-    from rag_eval.drafting import Call
     from rag_eval.drafting.drafter import Author
     from rag_eval.reading import QuestionSet
 app = typer.Typer(help="Draft, show, import and check a set of questions.", no_args_is_help=True)
@@ -28,7 +26,6 @@ _Corpus = Annotated[
         help="The documents. Default: those in the file, or corpus/, corpora/, docs/ or documents/ beside it."
     ),
 ]
-_Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 _MOST_SHOWN, _MOST_DRAFTED = 50, 5000
 _WIDTH = 105
 _CONTEXTS_SHOWN = 3
@@ -39,7 +36,7 @@ def import_set(
     file: _Questions,
     out: Annotated[Path, typer.Option(help="The folder for questions.jsonl and corpus/.")],
     corpus: _Corpus = None,
-    as_json: _Json = False,
+    as_json: AsJson = False,
     field: Fields = None,
 ) -> None:
     """Write a clean set, with offsets verified and repaired. Exits 1 if some fault could not be repaired."""
@@ -60,7 +57,7 @@ def import_set(
 
 
 @app.command()
-def check(questions: _Questions, corpus: _Corpus = None, as_json: _Json = False, field: Fields = None) -> None:
+def check(questions: _Questions, corpus: _Corpus = None, as_json: AsJson = False, field: Fields = None) -> None:
     """Prove each span against its document, and warn if the set is too easy. Exits 1 on a fault."""
     from rag_eval.reading import check_set
     from rag_eval.reading.importing import read_set
@@ -94,7 +91,7 @@ def draft(
     ] = False,
 ) -> None:
     """Have a model write questions, or answer users' own, for review in a spreadsheet. Exits 1 if it falls short."""
-    from leadline.cli.dataset_logs import logged_questions
+    from leadline.cli.drafting import ask_author, logged_questions, open_author_model, report_draft
     from rag_eval.drafting import Drafter, Labeller, Sheet
     from rag_eval.reading import read_corpus
 
@@ -104,8 +101,8 @@ def draft(
     if not keywords_only and not has_extra("embeddings"):
         typer.echo("Passages are searched by keywords alone, as the `embeddings` extra is not installed.", err=True)
         keywords_only = True
-    opened, at_once = _open_model(model, local)
-    ask = partial(_ask, opened, set())
+    opened, at_once = open_author_model(model, local)
+    ask = partial(ask_author, opened, set())
     author: Author
     if asked:
         author, count = Labeller(documents, ask, seed, keywords_only=keywords_only), min(count, len(asked))
@@ -123,7 +120,7 @@ def draft(
             told = author.dropped.copy()
             typer.echo(f"Kept {written} of {count}.{why}", err=True)
     finally:
-        _report_draft(author, written, count, out, corpus)
+        report_draft(author, written, count, out, corpus)
     if written < count:
         raise typer.Exit(1)
 
@@ -140,75 +137,6 @@ def _log_or_count(questions: str | None, count: int, monitor: str | None) -> tup
     return Path(questions), count
 
 
-def _open_model(model: str | None, local: str | None) -> tuple["Model", int]:
-    """Return the model, and how many requests it takes at once."""
-    from leadline.config.endpoints import ModelEndpoint, find_endpoint
-    from leadline.config.settings import load_settings
-    from leadline.core.shapes import parse
-    from leadline.models import open_model
-
-    if bool(model) == bool(local):
-        raise InputError("give either --model (a name in endpoints.yaml, or a URL) or --local (a Hugging Face model)")
-    if model and "/" not in model and ":" not in model:
-        endpoint = find_endpoint(load_settings().endpoints, model, ModelEndpoint)
-    else:
-        endpoint = parse(
-            ModelEndpoint, {"url": model} if model else {"local": local}, "--model" if model else "--local"
-        )
-    if endpoint.local:
-        require_extra("judge")
-    opened = open_model(endpoint)
-    opened.describe()
-    return opened, 1 if endpoint.local else endpoint.concurrency
-
-
-def _ask(model: "Model", told: set[str], call: "Call") -> str | None:
-    """Ask the model. A failed request costs one question, and each kind is told once; a server's fault ends it."""
-    from leadline.models.base import ModelError, Request
-    from leadline.models.replies import complete_with_room
-    from ruler.prompt import Prompt
-
-    prompt = Prompt([{"role": "user", "content": call.text}])
-    schema = call.schema if model.describe().can_schema else None
-    try:
-        request = Request(prompt, call.max_tokens, call.temperature, seed=call.seed, schema=schema)
-        reply = complete_with_room(model.complete, model.describe(), request)
-        if reply.cut_off_thinking:
-            raise ModelError("bad_reply", "the model was still reasoning at its limit; raise its thinking_tokens")
-    except ModelError as error:
-        if error.kind in ("unavailable", "unauthorised", "stopped"):
-            raise InputError(f"the model stopped answering: {error}") from None
-        if error.kind not in told:
-            typer.echo(f"A request failed: {error}", err=True)
-            told.add(error.kind)
-        return None
-    return reply.text
-
-
-def _report_draft(drafter: "Author", written: int, wanted: int, out: Path, corpus: Path) -> None:
-    from rag_eval.drafting import Drafter, quotas
-    from rag_eval.drafting.drafter import KNOWN
-
-    kept = Counter(question.type for question in drafter.kept[:written])
-    for reason, count in drafter.dropped.most_common():
-        typer.echo(f"dropped {count:,}: {reason}")
-    is_written = isinstance(drafter, Drafter)
-    if is_written:
-        typer.echo(", ".join(f"{kind} {kept[kind]} of {count}" for kind, count in quotas(wanted).items()))
-    elif kept:
-        typer.echo(", ".join(f"{kind} {count}" for kind, count in kept.most_common()))
-    if known := sum(KNOWN in question.tags for question in drafter.kept[:written]):
-        typer.echo(f"The model answered {known:,} with no documents. They are kept, and tagged {KNOWN}.")
-    if written < wanted:
-        typer.echo(f"The draft is {wanted - written:,} short. A stronger model or more documents may give more.")
-    if not written:
-        typer.echo("No question was kept, so no file was written.")
-        return
-    tag = "model-written" if is_written else "model-labelled"
-    typer.echo(f"Wrote {written:,} of {wanted:,} questions to {out}, tagged {tag}. Review them, then run:")
-    typer.echo("  " + shlex.join(["leadline", "dataset", "import", str(out), "--corpus", str(corpus), "--out", "set"]))
-
-
 def _count(spans_by_question: list[int], documents: int) -> dict[str, int]:
     return {"questions": len(spans_by_question), "spans": sum(spans_by_question), "documents": documents}
 
@@ -221,7 +149,7 @@ def _finish(
     done: str, counts: dict[str, int], findings: dict[str, list[str]], as_json: bool, summed_up: dict[str, list[str]]
 ) -> None:
     if as_json:
-        typer.echo(json.dumps(counts | findings, indent=2))
+        echo_json(counts | findings)
     else:
         for kind, messages in (findings | summed_up).items():
             for message in messages[:_MOST_SHOWN]:

@@ -1,54 +1,147 @@
-"""`leadline doctor`: try every endpoint and service that a job would use, and change nothing."""
+"""What `leadline doctor` finds of each endpoint and service that a job would use. It changes nothing."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Literal, NamedTuple
 
 import typer
+from sqlalchemy.exc import DatabaseError
 
+from leadline import judges
+from leadline.cli.service_parts import import_service_part
+from leadline.config.endpoints import ModelEndpoint, RagEndpoint, endpoint_kinds, find_endpoint
+from leadline.config.placeholders import placeholder_warnings, placeholders
+from leadline.config.settings import LangfuseSettings, Settings, load_settings
+from leadline.core.shapes import show_length
 from leadline.errors import InputError
+from leadline.evaluations.rag.spec import RagSpec
+from leadline.extras import naming_extras
+from leadline.models import open_model
+from leadline.models.base import SERVER, ModelError, ModelInfo
+from leadline.models.function_system import open_system
+from leadline.models.rag_system import preview_warning
+from leadline.net.transport import http_client
+from leadline.spec import JobSpec, load_job
+from leadline.store import database, schema
+from leadline.tracing.sinks.faults import SinkError
+from leadline.tracing.sinks.langfuse import OLDEST_SERVER, connect
+from rag_eval.errors import DataError
+from rag_eval.judges.base import Unscorable
+from rag_eval.judges.planted import examine
+from rag_eval.reading import read_questions
+from rag_eval.records import Answer, Question
 
-if TYPE_CHECKING:
-    from leadline.config.endpoints import ModelEndpoint, RagEndpoint
-    from leadline.config.settings import LangfuseSettings, Settings
-    from leadline.evaluations.rag.spec import RagSpec
-    from leadline.models.diagnosis import Diagnosis
-    from leadline.spec import JobSpec
+_MOST_SHOWN = 3
 
-_Sections = Iterator[tuple[str, Iterator["Diagnosis"]]]
+
+class Diagnosis(NamedTuple):
+    level: Literal["ok", "note", "fault"]
+    text: str
+
+
+def _diagnose_model(
+    endpoint: ModelEndpoint, *, counted: bool = False, length: int | None = None
+) -> Iterator[Diagnosis]:
+    """Probe a model. `counted` says that the job needs its window; `length` is the longest that it asks for."""
+    info = open_model(endpoint).describe()
+    server = " ".join(filter(None, (info.server, info.version)))
+    if endpoint.local:
+        yield Diagnosis("ok", f"{info.name}, {server}; the weights are loaded by the first request")
+    else:
+        yield Diagnosis("ok", f"{info.name} on {server}; up to {endpoint.concurrency} requests at a time")
+    yield from _lengths(info, counted, length)
+    if info.thinking_tokens:
+        room = show_length(info.thinking_tokens)
+        yield Diagnosis("ok", f"Reasoning gets {room} tokens and is never scored; RULER sends no answer prefix")
+    elif info.can_prefill:
+        yield Diagnosis("ok", "It continues a begun answer, so RULER's prefix is sent as the leaderboard sends it")
+    else:
+        yield Diagnosis("note", "It cannot continue a begun answer, so RULER's prefix goes in the user's message")
+    if info.loose_schema:
+        yield Diagnosis("ok", "It enforces a JSON schema without list lengths, so as a judge its verdicts are counted")
+    elif info.can_schema:
+        yield Diagnosis("ok", "It enforces a JSON schema, so as a judge it is held to one")
+    else:
+        yield Diagnosis("note", "It does not enforce a JSON schema, so as a judge its replies are parsed and checked")
+    yield from (Diagnosis("note", note) for note in info.notes)
+
+
+def _lengths(info: ModelInfo, counted: bool, length: int | None) -> Iterator[Diagnosis]:
+    if info.window is None:
+        if counted:
+            yield Diagnosis("fault", "This job needs the window; give it, such as `window: 128K`")
+    elif length and length > info.window:
+        yield Diagnosis("fault", f"The job asks for {show_length(length)} tokens, past {info.longest_request}")
+    else:
+        yield Diagnosis("ok", f"Window: {show_length(info.window)} tokens")
+    if info.tokenizer is None and info.counts_prompts:
+        yield Diagnosis("ok", "No tokenizer is needed: lengths are estimated, and corrected by the server's own counts")
+    elif info.tokenizer is None:
+        yield Diagnosis("note", "Lengths are estimated and nothing corrects them; name a `tokenizer:` if there is one")
+    elif info.tokenizer != SERVER:
+        checked = ", which counts as the server does" if info.tokenizer_checked and info.server != "local" else ""
+        yield Diagnosis("ok", f"Tokenizer: {info.tokenizer}{checked}")
+
+
+def _diagnose_system(endpoint: RagEndpoint, question: Question) -> Iterator[Diagnosis]:
+    """Put one question to the system, and show the reply as Leadline reads it."""
+    if not question.vars and any(name.startswith("vars.") for name in placeholders(endpoint.body)):
+        yield Diagnosis(
+            "note", "It was not asked, as its body needs a question's `vars`; give a job whose set has them"
+        )
+        return
+    yield from (Diagnosis("note", warning) for warning in placeholder_warnings(endpoint.body))
+    answer = open_system(endpoint, {}).ask(question, question.id)
+    shown = "\n".join(f"{label:<10} {_shorten(endpoint.redact(text))}" for label, text in _parts(answer))
+    yield Diagnosis("ok", f"It answered in {answer.latency_ms:,.0f} ms\n{shown}")
+    if not answer.answer.strip():
+        yield Diagnosis("note", "The answer is empty; check response.answer")
+    if not answer.contexts:
+        yield Diagnosis(
+            "note", "No contexts came back, and without them no claim is supported; check response.contexts"
+        )
+    elif bare := sum(context.text is None for context in answer.contexts):
+        yield Diagnosis("note", f"{bare} of {len(answer.contexts)} contexts have no text, so they cannot be checked")
+    if answer.citations is None:
+        yield Diagnosis("ok", "No list of citations came back, so they are read from the answer's text")
+    if warning := preview_warning([answer]):
+        yield Diagnosis("note", warning)
+
+
+def _parts(answer: Answer) -> Iterator[tuple[str, str]]:
+    yield "question", answer.question or ""
+    yield "answer", answer.answer
+    for context in answer.contexts[:_MOST_SHOWN]:
+        facts = ", ".join(filter(None, (context.document, f"{len(context.text or ''):,} characters")))
+        yield "context", f"[{context.id}] ({facts}) {context.text or ''}"
+    if (more := len(answer.contexts) - _MOST_SHOWN) > 0:
+        yield "", f"and {more} more"
+    for citation in (answer.citations or [])[:_MOST_SHOWN]:
+        yield "citation", f"[{citation.context or 'any'}] {citation.quote or ''}"
+
+
+def _shorten(text: str) -> str:
+    """Shorten a text and keep both ends, since the end shows whether a context was cut."""
+    line = " ".join(text.split())
+    return line if len(line) <= 100 else f"{line[:65]} [...] {line[-28:]}"
+
+
+_Sections = Iterator[tuple[str, Iterator[Diagnosis]]]
 _SECONDS = 5
 
 
-def doctor(
-    job: Annotated[Path | None, typer.Argument(help="A job file. Without one, all of endpoints.yaml is tried.")] = None,
-    question: Annotated[
-        str | None, typer.Option(help="What to ask a RAG system. The default is the job's first question.")
-    ] = None,
-) -> None:
-    """Probe the models, RAG systems, database, broker, Langfuse and OTLP. Exits with 1 if any has a fault."""
-    from leadline.config.settings import load_settings
-    from leadline.spec import load_job
-
+def count_faults(job: Path | None, question: str | None) -> int:
+    """Print what is found of each endpoint and service, and return the number of faults."""
     settings = load_settings(job)
     endpoints = _of_job(load_job(job), settings, question) if job else _of_file(settings, question)
     services = [("database", _database(settings)), ("broker", _broker(settings))]
-    sinks = [
-        ("Langfuse", _langfuse(settings.langfuse)),
-        *([("OTLP", _otlp(settings))] if settings.otlp_endpoint else []),
-    ]
-    faults = sum(_report(*section) for section in [*endpoints, *services, *sinks])
-    typer.echo(f"Faults to fix: {faults}." if faults else "No faults found.")
-    if faults:
-        raise typer.Exit(1)
+    services += [("Langfuse", _langfuse(settings.langfuse))]
+    services += [("OTLP", _otlp(settings))] if settings.otlp_endpoint else []
+    return sum(_report(*section) for section in [*endpoints, *services])
 
 
-def _report(title: str, findings: Iterator["Diagnosis"]) -> int:
-    from leadline.extras import naming_extras
-    from leadline.models.base import ModelError
-    from leadline.tracing.sinks.faults import SinkError
-    from rag_eval.errors import DataError
-
+def _report(title: str, findings: Iterator[Diagnosis]) -> int:
     def show(level: str, text: str) -> bool:
         lines = ("".join(char if char.isprintable() else "?" for char in line) for line in text.split("\n"))
         typer.echo(f"  {level:<6} " + "\n         ".join(lines))
@@ -66,23 +159,16 @@ def _report(title: str, findings: Iterator["Diagnosis"]) -> int:
     return faults
 
 
-def _of_file(settings: "Settings", question: str | None) -> _Sections:
-    from leadline.config.endpoints import RagEndpoint, endpoint_kinds
-    from leadline.models.diagnosis import Diagnosis
-
+def _of_file(settings: Settings, question: str | None) -> _Sections:
     kinds = endpoint_kinds(settings.endpoints)
     if not kinds:
-        yield (
-            "endpoints",
-            iter([Diagnosis("note", f"None is named in {settings.endpoints}; to try a job's, give its file")]),
-        )
+        note = Diagnosis("note", f"None is named in {settings.endpoints}; to try a job's, give its file")
+        yield "endpoints", iter([note])
     for name, kind in kinds.items():
         yield name, _system(name, settings, question, None) if kind is RagEndpoint else _model(name, settings)
 
 
-def _of_job(spec: "JobSpec", settings: "Settings", question: str | None) -> _Sections:
-    from leadline.config.endpoints import ModelEndpoint
-
+def _of_job(spec: JobSpec, settings: Settings, question: str | None) -> _Sections:
     if spec.model:
         lengths = [spec.context_length or 0, *(spec.ruler.lengths or () if spec.ruler else ())]
         yield "model", _model(spec.model, settings, spec.asks_model, max(lengths) if spec.asks_model else None)
@@ -95,29 +181,20 @@ def _of_job(spec: "JobSpec", settings: "Settings", question: str | None) -> _Sec
 
 
 def _model(
-    choice: "str | ModelEndpoint",
-    settings: "Settings",
+    choice: str | ModelEndpoint,
+    settings: Settings,
     counted: bool = False,
     length: int | None = None,
     judges: bool = False,
-) -> Iterator["Diagnosis"]:
-    from leadline.config.endpoints import ModelEndpoint, find_endpoint
-    from leadline.models.diagnosis import diagnose_model
-
+) -> Iterator[Diagnosis]:
     endpoint = find_endpoint(settings.endpoints, choice, ModelEndpoint) if isinstance(choice, str) else choice
-    yield from diagnose_model(endpoint, counted=counted, length=length)
+    yield from _diagnose_model(endpoint, counted=counted, length=length)
     if judges:
         yield _judge_test(endpoint)
 
 
-def _judge_test(endpoint: "ModelEndpoint") -> "Diagnosis":
+def _judge_test(endpoint: ModelEndpoint) -> Diagnosis:
     """Put the judge's real prompts and schemas to it, on the test's own spare answers."""
-    from leadline import judges
-    from leadline.models import open_model
-    from leadline.models.diagnosis import Diagnosis
-    from rag_eval.judges.base import Unscorable
-    from rag_eval.judges.planted import examine
-
     try:
         test = examine(judges.make_judge(judges.Setup(llm=judges.Llm(open_model(endpoint)))), [])
     except Unscorable as error:
@@ -128,23 +205,16 @@ def _judge_test(endpoint: "ModelEndpoint") -> "Diagnosis":
 
 
 def _system(
-    choice: "str | RagEndpoint", settings: "Settings", text: str | None, rag: "RagSpec | None"
-) -> Iterator["Diagnosis"]:
-    from leadline.config.endpoints import RagEndpoint, find_endpoint
-    from leadline.models.diagnosis import diagnose_system
-    from rag_eval.reading import read_questions
-    from rag_eval.records import Question
-
+    choice: str | RagEndpoint, settings: Settings, text: str | None, rag: RagSpec | None
+) -> Iterator[Diagnosis]:
     endpoint = find_endpoint(settings.endpoints, choice, RagEndpoint) if isinstance(choice, str) else choice
     questions = read_questions(rag.dataset, None, rag.fields).questions if rag and rag.dataset and not text else []
     default = Question(id="doctor", question=text or "What can you help me with?")
-    yield from diagnose_system(endpoint, next((q for q in questions if q.type != "unanswerable"), default))
+    yield from _diagnose_system(endpoint, next((q for q in questions if q.type != "unanswerable"), default))
 
 
-def _database(settings: "Settings") -> Iterator["Diagnosis"]:
+def _database(settings: Settings) -> Iterator[Diagnosis]:
     """Try the database, but never through `open_database`, which would make or migrate the tables."""
-    from leadline.models.diagnosis import Diagnosis
-
     if not settings.database_url:
         home = settings.home.absolute()
         nearest = next(folder for folder in (home, *home.parents) if os.access(folder, os.F_OK))
@@ -153,10 +223,6 @@ def _database(settings: "Settings") -> Iterator["Diagnosis"]:
         else:
             yield Diagnosis("fault", f"LEADLINE_HOME: {nearest} is not a folder that can be written to")
         return
-
-    from sqlalchemy.exc import DatabaseError
-
-    from leadline.store import database, schema
 
     url = database.database_url(settings)
     place, engine = url.set(query={}).render_as_string(), database.Database(url).engine
@@ -172,23 +238,16 @@ def _database(settings: "Settings") -> Iterator["Diagnosis"]:
         engine.dispose()
 
 
-def _broker(settings: "Settings") -> Iterator["Diagnosis"]:
-    from leadline.models.diagnosis import Diagnosis
-
+def _broker(settings: Settings) -> Iterator[Diagnosis]:
     if not settings.broker_url:
         yield Diagnosis("ok", "None is set, so jobs run on threads in one process")
         return
-
-    from leadline.cli.service_parts import import_service_part
 
     import_service_part("workers.celery_driver").check_broker(settings.broker_url)
     yield Diagnosis("ok", "Redis answers, so jobs go to `leadline worker` processes")
 
 
-def _langfuse(settings: "LangfuseSettings") -> Iterator["Diagnosis"]:
-    from leadline.models.diagnosis import Diagnosis
-    from leadline.tracing.sinks.langfuse import OLDEST_SERVER, connect
-
+def _langfuse(settings: LangfuseSettings) -> Iterator[Diagnosis]:
     if not settings.on:
         names = ("base_url", "public_key", "secret_key")
         unset = [f"LANGFUSE_{name.upper()}" for name in names if not getattr(settings, name)]
@@ -211,9 +270,7 @@ def _langfuse(settings: "LangfuseSettings") -> Iterator["Diagnosis"]:
             )
 
 
-def _otlp(settings: "Settings") -> Iterator["Diagnosis"]:
-    from leadline.models.diagnosis import Diagnosis
-    from leadline.net.transport import http_client
+def _otlp(settings: Settings) -> Iterator[Diagnosis]:
     from leadline.tracing.sinks import otlp
 
     with http_client(None, timeout=_SECONDS) as http:

@@ -1,19 +1,21 @@
-"""`leadline judge`: score answers for faithfulness, and check a judge against your own labels."""
+"""`leadline judge`: score answers for faithfulness, and check a judge against your own labels or verdicts."""
 
-import json
 from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from leadline.cli.judge_rubric import calibrate_rubric, score_all
+from leadline.cli.output import AsJson, echo_json
 from leadline.cli.reading import Fields, Marker, Refusals, checked_marker, one_line, parse_fields
 from leadline.errors import InputError
 
 if TYPE_CHECKING:
     from rag_eval.judges.base import Judge
     from rag_eval.judges.calibration import Calibration
+    from rag_eval.metrics import Case, Metric
     from rag_eval.records import Answer
     from rag_eval.score import ScoredAnswer
 
@@ -23,7 +25,6 @@ _Judge = Annotated[str | None, typer.Option(help="A RAGAS judge's name in endpoi
 _Entailment = Annotated[str | None, typer.Option(help="Another entailment model for the local judge.")]
 _Threshold = Annotated[float | None, typer.Option(help="The probability at which the local judge accepts a claim.")]
 _Screen = Annotated[bool, typer.Option("--screen", help="With --judge: it reads only what the local judge doubts.")]
-_Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _MOST_SHOWN = 10
 _FEW_LABELS = 30
@@ -34,8 +35,13 @@ _ROWS = {
     "false_alarms": "Faithful answers flagged",
     "faithful_mean": "Faithfulness of faithful answers",
 }
-
-app.command()(calibrate_rubric)
+_RUBRIC_ROWS = {
+    "agreement": "Agreement",
+    "kappa": "Kappa",
+    "caught": "Failing answers caught",
+    "false_alarms": "Passing answers flagged",
+    "passing_mean": "Score of passing answers",
+}
 
 
 @app.command()
@@ -44,7 +50,7 @@ def score(
     judge: _Judge = None,
     entailment: _Entailment = None,
     threshold: _Threshold = None,
-    as_json: _Json = False,
+    as_json: AsJson = False,
     screen: _Screen = False,
     field: Fields = None,
     marker: Marker = None,
@@ -64,7 +70,7 @@ def score(
     if as_json:
         listed = list(map(_as_row, judgements))
         result = {"judge": opened.identity, "faithfulness": figure.model_dump(), **left_out, "answers": listed}
-        typer.echo(json.dumps(result, indent=2))
+        echo_json(result)
     else:
         _print_unsupported(judgements)
         typer.echo(f"Faithfulness {_show(figure)} over {figure.n} of {len(rows)} answers")
@@ -83,7 +89,7 @@ def calibrate(
         str | None, typer.Option(metavar="SCORE_NAME", help="Take the labels from this annotation score, by trace_id.")
     ] = None,
     export: Annotated[Path | None, typer.Option(help="With --langfuse: read a score export, not the server.")] = None,
-    as_json: _Json = False,
+    as_json: AsJson = False,
     screen: _Screen = False,
 ) -> None:
     """Report how far the judge agrees with your labels, and the threshold at which it agrees best."""
@@ -108,7 +114,7 @@ def calibrate(
         differing = [answer.id for answer, label, each in scored if label != (each.scores["faithfulness"] == 1)]
         body = result.model_dump()
         body = {"judge": opened.identity, **body.pop("current"), **body, **left_out, "disagreements": differing}
-        typer.echo(json.dumps(body, indent=2))
+        echo_json(body)
     else:
         _print_calibration(result)
         _print_notes(opened, left_out)
@@ -147,7 +153,7 @@ def _judge_all(judge: "Judge", answers: "list[Answer]", path: Path, concurrency:
 
     if answers and not any(context.text is not None for answer in answers for context in answer.contexts):
         raise InputError(f"{path}: no answer has a context with text; add the retrieved passages as `contexts`")
-    return score_all(list(map(Case.unlabelled, answers)), METRICS["faithfulness"], judge, concurrency)
+    return _score_all(list(map(Case.unlabelled, answers)), METRICS["faithfulness"], judge, concurrency)
 
 
 def _as_row(judgement: "ScoredAnswer") -> dict[str, Any]:
@@ -222,3 +228,58 @@ def _print_notes(judge: "Judge", left_out: dict[str, Any]) -> None:
 
 def _show(figure: Any) -> str:
     return "not measured" if figure.value is None else f"{figure.value:.2f} ({figure.low:.2f} to {figure.high:.2f})"
+
+
+@app.command()
+def calibrate_rubric(
+    labels: Annotated[Path, typer.Argument(help="Answers, each with your verdict: pass or fail, true or false.")],
+    rubric: Annotated[str, typer.Option(help="The rule, as the check has it.")],
+    judge: Annotated[str, typer.Option(help="The judge's name in endpoints.yaml.")],
+    label: Annotated[str, typer.Option(help="The field that holds your verdict.")] = "label",
+    with_contexts: Annotated[bool, typer.Option("--with-contexts", help="Show the judge what was retrieved.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Report how far the judge agrees with your verdicts under a rubric, and its reasons where it does not."""
+    from leadline.checks import rubric_metric
+    from leadline.judges import command_judge
+    from rag_eval.checks.calibration import compare_verdicts, read_verdicts
+    from rag_eval.judges.base import Rubric
+
+    cases, verdicts = zip(*read_verdicts(labels, label), strict=True)
+    check = rubric_metric("rubric", Rubric(rubric, with_contexts))
+    scored = _score_all(cases, check, *command_judge(judge))
+    failures = Counter(failure.message for each in scored for failure in each.failures.values())
+    for message, count in failures.most_common(_MOST_SHOWN):
+        typer.echo(f"{count} not scored: {one_line(message)}", err=True)
+    report = compare_verdicts(check.name, list(zip(scored, verdicts, strict=True))) | {"not_scored": failures.total()}
+    if as_json:
+        echo_json(report)
+    else:
+        _print_rubric(report)
+
+
+def _score_all(cases: "Sequence[Case]", metric: "Metric", judge: "Judge", concurrency: int) -> "list[ScoredAnswer]":
+    """Score several answers at once, and show the progress on a terminal."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from rag_eval.score import score
+
+    console = Console(stderr=True)
+    with ThreadPoolExecutor(concurrency) as pool:
+        done = pool.map(lambda case: score([case], [metric], judge)[0], cases)
+        try:
+            return list(
+                track(done, "Judging", len(cases), console=console, transient=True, disable=not console.is_terminal)
+            )
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _print_rubric(report: dict[str, Any]) -> None:
+    for key, title in _RUBRIC_ROWS.items():
+        figure = report[key]
+        typer.echo(f"{title:26}{figure['value']:.2f} ({figure['low']:.2f} to {figure['high']:.2f}, n={figure['n']})")
+    for each in report["disagreements"][:_MOST_SHOWN]:
+        typer.echo(one_line(f"{each['id']}: you said {each['label']}; the judge: {each['reason']}"))
+    typer.echo("Keep the check's `min` below the score of passing answers, or a perfect system will fail.")

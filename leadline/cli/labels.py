@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from leadline.cli.output import AsJson, ExitZero, JobId, JUnit, Markdown, Output, Report, check_writable
+from leadline.cli.output import AsJson, JobId, Output, check_writable, with_output
+from leadline.cli.service_parts import open_service
+from leadline.errors import InputError
 
 if TYPE_CHECKING:
     from leadline.config.settings import Settings
@@ -70,10 +72,8 @@ def export(
     from leadline.engine.jobs.labels import job_pool
     from leadline.engine.jobs.samples import view_sample
     from leadline.engine.jobs.views import get_job
-    from leadline.errors import InputError
     from leadline.labels.pool import Review
     from leadline.reports.sheets import label_sheet
-    from leadline.service import open_service
 
     if file.exists() or file.suffix.lower() != ".csv":
         raise InputError(f"{file}: name a new file that ends in .csv")
@@ -93,21 +93,12 @@ def export(
 
 
 @app.command()
-def apply(
-    job_id: JobId,
-    draw: _Draw = None,
-    as_json: AsJson = False,
-    exit_zero: ExitZero = False,
-    junit: JUnit = None,
-    markdown: Markdown = None,
-    report: Report = None,
-) -> None:
+@with_output
+def apply(job_id: JobId, output: Output, draw: _Draw = None) -> None:
     """Sum a finished job up again with the labels that stand. Its earlier result is kept."""
     from leadline.cli.foreground import restart
     from leadline.engine.jobs.labels import relabel
-    from leadline.service import open_service
 
-    output = Output(as_json, exit_zero, junit, markdown, report)
     change = relabel(open_service().db, job_id, draw)
     restart(change.whole_id, lambda session, job_id, foreground: change.apply(session, foreground=foreground), output)
 
@@ -120,7 +111,6 @@ def earlier(
 ) -> None:
     """Show a job's result from before it was summed up again."""
     from leadline.engine.jobs.labels import earlier_result
-    from leadline.service import open_service
 
     with open_service().db.read() as session:
         Output(as_json, full=True).show(earlier_result(session, job_id, number, scores=as_json))
@@ -128,7 +118,6 @@ def earlier(
 
 def _give(job_id: str, source: "Source", read: Callable[["Pool", "Settings"], Sequence["LabelSpec"]]) -> None:
     from leadline.engine.jobs.labels import job_pool
-    from leadline.service import open_service
 
     service = open_service()
     pool = job_pool(service.db, job_id)

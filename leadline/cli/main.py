@@ -7,25 +7,9 @@ from typing import Annotated
 import typer
 
 from leadline import __version__
-from leadline.cli import (
-    citations,
-    compare,
-    dataset,
-    deleting,
-    doctor,
-    export,
-    jobs,
-    judge,
-    labels,
-    ruler,
-    run,
-    schedule,
-    serve,
-)
-from leadline.errors import InputError
+from leadline.cli import citations, compare, dataset, export, jobs, judge, labels, ruler, run, schedule, serve
+from leadline.errors import USER_FAULTS
 from leadline.extras import naming_extras
-from rag_eval.errors import DataError
-from ruler.errors import RulerError
 
 _MOST_FAULTS_SHOWN = 200
 _COMMANDS: tuple[Callable[..., None], ...] = (
@@ -40,11 +24,11 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     jobs.status,
     jobs.cancel,
     compare.compare,
-    deleting.delete,
-    deleting.erase,
-    deleting.prune,
+    jobs.delete,
+    jobs.erase,
+    jobs.prune,
     jobs.report,
-    doctor.doctor,
+    serve.doctor,
     citations.citations,
 )
 _GROUPS = {
@@ -85,7 +69,7 @@ def main() -> None:
     try:
         with naming_extras():
             app()
-    except (InputError, DataError, RulerError) as error:
+    except USER_FAULTS as error:
         lines = str(error).split("\n")
         if len(lines) > _MOST_FAULTS_SHOWN:
             lines[_MOST_FAULTS_SHOWN:] = [f"... and {len(lines) - _MOST_FAULTS_SHOWN:,} more"]

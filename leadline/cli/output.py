@@ -4,8 +4,10 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import update_wrapper
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,11 +19,7 @@ if TYPE_CHECKING:
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
 Url = Annotated[str | None, typer.Option(help="The service. Default: LEADLINE_URL, or port 8080 here.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ExitZero = Annotated[bool, typer.Option("--exit-zero", help="Exit with 0 whatever the verdict.")]
 Full = Annotated[bool, typer.Option("--full", help="Print every figure, and not only 25 lines.")]
-JUnit = Annotated[Path | None, typer.Option(help="Also write the checks to this file as JUnit XML.")]
-Markdown = Annotated[Path | None, typer.Option(help="Also write a summary to this file as Markdown.")]
-Report = Annotated[Path | None, typer.Option(help="Also write the report to this file: .html, .md, .json or .csv.")]
 Reports = Callable[[str, str], bytes]
 """Makes a report, given a job's id and a file's ending."""
 Failing = Callable[["JobView"], Sequence["SampleView"]]
@@ -34,12 +32,12 @@ _EXIT_CODES = {"ship": 0, "fix": 1, "inconclusive": 3, "cancelled": 3, "failed":
 
 @dataclass(frozen=True)
 class Output:
-    as_json: bool = False
-    exit_zero: bool = False
-    junit: Path | None = None
-    markdown: Path | None = None
-    report: Path | None = None
-    full: bool = False
+    as_json: AsJson = False
+    exit_zero: Annotated[bool, typer.Option("--exit-zero", help="Exit with 0 whatever the verdict.")] = False
+    junit: Annotated[Path | None, typer.Option(help="Also write the checks to this file as JUnit XML.")] = None
+    markdown: Annotated[Path | None, typer.Option(help="Also write a summary to this file as Markdown.")] = None
+    report: Annotated[Path | None, typer.Option(help="Also write the report here: .html, .md, .json or .csv.")] = None
+    full: Full = False
 
     def __post_init__(self) -> None:
         # Found now, and not after hours of GPU time.
@@ -79,6 +77,21 @@ class Output:
         if self.report:
             write_report(self.report, job.id, reports, err=self.as_json)
         raise typer.Exit(0 if self.exit_zero and job.verdict else _EXIT_CODES[job.verdict or job.status])
+
+
+def with_output(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of `Output`, and hand them to it as its argument `output`."""
+    options = signature(Output).parameters
+    parameters = {name: each for name, each in (signature(command).parameters | options).items() if name != "output"}
+
+    def run(**given: Any) -> None:
+        command(output=Output(**{name: given.pop(name) for name in options}), **given)
+
+    update_wrapper(run, command)
+    # Typer reads a command's options from both of these.
+    run.__signature__ = Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+    return run
 
 
 def echo_json(data: object) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from leadline.cli.output import AsJson, ExitZero, Full, JobId, JUnit, Markdown, Output, Report, Url, echo_json
+from leadline.cli.output import JobId, Output, Url, echo_json, with_output
 from leadline.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,24 +20,19 @@ _Force = Annotated[bool, typer.Option("--force-baseline", help="Accept a baselin
 _Reuse = Annotated[bool, typer.Option("--reuse", help="Reuse stored replies of the same declared model revision.")]
 
 
+@with_output
 def run(
     job: _JobFile,
-    as_json: AsJson = False,
+    output: Output,
     baseline: _Baseline = None,
     force_baseline: _Force = False,
-    exit_zero: ExitZero = False,
-    junit: JUnit = None,
-    markdown: Markdown = None,
-    report: Report = None,
-    full: Full = False,
     reuse: _Reuse = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the job, print what it would cost, and stop.")
     ] = False,
 ) -> None:
     """Run a job and print its verdict."""
-    output = Output(as_json, exit_zero, junit, markdown, report, full)
-    spec = _load(job, baseline, force_baseline, reuse)
+    spec = load_with_flags(job, baseline, force_baseline, reuse)
 
     from leadline.cli.foreground import open_here, see_through
     from leadline.engine.forecast import describe
@@ -49,7 +44,7 @@ def run(
         draft = draft_job(service, spec, trusted=True)
         discard(draft)
         plan = draft.plan
-        if as_json:
+        if output.as_json:
             echo_json(plan.model_dump(mode="json", include={"estimate", "warnings"}))
         else:
             typer.echo("\n".join(describe(plan)))
@@ -58,74 +53,55 @@ def run(
     see_through(service, made.id, output)
 
 
+@with_output
 def submit(
     job: _JobFile,
+    output: Output,
     wait: Annotated[bool, typer.Option("--wait", help="Watch it finish, and exit as `run` does.")] = False,
     url: Url = None,
-    as_json: AsJson = False,
     baseline: _Baseline = None,
     force_baseline: _Force = False,
     idempotency_key: Annotated[str | None, typer.Option(help="Sent twice, the job is made once.")] = None,
-    exit_zero: ExitZero = False,
-    junit: JUnit = None,
-    markdown: Markdown = None,
-    report: Report = None,
-    full: Full = False,
     reuse: _Reuse = False,
 ) -> None:
     """Upload a job's files and post it to a running service, with the key in LEADLINE_API_KEY."""
     from leadline.cli.progress import watch
     from leadline.client import open_client
 
-    if (junit or markdown or report) and not wait:
+    if (output.junit or output.markdown or output.report) and not wait:
         raise InputError("--junit, --markdown and --report need the result; add --wait")
-    output = Output(as_json, exit_zero, junit, markdown, report, full)
-    spec = _load(job, baseline, force_baseline, reuse)
+    spec = load_with_flags(job, baseline, force_baseline, reuse)
     client = open_client(url)
-    if report:
+    if output.report:
         client.check_may_read()
     job_id = client.submit(spec, idempotency_key)
     if wait:
         said = watch(lambda: client.job(job_id), every=1)
-        result = client.job(job_id, scores=as_json)
+        result = client.job(job_id, scores=output.as_json)
         result.spec = spec.to_show(result.spec)  # the service cannot tell what came from a variable
         output.conclude(result, client.report, partial(_failing, client), said, client.page_of(job_id))
-    elif as_json:
+    elif output.as_json:
         output.show(client.job(job_id))
     else:
         typer.echo(job_id)
 
 
-def resume(
-    job_id: JobId,
-    as_json: AsJson = False,
-    exit_zero: ExitZero = False,
-    junit: JUnit = None,
-    markdown: Markdown = None,
-    report: Report = None,
-    full: Full = False,
-) -> None:
+@with_output
+def resume(job_id: JobId, output: Output) -> None:
     """Take up an interrupted or cancelled job where it left off."""
     from leadline.cli.foreground import restart
     from leadline.engine.jobs.control import resume_job
 
-    restart(job_id, resume_job, Output(as_json, exit_zero, junit, markdown, report, full))
+    restart(job_id, resume_job, output)
 
 
-def retry(
-    job_id: JobId,
-    as_json: AsJson = False,
-    exit_zero: ExitZero = False,
-    junit: JUnit = None,
-    markdown: Markdown = None,
-    report: Report = None,
-    full: Full = False,
-) -> None:
+@with_output
+def retry(job_id: JobId, output: Output) -> None:
     """Run a finished job's failed samples again, and keep the rest."""
     from leadline.cli.foreground import restart
     from leadline.engine.jobs.control import retry_job
 
-    restart(job_id, retry_job, Output(as_json, exit_zero, junit, markdown, report, full))
+    restart(job_id, retry_job, output)
 
 
 def _failing(client: "Client", job: "JobView") -> list["SampleView"]:
@@ -138,7 +114,7 @@ def _failing(client: "Client", job: "JobView") -> list["SampleView"]:
         return []
 
 
-def _load(path: Path, baseline: str | None, force_baseline: bool, reuse: bool) -> "JobSpec":
+def load_with_flags(path: Path, baseline: str | None, force_baseline: bool = False, reuse: bool = False) -> "JobSpec":
     from leadline.spec import load_job
 
     spec = load_job(path)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from leadline.cli.output import AsJson, Url, echo_json
+from leadline.cli.run import load_with_flags
 from leadline.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,13 +35,8 @@ def add(
     """Upload a job's files, check it and schedule it. Prints the schedule's id, and any signing secrets."""
     from leadline.core.shapes import parse
     from leadline.schedules.views import ScheduleSpec
-    from leadline.spec import load_job
 
-    spec = load_job(job)
-    if baseline is not None:
-        if not baseline.strip():
-            raise InputError("--baseline is empty; give a pinned name, a job's id or a result file")
-        spec.baseline = baseline
+    spec = load_with_flags(job, baseline)
     receivers = [*({"url": address} for address in webhook or ()), *(_read_webhooks(webhooks) if webhooks else ())]
     data = {"name": name, "cron": cron, "timezone": timezone, "timeout_hours": timeout_hours, "webhooks": receivers}
     schedule = parse(ScheduleSpec, data | {"job": spec})

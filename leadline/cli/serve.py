@@ -1,6 +1,7 @@
 """Commands that run a service and look after it: its processes, their health and its API keys."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,6 +40,20 @@ def worker(
     driver = import_service_part("workers.celery_driver").CeleryDriver(open_service(settings))
     driver.check()
     driver.work(queues, concurrency or sum(_THREADS[name.partition(".")[0]] for name in queues))
+
+
+def doctor(
+    job: Annotated[Path | None, typer.Argument(help="A job file. Without one, all of endpoints.yaml is tried.")] = None,
+    question: Annotated[
+        str | None, typer.Option(help="What to ask a RAG system. The default is the job's first question.")
+    ] = None,
+) -> None:
+    """Probe the models, RAG systems, database, broker, Langfuse and OTLP. Exits with 1 if any has a fault."""
+    from leadline.cli.doctor import count_faults
+
+    faults = count_faults(job, question)
+    typer.echo(f"Faults to fix: {faults}." if faults else "No faults found.")
+    raise typer.Exit(1 if faults else 0)
 
 
 def ping(queues: Annotated[list[str], typer.Argument(help="Such as gpu, score or ops.")]) -> None:

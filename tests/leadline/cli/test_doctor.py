@@ -5,7 +5,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from leadline.cli.doctor import doctor
+from leadline.cli.serve import doctor
 from tests.standins.langfuse_server import LangfuseServer
 from tests.standins.model_server import ModelServer
 from tests.standins.rag_server import RagServer
