@@ -17,7 +17,7 @@ from leadline.engine.jobs.baselines import find_scores
 from leadline.engine.jobs.create import create_job
 from leadline.engine.jobs.shapes import JobBrief, JobView, SampleView, Status
 from leadline.engine.variants.weighing import Choice, weigh
-from leadline.evaluations.ruler.prompts import remake_sample
+from leadline.evaluations.ruler.run import remake_sample
 from leadline.pruning import jobs as pruning
 from leadline.results.compare import compare
 from leadline.results.shapes import Comparison, Verdict

@@ -9,8 +9,8 @@ from sqlmodel import Session, col, select
 from leadline.core.samples import SampleFilter
 from leadline.engine.jobs.samples import PLAN_ORDER, list_samples, view_samples
 from leadline.engine.jobs.shapes import SampleView
-from leadline.evaluations.ruler.depth import depth_tasks
 from leadline.evaluations.ruler.samples import RulerSample
+from leadline.evaluations.ruler.summary import depth_tasks
 from leadline.evaluations.sweep.shapes import Trial
 from leadline.reports.html.wording import is_fault_rate
 from leadline.store.tables import Job, Sample

@@ -16,7 +16,7 @@ from leadline.engine.jobs.drafting import discard, draft_job
 from leadline.errors import InputError
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.ruler import RULER
-from leadline.evaluations.ruler.prompts import options_for
+from leadline.evaluations.ruler.run import options_for
 from leadline.evaluations.ruler.samples import sample_key
 from leadline.evaluations.suites import SUITES
 from leadline.evaluations.suites.run import planned_cases

@@ -9,7 +9,7 @@ import yaml
 from leadline.core.samples import SampleFilter
 from leadline.engine.jobs.samples import get_sample, list_samples
 from leadline.engine.jobs.views import get_job
-from leadline.evaluations.ruler.prompts import remake_sample
+from leadline.evaluations.ruler.run import remake_sample
 from tests.driving import AUTH, PIPELINE, RECORDED, command, look, ruler_job, run_job
 from tests.servers import wait_for
 from tests.standins.model_server import ModelServer

@@ -9,7 +9,7 @@ from api.web.serving import PAGE_SIZE, READ, Paged, go_to, page, page_router, re
 from leadline.engine.jobs import samples, views
 from leadline.engine.jobs.labels import sample_pool
 from leadline.errors import ConflictError
-from leadline.evaluations.ruler.prompts import remake_sample
+from leadline.evaluations.ruler.run import remake_sample
 from leadline.models.base import ModelError
 from leadline.reports.html import links
 from leadline.reports.html.answers import show_answer

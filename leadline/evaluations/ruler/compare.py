@@ -9,10 +9,10 @@ from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Brief, Part
-from leadline.evaluations.ruler.depth import depth_tasks
 from leadline.evaluations.ruler.fast.paired import sharpen
 from leadline.evaluations.ruler.samples import RulerSample, clusters_of, points_cut_off
 from leadline.evaluations.ruler.shapes import RulerChange, RulerPlan
+from leadline.evaluations.ruler.summary import depth_tasks
 from ruler import ZONES
 
 _Cell = Sequence[RulerSample]

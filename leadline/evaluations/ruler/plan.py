@@ -13,7 +13,7 @@ from leadline.evaluations.base.plan import Binding, Estimate, Work
 from leadline.evaluations.ruler.fast.course import follow, next_round
 from leadline.evaluations.ruler.fast.paired import group_sizes
 from leadline.evaluations.ruler.fast.schedule import Schedule, make_schedule
-from leadline.evaluations.ruler.prompts import options_for
+from leadline.evaluations.ruler.run import options_for
 from leadline.evaluations.ruler.samples import RulerSample, sample_key
 from leadline.evaluations.ruler.shapes import RulerPlan
 from leadline.evaluations.ruler.spec import RulerSpec

@@ -1,7 +1,7 @@
-"""Asks the model one RULER sample, scores its reply, and describes the sample in a trace.
+"""Makes one RULER sample's prompt, asks the model, scores its reply, and describes the sample in a trace.
 
-The trace has only depths and expected answers when the sample passed at over 32K, the server counts the tokens, or a
-batch of 50 has spent 15 seconds remaking prompts.
+A prompt is a pure function of the plan, so only its hash is stored. The trace has only depths and expected answers when
+the sample passed at over 32K, the server counts the tokens, or a batch of 50 has spent 15 seconds remaking prompts.
 """
 
 import logging
@@ -12,19 +12,24 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import ruler
+from leadline.errors import ConflictError
 from leadline.evaluations.base import asking
+from leadline.evaluations.base.access import job_model
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.evaluation import Batch
+from leadline.evaluations.base.inputs import load_text
 from leadline.evaluations.base.sizing import Sizing
 from leadline.evaluations.base.tracing import Tracer, add_reply, root_of
-from leadline.evaluations.ruler.prompts import make_samples, options_for, remake
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import ROOM_ENOUGH, RulerPlan
 from leadline.models.base import SERVER, Request
 from leadline.models.tokenizers import rescaled
+from leadline.service import Service
 from leadline.store.blobs import digest
 from leadline.store.database import Database
+from leadline.store.tables import Job, Sample
 from leadline.tracing.trace import Trace, finite_scores, shorten
+from ruler.prompt import Tokenizer
 from ruler.scoring import is_unfinished
 
 _EXAMPLES = 2
@@ -32,6 +37,43 @@ _MOST_EVIDENCE, _LONGEST_EXCERPT = 12, 600
 log = logging.getLogger(__name__)
 _CHEAP_TOKENS = 32 * 1024
 _MARGIN = 200
+
+
+def options_for(service: Service, plan: RulerPlan) -> ruler.Options:
+    return ruler.Options(
+        seed=plan.seed,
+        prefix=plan.prefix,
+        output_tokens=plan.output_tokens,
+        reserve_tokens=plan.reserve_tokens,
+        documents=load_text(service.db, plan.haystack_id) if plan.haystack_id else None,
+    )
+
+
+def make_samples(
+    plan: RulerPlan, name: str, length: int, index: int, tokenizer: Tokenizer, options: ruler.Options
+) -> dict[int, ruler.Sample]:
+    """Make a sample, and any that share its haystack, by index."""
+    each = plan.schedule.questions[length][name] if plan.schedule else 1
+    if each == 1:
+        return {index: ruler.make_sample(plan.task(name), length, index, tokenizer, options)}
+    group = ruler.make_group(plan.task(name), length, index // each, each, tokenizer, options)
+    return dict(enumerate(group, index - index % each))
+
+
+def remake_sample(service: Service, job: Job, stored: Sample) -> ruler.Sample:
+    """Make a stored sample's prompt again."""
+    if stored.axis != "ruler":
+        raise ConflictError(f"{stored.key} is not a RULER sample; its contexts are in the sample itself")
+    return remake(service, job, RulerPlan.model_validate(job.plan["ruler"]), RulerSample.model_validate(stored.facts))
+
+
+def remake(service: Service, job: Job, plan: RulerPlan, sample: RulerSample) -> ruler.Sample:
+    tokenizer = rescaled(job_model(service, job, "model").tokenizer(), sample.token_scale)
+    options = options_for(service, plan)
+    made = make_samples(plan, sample.task, sample.length, sample.index, tokenizer, options)[sample.index]
+    if sample.digest and made.digest != sample.digest:
+        raise ConflictError("The prompt cannot be made again: the tokenizer, its template or RULER's data has changed")
+    return made
 
 
 class _Prompts(AbstractContextManager["_Prompts"]):

@@ -1,21 +1,22 @@
-"""RULER's figures. A length's score is the plain mean of its tasks' scores."""
+"""RULER's figures, by length and by where the evidence stood. A length's score is the plain mean of its tasks'."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import takewhile
+from typing import TypeVar
 
 from leadline.core import stats
 from leadline.core.results import Coverage
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Part
-from leadline.evaluations.ruler.depth import depth_of, depth_tasks, zone_figures
 from leadline.evaluations.ruler.fast.paired import sharpen
 from leadline.evaluations.ruler.samples import RulerSample, by_task, clusters_of, points_cut_off
-from leadline.evaluations.ruler.shapes import FEW_CUT_OFF, RulerLength, RulerPlan, RulerResult
-from ruler import aggregates
+from leadline.evaluations.ruler.shapes import FEW_CUT_OFF, Depth, RulerLength, RulerPlan, RulerResult
+from ruler import ZONES, aggregates
 
 _Cells = Mapping[str, Sequence[RulerSample]]
+_Bin = TypeVar("_Bin", bound=Hashable)
 
 
 def summarise_ruler(part: Part[RulerPlan, RulerSample]) -> RulerResult:
@@ -121,3 +122,33 @@ def _standing(plan: RulerPlan, scores: Mapping[int, float]) -> str | None:
         + " and ".join(f"{model} ({average:.1f})" for model, average in neighbours)
         + f". It rests on {plan.samples} samples a task."
     )
+
+
+def depth_tasks(cells: Mapping[str, Sequence[RulerSample]]) -> list[str]:
+    """Name the tasks that are pooled into a length's depth figures.
+
+    In a chain of variables the later hops are both deeper and harder, so a model that is merely weak at hops would
+    seem blind to the end of its context. Chains therefore count only when no other task has a depth.
+    """
+    deep = [task for task, cell in cells.items() if any(facts.found for facts in cell)]
+    return [task for task in deep if not any(facts.chained for facts in cells[task])] or deep
+
+
+def zone_figures(samples: Iterable[RulerSample], z: float = stats.Z95) -> dict[str, Figure]:
+    return dict(zip(ZONES, _figures(samples, RulerSample.zone_scores, ZONES, z), strict=True))
+
+
+def depth_of(samples: Sequence[RulerSample]) -> Depth:
+    return Depth(
+        zones=zone_figures(samples), deciles=_figures(samples, RulerSample.decile_scores, range(10), stats.Z95)
+    )
+
+
+def _figures(
+    samples: Iterable[RulerSample], scores: Callable[[RulerSample], dict[_Bin, float]], bins: Iterable[_Bin], z: float
+) -> list[Figure]:
+    binned: dict[_Bin, list[tuple[Hashable, float]]] = {key: [] for key in bins}
+    for facts in samples:
+        for key, score in scores(facts).items():
+            binned[key].append((facts.cluster, score))
+    return [stats.stratified([stats.clustered(members)], z).scaled(100) for members in binned.values()]

@@ -1,25 +1,32 @@
-"""One generation request to an OpenAI-compatible server, and the reading of its reply."""
+"""Requests to an OpenAI-compatible server, to generate a reply or to count tokens, and the reading of its answers.
+
+It also tells a server that cuts prompts from one that only counts them lower than Leadline's tokenizer does.
+"""
 
 import json
-from dataclasses import dataclass
-from functools import partial
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import httpx
 
 from leadline.config.endpoints import ModelEndpoint
-from leadline.models.base import ModelError, ModelInfo, Reply, Request
+from leadline.models.base import SERVER, ModelError, ModelInfo, Reply, Request
 from leadline.models.connection import Connection
 from leadline.models.dialects import DIALECTS
 from leadline.models.refusals import StatusError
 from leadline.models.replies import is_prefill, output_limit, sign_of_cut
-from leadline.models.served.bodies import request_body
-from leadline.models.served.cuts import reads_past
 from rag_eval.text.reasoning import split_reasoning
 from ruler.prompt import Prompt
 from ruler.tokenizer.rough import RoughTokenizer
 
 _LEAST_OUTPUT = 16  # some hosted models refuse a lower limit
+# A server may be restarted with another limit, so what was proved of it is soon forgotten.
+_REMEMBERED_SECONDS = 600
+_CLEARLY_MORE = 1.05
 
 
 @dataclass(frozen=True)
@@ -148,3 +155,123 @@ def _without_echo(text: str, prompt: Prompt, info: ModelInfo) -> str:
             if (start := text.find(echo)) >= 0 and not text[:start].strip():
                 return text[start + len(echo) :]
     return text
+
+
+def prompt_fields(endpoint: ModelEndpoint, info: ModelInfo, prompt: Prompt) -> dict[str, Any]:
+    """Return the fields that decide the prompt's tokens, for generating and counting alike."""
+    if prompt.text is not None:
+        return {"model": info.name, "prompt": prompt.text}
+    body: dict[str, Any] = {"model": info.name, "messages": list(prompt.messages)}
+    if is_prefill(prompt):
+        body |= DIALECTS[info.server].prefill or {}
+    if endpoint.template_options:
+        body["chat_template_kwargs"] = endpoint.template_options
+    return body
+
+
+def request_body(endpoint: ModelEndpoint, info: ModelInfo, request: Request, limit: int) -> dict[str, Any]:
+    dialect = DIALECTS[info.server]
+    body = prompt_fields(endpoint, info, request.prompt)
+    body |= {"temperature": request.temperature, "top_p": request.top_p, "stream": False, **dialect.sampling}
+    body["max_completion_tokens" if "max_tokens" in info.refused_fields else "max_tokens"] = limit
+    if request.seed is not None:
+        body["seed"] = request.seed % 2**31  # the narrowest range that any server takes
+    if request.schema and info.can_schema:
+        schema = {"name": "reply", "strict": True, "schema": _closed(request.schema, info.loose_schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    left_out = [*info.refused_fields, *(name for name, value in dialect.refused_values.items() if body[name] == value)]
+    return {name: value for name, value in body.items() if name not in left_out} | endpoint.extra_body
+
+
+def _closed(schema: Any, loose: bool) -> Any:
+    """Make every object need all its properties and allow no others, as a strict schema must.
+
+    A `loose` one also lacks what Claude refuses, the length of a list, and what Gemini does, an enum of integers.
+    """
+    if isinstance(schema, list):
+        return [_closed(part, loose) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    left_out = {"array": ("minItems", "maxItems"), "integer": ("enum",)}.get(str(schema.get("type")), ())
+    closed = {key: _closed(part, loose) for key, part in schema.items() if not (loose and key in left_out)}
+    if schema.get("type") == "object" and "properties" in schema:
+        closed |= {"required": list(schema["properties"]), "additionalProperties": False}
+    return closed
+
+
+@lru_cache(maxsize=64)
+def _proved(server: str, period: int) -> list[tuple[float, float]]:
+    """Return the sizes that the server has read past, in tokens and characters, as its limit may be in either."""
+    return []
+
+
+def reads_past(server: str, request: Request, read: int, count: Callable[[Request], int | None]) -> bool:
+    """Tell whether a prompt a tenth longer gets a higher count. One that was cut to a limit gets the same."""
+    proved = _proved(server, int(time.monotonic() // _REMEMBERED_SECONDS))
+    size = sum(map(len, request.prompt.texts))
+    if any(read <= tokens and size <= characters for tokens, characters in proved):
+        return True
+    try:
+        longer = count(replace(request, prompt=_longer(request.prompt), schema=None)) or 0
+    except ModelError as error:
+        if error.kind in ("stopped", "unavailable"):
+            raise
+        return False
+    if longer < _CLEARLY_MORE * read:
+        return False
+    proved.append((longer / _CLEARLY_MORE, size * _CLEARLY_MORE))
+    return True
+
+
+def _longer(prompt: Prompt) -> Prompt:
+    """Lengthen a prompt at its end, by its own words: its mix of tokens stays, and a prefix cache holds the rest."""
+    if prompt.text is not None:
+        return Prompt(text=_extended(prompt.text))
+    longest = max(prompt.messages, key=lambda message: len(message["content"]))
+    return Prompt([m | {"content": _extended(m["content"])} if m is longest else m for m in prompt.messages])
+
+
+def _extended(text: str) -> str:
+    middle = len(text) // 2
+    return f"{text} {text[middle : middle + len(text) // 10]}"
+
+
+class ServerTokenizer:
+    """Counts through the server's /tokenize route, at a request for each text."""
+
+    def __init__(self, connection: Connection, endpoint: ModelEndpoint, info: ModelInfo) -> None:
+        self._connection, self._endpoint, self._info = connection, endpoint, info
+        self._by_template = DIALECTS[info.server].counting == "template"
+
+    @property
+    def name(self) -> str:
+        return f"{SERVER}:{self._info.name}"
+
+    def count(self, texts: Sequence[str]) -> list[int]:
+        distinct = list(dict.fromkeys(texts))
+        with ThreadPoolExecutor(self._endpoint.concurrency) as pool:
+            counts = dict(zip(distinct, pool.map(self._count_text, distinct), strict=True))
+        return [counts[text] for text in texts]
+
+    def count_prompt(self, prompt: Prompt) -> int:
+        if prompt.text is not None:
+            return self._count_text(prompt.text, special=True)
+        fields = prompt_fields(self._endpoint, self._info, prompt)
+        if not self._by_template:
+            return self._tokenize(fields)
+        templated = self._connection.fetch(route(self._connection, "/apply-template"), fields).get("prompt")
+        return self._count_text(str(templated), special=True)
+
+    def _count_text(self, text: str, special: bool = False) -> int:
+        if not text:
+            return 0
+        if self._by_template:
+            return self._tokenize({"model": self._info.name, "content": text, "add_special": special})
+        return self._tokenize({"model": self._info.name, "prompt": text, "add_special_tokens": special})
+
+    def _tokenize(self, body: dict[str, Any]) -> int:
+        data = self._connection.fetch(route(self._connection, "/tokenize"), body)
+        count = len(data["tokens"]) if isinstance(data.get("tokens"), list) else dig_count(data, "count")
+        if not count:  # llama.cpp answers 200 and no tokens to a request that it does not understand
+            raise ModelError("bad_reply", "the server's /tokenize route counted no tokens; set tokenizer")
+        return count

@@ -8,8 +8,7 @@ from leadline.models.base import SERVER, ModelInfo, Reply, Request
 from leadline.models.connection import Connection
 from leadline.models.refusals import StatusError
 from leadline.models.replies import output_limit
-from leadline.models.served.chat import generate
-from leadline.models.served.counting import ServerTokenizer
+from leadline.models.served.chat import ServerTokenizer, generate
 from leadline.models.served.probe import probe
 from leadline.models.tokenizers import served_tokenizer
 from leadline.net.guard import Guard

@@ -16,9 +16,7 @@ from leadline.models.connection import Connection
 from leadline.models.dialects import DIALECTS, GENERIC, Lookup
 from leadline.models.refusals import StatusError
 from leadline.models.replies import DEFAULT_THINKING_TOKENS, thinking_note
-from leadline.models.served.bodies import prompt_fields
-from leadline.models.served.chat import Generation, dig, generate, route
-from leadline.models.served.counting import ServerTokenizer
+from leadline.models.served.chat import Generation, ServerTokenizer, dig, generate, prompt_fields, route
 from leadline.models.tokenizers import may_be_tokenizer, named_tokenizer, served_tokenizer, template_opens_reasoning
 from rag_eval.text.reasoning import ends_in_reasoning
 from ruler.errors import RulerError

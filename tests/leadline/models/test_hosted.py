@@ -13,7 +13,7 @@ from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.jobs.views import get_job
 from leadline.errors import InputError
 from leadline.evaluations.base import rate_limits, retry_policy
-from leadline.evaluations.ruler.prompts import remake_sample
+from leadline.evaluations.ruler.run import remake_sample
 from leadline.models import open_model
 from leadline.net import retry
 from leadline.store.tables import Sample

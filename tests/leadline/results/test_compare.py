@@ -6,8 +6,8 @@ from leadline.evaluations.base.inputs import fingerprint, identity
 from leadline.evaluations.base.plan import Plan
 from leadline.evaluations.rag.baseline import question_scores
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
-from leadline.evaluations.ruler.depth import depth_tasks
 from leadline.evaluations.ruler.samples import RulerSample
+from leadline.evaluations.ruler.summary import depth_tasks
 from leadline.gate.thresholds import Gate
 from leadline.results.compare import compare
 from leadline.results.scores import Scores

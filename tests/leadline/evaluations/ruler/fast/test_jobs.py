@@ -3,7 +3,7 @@ import zlib
 from sqlmodel import select
 
 from leadline.engine.jobs.control import retry_job
-from leadline.evaluations.ruler.prompts import remake_sample
+from leadline.evaluations.ruler.run import remake_sample
 from leadline.store.tables import Job, Sample
 from tests.driving import TRIAL, finish, ruler_job, run_job
 

@@ -10,9 +10,8 @@ import ruler
 from leadline.core.samples import OVER_BUDGET
 from leadline.core.stats import Z95
 from leadline.evaluations.ruler.fast.paired import sharpen
-from leadline.evaluations.ruler.fast.rounds import replay, run_rounds
+from leadline.evaluations.ruler.fast.rounds import Tally, replay, run_rounds
 from leadline.evaluations.ruler.fast.schedule import make_schedule
-from leadline.evaluations.ruler.fast.tally import Tally
 from leadline.evaluations.ruler.samples import RulerSample
 from rag_eval.judges.base import Failure
 from tests.simulations.fast import PROFILES, schedule_for, simulate
