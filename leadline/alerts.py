@@ -91,14 +91,14 @@ class Finding(BaseModel):
     start: datetime | None = None
     end: datetime | None = None
     since: datetime | None = None
-    """When the trouble seems to have begun."""
+    """This is when the trouble seems to have begun."""
     release: str | None = None
     """The one with the most bad answers since then."""
     stratum: str | None = None
-    """Set when the figure is of one stratum, such as `tag:billing`, and not of all answers."""
+    """This is set when the figure is of one stratum, such as `tag:billing`, and not of all answers."""
     worst_stratum: str | None = None
     worst_figure: Figure | None = None
-    """Since the trouble began."""
+    """This is the worst stratum's figure since the trouble began."""
     causes: list[findings.Finding] = []
     """Where the bad answers gather and what went wrong in them, as for a job. The message ends with the first."""
     confined_to: list[str] = []
@@ -106,7 +106,7 @@ class Finding(BaseModel):
     examples: dict[str, str] = {}
     """A link for each of a few bad answers or jobs, by its id."""
     withdrawn: bool = False
-    """Of a resolution: the alert was closed with no figure to show that the fault has gone."""
+    """A resolution has this set if the alert was closed with no figure to show that the fault has gone."""
 
 
 class _Alert(BaseModel):
@@ -207,7 +207,7 @@ def event_data(alert: Alert, stored: dict[str, Any]) -> AlertData:
 
 
 class Owner(Protocol):
-    """A monitor or a schedule."""
+    """The monitor or schedule that an alert belongs to."""
 
     kind: ClassVar[str]
     id: str

@@ -101,7 +101,7 @@ class CheckSpec(Shape):
 
     @property
     def definition(self) -> dict[str, Any]:
-        """All that decides an answer's score."""
+        """Return the settings that decide an answer's score."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"name", "min", "drop", "folder"})
 
     @property

@@ -44,7 +44,7 @@ _RESPONSE_FIELDS = (
 
 
 class Price(Shape):
-    """For a million tokens, in any one currency."""
+    """What a million tokens cost, in any one currency."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
@@ -205,7 +205,7 @@ class RagEndpoint(Endpoint):
     """A live RAG system. `response` maps the fields of an answer to JSONPath expressions."""
 
     function: str | None = Field(None, pattern=r"^[\w.]+:[\w.<>]+$")
-    """In place of `url`: a Python function, as `module:name`."""
+    """This names a Python function, as `module:name`, to call in place of a `url`."""
     method: Literal["POST", "GET"] = "POST"
     """With GET, `body` is sent as the query string."""
     body: dict[str, JsonValue] = Field({"question": "{question}"})
@@ -323,7 +323,7 @@ JudgeChoice = Annotated[
 
 
 class WithJudge(Shape):
-    """A job or a monitor."""
+    """The keys by which a job or a monitor chooses its judge."""
 
     judge: JudgeChoice | None = None
     screen: bool = Field(False, description="The local judge goes first, and the LLM `judge` reads what it doubts.")

@@ -47,9 +47,9 @@ class Check(BaseModel):
     n: int
     threshold: float
     side: Literal["above", "at_least", "at_most"]
-    """Where the value should be."""
+    """This says on which side of the threshold the value should be."""
     message: str
-    """The finding, and then the remedy."""
+    """The message is the finding followed by the remedy."""
     finding: str | None = None
     """The figure against its threshold, or why there is none. Results of earlier versions have only a message."""
     remedy: str | None = None

@@ -43,7 +43,10 @@ class Columns(NamedTuple):
 
 
 class SampleResult(BaseModel):
-    """Its fields are what figures are made from, so they are kept small. With a `problem` it has no scores."""
+    """What is recorded of one sample. If it has a `problem`, it has no scores.
+
+    Figures are made from these fields, so they are kept small.
+    """
 
     key: str = Field("", exclude=True)
     detail: dict[str, Any] = Field(default_factory=dict, exclude=True)

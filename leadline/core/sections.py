@@ -17,7 +17,7 @@ class Cell:
     figure: Figure
     axis: Axis
     samples: Mapping[str, object] | None = None
-    """The filter that selects them."""
+    """This filter selects the samples behind the figure."""
     name: str = ""
     """The metric or the suite that it is of."""
     is_change: bool = False
@@ -43,7 +43,7 @@ class Section:
     form: Literal["plain", "grid", "list"] = "plain"
     """A page shades the figures of a grid. Each row of a list is a heading, or ends in a figure that gets a gauge."""
     name: str = ""
-    """By this a page links to it, or shows it in a way of its own."""
+    """A page uses this name to link to the section, or to show it in a way of its own."""
 
     @property
     def heading(self) -> str:

@@ -102,7 +102,7 @@ def corrected(samples: Sequence[Audited]) -> Figure:
 
 
 def paired(strata: Sequence[Sequence[Cluster]], z: float = Z95, padding: float = 0.5) -> Figure:
-    """The mean of differences between -1 and 1, with half an imaginary pair at each extreme (after Agresti and Min)."""
+    """Return the mean of differences from -1 to 1, with half an imaginary pair at each end (after Agresti and Min)."""
     if not strata or not all(strata):
         return Figure(n=_count(strata))
     value, centre, variance = _moments(strata, extremes=(-1, 1), padding=padding)
@@ -140,10 +140,7 @@ def quantile(values: Iterable[float], share: float) -> Figure:
 
 
 def mean_amount(amounts: Sequence[float]) -> Figure:
-    """Return the mean of tokens or costs.
-
-    They have no upper bound to lean on, so with no spread there is no interval.
-    """
+    """Return the mean of tokens or costs. These have no upper bound, so equal amounts get no interval."""
     n = len(amounts)
     if len(set(amounts)) < 2:
         return Figure(value=amounts[0] if amounts else None, n=n)
@@ -152,7 +149,7 @@ def mean_amount(amounts: Sequence[float]) -> Figure:
 
 
 def total(amounts: Sequence[Figure]) -> Figure:
-    """The sum of amounts from the same samples. Adding the ends errs on the wide side."""
+    """Add up amounts from the same samples. Adding the intervals' ends errs on the wide side."""
     known = [(f.value, f.value if f.low is None else f.low, f.high or f.value) for f in amounts if f.value is not None]
     if not known:
         return Figure()
@@ -224,7 +221,7 @@ def _moments(
     padding: float,
     weights: Sequence[float] | None = None,
 ) -> tuple[float, float, float]:
-    """The mean; and the mean and its variance with `padding` clusters at each extreme, shared among the strata."""
+    """Return the plain mean, then the mean and its variance with `padding` imaginary clusters at each extreme."""
     weights = weights or [1] * len(strata)
     padding /= len(strata)
     value = centre = variance = 0.0

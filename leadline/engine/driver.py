@@ -53,20 +53,20 @@ class Agenda:
 
 class Driver(ABC):
     default_cap: int | None = None
-    """For units that call no endpoint."""
+    """This many units that call no endpoint may run at once."""
 
     def __init__(self, service: Service, job_id: str | None = None) -> None:
-        """With `job_id` it serves that job alone."""
+        """Make a driver for the whole service or, with `job_id`, for that job alone."""
         self.service, self.job_id = service, job_id
         self.draining = threading.Event()
-        """Set to stop after the samples in hand."""
+        """Setting this stops the workers once they have finished their present samples."""
         self.aborting = threading.Event()
-        """Set to drop those too."""
+        """Setting this makes them drop those samples too."""
         self._loops: list[threading.Thread] = []
         self._alarms: list[threading.Event] = []
         self._agenda: Agenda | None = None
         self.resources = ExitStack()
-        """Closed when it has stopped."""
+        """These are closed once the driver has stopped."""
         self._dispatching, self._is_wanted = threading.Lock(), False
 
     @abstractmethod

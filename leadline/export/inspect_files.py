@@ -69,7 +69,7 @@ def export_inspect(service: Service, spec: JobSpec, out: Path) -> Export:
 
 
 def _exportable(spec: JobSpec) -> tuple[JobSpec, list[str]]:
-    """Inspect speaks only in chat messages, so lengths are fitted for those."""
+    """Return the part of a job that Inspect can run, as chat messages, with notes on what was changed."""
     if spec.variants:
         raise InputError("variants: an export holds the prompts of one model; leave them out")
     has_sweep = bool(spec.rag and spec.rag.sweep)
@@ -118,7 +118,7 @@ def _write_scorers(path: Path) -> None:
 
 
 def records(draft: Draft, notes: list[str]) -> Iterator[Record]:
-    """`notes` is told of what is left out or sent in another way."""
+    """Yield each of the job's prompts as a record, and add to `notes` what is left out or sent in another way."""
     if "model" in draft.models and draft.models["model"].describe().tokenizer is None:
         raise InputError("model.tokenizer: exported prompts cannot be corrected by the server's counts; name one")
     yield from _ruler(draft, notes)

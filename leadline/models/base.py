@@ -36,7 +36,7 @@ class ModelError(Exception):
     over_limit = False
     """The request is more than the key may send in a minute, so no wait would help."""
     misrouted = False
-    """A 404 or a web page. From an endpoint that has worked, it means that a proxy has lost the server behind it."""
+    """The reply was a 404 or a web page. If the endpoint has worked before, a proxy has lost the server behind it."""
 
     def __init__(self, kind: ErrorKind, message: str) -> None:
         super().__init__(message)
@@ -47,7 +47,7 @@ class ModelError(Exception):
 class Request:
     prompt: Prompt
     max_tokens: int
-    """For the answer alone; `ModelInfo.thinking_tokens` are added to it, as far as the window allows."""
+    """This limits the answer alone. `ModelInfo.thinking_tokens` are added to it, as far as the window allows."""
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int | None = None
@@ -66,10 +66,10 @@ class Reply:
     cut_off: bool = False
     """It ended at the output limit."""
     cut_off_thinking: bool = False
-    """It ended there with no answer, or with one whose room the reasoning had taken."""
+    """It reached the limit before it had answered, or after its reasoning had used up the answer's room."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    """Reasoning included."""
+    """This count includes the reasoning."""
     cached_tokens: int | None = None
     reused: bool = False
     """An earlier job stored it, and it was not asked for again."""
@@ -93,7 +93,7 @@ class ModelInfo(BaseModel):
     can_prefill: bool = False
     can_schema: bool = False
     loose_schema: bool = False
-    """It takes a schema only without the lengths of lists and the choices of integers."""
+    """The server refuses a schema that limits a list's length or gives a choice of integers."""
     answers_as: str | None = None
     """The model that its replies name, where that is not `name`."""
     notes: list[str] = []
@@ -114,7 +114,7 @@ class ModelInfo(BaseModel):
     request_limit: int | None = None
     """The key's tokens a minute, where they hold `window` below the model's own."""
     tokens_per_minute: int | None = None
-    """The pace that the endpoint's entry sets."""
+    """This is the most to send in a minute, as the endpoint's settings give it."""
     forced_sampling: dict[str, float] = {}
     """Settings of the server's own that shape replies and that no request can turn off."""
 
@@ -149,7 +149,7 @@ class ModelInfo(BaseModel):
 
 
 class Model(Protocol):
-    """Safe to share between threads."""
+    """A client for one model, which threads may share."""
 
     def describe(self) -> ModelInfo: ...
 

@@ -44,7 +44,7 @@ class Connection:
     def __init__(
         self, endpoint: Endpoint, guard: Guard | None, stop: threading.Event | None, in_job: bool = False
     ) -> None:
-        """A job's workers wait out a rate limit together, so `in_job` it is raised and not waited for."""
+        """Make a connection. With `in_job`, a rate limit is raised, so that a job's workers wait it out together."""
         if guard and endpoint.ca_file:
             raise InputError("ca_file: an API caller cannot name a file on the server; use an entry of endpoints.yaml")
         self._endpoint, self._guard, self._stop = endpoint, guard, stop or threading.Event()

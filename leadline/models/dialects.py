@@ -18,12 +18,12 @@ class Lookup(NamedTuple):
 @dataclass(frozen=True)
 class Dialect:
     owner: str | None = None
-    """Its `owned_by` in the list of models."""
+    """The server is recognised by this `owned_by` in its list of models."""
     sign: Lookup | None = None
-    """Or else something that only it answers."""
+    """A server with no `owner` is recognised by this route, which only it answers."""
     version: tuple[Lookup, ...] = ()
     window: Lookup | None = None
-    """None if the list of models tells, or nothing does."""
+    """This finds the window. It is None if the list of models tells the window, or if nothing does."""
     output_cap: Lookup | None = None
     sampling: Mapping[str, Any] = field(default_factory=dict)
     """Neutral values for the fields that would otherwise come from the model's or the server's defaults."""

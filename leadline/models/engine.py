@@ -40,7 +40,7 @@ def load_engine(name: str, revision: str | None) -> "Engine":
 
 
 class Engine:
-    """Not for two threads at once."""
+    """A loaded model that generates text. Only one thread may use it at a time."""
 
     def __init__(self, name: str, **source: Any) -> None:
         gpu = torch.accelerator.current_accelerator(check_available=True)
@@ -127,19 +127,13 @@ class Engine:
 
 
 def _cpu_dtype() -> Any:
-    """Choose the type of the weights on a CPU.
-
-    bfloat16 is the quicker where the processor has instructions for it, and far the slower elsewhere.
-    """
+    """Choose bfloat16 if the processor has instructions for it, since it is far slower than float32 on any other."""
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 @contextmanager
 def _without_onednn() -> Iterator[None]:
-    """Switch oneDNN off.
-
-    For a single token its set-up costs more than it saves: torch's own kernels take 40% less time.
-    """
+    """Switch oneDNN off, since for a single token torch's own kernels take 40% less time."""
     before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
     try:
         yield

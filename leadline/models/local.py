@@ -18,10 +18,10 @@ from rag_eval.text.reasoning import split_reasoning
 from rag_eval.weights import loading_weights
 from ruler.prompt import Tokenizer
 
-# One request at a time: side by side they would only share the same cores or the same GPU.
 if TYPE_CHECKING:
     from leadline.models.engine import Engine
 
+# One request at a time: side by side they would only share the same cores or the same GPU.
 _TURN = threading.Lock()
 
 

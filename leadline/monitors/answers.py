@@ -110,7 +110,7 @@ def _did_badly(settings: MonitorSettings, name: str) -> ColumnElement[bool]:
 
 
 class Promotion(Shape):
-    """What a person knows to be right. The system's own answer is never taken for it."""
+    """The gold that a person gives a promoted question. The system's own answer is never used as the gold."""
 
     question: str | None = Field(None, min_length=1, description="Left out, the one that was asked.")
     answer: str | None = None

@@ -114,12 +114,12 @@ class Cusum:
     """
 
     line: float | None = None
-    """None while the baseline is being learned."""
+    """This is the threshold, or None while the baseline is being learned."""
     baseline: stats.Figure | None = None
     learned: list[tuple[float, int]] = field(default_factory=list)
     alarmed: bool = False
     evidence: float = 1
-    """That the rate is over the line; or, once alarmed, that it is back under."""
+    """This is the evidence that the rate is over the threshold or, once alarmed, that it is back under."""
     start: int = 0
     """The position from which the evidence has been building."""
     last: int = 0
@@ -156,9 +156,9 @@ class RateRule:
     """The highest tolerable rate; or, when `relative`, how far it may rise over its own baseline."""
     relative: bool
     least: int
-    """The answers that a warning needs."""
+    """A warning needs at least this many answers."""
     bar: float
-    """The evidence that a critical needs. A stratum needs this times the number of strata."""
+    """A critical alert needs this much evidence. A stratum needs this times the number of strata."""
     weight: float = 1
     """How much of one independent observation an answer is."""
     by_stratum: bool = True
@@ -184,7 +184,7 @@ class Watch:
     rule: RateRule
     whole: Cusum = field(default_factory=Cusum)
     strata: dict[str, Cusum] = field(default_factory=dict)
-    """The least recently seen comes first."""
+    """The stratum that was seen longest ago comes first."""
     alarmed: list[str] = field(default_factory=list)
     alarmed_at: int = 0
     warning: bool = False

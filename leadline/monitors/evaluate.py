@@ -49,9 +49,9 @@ class Detector:
     """The state of a monitor's rules on rates, which is stored between evaluations."""
 
     windows: dict[str, RateWindow] = field(default_factory=dict)
-    """By metric."""
+    """Each metric has one window."""
     watches: dict[str, dict[str, Watch]] = field(default_factory=dict)
-    """By metric, then by rule."""
+    """Each metric has a watch for each of its rules."""
 
     def follow(self, metrics: Collection[Metric], rules: Rules) -> dict[str, list[Change]]:
         """Take on these metrics and rules. Return each rule that is new, changed or gone, with what it raises now."""

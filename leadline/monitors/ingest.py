@@ -59,7 +59,7 @@ class Checked:
     answer: Answer
     citations: CitationReport
     counts: dict[str, Count]
-    """For each metric that applies to it."""
+    """There is a count for each metric that applies to the answer."""
     failures: dict[str, Failure]
     strata: list[str]
     is_sampled: bool
@@ -160,7 +160,7 @@ def withhold_misread(batch: Sequence[Checked], remembered: list[list[str]]) -> N
 
 class Rejected(BaseModel):
     index: int
-    """Its place in the batch, from 0."""
+    """This is the row's place in the batch, counted from 0."""
     id: str | None
     error: str
 

@@ -14,18 +14,21 @@ from rag_eval.records import Answer, Question
 from rag_eval.score import ScoredAnswer
 
 Status = Literal["critical", "warning", "warming_up", "unmeasured", "ok"]
-"""With no alert open: `warming_up` has too few answers to warn on; `unmeasured` has, but too few cite or are judged."""
+"""A monitor's status is the severity of its worst open alert, if it has one.
+
+Otherwise it is `warming_up` while too few answers have come, and `unmeasured` if too few of them cite or are judged.
+"""
 Judging = Literal["waiting", "scored", "not_applicable", "failed", "over_budget", "expired"]
 
 
 class Threshold(BaseModel):
     threshold: float | None
-    """None while its baseline is being learned."""
+    """This is None while the rule's baseline is being learned."""
     baseline: Figure | None = None
 
 
 class Rate(BaseModel):
-    """Over the window: the latest answers that this rate applies to."""
+    """A rate over its window, which is the latest answers that the rate applies to."""
 
     figure: Figure = Figure()
     answers: int = 0
@@ -34,16 +37,16 @@ class Rate(BaseModel):
     stale_at: int | None = None
     """The count of answers from which the window is too old to stand for the present, if nothing is added to it."""
     stale: bool = False
-    """That count has been reached, so there is no figure."""
+    """A rate is stale once the monitor has `stale_at` answers, and then it has no figure."""
     lines: dict[str, Threshold] = {}
-    """By rule."""
+    """Each of the rate's rules has its threshold here."""
 
 
 class MonitorProblem(BaseModel):
     kind: str
     count: int
     message: str
-    """Of the latest."""
+    """This is the message of the latest such problem."""
 
 
 class MonitorBrief(BaseModel):
@@ -56,9 +59,9 @@ class MonitorBrief(BaseModel):
     judged: int
     open_alerts: int
     mutes: dict[str, datetime]
-    """Until when, by rule."""
+    """This says when the mute of each rule ends."""
     failing_webhooks: int
-    """Those that are disabled, or whose latest attempt failed."""
+    """This counts the webhooks that are disabled, or whose latest attempt failed."""
     rates: dict[str, Rate]
 
 
@@ -73,17 +76,17 @@ class TaskView(BaseModel):
 class MonitorView(MonitorBrief):
     settings: dict[str, Any]
     judge: str | None
-    """The one that gave the judged scores."""
+    """This names the judge that gave the judged scores."""
     audit: Audit | None = None
     judged_today: int
     waiting_for_judge: int
     waiting_for_evaluation: int
     waiting_traces: int = 0
-    """Those whose spans may not all have come."""
+    """This counts the traces whose spans may not all have come."""
     strata: dict[str, dict[str, dict[str, Figure]]]
-    """Over the windows: by dimension, value and metric."""
+    """These are the figures over the windows, by dimension, then by value, then by metric."""
     alerts: list[AlertView]
-    """The open ones."""
+    """Only the open alerts are listed."""
     problems: list[MonitorProblem]
     duties: dict[str, TaskView]
 
@@ -104,17 +107,17 @@ class AnswerView(BaseModel):
     release: str | None
     strata: list[str]
     fault: str | None
-    """The first of its faults."""
+    """This is the first of the answer's `faults`."""
     faults: list[str]
     flags: list[str]
-    """The metrics on which it did badly."""
+    """These are the metrics on which the answer did badly."""
     scores: dict[str, float]
-    """Its own value for each rate that applies to it."""
+    """The answer has its own value here for each rate that applies to it."""
     judging: Judging | None
     trace_url: str | None
     promoted: bool
     answer: Answer | None
-    """None, like the next two, once retention has removed the text."""
+    """The answer, its citations and its judgement are None once retention has removed the text."""
     citations: CitationReport | None
     judgement: Judgement | None
 

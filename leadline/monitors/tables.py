@@ -23,18 +23,18 @@ class Monitor(SQLModel, table=True):
     id: str = Field(default_factory=lambda: new_id("mon"), primary_key=True)
     name: str
     settings: dict[str, Any] = Field(sa_type=JSON, repr=False)
-    """An inline judge's secrets are among them."""
+    """The settings are never shown as they are, since they may hold a judge's secrets."""
     answers: int = Field(default=0, sa_type=Serial)
     """How many it has taken, and so the position of the latest."""
     judged: int = Field(default=0, sa_type=Serial)
-    """How many the judge has scored."""
+    """The judge has scored this many answers."""
     answers_evaluated: int = Field(default=0, sa_type=Serial)
     judged_evaluated: int = Field(default=0, sa_type=Serial)
     rates: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
-    """As of the last evaluation."""
+    """These are the figures as the last evaluation left them."""
     problems: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     recent: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
-    """The fields of a `traffic.Recent`."""
+    """This holds the fields of a `traffic.Recent`."""
     judge: dict[str, str] | None = Field(default=None, sa_type=JSON)
     """The label and identity of the judge that gave the scores in the window."""
     budget_day: str = ""
@@ -74,10 +74,10 @@ class MonitorTask(SQLModel, table=True):
     due_at: datetime = Field(default_factory=now, sa_type=Moment)
     held_until: datetime | None = Field(default=None, sa_type=Moment)
     holder: str | None = None
-    """New at each claim. Only the run that has it may write."""
+    """Each claim sets a new holder, and only the run that knows it may write."""
     state: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     failures: int = 0
-    """In a row."""
+    """This many runs in a row have failed."""
     error: str | None = None
     ran_at: datetime | None = Field(default=None, sa_type=Moment)
 
@@ -95,7 +95,7 @@ class MonitorAnswer(SQLModel, table=True):
 
     monitor_id: str = _monitor_key()
     position: int = Field(primary_key=True, sa_type=Serial)
-    """In order of arrival, from 1."""
+    """Answers are numbered from 1, in the order in which they arrive."""
     id: str
     at: datetime = Field(sa_type=Moment)
     release: str | None = None
@@ -105,9 +105,9 @@ class MonitorAnswer(SQLModel, table=True):
     """The sum and the count, for each metric that applies to it and needs no judge."""
     fault: str | None = None
     judging: str | None = None
-    """None outside the sample."""
+    """This is None for an answer that is not in the judge's sample."""
     scores: dict[str, float] | None = Field(default=None, sa_type=JSON)
-    """The judged metrics."""
+    """These are the scores of the judged metrics."""
     judged_position: int | None = Field(default=None, sa_type=Serial)
 
 
@@ -169,7 +169,7 @@ class WaitingSpans(SQLModel, table=True):
     trace_id: str
     received_at: datetime = Field(sa_type=Moment)
     due_at: datetime = Field(sa_type=Moment, index=True)
-    """When the trace is next looked at."""
+    """The trace is next looked at then."""
     data: bytes = Field(sa_type=LargeBinary)
 
 
@@ -202,14 +202,14 @@ class JudgedAnswer(SQLModel, table=True):
     monitor_id: str = Field(primary_key=True)
     position: int = Field(primary_key=True, sa_type=Serial)
     digest: str
-    """What its `faithful` label is kept under."""
+    """The answer's `faithful` label is stored under this hash."""
     score: float
     label: bool | None = None
-    """The one that came with the answer."""
+    """This is the label that came with the answer, if one did."""
     auditor: str | None = None
     """A hash of the settings under which a stronger judge could have drawn it."""
     drawn: bool = False
     audited: float | None = None
-    """That judge's score. None if it was not drawn, or could not be scored."""
+    """This is the auditor's score, or None if the answer was not drawn or could not be scored."""
     in_pool: bool = False
-    """It is among the answers from which people's present draw was made."""
+    """The answer is among those from which the present draw for people was made."""

@@ -35,7 +35,7 @@ class TaskResult:
     """How a run went."""
 
     more: bool = False
-    """It stopped to give others a turn."""
+    """Work is left, as the run stopped to give other monitors a turn."""
     error: str | None = None
     retry_after: float | None = None
 
@@ -82,7 +82,7 @@ class TaskLease:
 
 
 def any_due(kind: str) -> ColumnElement[bool]:
-    """The condition that a task of this kind can be claimed at the parameter `now`."""
+    """Return the condition that a task of this kind can be claimed at the parameter `now`."""
     return select(MonitorTask.kind).where(MonitorTask.kind == kind, or_(_IS_DUE & _HAS_WORK, _IS_ABANDONED)).exists()
 
 

@@ -99,7 +99,7 @@ def unpack(data: bytes) -> Iterator[TraceSpan]:
 class _Trace:
     id: str
     first: datetime
-    """When its first span came."""
+    """The trace's first span came at this time."""
     due: datetime
     """When it will have been quiet for long enough."""
     size: int

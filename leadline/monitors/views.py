@@ -105,7 +105,7 @@ def _brief(session: Session, monitor: Monitor) -> dict[str, Any]:
 
 
 def _rates(session: Session, monitor: Monitor, settings: MonitorSettings) -> dict[str, Rate]:
-    """A window moves only with the answers that it applies to, so an old healthy figure would stand for ever."""
+    """Return the rates, with no figure for a stale one, as an old healthy figure would otherwise stand for ever."""
     rates = {name: Rate.model_validate(monitor.rates.get(name, {})) for name in settings.metrics}
     for name, rate in rates.items():
         is_old = rate.stale_at is not None and monitor.answers_evaluated >= rate.stale_at

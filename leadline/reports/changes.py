@@ -20,7 +20,7 @@ Group = Literal["worse", "lost", "ruler_worse", "ruler_lost", "better", "ruler_b
 
 
 class Side(NamedTuple):
-    """One of the two. A result file, or a job that has been deleted, has scores and no samples."""
+    """One of two jobs that are compared. A result file, or a job that has been deleted, has scores and no samples."""
 
     label: str
     job: Job | None
@@ -43,7 +43,7 @@ class Changes:
     before: Side
     after: Side
     groups: dict[Group, list[Row]]
-    """Those that have a row, the most pressing first. Rows lack their samples until `page` gives them."""
+    """Only groups that have a row are here, the most pressing first. A row lacks its samples until `page` adds them."""
 
     def page(self, session: Session, group: Group, limit: int, offset: int = 0) -> list[Row]:
         rows = self.groups.get(group, [])[offset : offset + limit]
@@ -91,7 +91,7 @@ def _ruler_scores(session: Session, scores_id: str) -> list[RulerSample]:
 
 
 def _of_questions(change: RagChange | None) -> Iterator[tuple[Group, Row]]:
-    """A question that got worse in any way is listed as worse, with its gains beside its losses."""
+    """Yield each question's row. One that got worse in any way is listed as worse, with its gains beside its losses."""
     if not change:
         return
     moved = by_question([*change.worse, *change.better])

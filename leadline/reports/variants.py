@@ -62,5 +62,5 @@ def axis(made: Recommendation) -> Axis:
 
 
 def scale(made: Recommendation) -> int:
-    """RULER is shown in points, as everywhere else."""
+    """Return what to multiply a quality by. RULER is shown in points, as everywhere else."""
     return 100 if made.metric == "ruler" else 1

@@ -41,9 +41,10 @@ def project_url(settings: LangfuseSettings) -> str:
 
 
 def link_job(session: Session, job_id: str, project: str | None = None) -> None:
-    """Store a job's link. With no `project` given, the stored one serves and the job's row is not waited for.
+    """Store a job's link to Langfuse.
 
-    That caller holds a unit's row, and others lock the two in the other order.
+    A caller that gives no `project` gets the stored one. Such a caller holds a unit's row, so it must not wait for the
+    job's row: others lock the job first, and the two would deadlock.
     """
     hurried = project is None
     if project is None:

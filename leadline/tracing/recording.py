@@ -26,10 +26,7 @@ ANY_UNTOLD = _UNTOLD.exists()
 
 
 def sample_trace_id(sample: Sample) -> str:
-    """Return the id of a sample's trace.
-
-    A sample that is redone is stored at another time, and so has another trace.
-    """
+    """Return the id of a sample's trace. It follows the time of storing, so a sample that is redone gets another."""
     return make_id(sample.job_id, sample.key, f"{sample.created_at.timestamp():.6f}")
 
 

@@ -65,7 +65,7 @@ class Trace:
     name: str
     scored_at: datetime
     root: Step | None = None
-    """None when the trace exists already, and is only being scored."""
+    """This is None when the trace exists already, and is only being scored."""
     steps: list[Step] = field(default_factory=list)
     scores: list[TraceScore] = field(default_factory=list)
     scorer: str = ""
@@ -88,7 +88,7 @@ def finite_scores(values: Mapping[str, float]) -> list[TraceScore]:
 
 
 def shorten(text: str, most: int) -> str:
-    """Keeps both ends, and says what was left out."""
+    """Shorten a text by cutting out its middle, and say how much was left out."""
     if len(text) <= most:
         return text
     return f"{text[: most // 2]} [… {len(text) - most // 2 * 2:,} characters left out …] {text[-(most // 2) :]}"

@@ -29,7 +29,7 @@ _GROWTH = 1.35
 _Z_WORSE = 1.5
 _Z_NO_BETTER = 1.85
 RESERVE = 0.8
-"""What a fast job keeps in hand inside the margin, since a variant that left might have raised the bar."""
+"""A fast job's `Rule.reserve`. A variant that left early might have turned out to be the best."""
 
 
 class Quality(NamedTuple):
@@ -38,7 +38,7 @@ class Quality(NamedTuple):
     figure: Figure
     entries: Mapping[str, Entry]
     sign: int = 1
-    """-1 where lower is better."""
+    """The sign is -1 for a measure on which lower is better."""
     unit: str = "questions"
 
 
@@ -46,7 +46,7 @@ class Quality(NamedTuple):
 class Candidate:
     view: VariantView
     qualities: dict[str, Quality]
-    """By name, the most telling first."""
+    """The measures of quality are listed by name, with the most telling first."""
     checks: list[Check] = field(default_factory=list)
     lengths: list[str] = field(default_factory=list)
     """What else was found about the context length that works, in words."""
@@ -91,7 +91,7 @@ class Rule:
     cheapest: Cheapest | None
     z: float
     reserve: float = 0
-    """By how many standard errors a variant must be inside the margin, up to half of it."""
+    """A variant must be inside the margin by this many standard errors, or by half the margin if that is less."""
 
     def price(self, candidate: Candidate) -> float:
         """Return what a query costs. One that is not known is never the cheapest."""

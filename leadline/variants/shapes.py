@@ -46,7 +46,7 @@ class VariantView(BaseModel):
     status: str = "finished"
     verdict: Verdict | None = None
     held_by: list[str] = []
-    """The checks that it does not pass."""
+    """These are the checks that the variant does not pass."""
     left_early: str | None = None
     settings: dict[str, Any] = {}
     quality: Figure = Figure()
@@ -57,7 +57,7 @@ class VariantView(BaseModel):
     context: Figure = Figure()
     """The characters of context that an answer was given."""
     latency_ms: Figure = Figure()
-    """The median. Like cost, tokens and context, it is for one query."""
+    """This is the median latency. Like cost, tokens and context, it is for one query."""
 
     def price(self, measure: Cheapest) -> Figure:
         figure: Figure = getattr(self, "latency_ms" if measure == "latency" else measure)
@@ -71,7 +71,7 @@ class EnoughContext(BaseModel):
     steps: list[str]
     """The variants that differ only in that setting, from the least context to the most."""
     variant: str | None
-    """None if the most context was still the best by more than the margin."""
+    """This variant has enough context. It is None if the most context was still best by more than the margin."""
     decided: bool
     message: str
 

@@ -35,7 +35,7 @@ class Recommend(Shape):
     margin: float = Field(0.03, ge=0, lt=1)
     """The most quality that may be given up, on a scale of 0 to 1."""
     cheapest: Cheapest | None = None
-    """By default the first of these that is known for every variant."""
+    """By default, the first of these measures that is known for every variant is used."""
 
 
 def expand_variants(job: Mapping[str, Any]) -> dict[str, Any]:

@@ -139,7 +139,7 @@ def view_deliveries(session: Session, deliveries: Sequence[Delivery]) -> list[De
 
 
 class MadeWebhook(BaseModel):
-    """For the reply to the request that made it, and no other."""
+    """A webhook with its signing secret, which only the reply to the request that made it may hold."""
 
     id: str
     url: str

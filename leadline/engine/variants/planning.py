@@ -40,7 +40,7 @@ def plan_variants(whole: Draft, spec: JobSpec) -> None:
 
 
 def _check_same_questions(drafts: Mapping[str, Draft]) -> None:
-    """Recorded answers bring their own questions, and a file that lacks the hard ones would look the best."""
+    """Refuse variants whose questions differ, since a file of answers that lacks the hard ones would look best."""
     asked = {}
     for name, draft in drafts.items():
         if plan := EVALUATIONS["rag"].plan_of(draft.plan):

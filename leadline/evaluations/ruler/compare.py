@@ -1,6 +1,5 @@
 """RULER against a baseline, sample by sample wherever the prompts were the same."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from leadline.core import stats
@@ -10,7 +9,7 @@ from leadline.core.stats import Figure
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.evaluation import Brief, Part
 from leadline.evaluations.ruler.fast.paired import sharpen
-from leadline.evaluations.ruler.samples import RulerSample, clusters_of, points_cut_off
+from leadline.evaluations.ruler.samples import RulerSample, by_task, clusters_of, points_cut_off
 from leadline.evaluations.ruler.shapes import RulerChange, RulerPlan
 from leadline.evaluations.ruler.summary import depth_tasks
 from ruler import ZONES
@@ -44,31 +43,24 @@ def baseline_obstacle(plan: RulerPlan, baseline: Brief, draft: Draft) -> str | N
 
 
 def compare_ruler(before: Brief, after: Brief, warnings: list[str]) -> list[RulerChange]:
-    old, new = _cells(before.scores), _cells(after.scores)
     changes = []
-    for length in sorted(old.keys() & new.keys()):
-        shared = {task: (old[length][task], cell) for task, cell in new[length].items() if task in old[length]}
+    for length in sorted({each.length for each in after.scores}):
+        old, new = by_task(before.scores, length), by_task(after.scores, length)
+        shared = {task: (old[task], cell) for task, cell in new.items() if task in old}
         if not shared:
             continue
-        if old[length].keys() != new[length].keys():
+        if old.keys() != new.keys():
             warnings.append(f"At {show_length(length)} only the tasks in both jobs are compared: {', '.join(shared)}.")
         same_prompts = all(_same_prompts(*cells) for cells in shared.values())
         if not same_prompts:
             warnings.append(f"At {show_length(length)} the prompts differ, so the samples are compared unpaired.")
         change = (_paired_change if same_prompts else _unpaired_change)(length, shared, after.z)
         is_fast = (after.method or {}).get("mode") == "fast"
-        if sharpened := is_fast and sharpen(old[length], {task: new[length][task] for task in shared}, after.z):
+        if sharpened := is_fast and sharpen(old, {task: new[task] for task in shared}, after.z):
             change.score = sharpened.change
         change.cut_off = points_cut_off(cell for _, cell in shared.values())
         changes.append(change)
     return changes
-
-
-def _cells(facts: Iterable[RulerSample]) -> dict[int, dict[str, list[RulerSample]]]:
-    cells: dict[int, dict[str, list[RulerSample]]] = defaultdict(lambda: defaultdict(list))
-    for fact in facts:
-        cells[fact.length][fact.task].append(fact)
-    return cells
 
 
 def _pairs(old: _Cell, new: _Cell) -> list[_Pair]:
@@ -97,7 +89,7 @@ def _paired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: flo
 
 
 def _weighted_differences(pairs: Iterable[_Pair], old: _Cell, new: _Cell) -> list[stats.Cluster]:
-    """The run that stopped first chose which samples pair, so its weights are the ones that undo that choice."""
+    """Return each pair's change, by the weights of the run that stopped first, as it decided which samples pair."""
     chooser = int(len(new) <= len(old))
     return clusters_of(
         b.model_copy(update={"official": b.official - a.official, "weight": (a, b)[chooser].weight})

@@ -33,7 +33,7 @@ class RulerPlan(BaseModel):
     reserve_tokens: int
     haystack_id: str | None
     schedule: Schedule | None = None
-    """For `mode: fast`."""
+    """Only a job with `mode: fast` has a schedule."""
     labels: list[str] = []
     method: dict[str, Any] = {}
 
@@ -66,7 +66,7 @@ class RulerLength(BaseModel):
     cut_off: float = 0
     """The most points that were lost to replies which reached the output limit before they had answered."""
     lacks_room: bool = False
-    """Those points may be all that keeps it under the floor, so it says nothing of the model."""
+    """The `cut_off` points may be all that keeps the score under the floor, so it says nothing of the model."""
 
     @property
     def is_measured(self) -> bool:

@@ -36,7 +36,7 @@ class ShownContext:
 class ShownAnswer:
     pieces: list[Segment]
     claims: list[tuple[Claim, str | None]]
-    """Each with the words of its evidence."""
+    """Each claim comes with the words of its evidence."""
     set_aside: list[tuple[str, str]]
     """The role and the words of each sentence that is no claim, and so was not checked."""
     citations: list[CheckedCitation]
@@ -96,10 +96,7 @@ def counted_overrulings(view: SampleView) -> list[str]:
 
 
 def _claim_spans(text: str, claims: Sequence[Claim]) -> Iterator[Span]:
-    """Place the judged claims in the answer.
-
-    A claim that the judge reworded has no place in the answer, and is only listed.
-    """
+    """Place the judged claims in the answer. One that the judge reworded has no place, and is only listed."""
     for claim in claims:
         kind = "supported" if claim.supported else "unsupported"
         if claim.start is not None and claim.end is not None:
@@ -146,7 +143,7 @@ class SideContext:
 @dataclass(frozen=True)
 class ShownSide:
     pieces: list[Segment] | None
-    """None when no reply came."""
+    """This is None when no reply came."""
     misses: list[CheckedCitation]
     unsupported: list[str]
     contexts: list[SideContext]

@@ -25,19 +25,19 @@ def tally(checks: Sequence[Check]) -> str:
 
 
 def leading_metrics(rag: RagResult, checks: Iterable[Check]) -> list[str]:
-    """Two to stand beside the verdict, and first those that held it back."""
+    """Choose two metrics to stand beside the verdict, beginning with any that held the release back."""
     names = dict.fromkeys([*(check.name for check in checks if check.outcome != "pass"), *_USUALLY_LEADING])
     return [name for name in names if name in rag.metrics][:2]
 
 
 def main_reason(job: JobView) -> Check | None:
-    """The worst check of the weaker axis, if it did not pass."""
+    """Return the worst check of the weaker axis, if it did not pass."""
     wanting = (check for check in worst_first(job.checks) if check.outcome != "pass")
     return next((check for check in wanting if check.axis == job.weaker_axis), None)
 
 
 def in_order(values: Mapping[str, _T]) -> list[tuple[str, _T]]:
-    """The values of a stratum, with positions and sizes in their natural order."""
+    """Sort the values of a stratum, with positions and sizes in their natural order."""
     return sorted(values.items(), key=lambda item: _ORDERED.index(item[0]) if item[0] in _ORDERED else len(_ORDERED))
 
 

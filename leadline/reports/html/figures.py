@@ -37,10 +37,7 @@ def on_scale(figure: Figure | Check, start: float, end: float, line: float = 0) 
 
 
 def against_threshold(check: Check) -> Gauge | None:
-    """Draw a figure against its threshold.
-
-    The threshold stands in the middle, so that the checks of a table line up.
-    """
+    """Draw a figure with its threshold in the middle, so that the checks of a table line up."""
     reach = max((abs(end - check.threshold) for end in (check.low, check.high) if end is not None), default=0)
     reach = 1.1 * reach or 1
     return on_scale(check, check.threshold - reach, check.threshold + reach, check.threshold)
@@ -118,10 +115,7 @@ class Chart:
 def line_chart(
     steps: Sequence[ChartStep], thresholds: Mapping[str, float], top: float | None = None, ticks: int = _MOST_TICKS
 ) -> Chart:
-    """Draw a line chart.
-
-    From 0 to `top`, or without one over just the range of the data. The line breaks where nothing was measured.
-    """
+    """Draw a line chart from 0 to `top`, or else over the data's range. The line breaks where nothing was measured."""
     levels = [0, *(top * n / 4 for n in range(1, 5))] if top else _levels(steps, thresholds)
 
     def height(value: float) -> float:
@@ -172,7 +166,7 @@ def _band(run: Sequence[Dot]) -> str:
 
 
 def _levels(steps: Sequence[ChartStep], thresholds: Mapping[str, float]) -> list[float]:
-    """Round numbers that enclose every interval and threshold."""
+    """Choose round numbers that enclose every interval and threshold."""
     return round_levels([*thresholds.values(), *(end for step in steps for end in _ends(step.figure) or ())] or [0, 1])
 
 
@@ -190,7 +184,7 @@ def round_levels(values: Sequence[float]) -> list[float]:
 class Point:
     variant: VariantView
     number: int
-    """Its row in the table. Names are too long to stand beside close points."""
+    """The point is labelled with its row in the table, since names are too long to stand beside close points."""
     x: float
     y: float
     y_low: float

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 
 Span = tuple[int, int, str]
-"""Start, end and kind."""
+"""A span is a start, an end and the kind of mark."""
 _MOST_WORDS_COMPARED = 600
 
 

@@ -63,7 +63,7 @@ _SPELLINGS = {
 
 
 def words(name: str) -> str:
-    """One of Leadline's own names, as a label."""
+    """Write one of Leadline's own names as a label."""
     first, *rest = (_SPELLINGS.get(word, word) for word in name.split("_"))
     return " ".join([first.capitalize() if first.islower() else first, *rest])
 
@@ -87,7 +87,7 @@ def _length(tokens: float | None) -> str:
 
 
 def check_numbers(check: Check) -> tuple[str, str]:
-    """Its value, and what it needs."""
+    """Write a check's value, and the value that it needs."""
     if check.name == "domain_effective_length":
         value, threshold = "–" if check.value is None else _length(check.value), _length(check.threshold)
     elif check.name.partition("[")[0] in (*AMOUNTS, "regressions") or check.is_about_the_job:
@@ -111,7 +111,7 @@ def expected_of(sample: SampleView) -> list[str]:
 
 
 def trial_of(sample: SampleView) -> str | None:
-    """How a sweep asked its question."""
+    """Say how a sweep asked its question."""
     if sample.axis != "sweep":
         return None
     trial = Trial(*sample.facts["trial"])
@@ -139,12 +139,12 @@ def duration(seconds: float) -> str:
 
 
 def plain(value: object) -> str:
-    """A setting of any shape."""
+    """Write a setting of any shape as text."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def prose(message: str) -> Markup:
-    """A message whose commands stand between backticks."""
+    """Write a message as HTML, with the commands between its backticks set as code."""
     parts = re.split(r"`([^`]+)`", message)
     return Markup().join(
         Markup("<code>%s</code>") % part if odd % 2 else escape(part) for odd, part in enumerate(parts)

@@ -27,7 +27,7 @@ _CROSSED = 0.03
 
 class Schedule(BaseModel):
     samples: int
-    """The most for one task and length."""
+    """One task gets at most this many samples at one length."""
     questions: dict[int, dict[str, int]]
     """How many share a haystack, by length and then task."""
     first: int
@@ -45,7 +45,7 @@ class Schedule(BaseModel):
     z: list[float]
     """After each round, the width in standard errors. All rounds' intervals are right together 95% of the time."""
     paired: bool = False
-    """It asks a baseline's own prompts, until the drop from that baseline is decided."""
+    """A paired run asks a baseline's own prompts, until the drop from that baseline is decided."""
     follows_depth: bool = False
     """A depth gap past its limit asks for more rounds. A run that an earlier version planned is replayed without."""
 
