@@ -157,6 +157,8 @@ def _build(fields: dict[str, Any], default_id: str | None, faults: dict[str, Dat
         raise DataError('answer: it is null; write "" if the system replied with nothing, or leave the row out')
     found: dict[str, Any] = {"id": name, "question": f.asked(fields), "answer": f.as_text(fields["answer"], "answer")}
     found |= _sources(fields) | conversation_fields(fields)
+    if faults is not None and "steps" not in found and f.objects(f.try_structure(f.pick(fields, f.NAMES["steps"]))):
+        faults["steps"] = DataError("no item is a tool's call, with a 'name' and its 'query' or 'results'")
     for name in _optional_among(tuple(fields)):
         try:
             found[name] = _OPTIONAL[name](fields)

@@ -22,9 +22,8 @@ _RIGHT += "ожидаемый 标准 参考 正确 期望"
 _ANSWER = "respuesta resposta réponse reponse risposta antwort antwoord odpowiedź cevap jawaban ответ 回答 答案 답변"
 _SAID = f"answer response reply output generation 输出 {_ANSWER}"
 _RETRIEVED = "retrieved retrieval reranked rag top topk k used search recuperado recuperados 检索到 检索"
-_FOUND = (
-    "context chunk doc document passage text node snippet result source content evidence contexto 上下文 内容 结果 文档"
-)
+_FOUND = "context chunk doc document passage text node snippet result source content evidence contexto "
+_FOUND += "上下文 内容 结果 文档"
 _WORDINGS = {
     "question": ("test eval original input customer user 用户", "question query prompt 问题"),
     "response": (_MADE, _SAID),
@@ -36,7 +35,7 @@ _WORDINGS = {
 _ONLY_BEFORE = "model system agent assistant ai bot final actual correct right human standard target user input search"
 """At the end of a name these mean something else, as in `answer_model` or `answer_correct`."""
 _SYNONYMS = {
-    "question": "soru pertanyaan câu_hỏi 問題 запрос",
+    "question": "input_text model_input soru pertanyaan câu_hỏi 問題 запрос",
     "response": "pred predicted generated actual generated_text output_text response_text",
     "ground_truth": "ground_truth_text 正解 정답",
     "answer": f"{_ANSWER} câu_trả_lời",
@@ -196,10 +195,8 @@ def origins(example: _Cells) -> tuple[dict[str, str], list[str]]:
         found["reference"] = found["reference"] or written["answer"]
     has_span = found["spans"] or not written.keys().isdisjoint(("quote", *f.START))
     also = _ALSO_READ | ({*f.DOCUMENT, "text", "title"} if has_span else set())
-    others = (key for key in filled if key not in found.values())
-    ignored = [
-        key for key in others if f.plain_name(key) not in also and not key.startswith(("scores.", "vars.", "usage."))
-    ]
+    others = (key for key in filled if key not in found.values() and not key.startswith(("scores.", "vars.", "usage.")))
+    ignored = [key for key in others if f.plain_name(key) not in also]
     return {field: column for field, column in found.items() if column}, ignored
 
 
@@ -210,11 +207,8 @@ def is_named_like_gold(key: str, cells: Sequence[Any]) -> bool:
     is_gold = f.mentions(name, _GOLD) or (is_answer and f.mentions(name, _MAY_BE_GOLD)) or _means(key, "ground_truth")
     texts = (cell[0] if isinstance(cell, list) and cell else cell for cell in cells)
     words = (text for text in texts if isinstance(text, str) and not f.is_blank(text) and f.as_label(text) is None)
-    return (
-        is_gold
-        and not f.mentions(name, f"{_NOT_AN_ANSWER} {_ABOUT_THE_RUN}")
-        and not all(map(_FIGURE.fullmatch, words))
-    )
+    is_other = f.mentions(name, f"{_NOT_AN_ANSWER} {_ABOUT_THE_RUN}")
+    return is_gold and not is_other and not all(map(_FIGURE.fullmatch, words))
 
 
 def likeliest(rows: Sequence[_Cells], wanted: Sequence[str], taken: Collection[str], least: int) -> dict[str, str]:
@@ -255,9 +249,8 @@ def _fit(field: str, path: str, values: list[str]) -> float:
         return 0
     if field == "question":
         return (field in named) + sum(value.rstrip().endswith(("?", "？")) for value in values) / len(values) * 1.2
-    return (1 + is_prose if field in named else (is_prose and length > 40) - ("contexts" in named)) + min(
-        length, 500
-    ) / 1000
+    fit = 1 + is_prose if field in named else (is_prose and length > 40) - ("contexts" in named)
+    return fit + min(length, 500) / 1000
 
 
 def as_options(fields: dict[str, str]) -> str:

@@ -30,7 +30,7 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
     except IsADirectoryError:
         raise DataError(f"{path}: this is a folder; name a file") from None
     except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror})") from None
+        raise DataError(f"{path}: cannot be read ({error.strerror or 'it is a pipe; save it as a file'})") from None
 
 
 def encoding_of(lines: Iterable[bytes]) -> str | None:

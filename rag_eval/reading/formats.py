@@ -46,11 +46,13 @@ class FileFormat:
         self.paths: dict[str, list[tuple[str, Reshape | None]]] = {}
         for field, given in paths.items():
             written, reshape = (given, None) if isinstance(given, str) else given
-            self.paths[field] = [(f"$.{root}{path}", reshape) for path in written.split() for root in roots[::-1]]
+            under = roots[::-1] if field in ("answer", "contexts", "usage") else [""]
+            self.paths[field] = [(f"$.{root}{path}", reshape) for path in written.split() for root in under]
 
 
 _CHAT_TEXT = "choices[0].message.content message.content"
-_LANGFUSE = "|".join(f"{{0}} output {key}" for key in ("projectId", "sessionId", "htmlPath", "startTime", "html_path"))
+_LANGFUSE = "output projectId | output sessionId | output htmlPath | output startTime | output html_path"
+_LANGFUSE_TIMES: dict[str, Any] = {"latency_s": "latency", "timestamp": "startTime"}
 _LANGSMITH_GOLD = "reference_outputs.?? reference.?? reference_outputs reference"
 
 FORMATS = (
@@ -71,9 +73,8 @@ FORMATS = (
         reference="expected_response expectations.expected_response",
         facts="expected_facts expectations.expected_facts",
     ),
-    FileFormat(
-        "Langfuse traces", "observations.startTime | traceId startTime parentObservationId", to_spans=exports.langfuse
-    ),
+    FileFormat("Langfuse traces", "observations.startTime", to_spans=exports.langfuse),
+    FileFormat("Langfuse traces", "traceId startTime parentObservationId", to_spans=exports.langfuse),
     FileFormat(
         "promptfoo",
         "vars success | vars testCase",
@@ -218,10 +219,7 @@ FORMATS = (
         question="input",
         answer="predictions[0].text",
         reference="targets[*].text",
-        type=(
-            "Answerability answerability",
-            lambda kinds: "unanswerable" if "UNANSWERABLE" in str(kinds).upper() else None,
-        ),
+        unanswerable=("Answerability answerability", lambda kinds: "UNANSWERABLE" in str(kinds).upper()),
     ),
     FileFormat("FinanceBench", "question evidence.evidence_text", id="financebench_id", reference="answer"),
     FileFormat(
@@ -237,10 +235,8 @@ FORMATS = (
     FileFormat("SQuAD", "paragraphs.qas | qas !question | context question answers", regroup=products.nested_questions),
     FileFormat("a table", "questions.question !question !query !answer !response", regroup=products.nested_questions),
     # In Langfuse's own records the id is an observation's or a trace's, and the latency is in seconds.
-    FileFormat(
-        "Langfuse", _LANGFUSE.format("traceId"), observation_id="id", latency_s="latency", timestamp="startTime"
-    ),
-    FileFormat("Langfuse", _LANGFUSE.format("id"), trace_id="id", latency_s="latency", timestamp="startTime"),
+    FileFormat("Langfuse", _LANGFUSE.replace("output", "output traceId"), observation_id="id", **_LANGFUSE_TIMES),
+    FileFormat("Langfuse", _LANGFUSE, trace_id="id", **_LANGFUSE_TIMES),
     # These are flat, and their columns are among the usual names.
     FileFormat("RAGChecker", "query_id query gt_answer"),
     FileFormat("LlamaIndex", "query reference_answer reference_contexts | source_nodes"),

@@ -134,7 +134,7 @@ class Table:
         } | self._paths
         ignored = [key for key in others if key in self._written]
         left = [{key: row.get(key) for key in ignored} for row in self._sample]
-        absent = [field for field in ("reference", "contexts") if field not in origins]
+        absent = [field for field in ("question", "reference", "contexts") if field not in origins]
         gold = [key for key in ignored if columns.is_named_like_gold(key, [row[key] for row in left])]
         mapped = [name for name, path in self._fields.items() if origins.get(name) == path]
         mapped += ["rows"] if self._place else []
@@ -191,4 +191,6 @@ def _mapped(
     tried = {name: [(own[name], None), *(known.paths.get(name, ()) if name in elsewhere else ())] for name in own}
     flat = apply_mapping(row, {**known.paths, **tried}, known.dropped, paths)
     # Whoever logged a product's reply knows best what it answers.
-    return flat | {key: row[key] for key in ("id", "question") if key not in own and isinstance(row.get(key), str)}
+    return flat | {
+        key: row[key] for key in ("id", "question") if key not in own and isinstance(row.get(key), str | int)
+    }

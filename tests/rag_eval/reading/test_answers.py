@@ -178,6 +178,11 @@ def test_a_bad_cell_in_an_optional_column_costs_only_that_cell():
     assert "latency_ms is left out of 1 of its rows" in loaded.layout.notes[0] and "row 2" in loaded.layout.notes[0]
 
 
+def test_steps_that_cannot_be_read_are_left_out_with_a_note():
+    loaded = read_answer_set([{"answer": "Yes", "tools_called": [{"nombre": "buscar", "args": "saldo"}]}])
+    assert loaded.answers[0].steps is None and "steps is left out of 1 of its rows" in loaded.layout.notes[0]
+
+
 def test_large_numbers_with_two_readings_are_not_dropped_from_among_the_small_ones():
     with pytest.raises(DataError, match="two ways"):
         read_answer_set([{"answer": "Yes", "latency_ms": cell} for cell in ("80", "2,500")])

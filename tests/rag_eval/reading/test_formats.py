@@ -388,3 +388,8 @@ def test_a_column_that_comes_late_still_shows_that_answer_is_the_reply():
     rows = [{"question": f"{n}?", "answer": A} for n in range(120)]
     rows[-1]["contexts"] = BOTH
     assert {question.answer for question in read_questions(iter(rows)).questions} == {None}
+
+
+def test_the_id_of_a_products_reply_does_not_replace_that_of_its_question():
+    reply = {"id": "m7", "answer": A, "metadata": {"retriever_resources": under("content")}}
+    assert read_answers([{"question_id": 4, "query": Q, "response": reply}])[0].id == "4"
