@@ -104,7 +104,7 @@ def describe(plan: Plan) -> Iterator[str]:
     estimate = plan.estimate
     if estimate.at_least:
         yield f"The first round: {_in_words(estimate.at_least)}"
-        yield f"If it stays undecided, at most: {_in_words(_with_judge(plan, estimate))}"
+        yield f"At most, if it needs every round: {_in_words(_with_judge(plan, estimate))}"
         yield "Questions that share a haystack are counted in full, though a prefix cache makes them nearly free."
     else:
         yield f"At most: {_in_words(_with_judge(plan, estimate))}"

@@ -174,7 +174,7 @@ def _judges_error(criterion: Criterion, value: float) -> str:
         return ""
     is_too_high = criterion.is_met_by(value) != (criterion.side == "at_most")
     error, side = (criterion.too_high, "high") if is_too_high else (criterion.too_low, "low")
-    return f" Its judge can put a whole system up to {error:.2f} too {side}."
+    return f" The judge's own error may make this figure up to {error:.2f} too {side}."
 
 
 def _shortest_way(criterion: Criterion, value: float) -> str:

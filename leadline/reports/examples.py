@@ -122,9 +122,9 @@ def _citation_faults(report: CitationReport, reply: str) -> Iterator[str]:
         if each.is_miss and each.quote:
             yield f'This quote is in no context: "{each.quote}"'
         elif each.is_miss:
-            yield f"It cites {each.context}, which was not retrieved."
+            yield f"It cites [{each.context}], which was not retrieved."
         elif each.outcome == "wrong_source":
-            yield f'This quote is not from {each.context}: "{each.quote}"'
+            yield f'This quote is not from [{each.context}]: "{each.quote}"'
     if report.uncited:
         yield f'It cites nothing: "{reply}"'
 

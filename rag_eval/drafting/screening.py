@@ -33,7 +33,7 @@ def why_drop(question: Question, passages: Sequence[Span], corpus: Corpus, kept:
     if question.type != "unanswerable" and (fault := _fault_in_answer(question, passages)):
         return fault
     if is_echo(question, corpus):
-        return "echoes its passage"
+        return "copies the words of its passage"
     return "duplicate" if any(is_duplicate(question, other) for other in kept) else None
 
 

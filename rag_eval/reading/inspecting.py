@@ -27,9 +27,9 @@ def inspect_file(source: Source, fields: Mapping[str, str], marker: str | None, 
     answers = {answer.id: Style(marker).apply(answer) for answer in said.answers} if said else {}
     reports = {each.answer.id: each.citations for each in score(map(Case.unlabelled, answers.values()), [])}
     notes = [*(asked.notes if asked else ()), *(said.layout.warnings(["contexts"]) if said else ())]
-    notes += [f"as questions it is refused: {fault}" for fault in refused_as_questions[:3]]
+    notes += [f"the file cannot be read as questions: {fault}" for fault in refused_as_questions[:3]]
     if may_hold_replies:
-        notes += [f"as answers it is refused: {fault}" for fault in refused_as_answers[:3]]
+        notes += [f"the file cannot be read as answers: {fault}" for fault in refused_as_answers[:3]]
     if doubt := misreading(reports.values()):
         notes.append(f"its citations would be unmeasured: {doubt}")
     if "reference" not in layout.origins and answers and any(question.answer for question in questions.values()):

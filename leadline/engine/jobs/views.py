@@ -171,7 +171,9 @@ def _awaited(session: Session, job: Job) -> str | None:
     if not job.foreground and without_worker(session, [queue]):
         return f"a worker of the queue '{queue}' to be started"
     if state == "sent":
-        return f"a free worker of the queue '{queue}'{_busy_with(session, Unit.queue == queue)}"
+        # A job that runs in the user's own process has no workers, and a queue named 'gpu' would only mislead.
+        runner = "thread" if job.foreground else f"worker of the queue '{queue}'"
+        return f"a free {runner}{_busy_with(session, Unit.queue == queue)}"
     roles = (role for role, binding in job.plan["bindings"].items() if binding["lane"] == lane)
     name = _LANES.get(lane) or _ENDPOINTS.get(next(roles, ""), "its endpoint")
     return f"{name}{f' (concurrency {cap})' if cap else ''}{_busy_with(session, Unit.lane == lane)}"

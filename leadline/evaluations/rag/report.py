@@ -138,7 +138,7 @@ def _without_quotes(rag: RagResult) -> Iterator[str]:
     yield "No quote was verified, as the answers only point at their sources."
     support = rag.metrics.get("citation_precision", Figure())
     if support.value is not None:
-        yield f"Citation support (precision) is {show_number(support.value, 'rag')}."
+        yield f"Citation precision is {show_number(support.value, 'rag')}."
 
 
 def worth_showing(figures: Mapping[str, Figure], *, is_judged: bool) -> dict[str, Figure]:

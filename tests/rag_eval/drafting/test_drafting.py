@@ -92,7 +92,7 @@ def changed(**changes):
 @pytest.mark.parametrize(
     ("ask", "reason"),
     [
-        (changed(question="The vault uses what code?"), "echoes its passage"),
+        (changed(question="The vault uses what code?"), "copies the words of its passage"),
         (changed(question="What unlocks it, according to the passage?"), "makes no sense without its passage"),
         (changed(question="=HYPERLINK(1) is what?"), "not in the form asked for"),
         (changed(sentences=[99]), "not in the form asked for"),
