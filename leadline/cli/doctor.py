@@ -55,15 +55,15 @@ def _diagnose_model(
         room = show_length(info.thinking_tokens)
         yield Diagnosis("ok", f"Reasoning gets {room} tokens and is never scored; RULER sends no answer prefix")
     elif info.can_prefill:
-        yield Diagnosis("ok", "It continues a begun answer, so RULER's prefix is sent as the leaderboard sends it")
+        yield Diagnosis("ok", "It can continue an answer's first words, as RULER's published runs need")
     else:
-        yield Diagnosis("note", "It cannot continue a begun answer, so RULER's prefix goes in the user's message")
+        yield Diagnosis("note", "It cannot continue an answer's first words, so RULER puts them in the user's message")
     if info.loose_schema:
-        yield Diagnosis("ok", "It enforces a JSON schema without list lengths, so as a judge its verdicts are counted")
+        yield Diagnosis("ok", "It enforces a JSON schema, except for lists' lengths, which Leadline checks itself")
     elif info.can_schema:
-        yield Diagnosis("ok", "It enforces a JSON schema, so as a judge it is held to one")
+        yield Diagnosis("ok", "It enforces a JSON schema, which helps if you use it as a judge")
     else:
-        yield Diagnosis("note", "It does not enforce a JSON schema, so as a judge its replies are parsed and checked")
+        yield Diagnosis("note", "It does not enforce a JSON schema. If it is a judge, Leadline checks its replies")
     yield from (Diagnosis("note", note) for note in info.notes)
 
 
@@ -219,7 +219,7 @@ def _database(settings: Settings) -> Iterator[Diagnosis]:
         home = settings.home.absolute()
         nearest = next(folder for folder in (home, *home.parents) if os.access(folder, os.F_OK))
         if nearest.is_dir() and os.access(nearest, os.W_OK):
-            yield Diagnosis("ok", f"Embedded, in {home}")
+            yield Diagnosis("ok", f"SQLite, in {home}")
         else:
             yield Diagnosis("fault", f"LEADLINE_HOME: {nearest} is not a folder that can be written to")
         return

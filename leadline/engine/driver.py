@@ -82,7 +82,7 @@ class Driver(ABC):
     def drain(self) -> None:
         if not self.draining.is_set():
             self.draining.set()
-            log.info("Stopping after the samples in hand")
+            log.info("Stopping once the samples that are being worked on are done")
         for alarm in self._alarms:
             alarm.set()
 
