@@ -1,13 +1,14 @@
-"""Hands a route what it needs: the service, proof that the caller may do this, and reads shared with other requests."""
+"""Hands a route what it needs: the service, proof that the caller may do this, shared reads, and a list's paging."""
 
 import asyncio
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 
 from leadline.engine.driver import Driver
 from leadline.service import Service
@@ -18,6 +19,8 @@ T = TypeVar("T")
 # These reads are short and mostly Python. More threads would only fight over the interpreter's lock, out of turn.
 _AT_ONCE = 2
 _BEARER = HTTPBearer(auto_error=False)
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, lt=2**31)]
 
 
 class SharedReads:
@@ -101,6 +104,21 @@ def needs(*scopes: str) -> Any:
     return Depends(check)
 
 
+READ, SUBMIT = [needs("read")], [needs("submit")]
+
+
 def _stored_key(service: Service, digest: str) -> ApiKey | None:
     with service.db.read() as session:
         return find_key(session, service.settings, digest)
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    total: int
+    next_offset: int | None
+    """The `offset` of the next page, or null on the last."""
+
+
+def page_of(items: list[T], total: int, offset: int) -> Page[T]:
+    end = offset + len(items)
+    return Page(items=items, total=total, next_offset=end if end < total else None)

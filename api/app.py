@@ -9,16 +9,15 @@ from fastapi.concurrency import run_in_threadpool
 
 from api import problems
 from api.access import SharedReads
-from api.admission.limits import load_limits
-from api.admission.middleware import Admission
-from api.routes import alerts, inputs, jobs, labels, monitors, operations, otlp, schedules, webhooks
+from api.admission import Admission, load_limits
+from api.routes import alerts, inputs, jobs, labels, monitors, operations, schedules, webhooks
 from api.web import pages
 from api.web.serving import error_page
 from leadline import __version__
 from leadline.engine.driver import Driver
 from leadline.engine.loops import start_planning
 
-_RESOURCES = (jobs, inputs, schedules, monitors, otlp, labels, alerts, webhooks, operations)
+_RESOURCES = (jobs, inputs, schedules, monitors, labels, alerts, webhooks, operations)
 _QUICK_THREADS = 40
 
 

@@ -263,11 +263,6 @@ class Client:
         raise InputError(f"{self._url} answered {response.status_code}, and not as Leadline does; check the address")
 
 
-def open_client(url: str | None = None) -> Client:
-    """Return a client with the key in LEADLINE_API_KEY, by default for LEADLINE_URL."""
-    return Client(url or None)
-
-
 def _key_in_settings() -> str:
     if not (key := load_settings().api_key):
         raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")

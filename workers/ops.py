@@ -25,9 +25,8 @@ from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.database import UNREACHABLE
 from leadline.store.faults import sparing_the_rest
-from leadline.store.leases import LeaseLostError
+from leadline.store.leases import LeaseLostError, renewing
 from leadline.store.presence import without_worker
-from leadline.store.renewing import renewing
 
 log = logging.getLogger(__name__)
 _RETENTION_SECONDS, _PRUNE_SECONDS = 60, 3600

@@ -2,9 +2,8 @@
 
 from fastapi import APIRouter
 
-from api.access import TheService, needs
+from api.access import READ, SUBMIT, Limit, Offset, Page, TheService, page_of
 from api.routes.monitors import MuteRequest
-from api.routes.paging import Limit, Offset, Page, page_of
 from leadline import alerts
 from leadline.alerts import AlertView, ScheduleAlertView, Severity, State
 from leadline.errors import ConflictError
@@ -14,7 +13,7 @@ from leadline.monitors.tables import get_monitor
 router = APIRouter(prefix="/v1/alerts", tags=["alerts"])
 
 
-@router.get("", dependencies=[needs("read")])
+@router.get("", dependencies=READ)
 def list_alerts(
     service: TheService,
     monitor_id: str | None = None,
@@ -32,13 +31,13 @@ def list_alerts(
     return page_of(*found, offset)
 
 
-@router.get("/{alert_id}", dependencies=[needs("read")])
+@router.get("/{alert_id}", dependencies=READ)
 def read_alert(alert_id: str, service: TheService) -> AlertView | ScheduleAlertView:
     with service.db.read() as session:
         return alerts.view_alert(session, alerts.get_alert(session, alert_id))
 
 
-@router.post("/{alert_id}/mute", dependencies=[needs("submit")])
+@router.post("/{alert_id}/mute", dependencies=SUBMIT)
 def mute_alert(alert_id: str, service: TheService, mute: MuteRequest | None = None) -> AlertView:
     """Send no new alert of this one's rule for a while, of either severity. 0 minutes unmutes the rule."""
     with service.db.write() as session:

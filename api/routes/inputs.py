@@ -4,13 +4,12 @@ from pathlib import PureWindowsPath
 
 from fastapi import APIRouter, UploadFile
 
-from api.access import TheService, needs
-from api.routes.paging import Limit, Offset, Page, page_of
+from api.access import READ, SUBMIT, Limit, Offset, Page, TheService, page_of
 from leadline.core.shapes import Name, Shape, is_one_line
 from leadline.engine.jobs import baselines
 from leadline.errors import InputError
-from leadline.pruning import uploads
-from leadline.pruning.uploads import StoredUpload, UploadView
+from leadline.pruning import jobs as pruning
+from leadline.pruning.jobs import StoredUpload, UploadView
 from leadline.store.tables import Baseline
 from leadline.store.uploads import put_upload, stored_size
 
@@ -18,7 +17,7 @@ router = APIRouter()
 _LONGEST_NAME = 200
 
 
-@router.post("/v1/uploads", tags=["uploads"], status_code=201, dependencies=[needs("submit")])
+@router.post("/v1/uploads", tags=["uploads"], status_code=201, dependencies=SUBMIT)
 def post_upload(file: UploadFile, service: TheService) -> UploadView:
     """Upload one file, as the multipart field `file`. Its name's ending says how to read it; zip a folder.
 
@@ -32,37 +31,37 @@ def post_upload(file: UploadFile, service: TheService) -> UploadView:
         return UploadView(id=upload_id, name=name, size=stored_size(session, upload_id))
 
 
-@router.get("/v1/uploads", tags=["uploads"], dependencies=[needs("read")])
+@router.get("/v1/uploads", tags=["uploads"], dependencies=READ)
 def list_uploads(service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[StoredUpload]:
     with service.db.read() as session:
-        return page_of(*uploads.list_uploads(session, limit=limit, offset=offset), offset)
+        return page_of(*pruning.list_uploads(session, limit=limit, offset=offset), offset)
 
 
-@router.delete("/v1/uploads/{upload_id}", tags=["uploads"], status_code=204, dependencies=[needs("submit")])
+@router.delete("/v1/uploads/{upload_id}", tags=["uploads"], status_code=204, dependencies=SUBMIT)
 def delete_upload(upload_id: str, service: TheService) -> None:
     """Delete an upload. The jobs that read it keep their results, but cannot be run again."""
-    uploads.delete_upload(service.db, upload_id)
+    pruning.delete_upload(service.db, upload_id)
 
 
 class Pin(Shape):
     job_id: Name
 
 
-@router.put("/v1/baselines/{name}", tags=["baselines"], dependencies=[needs("submit")])
+@router.put("/v1/baselines/{name}", tags=["baselines"], dependencies=SUBMIT)
 def pin_baseline(name: Name, pin: Pin, service: TheService) -> Baseline:
     with service.db.write() as session:
         baselines.pin(session, name, pin.job_id)
         return session.get_one(Baseline, name)
 
 
-@router.get("/v1/baselines", tags=["baselines"], dependencies=[needs("read")])
+@router.get("/v1/baselines", tags=["baselines"], dependencies=READ)
 def list_baselines(service: TheService, limit: Limit = 100, offset: Offset = 0) -> Page[Baseline]:
     with service.db.read() as session:
         pinned = baselines.pinned(session)
     return page_of(pinned[offset : offset + limit], len(pinned), offset)
 
 
-@router.delete("/v1/baselines/{name}", tags=["baselines"], status_code=204, dependencies=[needs("submit")])
+@router.delete("/v1/baselines/{name}", tags=["baselines"], status_code=204, dependencies=SUBMIT)
 def unpin_baseline(name: Name, service: TheService) -> None:
     """Take the name off its job, which is kept."""
     with service.db.write() as session:

@@ -8,8 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from api.access import TheDriver, TheService, needs, shared_reads
-from api.routes.paging import Limit, Offset, Page, page_of
+from api.access import READ, SUBMIT, Limit, Offset, Page, TheDriver, TheService, needs, page_of, shared_reads
 from leadline.core.samples import SampleFilter
 from leadline.core.shapes import Name
 from leadline.engine.jobs import control, samples, views
@@ -19,7 +18,7 @@ from leadline.engine.jobs.shapes import JobBrief, JobView, SampleView, Status
 from leadline.engine.variants.weighing import Choice, weigh
 from leadline.evaluations.ruler.run import remake_sample
 from leadline.pruning import jobs as pruning
-from leadline.results.compare import compare
+from leadline.results.scores import compare
 from leadline.results.shapes import Comparison, Verdict
 from leadline.service import Service
 from leadline.spec import JobSpec
@@ -30,8 +29,6 @@ from leadline.webhooks.views import MadeWebhook
 from ruler.prompt import Message
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
-_SUBMIT = [needs("submit")]
-_READ = [needs("read")]
 
 
 class SampleQuery(SampleFilter):
@@ -55,7 +52,7 @@ class PromptView(BaseModel):
     references: list[str]
 
 
-@router.post("", status_code=202, dependencies=_SUBMIT)
+@router.post("", status_code=202, dependencies=SUBMIT)
 def post_job(
     spec: JobSpec, driver: TheDriver, response: Response, idempotency_key: Annotated[Name | None, Header()] = None
 ) -> MadeJob:
@@ -68,7 +65,7 @@ def post_job(
     return made
 
 
-@router.get("", dependencies=_READ)
+@router.get("", dependencies=READ)
 def list_jobs(
     service: TheService,
     status: Status | None = None,
@@ -82,7 +79,7 @@ def list_jobs(
     return page_of(*found, offset)
 
 
-@router.get("/compare", dependencies=_READ)
+@router.get("/compare", dependencies=READ)
 def compare_jobs(query: Annotated[CompareQuery, Query()], service: TheService) -> Choice:
     """Compare finished jobs by quality and price, and recommend one."""
     with service.db.read() as session:
@@ -112,20 +109,20 @@ def _view(service: Service, job_id: str) -> JobView:
         return views.view_job(session, job_id)
 
 
-@router.delete("/{job_id}", status_code=204, dependencies=_SUBMIT)
+@router.delete("/{job_id}", status_code=204, dependencies=SUBMIT)
 def delete_job(job_id: str, service: TheService) -> None:
     """With its samples, inputs and variants. One that is open, or is a baseline, is refused."""
     pruning.delete_job(service.db, job_id)
 
 
-@router.post("/{job_id}/cancel", dependencies=_SUBMIT)
+@router.post("/{job_id}/cancel", dependencies=SUBMIT)
 def cancel_job(job_id: str, driver: TheDriver) -> JobView:
     with driver.service.db.write() as session:
         control.cancel_job(session, job_id)
     return _view(driver.service, job_id)
 
 
-@router.post("/{job_id}/retry", status_code=202, dependencies=_SUBMIT)
+@router.post("/{job_id}/retry", status_code=202, dependencies=SUBMIT)
 def retry_job(job_id: str, driver: TheDriver) -> JobView:
     """Run again the samples that failed or were never reached."""
     with driver.service.db.write() as session:
@@ -134,7 +131,7 @@ def retry_job(job_id: str, driver: TheDriver) -> JobView:
     return _view(driver.service, job_id)
 
 
-@router.get("/{job_id}/compare", dependencies=_READ)
+@router.get("/{job_id}/compare", dependencies=READ)
 def compare_job(job_id: str, baseline: Name, service: TheService) -> Comparison:
     """Compare this job with a baseline, which is a job's id, a pinned name or an uploaded result."""
     with service.db.read() as session:
@@ -143,7 +140,7 @@ def compare_job(job_id: str, baseline: Name, service: TheService) -> Comparison:
     return compare(before, after, label)
 
 
-@router.get("/{job_id}/samples", dependencies=_READ)
+@router.get("/{job_id}/samples", dependencies=READ)
 def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], service: TheService) -> Page[SampleView]:
     """List samples without long passages, which the route of a single sample gives."""
     with service.db.read() as session:
@@ -151,13 +148,13 @@ def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], service: T
     return page_of(*found, query.offset)
 
 
-@router.get("/{job_id}/samples/{key}", dependencies=_READ)
+@router.get("/{job_id}/samples/{key}", dependencies=READ)
 def get_sample(job_id: str, key: str, service: TheService) -> SampleView:
     with service.db.read() as session:
         return samples.view_sample(session, views.get_job(session, job_id), key)
 
 
-@router.get("/{job_id}/samples/{key}/prompt", dependencies=_READ)
+@router.get("/{job_id}/samples/{key}/prompt", dependencies=READ)
 def get_prompt(job_id: str, key: str, service: TheService) -> PromptView:
     """Return a RULER sample's whole prompt, made again from its seed."""
     with service.db.read() as session:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Path, Query
 
-from api.access import TheDriver, TheService, needs
+from api.access import READ, SUBMIT, TheDriver, TheService, needs
 from leadline.engine.jobs.labels import earlier_result, job_pool, relabel
 from leadline.engine.jobs.shapes import JobView
 from leadline.engine.jobs.views import view_job
@@ -18,8 +18,6 @@ from leadline.service import Service
 from leadline.store.tables import ApiKey
 
 router = APIRouter(prefix="/v1", tags=["labels"])
-_SUBMIT = [needs("submit")]
-_READ = [needs("read")]
 _Caller = Annotated[ApiKey, needs("submit")]
 _Labels = Annotated[list[LabelSpec], Body(min_length=1, max_length=MOST_LABELS)]
 _Number = Annotated[int, Path(ge=1, lt=2**31)]
@@ -32,19 +30,19 @@ def label_job(job_id: str, labels: _Labels, key: _Caller, service: TheService) -
     return _give(service, job_pool(service.db, job_id), labels, "api", key.name)
 
 
-@router.post("/jobs/{job_id}/labels/pull", dependencies=_SUBMIT)
+@router.post("/jobs/{job_id}/labels/pull", dependencies=SUBMIT)
 def pull_for_job(job_id: str, names: AnnotationNames, service: TheService) -> list[KeptLabel]:
     """Take labels from Langfuse's annotations on the answers' traces."""
     return _pull(service, job_pool(service.db, job_id), names)
 
 
-@router.delete("/jobs/{job_id}/labels/{label_id}", status_code=204, dependencies=_SUBMIT)
+@router.delete("/jobs/{job_id}/labels/{label_id}", status_code=204, dependencies=SUBMIT)
 def unlabel_job(job_id: str, label_id: _Number, service: TheService) -> None:
     """Take a label back, so that what stood before stands again."""
     _take_back(service, job_pool(service.db, job_id), label_id)
 
 
-@router.post("/jobs/{job_id}/labels/apply", status_code=202, dependencies=_SUBMIT)
+@router.post("/jobs/{job_id}/labels/apply", status_code=202, dependencies=SUBMIT)
 def apply_labels(job_id: str, driver: TheDriver, draw: _Draw = None) -> JobView:
     """Sum the job up again with the labels that stand. Its earlier result is kept."""
     db = driver.service.db
@@ -56,14 +54,14 @@ def apply_labels(job_id: str, driver: TheDriver, draw: _Draw = None) -> JobView:
         return view_job(session, job_id)
 
 
-@router.get("/jobs/{job_id}/earlier/{number}", dependencies=_READ)
+@router.get("/jobs/{job_id}/earlier/{number}", dependencies=READ)
 def read_earlier_result(job_id: str, number: _Number, service: TheService, scores: bool = True) -> JobView:
     """The job as it stood before it was summed up again. Its first result is number 1."""
     with service.db.read() as session:
         return earlier_result(session, job_id, number, scores=scores)
 
 
-@router.get("/jobs/{job_id}/audit", dependencies=_READ)
+@router.get("/jobs/{job_id}/audit", dependencies=READ)
 def read_job_audit(job_id: str, service: TheService, draw: _Draw = None) -> AuditView:
     """The audit's figures with the labels that stand now, and the drawn answers that still wait for theirs."""
     return _audit(service, job_pool(service.db, job_id, draw), "This job has no `rag.audit`; pass ?draw=60")
@@ -75,18 +73,18 @@ def label_monitor(monitor_id: str, labels: _Labels, key: _Caller, service: TheSe
     return _give(service, pool, labels, "api", key.name)
 
 
-@router.post("/monitors/{monitor_id}/labels/pull", dependencies=_SUBMIT)
+@router.post("/monitors/{monitor_id}/labels/pull", dependencies=SUBMIT)
 def pull_for_monitor(monitor_id: str, names: AnnotationNames, service: TheService) -> list[KeptLabel]:
     return _pull(service, monitor_pool(service.db, monitor_id), names)
 
 
-@router.get("/monitors/{monitor_id}/audit", dependencies=_READ)
+@router.get("/monitors/{monitor_id}/audit", dependencies=READ)
 def read_monitor_audit(monitor_id: str, service: TheService) -> AuditView:
     fix = "This monitor has no audit yet; set its `audit` and, for people, POST to this address to draw"
     return _audit(service, monitor_pool(service.db, monitor_id), fix)
 
 
-@router.post("/monitors/{monitor_id}/audit", dependencies=_SUBMIT)
+@router.post("/monitors/{monitor_id}/audit", dependencies=SUBMIT)
 def draw_for_monitor(monitor_id: str, service: TheService) -> AuditView:
     """Draw for people from the latest judged answers, in place of any earlier draw."""
     with service.db.write() as session:

@@ -1,12 +1,17 @@
-"""Monitors and the production answers that they take."""
+"""Monitors, and the production answers that they take as JSON or as OTLP traces."""
 
+import json
+from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Query, Response
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from google.protobuf.json_format import MessageToJson
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from pydantic import AwareDatetime, Field
 
-from api.access import TheService, needs
-from api.routes.paging import Limit, Offset, Page, page_of
+from api.access import READ, SUBMIT, Limit, Offset, Page, TheService, needs, page_of
+from api.bodies import check_nesting
 from leadline.alerts import EVERY_RULE
 from leadline.core.shapes import Shape
 from leadline.monitors import answers, control, trend, views
@@ -16,14 +21,16 @@ from leadline.monitors.ingest import Receipt, push_answers
 from leadline.monitors.shapes import AnswerView, MonitorBrief, MonitorView, TrendPoint
 from leadline.monitors.spec import MonitorSpec
 from leadline.monitors.tables import get_monitor
-from leadline.monitors.traces import read_whole_traces
+from leadline.monitors.traces import REJECTED, read_whole_traces, take_spans
 from leadline.service import Service
 from leadline.webhooks.views import MadeWebhook, WebhookView, webhooks_of
+from rag_eval.errors import DataError
+from rag_eval.reading.traces.otlp import RawSpan, TooManyError, from_json, from_protobuf
 from rag_eval.records import Question
 
 router = APIRouter(prefix="/v1/monitors", tags=["monitors"])
-_MANAGE = [needs("submit")]
-_READ = [needs("read")]
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_CONTENT = {_PROTOBUF: {"schema": {"type": "string", "format": "binary"}}, _JSON: {"schema": {"type": "object"}}}
 
 
 class MonitorReply(MonitorView):
@@ -39,31 +46,31 @@ class RuleMute(MuteRequest):
     rule: str = EVERY_RULE
 
 
-@router.post("", status_code=201, dependencies=_MANAGE)
+@router.post("", status_code=201, dependencies=SUBMIT)
 def post_monitor(spec: MonitorSpec, service: TheService, response: Response) -> MonitorReply:
     monitor, webhooks = control.create_monitor(service, spec)
     response.headers["Location"] = f"/v1/monitors/{monitor.id}"
     return _reply(service, monitor.id, webhooks)
 
 
-@router.get("", dependencies=_READ)
+@router.get("", dependencies=READ)
 def list_monitors(service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[MonitorBrief]:
     with service.db.read() as session:
         return page_of(*views.list_monitors(session, limit=limit, offset=offset), offset)
 
 
-@router.get("/{monitor_id}", dependencies=_READ)
+@router.get("/{monitor_id}", dependencies=READ)
 def read_monitor(monitor_id: str, service: TheService) -> MonitorReply:
     return _reply(service, monitor_id)
 
 
-@router.patch("/{monitor_id}", dependencies=_MANAGE)
+@router.patch("/{monitor_id}", dependencies=SUBMIT)
 def patch_monitor(monitor_id: str, changes: dict[str, Any], service: TheService) -> MonitorReply:
     """Change any keys of a monitor. Each replaces the old one, but for `rules`, where each rule does."""
     return _reply(service, monitor_id, control.change_monitor(service, monitor_id, changes))
 
 
-@router.delete("/{monitor_id}", status_code=204, dependencies=_MANAGE)
+@router.delete("/{monitor_id}", status_code=204, dependencies=SUBMIT)
 def delete_monitor(monitor_id: str, service: TheService) -> None:
     """Delete a monitor with its answers and alerts. Those that are open are resolved at their receivers."""
     with service.db.write() as session:
@@ -87,7 +94,7 @@ def evaluate_monitor(monitor_id: str, service: TheService) -> dict[str, str]:
     return {"id": monitor_id}
 
 
-@router.post("/{monitor_id}/mute", dependencies=_MANAGE)
+@router.post("/{monitor_id}/mute", dependencies=SUBMIT)
 def mute_monitor(monitor_id: str, service: TheService, asked: RuleMute | None = None) -> MonitorReply:
     """Mute a monitor. Alerts are still recorded, but no new one is sent until the mute ends."""
     asked = asked or RuleMute()
@@ -96,7 +103,7 @@ def mute_monitor(monitor_id: str, service: TheService, asked: RuleMute | None = 
     return _reply(service, monitor_id)
 
 
-@router.post("/{monitor_id}/relearn", dependencies=_MANAGE)
+@router.post("/{monitor_id}/relearn", dependencies=SUBMIT)
 def relearn_baselines(monitor_id: str, service: TheService) -> MonitorReply:
     """Take the next answers as the new normal, for the rules that compare a rate with its own baseline."""
     catch_up(service, monitor_id)
@@ -105,7 +112,7 @@ def relearn_baselines(monitor_id: str, service: TheService) -> MonitorReply:
     return _reply(service, monitor_id)
 
 
-@router.get("/{monitor_id}/trend", dependencies=_READ)
+@router.get("/{monitor_id}/trend", dependencies=READ)
 def read_trend(
     monitor_id: str,
     service: TheService,
@@ -120,7 +127,7 @@ def read_trend(
         return trend.read_trend(session, monitor, answers=answers, points=points, until=until, stratum=stratum)
 
 
-@router.get("/{monitor_id}/answers", dependencies=_READ)
+@router.get("/{monitor_id}/answers", dependencies=READ)
 def list_answers(
     monitor_id: str,
     service: TheService,
@@ -134,19 +141,19 @@ def list_answers(
     return page_of(*found, offset)
 
 
-@router.get("/{monitor_id}/answers/{answer_id:path}", dependencies=_READ)
+@router.get("/{monitor_id}/answers/{answer_id:path}", dependencies=READ)
 def read_answer(monitor_id: str, answer_id: str, service: TheService) -> AnswerView:
     with service.db.read() as session:
         return answers.view_answer(session, service.settings, get_monitor(session, monitor_id), answer_id)
 
 
-@router.delete("/{monitor_id}/answers/{answer_id:path}", status_code=204, dependencies=_MANAGE)
+@router.delete("/{monitor_id}/answers/{answer_id:path}", status_code=204, dependencies=SUBMIT)
 def delete_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
     """Erase it, with every copy of its text. Its id will not be taken again."""
     erase_answer(service, monitor_id, answer_id)
 
 
-@router.put("/{monitor_id}/questions/{answer_id:path}", dependencies=[*_MANAGE, *_READ])
+@router.put("/{monitor_id}/questions/{answer_id:path}", dependencies=[*SUBMIT, *READ])
 def promote_answer(
     monitor_id: str, answer_id: str, service: TheService, gold: answers.Promotion | None = None
 ) -> Question:
@@ -155,13 +162,13 @@ def promote_answer(
         return answers.promote(session, monitor_id, answer_id, gold or answers.Promotion())
 
 
-@router.delete("/{monitor_id}/questions/{answer_id:path}", status_code=204, dependencies=_MANAGE)
+@router.delete("/{monitor_id}/questions/{answer_id:path}", status_code=204, dependencies=SUBMIT)
 def demote_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
     with service.db.write() as session:
         answers.demote(session, monitor_id, answer_id)
 
 
-@router.get("/{monitor_id}/questions", dependencies=_READ, response_class=Response)
+@router.get("/{monitor_id}/questions", dependencies=READ, response_class=Response)
 def export_questions(monitor_id: str, service: TheService) -> Response:
     """Return the promoted questions, as lines for your questions.jsonl."""
     with service.db.read() as session:
@@ -172,3 +179,40 @@ def _reply(service: Service, monitor_id: str, made: list[MadeWebhook] | None = N
     with service.db.read() as session:
         view = views.view_monitor(session, monitor_id)
         return MonitorReply(**dict(view), webhooks=made or webhooks_of(session, monitor_id))
+
+
+# An exporter adds /v1/traces to OTEL_EXPORTER_OTLP_ENDPOINT.
+@router.post("/{monitor_id}/v1/traces", include_in_schema=False, dependencies=[needs("ingest")])
+@router.post(
+    "/{monitor_id}/traces",
+    response_class=Response,
+    dependencies=[needs("ingest")],
+    openapi_extra={"requestBody": {"content": _CONTENT}},
+)
+async def post_traces(monitor_id: str, request: Request, service: TheService) -> Response:
+    """Take in spans, as protobuf or JSON, with or without gzip. Each trace becomes one answer."""
+    form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if form not in _CONTENT:
+        raise HTTPException(415, f"Send OTLP with the Content-Type {_PROTOBUF} or {_JSON}")
+    spans = _decode(await request.body(), form)
+    try:
+        rejected = await run_in_threadpool(take_spans, service, monitor_id, spans)
+    except DataError as error:
+        raise HTTPException(413 if isinstance(error, TooManyError) else 400, f"The body: {error}") from None
+    reply = ExportTraceServiceResponse()
+    if rejected:
+        reply.partial_success.rejected_spans, reply.partial_success.error_message = rejected, REJECTED
+    return Response(MessageToJson(reply) if form == _JSON else reply.SerializeToString(), media_type=form)
+
+
+def _decode(body: bytes, form: str) -> Iterator[RawSpan]:
+    """Yield the spans. As a generator it runs on the thread that takes them, and not on the server's own."""
+    if form == _PROTOBUF:
+        yield from from_protobuf(body)
+        return
+    check_nesting(body)
+    try:
+        record = json.loads(body)
+    except ValueError:
+        raise DataError("it is not JSON; send it as such, in UTF-8") from None
+    yield from from_json(record)

@@ -8,9 +8,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 from sqlmodel import col, func, select
 
-from api.access import TheDriver, TheService, needs
+from api.access import READ, Limit, Offset, Page, TheDriver, TheService, needs, page_of
 from api.metrics import render_metrics
-from api.routes.paging import Limit, Offset, Page, page_of
 from leadline.core.shapes import Name, Shape
 from leadline.engine.delivery import HANDLERS
 from leadline.errors import InputError
@@ -43,7 +42,7 @@ def readyz(driver: TheDriver) -> dict[str, str]:
     return {"status": "ok"}
 
 
-@router.get("/metrics", tags=["health"], dependencies=[needs("read")], response_class=PlainTextResponse)
+@router.get("/metrics", tags=["health"], dependencies=READ, response_class=PlainTextResponse)
 def metrics(service: TheService) -> Response:
     """Return the service's metrics in Prometheus's text format."""
     with service.db.read() as session:

@@ -2,17 +2,15 @@
 
 from fastapi import APIRouter, Response
 
-from api.access import TheService, needs
-from api.routes.paging import Limit, Offset, Page, page_of
+from api.access import SUBMIT, Limit, Offset, Page, TheService, needs, page_of
 from leadline.schedules import control, views
 from leadline.schedules.views import MadeSchedule, RunView, ScheduleSpec, ScheduleView
 
 router = APIRouter(prefix="/v1/schedules", tags=["schedules"])
-_SUBMIT = [needs("submit")]
 _READ = [needs("read", "submit")]
 
 
-@router.post("", status_code=201, dependencies=_SUBMIT)
+@router.post("", status_code=201, dependencies=SUBMIT)
 def post_schedule(spec: ScheduleSpec, service: TheService, response: Response) -> MadeSchedule:
     """Check the job and schedule it. Only this reply holds the webhooks' secrets."""
     made = control.create_schedule(service, spec)
@@ -39,28 +37,28 @@ def list_runs(schedule: str, service: TheService, limit: Limit = 50, offset: Off
     return page_of(*found, offset)
 
 
-@router.post("/{schedule}/run", status_code=202, dependencies=_SUBMIT)
+@router.post("/{schedule}/run", status_code=202, dependencies=SUBMIT)
 def run_schedule(schedule: str, service: TheService) -> RunView:
     """Run it now, unless a run is under way."""
     with service.db.write() as session:
         return control.run_now(session, schedule)
 
 
-@router.post("/{schedule}/pause", dependencies=_SUBMIT)
+@router.post("/{schedule}/pause", dependencies=SUBMIT)
 def pause_schedule(schedule: str, service: TheService) -> ScheduleView:
     with service.db.write() as session:
         control.pause_schedule(session, schedule)
         return views.view_schedule(session, schedule)
 
 
-@router.post("/{schedule}/resume", dependencies=_SUBMIT)
+@router.post("/{schedule}/resume", dependencies=SUBMIT)
 def resume_schedule(schedule: str, service: TheService) -> ScheduleView:
     with service.db.write() as session:
         control.resume_schedule(session, schedule)
         return views.view_schedule(session, schedule)
 
 
-@router.delete("/{schedule}", status_code=204, dependencies=_SUBMIT)
+@router.delete("/{schedule}", status_code=204, dependencies=SUBMIT)
 def delete_schedule(schedule: str, service: TheService) -> None:
     """Delete a schedule. Its jobs are kept. An alert that is firing is resolved at its receivers."""
     with service.db.write() as session:

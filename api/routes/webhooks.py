@@ -2,20 +2,17 @@
 
 from fastapi import APIRouter
 
-from api.access import TheService, needs
-from api.routes.paging import Limit, Offset, Page, page_of
+from api.access import READ, SUBMIT, Limit, Offset, Page, TheService, needs, page_of
 from leadline.core.shapes import Name
 from leadline.webhooks import control, views
 from leadline.webhooks.views import DeliveryView, MadeWebhook, WebhookView
 
 router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
-_READ = [needs("read")]
-_SUBMIT = [needs("submit")]
 # Either would let a key silence an alert that someone else set up.
 _ADMIN = [needs("admin")]
 
 
-@router.get("", dependencies=_READ)
+@router.get("", dependencies=READ)
 def list_webhooks(
     service: TheService, owner_id: Name | None = None, limit: Limit = 50, offset: Offset = 0
 ) -> Page[WebhookView]:
@@ -24,33 +21,33 @@ def list_webhooks(
         return page_of(*views.list_webhooks(session, owner_id=owner_id, limit=limit, offset=offset), offset)
 
 
-@router.get("/{webhook_id}", dependencies=_READ)
+@router.get("/{webhook_id}", dependencies=READ)
 def get_webhook(webhook_id: str, service: TheService) -> WebhookView:
     with service.db.read() as session:
         return views.view_webhook(session, views.get_webhook(session, webhook_id))
 
 
-@router.get("/{webhook_id}/deliveries", dependencies=_READ)
+@router.get("/{webhook_id}/deliveries", dependencies=READ)
 def list_deliveries(webhook_id: str, service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[DeliveryView]:
     """List deliveries, newest first, each with its attempts."""
     with service.db.read() as session:
         return page_of(*views.list_deliveries(session, webhook_id, limit=limit, offset=offset), offset)
 
 
-@router.post("/{webhook_id}/deliveries/{delivery_id}/redeliver", status_code=202, dependencies=_SUBMIT)
+@router.post("/{webhook_id}/deliveries/{delivery_id}/redeliver", status_code=202, dependencies=SUBMIT)
 def redeliver(webhook_id: str, delivery_id: str, service: TheService) -> DeliveryView:
     """Send it again now, under the same `webhook-id`."""
     with service.db.write() as session:
         return control.redeliver(session, webhook_id, delivery_id)
 
 
-@router.post("/{webhook_id}/test", dependencies=_SUBMIT)
+@router.post("/{webhook_id}/test", dependencies=SUBMIT)
 def send_test(webhook_id: str, service: TheService) -> DeliveryView:
     """Send a `webhook.test` event once, and say how it went."""
     return control.send_test(service, webhook_id)
 
 
-@router.post("/{webhook_id}/enable", dependencies=_SUBMIT)
+@router.post("/{webhook_id}/enable", dependencies=SUBMIT)
 def enable_webhook(webhook_id: str, service: TheService) -> WebhookView:
     """Turn on again a webhook whose receiver answered 410."""
     with service.db.write() as session:

@@ -46,7 +46,7 @@ def compare(
 
 def _change(session: "Session", a: str, b: str) -> "Comparison":
     from leadline.engine.jobs.baselines import find_scores
-    from leadline.results.compare import compare as compare_scores
+    from leadline.results.scores import compare as compare_scores
 
     (label, before), (_, after) = (find_scores(session, each, files=True, by_name=True) for each in (a, b))
     comparison = compare_scores(before, after, label)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from leadline.client import open_client
+from leadline.client import Client
 from leadline.config.endpoints import ModelEndpoint, find_endpoint
 from leadline.config.settings import load_settings
 from leadline.core.shapes import parse
@@ -51,7 +51,7 @@ def _from_file(log: Path, fields: dict[str, str]) -> list[Answer]:
 
 
 def _from_monitor(monitor: str, url: str | None) -> list[Answer]:
-    with open_client(url) as client:
+    with Client(url or None) as client:
         latest = client.answers(monitor, limit=_FROM_A_MONITOR)
     return [view.answer for view in reversed(latest) if view.answer]
 

@@ -100,8 +100,7 @@ def list_baselines() -> None:
 
 def delete(ids: Annotated[list[str], typer.Argument(help="The ids of jobs or uploads.")]) -> None:
     """Delete jobs, with their samples and inputs, or uploads."""
-    from leadline.pruning.jobs import delete_job
-    from leadline.pruning.uploads import delete_upload
+    from leadline.pruning.jobs import delete_job, delete_upload
     from leadline.store.uploads import is_upload
 
     db, left = open_service().db, list[str]()

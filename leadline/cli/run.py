@@ -36,8 +36,7 @@ def run(
 
     from leadline.cli.foreground import open_here, see_through
     from leadline.engine.forecast import describe
-    from leadline.engine.jobs.create import create_job
-    from leadline.engine.jobs.drafting import discard, draft_job
+    from leadline.engine.jobs.create import create_job, discard, draft_job
 
     service = open_here(job)
     if dry_run:
@@ -66,12 +65,12 @@ def submit(
 ) -> None:
     """Upload a job's files and post it to a running service, with the key in LEADLINE_API_KEY."""
     from leadline.cli.progress import watch
-    from leadline.client import open_client
+    from leadline.client import Client
 
     if (output.junit or output.markdown or output.report) and not wait:
         raise InputError("--junit, --markdown and --report need the result; add --wait")
     spec = load_with_flags(job, baseline, force_baseline, reuse)
-    client = open_client(url)
+    client = Client(url or None)
     if output.report:
         client.check_may_read()
     job_id = client.submit(spec, idempotency_key)

@@ -95,9 +95,9 @@ def remove(schedule: _Which, url: Url = None) -> None:
 
 
 def _client(url: str | None) -> "Client":
-    from leadline.client import open_client
+    from leadline.client import Client
 
-    return open_client(url)
+    return Client(url or None)
 
 
 def _read_webhooks(path: Path) -> list[object]:

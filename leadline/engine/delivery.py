@@ -20,7 +20,7 @@ from leadline import outbox
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations.base.inputs import load_questions
-from leadline.evaluations.rag.trace import dataset_name, item_id
+from leadline.evaluations.rag.report import dataset_name, item_id
 from leadline.outbox import Handler, Outcome
 from leadline.results.shapes import Result
 from leadline.service import Service

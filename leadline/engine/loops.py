@@ -10,7 +10,7 @@ from sqlmodel import Session, col, exists, select
 from leadline import outbox
 from leadline.engine.delivery import HANDLERS, deliver
 from leadline.engine.driver import AT_LEAST_EVERY, TICK_SECONDS, Driver
-from leadline.engine.jobs.drafting import PLAN
+from leadline.engine.jobs.create import PLAN
 from leadline.engine.jobs.finish import SUMMARY, UNFINISHED, finish_if_done
 from leadline.engine.jobs.views import no_worker_warning, wanted_queues
 from leadline.engine.runner import run_background_task, run_unit, waiting_tasks

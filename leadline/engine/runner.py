@@ -30,8 +30,7 @@ from leadline.models.base import ModelError
 from leadline.service import Service
 from leadline.store import leases
 from leadline.store.database import UNREACHABLE
-from leadline.store.leases import Lease, LeaseLostError
-from leadline.store.renewing import renewing
+from leadline.store.leases import Lease, LeaseLostError, renewing
 from leadline.store.tables import BACKGROUND, Job, Sample, Unit, with_variants
 from rag_eval.judges.base import Failure
 

@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 from leadline.core.shapes import show_length
 from leadline.engine.jobs.samples import result_of
 from leadline.evaluations import planned
+from leadline.evaluations.base.evaluation import Tracer
 from leadline.evaluations.base.plan import Plan
-from leadline.evaluations.base.tracing import Tracer
 from leadline.net.transport import http_client
 from leadline.outbox import Outcome
 from leadline.service import Service

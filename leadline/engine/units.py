@@ -7,7 +7,7 @@ from typing import Any
 from sqlmodel import Session
 
 from leadline.core.samples import SampleResult
-from leadline.engine.jobs.drafting import PLAN
+from leadline.engine.jobs.create import PLAN
 from leadline.engine.jobs.finish import SUMMARY, end_unit, fail_job
 from leadline.engine.jobs.samples import save_samples, stored_samples
 from leadline.evaluations import BY_STAGE, AnyEvaluation

@@ -12,7 +12,7 @@ from typing import Any
 
 import rag_eval
 import ruler
-from leadline.engine.jobs.drafting import discard, draft_job
+from leadline.engine.jobs.create import discard, draft_job
 from leadline.errors import InputError
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.ruler import RULER

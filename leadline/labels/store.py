@@ -1,4 +1,4 @@
-"""Keeps labels by the content of their answers, and finds those that stand.
+"""Keeps labels by the content of their answers, and finds those that stand. A change to a table needs a migration.
 
 A label in an answer's own row counts only for the job that read that row. It is noted here all the same, once, which
 tells whether a person overruled it or it was written after their word.
@@ -6,16 +6,44 @@ tells whether a person overruled it or it was written after their word.
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 
-from sqlmodel import Session, col, delete, select
+from sqlalchemy import JSON
+from sqlmodel import Field, Session, SQLModel, col, delete, select
 
 from leadline.labels.kinds import Given, Labels
-from leadline.labels.tables import Label
-from leadline.store.columns import now
+from leadline.store.blobs import in_runs
+from leadline.store.columns import Moment, Serial, now
+
+
+class Label(SQLModel, table=True):
+    """What a person said of an answer. The latest for a digest stands, and the earlier ones are kept for an undo."""
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Serial)
+    digest: str = Field(index=True)
+    """A hash of the label's name and of all that it depends on. No text is kept."""
+    value: bool | None
+    """None where the person could not tell."""
+    source: str
+    """How it was given and, after an `@`, on which job or monitor. Earlier releases did not record the second."""
+    author: str | None = None
+    created_at: datetime = Field(default_factory=now, sa_type=Moment)
+
+
+class EarlierResult(SQLModel, table=True):
+    """A job's result as it stood before the job was summed up again."""
+
+    __tablename__ = "earlier_result"
+
+    job_id: str = Field(foreign_key="job.id", primary_key=True, ondelete="CASCADE")
+    number: int = Field(primary_key=True)
+    """From 1."""
+    result: dict[str, Any] = Field(sa_type=JSON)
+    replaced_at: datetime = Field(default_factory=now, sa_type=Moment)
+
 
 History = Mapping[str, Sequence[Label]]
 """All labels under each digest that has any, the latest last."""
-_DIGESTS_A_QUERY = 500
 _ROW = "row"
 
 
@@ -32,10 +60,9 @@ def has_labels_on(session: Session, owner_id: str, since: datetime | None) -> bo
 
 
 def history_of(session: Session, digests: Iterable[str]) -> dict[str, list[Label]]:
-    wanted, found = list(set(digests)), dict[str, list[Label]]()
-    for start in range(0, len(wanted), _DIGESTS_A_QUERY):
-        among = col(Label.digest).in_(wanted[start : start + _DIGESTS_A_QUERY])
-        for label in session.exec(select(Label).where(among).order_by(col(Label.id))):
+    found: dict[str, list[Label]] = {}
+    for some in in_runs(set(digests)):
+        for label in session.exec(select(Label).where(col(Label.digest).in_(some)).order_by(col(Label.id))):
             found.setdefault(label.digest, []).append(label)
     return found
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,7 +26,6 @@ from leadline.engine.jobs.views import view_job
 from leadline.errors import InputError
 from leadline.extras import naming_extras
 from leadline.library.calls import MainThread
-from leadline.library.checks import GivenChecks, as_checks
 from leadline.library.result import Result, read_result
 from leadline.models.function_system import Function
 from leadline.python_jobs import Job, read_job
@@ -38,6 +37,9 @@ System = Callable[..., object]
 Baseline = Result | str | PathLike[str]
 _ASYNC_CONCURRENCY = 4
 _POLL_SECONDS = 0.1
+Check = Callable[..., object] | Mapping[str, Any]
+GivenChecks = Iterable[Check] | Mapping[str, Check] | Callable[..., object] | None
+Register = Callable[[Callable[..., object]], str]
 
 
 def evaluate(
@@ -89,19 +91,8 @@ async def aevaluate(
     progress: bool = False,
 ) -> Result:
     """Do as `evaluate` does, but await `system` on the running loop, for a system whose clients are bound to it."""
-    run = _Run(
-        job,
-        system,
-        checks,
-        baseline,
-        concurrency,
-        timeout,
-        home,
-        database_url,
-        tracing,
-        progress,
-        asyncio.get_running_loop(),
-    )
+    run = _Run(job, system, checks, baseline, concurrency, timeout, home, database_url, tracing, progress)
+    run.loop = asyncio.get_running_loop()
     try:
         return await asyncio.to_thread(run.finish)
     finally:
@@ -223,3 +214,47 @@ def _name_of(target: object) -> str:
     if "<" not in name and getattr(sys.modules.get(module), name, None) is not target:
         name += ".<bound>"
     return ":".join(re.sub(r"[^\w.<>]", "_", part)[-200:] for part in (module, name))
+
+
+def as_checks(register: Register, handed: GivenChecks, in_job: GivenChecks) -> list[Any]:
+    """Return the job's own checks and then the handed ones, with a name in place of each function."""
+    checks = [*_listed(in_job), *_listed(handed)]
+    return [_check_as_data(check, place, register) for place, check in enumerate(checks, 1)]
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, Mapping) and "name" not in given:
+        return [
+            {"name": name, **(each if isinstance(each, Mapping) else {"function": each})}
+            for name, each in given.items()
+        ]
+    return (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping | str) else [given] * bool(given)
+    )
+
+
+def _check_as_data(check: Any, place: int, register: Register) -> Any:
+    check = {"function": check} if callable(check) else check
+    if not isinstance(check, Mapping):
+        return check
+    data = {key: _as_text(value) for key, value in check.items()}
+    if callable(function := data.get("function")):
+        data = {"name": _check_name(function, place)} | data | {"function": register(function)}
+    return data
+
+
+def _as_text(value: Any) -> Any:
+    """Write a compiled pattern as text, with its flags."""
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    if not isinstance(value, re.Pattern):
+        return value
+    flags = "".join(letter for letter in "aimsx" if value.flags & re.RegexFlag[letter.upper()])
+    return f"(?{flags}){value.pattern}" if flags else value.pattern
+
+
+def _check_name(function: object, place: int) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    name: str = getattr(function, "__name__", type(function).__name__)
+    return f"check_{place}" if name == "<lambda>" else name.lstrip("_")[:40]

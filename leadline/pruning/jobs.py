@@ -1,23 +1,123 @@
-"""Deletes a job, with its samples, its variants, and the inputs and cached replies that no other job has."""
+"""Deletes a job or an upload.
 
+A job goes with its samples, its variants, and the inputs, passages and cached replies that no other job has. Once it
+has been planned, it has its own copy of what it read from an upload.
+"""
+
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from sqlmodel import Session, col, delete, exists, or_, select, update
+from pydantic import BaseModel
+from sqlalchemy import String, cast
+from sqlalchemy.orm import aliased
+from sqlmodel import Session, col, delete, exists, func, or_, select, update
 
+from leadline.engine.jobs.create import PLAN
 from leadline.engine.jobs.views import get_job
 from leadline.errors import ConflictError, NotFoundError
-from leadline.pruning.uploads import IS_UNPLANNED, delete_upload, uploads_of
 from leadline.schedules.tables import UNDER_WAY, Run, Schedule
 from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.store.leases import lock_job
-from leadline.store.tables import DELETING, OPEN, Baseline, BlobUse, Cached, Job, Outbox, Sample, Unit, with_variants
+from leadline.store.tables import (
+    BACKGROUND,
+    DELETING,
+    OPEN,
+    Baseline,
+    Blob,
+    BlobUse,
+    Cached,
+    Job,
+    Outbox,
+    Sample,
+    Unit,
+    with_variants,
+)
+from leadline.store.uploads import pieces_of
 from leadline.webhooks.control import remove_webhooks
 
+IS_UNPLANNED = (
+    col(Job.status).in_(OPEN),
+    select(Unit.id)
+    .where(Unit.job_id == Job.id, Unit.queue == BACKGROUND, Unit.kind == PLAN, Unit.state != "done")
+    .exists(),
+)
+_IS_UPLOAD = col(Blob.name).is_not(None)
+_UPLOAD_ID = re.compile(r'"(upl_\w+)"')
 _ROWS_A_STEP = 500
+
+
+class UploadView(BaseModel):
+    id: str
+    name: str
+    size: int
+    """In bytes, as it is stored. A large file is compressed."""
+
+
+class StoredUpload(UploadView):
+    created_at: datetime
+    """When it was last sent."""
+
+
+def list_uploads(session: Session, *, limit: int = 50, offset: int = 0) -> tuple[list[StoredUpload], int]:
+    """Return one page, newest first, and how many there are in all."""
+    piece = aliased(Blob)
+    size = select(func.sum(func.length(piece.data))).where(pieces_of(Blob.id, piece)).scalar_subquery()
+    columns = select(Blob.id, Blob.name, size.label("size"), Blob.created_at).where(_IS_UPLOAD)
+    rows = session.exec(columns.order_by(col(Blob.created_at).desc(), col(Blob.id)).limit(limit).offset(offset))
+    views = [StoredUpload.model_validate(row, from_attributes=True) for row in rows]
+    return views, session.exec(select(func.count()).select_from(Blob).where(_IS_UPLOAD)).one()
+
+
+def delete_upload(db: Database, upload_id: str) -> None:
+    """Delete it a piece at a time. The first piece goes last, so that a deletion that is interrupted can be redone."""
+    first = select(Blob.id).where(Blob.id == upload_id, _IS_UPLOAD).with_for_update()
+    last, piece = select(func.max(Blob.id)).where(pieces_of(upload_id)), None
+    while piece != upload_id:
+        with db.write() as session:
+            if user := _needed_uploads(session).get(upload_id):
+                raise ConflictError(f"{upload_id} is needed by {user}")
+            if not session.exec(first).first():
+                raise NotFoundError(f"There is no upload with the id {upload_id[:80]!r}; GET /v1/uploads lists them")
+            piece = session.exec(last).one()
+            session.exec(delete(Blob).where(col(Blob.id) == piece))
+        db.give_way()
+    db.empty_log()
+
+
+def uploads_of(session: Session, job_id: str) -> dict[str, bool]:
+    """Return the stored uploads that a job names, and for each whether another job names it too."""
+    spec = cast(Job.spec, String)
+    named = _UPLOAD_ID.findall(session.exec(select(spec).where(Job.id == job_id)).one())
+    others = select(Job.id).where(Job.id != job_id, col(Job.parent_id).is_(None)).limit(1)
+    return {
+        upload_id: session.exec(others.where(spec.contains(upload_id, autoescape=True))).first() is not None
+        for upload_id in session.exec(select(Blob.id).where(col(Blob.id).in_(named))).all()
+    }
+
+
+def old_uploads(session: Session, before: datetime) -> list[str]:
+    """Name the uploads that were neither sent nor named by a job since this time, and that nothing needs."""
+    old = (
+        set(session.exec(select(Blob.id).where(_IS_UPLOAD, Blob.created_at < before))) - _needed_uploads(session).keys()
+    )
+    for spec in session.exec(select(cast(Job.spec, String)).where(Job.created_at >= before)) if old else ():
+        old.difference_update(_UPLOAD_ID.findall(spec))
+    return sorted(old)
+
+
+def _needed_uploads(session: Session) -> dict[str, str]:
+    """Say what needs each upload that must be kept."""
+    jobs = select(Job.id, cast(Job.spec, String)).where(*IS_UNPLANNED)
+    users = [
+        (f"{job_id}, which has not read it yet; wait, or cancel that", spec) for job_id, spec in session.exec(jobs)
+    ]
+    schedules = session.exec(select(Schedule.name, cast(Schedule.shown_job, String)))
+    users += [(f"the schedule '{name}'; remove that first", spec) for name, spec in schedules]
+    return {upload_id: user for user, spec in users for upload_id in _UPLOAD_ID.findall(spec)}
 
 
 def delete_job(db: Database, job_id: str) -> list[str]:
@@ -49,7 +149,7 @@ def delete_job(db: Database, job_id: str) -> list[str]:
 def old_jobs(session: Session, before: datetime) -> list[str]:
     """Name the jobs that ended before this time and that nothing needs."""
     ended = select(Job.id).where(col(Job.finished_at) < before, col(Job.parent_id).is_(None))
-    needed = {job_id for job_id, _ in _needed(session)}
+    needed = {job_id for job_id, _ in _needed_jobs(session)}
     needed |= set(session.exec(select(Job.parent_id).where(col(Job.id).in_(list(filter(None, needed))))))
     return [job_id for job_id in session.exec(ended.order_by(col(Job.finished_at))) if job_id not in needed]
 
@@ -70,14 +170,14 @@ def _mark(session: Session, job_id: str) -> Sequence[str]:
     if job.status in OPEN:
         raise ConflictError(f"{job.id} is still {job.status}; cancel it first")
     ids = [lock_job(session, each).id for each in session.exec(with_variants(job.id).order_by(col(Job.id))).all()]
-    if reason := next((reason for needed, reason in _needed(session) if needed in ids), None):
+    if reason := next((reason for needed, reason in _needed_jobs(session) if needed in ids), None):
         raise ConflictError(f"{job.id} {reason}")
     gone = {"status": "failed", "error": DELETING, "verdict": None, "result": None, "scores_id": None}
     session.exec(update(Job).where(col(Job.id).in_(ids)).values(gone))
     return ids
 
 
-def _needed(session: Session) -> Iterator[tuple[str | None, str]]:
+def _needed_jobs(session: Session) -> Iterator[tuple[str | None, str]]:
     """Yield each job that must be kept, and why."""
     for name, job_id in session.exec(select(Baseline.name, Baseline.job_id)):
         yield job_id, f"is pinned as the baseline '{name}'; pin another, or use `leadline baseline remove`"

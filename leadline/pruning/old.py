@@ -14,8 +14,7 @@ from sqlmodel import Session, SQLModel, col, delete, exists, func, or_, select
 from leadline.alerts import Alert
 from leadline.errors import ConflictError, NotFoundError
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, PromotedQuestion
-from leadline.pruning.jobs import delete_job, old_jobs, release_drafts
-from leadline.pruning.uploads import delete_upload, old_uploads
+from leadline.pruning.jobs import delete_job, delete_upload, old_jobs, old_uploads, release_drafts
 from leadline.schedules.tables import UNDER_WAY, Run
 from leadline.service import Service
 from leadline.store.columns import now

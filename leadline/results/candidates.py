@@ -86,12 +86,10 @@ def _of_rag(result: Result, scores: Scores) -> Iterator[tuple[str, Quality]]:
         seen[question.fingerprint] += 1
         keys.append(f"{question.fingerprint}:{seen[question.fingerprint]}")
     for name, figure in result.rag.metrics.items() if result.rag else ():
-        entries = []
-        for key, question in zip(keys, scores.rag.values(), strict=True):
-            hits, total = question.ratios.get(name, (0, 0))
-            entries.append(
-                Entry(key, hits / total if total else question.scores.get(name), question.conversation or key)
-            )
+        entries = (
+            Entry(key, question.value(name), question.conversation or key)
+            for key, question in zip(keys, scores.rag.values(), strict=True)
+        )
         if figure.value is not None:
             yield name, Quality(figure, by_key(entries), 1 if metric_named(name).better == "higher" else -1)
 

@@ -1,4 +1,4 @@
-"""Each sample's scores in brief: what a later job needs to use this one as its baseline."""
+"""Each sample's scores in brief, by which a job serves as a baseline, and the difference between two jobs."""
 
 import gc
 from collections.abc import Mapping
@@ -7,11 +7,13 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from leadline.core.compact import Compactor
-from leadline.core.results import Method
+from leadline.core.results import Method, method_warnings
+from leadline.evaluations import EVALUATIONS
 from leadline.evaluations.base.evaluation import Brief
 from leadline.evaluations.base.series import Series
 from leadline.evaluations.rag.baseline import QuestionScores
 from leadline.evaluations.ruler.samples import RulerSample
+from leadline.results.shapes import Comparison
 
 
 class Scores(BaseModel):
@@ -54,3 +56,21 @@ class Scores(BaseModel):
         own = {"ruler": Brief(self.ruler, self.ruler_method), "rag": Brief(self.rag, self.rag_method, gated=self.gated)}
         every = own | {name: Brief(series) for name, series in self.series.items()}
         return {name: brief for name, brief in every.items() if brief.scores}
+
+
+def compare(before: Scores, after: Scores, baseline: str) -> Comparison:
+    """Compare every evaluation that both have. `baseline` is what to call the first."""
+    return compare_briefs(before.briefs(), after.briefs(), baseline)
+
+
+def compare_briefs(before: Mapping[str, Brief], after: Mapping[str, Brief], baseline: str) -> Comparison:
+    comparison = Comparison(baseline=baseline, warnings=[], ruler=[], rag=None)
+    for name, evaluation in EVALUATIONS.items():
+        if name in before and name in after:
+            comparison.warnings += method_warnings(evaluation.title, before[name].method, after[name].method)
+            change = evaluation.baselines.compare(before[name], after[name], comparison.warnings)
+            if name in Comparison.model_fields:
+                setattr(comparison, name, change)
+            elif change:
+                comparison.series[name] = change
+    return comparison

@@ -1,4 +1,4 @@
-"""A job's whole result, from its plan and its samples."""
+"""A job's whole result, from its plan and its samples, with HELMET's categories set beside RULER."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,20 +6,23 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from leadline.core import stats
-from leadline.core.results import ENOUGH_COVERAGE, Axis, Problem
+from leadline.core.results import ENOUGH_COVERAGE, Axis, Coverage, Problem
+from leadline.core.sections import show_number
+from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
 from leadline.evaluations import EVALUATIONS, AnyEvaluation, planned
 from leadline.evaluations.base.evaluation import Notes, Part, Shortfalls, Spent
 from leadline.evaluations.base.plan import Plan
+from leadline.evaluations.suites.shapes import BesideRuler, SuiteResult
 from leadline.gate.checks import Criterion
 from leadline.gate.thresholds import is_ceiling, is_change
-from leadline.results.beside_ruler import set_beside_ruler
-from leadline.results.compare import compare_briefs
-from leadline.results.scores import Scores
+from leadline.results.scores import Scores, compare_briefs
 from leadline.results.shapes import Comparison, JobUsage, Result
 from leadline.results.verdict import decide
 from rag_eval.judges.base import Failure
 from rag_eval.records import Usage
+from ruler.aggregates import FLOOR
+from ruler.documents.catalog import HELMET
 
 Parts = Mapping[str, Part[Any, Any]]
 """By evaluation."""
@@ -34,6 +37,7 @@ _KEY_TO_SET: dict[Axis, str] = {
     "ruler": "`gate.ruler_floor`",
     "suite": "a suite's `min_score`",
 }
+_WIDE_GAP = 0.1
 
 
 def make_parts(job: Plan, samples: Callable[[AnyEvaluation], list[Any]], baseline: Scores | None = None) -> Parts:
@@ -225,3 +229,35 @@ def _cost(usages: Sequence[Usage]) -> float | None:
     """Add it up only when every call has a price: a part must not pass for the whole."""
     costs = [usage.cost for usage in usages if usage.cost is not None]
     return round(sum(costs), 6) if costs and len(costs) == len(usages) else None
+
+
+def set_beside_ruler(result: Result, floor: float | None) -> Notes:
+    """Fill in each category's `ruler`. RULER flatters if it is above its floor and surely far above the category."""
+    flattered: dict[str, list[str]] = {}
+    for suite in (suite for suite in result.suites if suite.name in HELMET and suite.length):
+        if not (found := _ruler_for(suite, result)):
+            continue
+        title, score = found
+        gap = stats.difference(score, suite.score)
+        flatters = _is_measured(suite) and 100 * (score.value or 0) > (floor or FLOOR) and (gap.low or 0) > _WIDE_GAP
+        suite.ruler = BesideRuler(title=title, score=score, gap=gap, flatters=flatters)
+        if flatters:
+            lead = f"RULER flatters this model: it scores {show_number(score.value or 0, 'suite')} ({title})"
+            flattered.setdefault(lead, []).append(f"{show_number(suite.score.value or 0, 'suite')} on {suite.title}")
+    return Notes(summary=[f"{lead}, but {', '.join(scores)}." for lead, scores in flattered.items()])
+
+
+def _ruler_for(suite: SuiteResult, result: Result) -> tuple[str, Figure] | None:
+    """Take the job's own RULER score, or else that of the RULER tasks in HELMET's recall category."""
+    at = f"at {show_length(suite.length or 0)}"
+    if result.ruler and (row := result.ruler.at(suite.length)) and row.is_measured:
+        return f"the {result.ruler.suite} suite {at}", row.score.scaled(0.01)
+    for recall in result.suites:
+        score = recall.breakdowns.get("source", {}).get("RULER")
+        if score and recall.length == suite.length and _is_measured(recall):
+            return f"three needle tasks {at}", score
+    return None
+
+
+def _is_measured(suite: SuiteResult) -> bool:
+    return suite.score.value is not None and Coverage(scored=suite.scored, planned=suite.planned).enough

@@ -18,8 +18,7 @@ from leadline.core.results import Check
 from leadline.core.shapes import parse
 from leadline.core.stats import Figure
 from leadline.engine.jobs.control import cancel_job
-from leadline.engine.jobs.create import create_job
-from leadline.engine.jobs.drafting import discard, draft_job
+from leadline.engine.jobs.create import create_job, discard, draft_job
 from leadline.errors import USER_FAULTS, ConflictError, InputError, field_named
 from leadline.results.shapes import Result
 from leadline.schedules.tables import UNDER_WAY, Run, Schedule

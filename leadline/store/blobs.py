@@ -44,15 +44,15 @@ def put_packed(session: Session, packed: Mapping[str, bytes], job_id: str) -> No
 def held_by(session: Session, job_id: str, ids: Iterable[str]) -> set[str]:
     """Return those of the blobs that the job has already."""
     its = select(BlobUse.blob_id).where(BlobUse.job_id == job_id)
-    return {each for some in _in_runs(ids) for each in session.exec(its.where(col(BlobUse.blob_id).in_(some)))}
+    return {each for some in in_runs(ids) for each in session.exec(its.where(col(BlobUse.blob_id).in_(some)))}
 
 
 def get_texts(session: Session, ids: Iterable[str]) -> dict[str, str]:
-    rows = (session.exec(select(Blob.id, Blob.data).where(col(Blob.id).in_(some))) for some in _in_runs(ids))
+    rows = (session.exec(select(Blob.id, Blob.data).where(col(Blob.id).in_(some))) for some in in_runs(ids))
     return {blob_id: zlib.decompress(data).decode() for found in rows for blob_id, data in found}
 
 
-def _in_runs(keys: Iterable[str]) -> Iterator[list[str]]:
+def in_runs(keys: Iterable[str]) -> Iterator[list[str]]:
     """Yield the keys in runs that one query can name."""
     left = iter(keys)
     return iter(lambda: list(islice(left, _KEYS_A_QUERY)), [])
@@ -95,7 +95,7 @@ class Cache:
 
     def get_many(self, keys: Iterable[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
-        for some in _in_runs(self._scope + key for key in keys):
+        for some in in_runs(self._scope + key for key in keys):
             found |= self._db.look(partial(_cached, some))
         return {key.removeprefix(self._scope): value for key, value in found.items()}
 

@@ -1,6 +1,10 @@
 """A worker's hold on a unit. A transaction locks a job's row before its variants', and theirs before a unit's."""
 
 import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -9,6 +13,7 @@ from sqlmodel import Session, col, func, select, update
 
 from leadline.errors import NotFoundError
 from leadline.store.columns import now
+from leadline.store.database import UNREACHABLE, Database
 from leadline.store.tables import BACKGROUND, Job, Unit
 
 
@@ -69,3 +74,36 @@ def claim(session: Session, unit_id: int, seconds: float, state: str = "sent") -
     if unit.queue != BACKGROUND:
         job.status, job.started_at = "running", job.started_at or now()
     return job, unit, Lease(unit_id, unit.fence, seconds)
+
+
+@contextmanager
+def renewing(
+    db: Database,
+    renew: Callable[[Session], object],
+    *,
+    every: float,
+    leaving: threading.Event,
+    stop: threading.Event,
+    name: str,
+) -> Iterator[None]:
+    """Keep renewing a lease.
+
+    `stop` is set as soon as the lease is lost or the worker is `leaving`, so that the work drops its requests.
+    """
+    over = threading.Event()
+
+    def keep_alive() -> None:
+        renewed = time.monotonic()
+        with suppress(LeaseLostError):
+            while not over.wait(0.25) and not leaving.is_set():
+                if time.monotonic() - renewed >= every:
+                    with suppress(*UNREACHABLE), db.write() as session:
+                        renew(session)
+                    renewed = time.monotonic()
+        stop.set()
+
+    threading.Thread(target=keep_alive, name=f"lease-{name}", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

@@ -11,8 +11,8 @@ import pytest
 from fastapi.testclient import TestClient
 from starlette.exceptions import HTTPException
 
-from api.admission import bodies
-from api.admission.limits import MB, RateLimiter
+from api import bodies
+from api.admission import MB, RateLimiter
 from api.app import create_app
 from leadline.errors import InputError
 from leadline.monitors.ingest import MOST_ROWS
@@ -121,7 +121,7 @@ def test_a_rate_fills_up_again_but_holds_no_more_than_a_minute(monkeypatch):
 
     def take_at(second):
         with monkeypatch.context() as patch:
-            patch.setattr("api.admission.limits.time", type("Clock", (), {"monotonic": lambda: second}))
+            patch.setattr("api.admission.time", type("Clock", (), {"monotonic": lambda: second}))
             return rate.take("key")
 
     assert [take_at(second) for second in (0, 0, 0, 15, 30, 999, 999, 999)] == [0, 0, 30, 15, 0, 0, 0, 30]
@@ -198,7 +198,7 @@ def test_strings_are_told_from_structure_wherever_a_body_is_cut(monkeypatch):
 
 def test_large_bodies_are_read_in_turns_and_one_that_stalls_loses_its_turn(service, monkeypatch):
     monkeypatch.setenv("LEADLINE_LARGE_BODIES", "1")
-    monkeypatch.setattr("api.admission.limits.LONGEST_SILENCE", 0.3)
+    monkeypatch.setattr("api.admission.LONGEST_SILENCE", 0.3)
     path, story = f"/v1/monitors/{Watching(service).id}/answers", []
 
     async def body(name, has_turn, stalls):

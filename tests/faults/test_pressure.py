@@ -76,7 +76,7 @@ def test_a_large_job_that_cannot_be_planned_fails_with_what_a_small_one_is_told(
 
 
 def test_a_job_of_very_many_units_stores_them_a_few_at_a_time(http, monkeypatch):
-    monkeypatch.setattr("leadline.engine.jobs.drafting._MOST_UNITS_AT_ONCE", 1)
+    monkeypatch.setattr("leadline.engine.jobs.create._MOST_UNITS_AT_ONCE", 1)
     monkeypatch.setattr("leadline.engine.jobs.views._MOST_COUNTED", 1)
     monkeypatch.setattr("leadline.evaluations.rag.plan._UNIT_SAMPLES_QUICK", 2)
     monkeypatch.setattr(runner, "_UNITS_A_TRANSACTION", 2)

@@ -13,7 +13,7 @@ from leadline.engine.variants.weighing import weigh
 from leadline.errors import NotFoundError
 from leadline.reports.changes import Changes, Group, changes_from_baseline, find_changes, side_of
 from leadline.reports.html import links
-from leadline.results.compare import compare
+from leadline.results.scores import compare
 from leadline.store.tables import Job
 from leadline.variants.spec import Cheapest, Recommend
 

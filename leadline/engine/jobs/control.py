@@ -3,15 +3,14 @@
 from sqlmodel import Session, col, delete, select, update
 
 from leadline.core.samples import OVER_BUDGET
-from leadline.engine.jobs.clock import restart_clock
-from leadline.engine.jobs.drafting import PLAN
+from leadline.engine.jobs.create import PLAN
 from leadline.engine.jobs.finish import close_job, finish_if_done
-from leadline.engine.jobs.views import get_job
+from leadline.engine.jobs.views import get_job, restart_clock
 from leadline.engine.variants.planning import allow_round
 from leadline.errors import ConflictError, NothingToDoError
 from leadline.evaluations import BY_STAGE, EVALUATIONS
-from leadline.evaluations.base.access import inline_endpoints
-from leadline.evaluations.base.budget import has_ended
+from leadline.evaluations.base.asking import has_ended
+from leadline.evaluations.base.context import inline_endpoints
 from leadline.labels.store import has_labels
 from leadline.results.summary import BUDGET_ADVICE
 from leadline.store.leases import lock_job

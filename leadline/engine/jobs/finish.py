@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, col, delete, func, select, update
 
-from leadline.engine.jobs.clock import seconds_worked
 from leadline.engine.jobs.create import add_units
 from leadline.engine.jobs.samples import load_samples
+from leadline.engine.jobs.views import seconds_worked
 from leadline.evaluations import BY_STAGE, EVALUATIONS, AnyEvaluation
-from leadline.evaluations.base.budget import has_ended
+from leadline.evaluations.base.asking import has_ended
 from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.base.plan import Plan, Work
 from leadline.evaluations.base.sharing import forget_shared

@@ -10,23 +10,20 @@ from sqlalchemy import ColumnElement, String, cast
 from sqlmodel import Session, col, func, select
 
 from leadline.core.sections import plural
-from leadline.engine.jobs.clock import restart_clock
 from leadline.engine.jobs.control import requeue
 from leadline.engine.jobs.samples import get_sample, result_of
 from leadline.engine.jobs.shapes import JobView
-from leadline.engine.jobs.views import get_job, view_job
+from leadline.engine.jobs.views import get_job, restart_clock, view_job
 from leadline.errors import ConflictError, NotFoundError
 from leadline.evaluations.base.plan import Plan
 from leadline.evaluations.rag import RAG
-from leadline.evaluations.rag.auditing import draw_of, item_of
-from leadline.evaluations.rag.labelling import content_of, overrule
+from leadline.evaluations.rag.labels import content_of, draw_of, item_of, overrule
 from leadline.evaluations.rag.shapes import AuditPlan, RagPlan
 from leadline.gate.thresholds import Gate
 from leadline.labels.audit import PEOPLE, Item
 from leadline.labels.kinds import Labels, own_labels
 from leadline.labels.pool import Pool
-from leadline.labels.store import has_labels, has_labels_on
-from leadline.labels.tables import EarlierResult
+from leadline.labels.store import EarlierResult, has_labels, has_labels_on
 from leadline.results.scores import Scores
 from leadline.store import blobs
 from leadline.store.database import Database

@@ -1,16 +1,19 @@
-"""Reads jobs for showing."""
+"""Reads jobs for showing, and keeps the clock of how long each has worked.
+
+The time between a job's end, or an interruption, and a `retry` or `resume` is left out.
+"""
 
 from collections import Counter
+from datetime import datetime
 
 from sqlalchemy import bindparam, case, false
 from sqlalchemy.orm import load_only
 from sqlmodel import Session, col, func, select
 
 from leadline.core.results import Problem
-from leadline.engine.jobs.clock import seconds_worked
 from leadline.engine.jobs.shapes import JobBrief, JobView, Progress
 from leadline.evaluations import EVALUATIONS
-from leadline.evaluations.base.rate_limits import describe_wait
+from leadline.evaluations.base.retry_policy import ROLE_NAMES, describe_wait
 from leadline.results.scores import Scores
 from leadline.store import blobs
 from leadline.store.columns import now
@@ -39,11 +42,10 @@ _STORED = (
     .where(col(Sample.job_id).in_(_JOBS))
     .group_by(col(Sample.axis), col(Sample.done))
 )
-_ITS = col(Unit.job_id).in_(with_variants(bindparam("job")))
+_ITS = col(Unit.job_id).in_(_JOBS)
 _FIRST = select(Unit.kind, Unit.queue, Unit.lane, Unit.cap).where(_ITS, Unit.state == bindparam("state")).limit(1)
 _TASKS = {"plan": "its files to be read and its samples planned", "summary": "its samples to be summed up"}
 _LANES = {"local": "the local judge", QUICK: "the thread for answers that need no judge"}
-_ENDPOINTS = {"model": "the model", "judge": "the judge", "rag.endpoint": "the RAG system"}
 
 
 def get_job(session: Session, job_id: str) -> Job:
@@ -63,7 +65,9 @@ def view_job(session: Session, job_id: str, *, scores: bool = False) -> JobView:
         view.variants = _variants_so_far(session, job)
     if view.is_open:
         view.seconds_left = _seconds_left(session, job, view.progress)
-        view.waiting = describe_wait(session, job) or _describe_holdup(session, job)
+        view.waiting = describe_wait(session, job)
+        if not view.waiting and (awaited := _awaited(session, job)):
+            view.waiting = f"Waiting for {awaited}."
         view.warnings += _idle_queues(session, job)
     if scores and job.scores_id:
         view.scores = Scores.model_validate(blobs.get_json(session, job.scores_id))
@@ -151,13 +155,8 @@ def _idle_queues(session: Session, job: Job) -> list[str]:
     return [no_worker_warning(queue) for queue in without_worker(session, needed)]
 
 
-def _describe_holdup(session: Session, job: Job) -> str | None:
-    """Say what an open job waits for, while none of its samples is being worked on."""
-    awaited = _awaited(session, job)
-    return awaited and f"Waiting for {awaited}."
-
-
 def _awaited(session: Session, job: Job) -> str | None:
+    """Say what an open job waits for, while none of its samples is being worked on."""
     for state in ("running", "sent", "waiting"):
         if first := session.connection().execute(_FIRST, {"job": job.id, "state": state}).first():
             break
@@ -175,10 +174,25 @@ def _awaited(session: Session, job: Job) -> str | None:
         runner = "thread" if job.foreground else f"worker of the queue '{queue}'"
         return f"a free {runner}{_busy_with(session, Unit.queue == queue)}"
     roles = (role for role, binding in job.plan["bindings"].items() if binding["lane"] == lane)
-    name = _LANES.get(lane) or _ENDPOINTS.get(next(roles, ""), "its endpoint")
+    name = _LANES.get(lane) or ROLE_NAMES.get(next(roles, ""), "its endpoint")
     return f"{name}{f' (concurrency {cap})' if cap else ''}{_busy_with(session, Unit.lane == lane)}"
 
 
 def _busy_with(session: Session, same: bool) -> str:
     count = session.exec(select(func.count(col(Unit.job_id).distinct())).where(Unit.state == "running", same)).one()
     return f", which is busy with {count:,} other job{'s' * (count > 1)}" if count else ""
+
+
+def seconds_worked(job: Job, until: datetime | None = None) -> float:
+    clock = job.plan.get("clock")
+    since = datetime.fromisoformat(clock["restarted_at"]) if clock else job.started_at or job.created_at
+    return (float(clock["seconds"]) if clock else 0) + max(((until or now()) - since).total_seconds(), 0)
+
+
+def restart_clock(session: Session, job: Job) -> None:
+    """Restart a job's clock. An interrupted job has no end, so it counts as having stopped with its last sample."""
+    if job.started_at is None:
+        return
+    latest = select(func.max(Sample.created_at)).where(col(Sample.job_id).in_(with_variants(job.id)))
+    stopped = job.finished_at or session.exec(latest).one() or job.started_at
+    job.plan = job.plan | {"clock": {"seconds": seconds_worked(job, stopped), "restarted_at": now().isoformat()}}

@@ -9,8 +9,8 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, col, select, update
 
 from leadline.core.results import Problem, Verdict
-from leadline.engine.jobs.clock import seconds_worked
 from leadline.engine.jobs.finish import close_job, conclude, fail_job, finish_if_done
+from leadline.engine.jobs.views import seconds_worked
 from leadline.engine.variants.planning import allow_round
 from leadline.results.candidates import make_candidate, recommend
 from leadline.results.scores import Scores

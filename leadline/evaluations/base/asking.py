@@ -1,26 +1,36 @@
-"""Every paid request of a job goes through here, so that its budget holds and stored replies are reused."""
+"""Every paid request of a job goes through here, so that stored replies are reused and its budget holds.
 
-from collections.abc import Callable
-from functools import partial
+The budget holds over all workers, as the most that a request can cost is set aside before it is sent.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
+from sqlmodel import Session
 
 from leadline.config.endpoints import ModelEndpoint
-from leadline.core.samples import SampleResult
-from leadline.evaluations.base import budget, retry_policy
-from leadline.evaluations.base.access import job_endpoint
-from leadline.evaluations.base.context import Context, StoppedError
-from leadline.evaluations.base.plan import Role
-from leadline.evaluations.base.sharing import share
+from leadline.core.samples import OVER_BUDGET, SampleResult
+from leadline.evaluations.base import retry_policy
+from leadline.evaluations.base.context import Context, StoppedError, job_endpoint
+from leadline.evaluations.base.plan import Budget, Role
+from leadline.evaluations.base.sharing import once_a_run, share
+from leadline.judges import Llm
 from leadline.models import stored as replies
 from leadline.models.base import ModelError, Reply, Request
 from leadline.models.replies import complete_with_room, most_prompt_tokens, never_answered, output_limit
+from leadline.models.stored import model_key
+from leadline.store.blobs import Cache
+from leadline.store.database import Database, lock
+from leadline.store.tables import Cached
 from rag_eval.records import Usage
 
 T = TypeVar("T")
 _REPLY = TypeAdapter(Reply)
 _NEVER_COMPUTED = ("unavailable", "unauthorised", "refused", "too_long")
+_ENDED = "It was not asked, as the job's budget was used up."
+_TEXT = TypeAdapter(str)
 
 
 def answer(context: Context, sample: SampleResult, request: Request) -> Reply:
@@ -89,22 +99,22 @@ def within_budget(context: Context, most: Usage, call: Callable[[], T], used: Ca
     if not context.plan.budget:
         return call()
     db = context.service.db
-    budget.set_aside(db, context.job.root_id, context.plan.budget, most)
+    set_aside(db, context.job.root_id, context.plan.budget, most)
     try:
         result = call()
     except (ModelError, StoppedError) as error:
         # A StoppedError comes only while waiting, with no request in flight.
         if isinstance(error, StoppedError) or error.kind in _NEVER_COMPUTED:
-            budget.settle(db, context.job.root_id, most, Usage())
+            settle(db, context.job.root_id, most, Usage())
         raise
-    budget.settle(db, context.job.root_id, most, used(result) or most)
+    settle(db, context.job.root_id, most, used(result) or most)
     return result
 
 
 def check_budget(context: Context) -> None:
     """Raise if the budget has run out, which spares making a long prompt that will not be sent."""
     if context.plan.budget and not context.plan.reuse:
-        budget.check_not_ended(context.service.db, context.job.root_id)
+        check_not_ended(context.service.db, context.job.root_id)
 
 
 def reuse_label(reply: Reply) -> dict[str, bool]:
@@ -114,3 +124,127 @@ def reuse_label(reply: Reply) -> dict[str, bool]:
 def _identity(context: Context, request: Request) -> str:
     endpoint, _ = job_endpoint(context.service, context.job, "model", ModelEndpoint)
     return replies.reply_key(endpoint, context.model().describe(), request)
+
+
+class _Account(BaseModel):
+    tokens: int = 0
+    cost: float = 0.0
+    ended: bool = False
+    """Once a request is refused all are, or only the short prompts would be left to speak for the model."""
+
+    def plus(self, usage: Usage, sign: int = 1) -> "_Account":
+        tokens = (usage.prompt_tokens or 0) + (usage.completion_tokens or 0)
+        cost = round(self.cost + sign * (usage.cost or 0), 12)
+        return _Account(tokens=self.tokens + sign * tokens, cost=cost, ended=self.ended)
+
+    def is_past(self, budget: Budget) -> bool:
+        return self.tokens > (budget.tokens or self.tokens) or self.cost > (budget.cost or self.cost)
+
+
+def set_aside(db: Database, job_id: str, budget: Budget, most: Usage) -> None:
+    """Raise a ModelError if the request must not be sent."""
+
+    def change(session: Session) -> bool:
+        account = _locked(session, job_id)
+        account.ended = account.ended or account.plus(most).is_past(budget)
+        _write(session, job_id, account if account.ended else account.plus(most))
+        return account.ended
+
+    if db.persist(change):
+        raise ModelError(OVER_BUDGET, _ENDED)
+
+
+def settle(db: Database, job_id: str, most: Usage, used: Usage) -> None:
+    db.persist(lambda session: _write(session, job_id, _locked(session, job_id).plus(most, -1).plus(used)))
+
+
+def has_ended(session: Session, job_id: str) -> bool:
+    row = session.get(Cached, _key(job_id), populate_existing=True)
+    return bool(row and _Account.model_validate_json(row.value).ended)
+
+
+def check_not_ended(db: Database, job_id: str) -> None:
+    if db.look(lambda session: has_ended(session, job_id)):
+        raise ModelError(OVER_BUDGET, _ENDED)
+
+
+def _locked(session: Session, job_id: str) -> _Account:
+    lock(session, _key(job_id))
+    row = session.get(Cached, _key(job_id))
+    return _Account.model_validate_json(row.value) if row else _Account()
+
+
+def _write(session: Session, job_id: str, account: _Account) -> None:
+    session.merge(Cached(key=_key(job_id), value=account.model_dump_json().encode()))
+
+
+def _key(job_id: str) -> str:
+    return f"budget:{job_id}"
+
+
+class JobLlm:
+    """One unit's calls to the model that has this role."""
+
+    def __init__(self, context: Context, role: Role) -> None:
+        self._context, self._role = context, role
+        self._replies: list[Reply] = []
+        self.last_answerer: str | None = None
+
+    @cached_property
+    def fresh(self) -> Llm:
+        """The model with no cache."""
+        return Llm(self._context.model(self._role), None, self._complete)
+
+    @cached_property
+    def cached(self) -> Llm:
+        """The model with the replies that still stand, of this job and of earlier ones."""
+        scope = self.once("scope", _TEXT, lambda: self.fresh.cache_scope(self.endpoint))
+        return Llm(self.fresh.model, _OwnReplies(self, self._context, scope), self._complete)
+
+    @cached_property
+    def cached_untested(self) -> Llm:
+        """The same where no test vouches for it, so that only a `revision` carries replies from job to job."""
+        if self.endpoint.revision:
+            return self.cached
+        scope = f"{model_key(self.endpoint, self.fresh.model.describe())}{self._context.job.root_id}:"
+        return Llm(self.fresh.model, _OwnReplies(self, self._context, scope), self._complete)
+
+    @cached_property
+    def endpoint(self) -> ModelEndpoint:
+        return job_endpoint(self._context.service, self._context.job, self._role, ModelEndpoint)[0]
+
+    def take_usage(self) -> Usage | None:
+        """Return what the requests have cost since this was last called."""
+        replies, self._replies = self._replies, []
+        return self._context.usage(self._role, *replies) if replies else None
+
+    def once(self, name: object, kind: TypeAdapter[T], make: Callable[[], T]) -> T:
+        """Ask something once for the job and all its variants. What that costs is the job's, and no sample's."""
+
+        def charged() -> T:
+            earlier, self._replies = self._replies, []
+            try:
+                return make()
+            finally:
+                if usage := self.take_usage():
+                    self._context.amend_plan(lambda plan: plan.judge_test_usage.append(usage))
+                self._replies = earlier
+
+        return once_a_run(self._context, [name, model_key(self.endpoint, self.fresh.model.describe())], kind, charged)
+
+    def _complete(self, request: Request) -> Reply:
+        self._replies.append(reply := ask(self._context, self._role, request))
+        self.last_answerer = reply.model
+        return reply
+
+
+class _OwnReplies(Cache):
+    """Keeps no reply that another model gave in the judge's place, or later jobs would take it for the judge's."""
+
+    def __init__(self, llm: JobLlm, context: Context, scope: str) -> None:
+        super().__init__(context.service.db, scope, context.job.id)
+        self._llm = llm
+
+    def put_many(self, values: Mapping[str, bytes]) -> None:
+        if self._llm.last_answerer in (None, self._llm.fresh.model.describe().answerer):
+            super().put_many(values)

@@ -1,4 +1,4 @@
-"""What an evaluation may see and do while a worker runs one of its units."""
+"""What an evaluation may see and do while a worker runs one of its units, and how it reaches the job's endpoints."""
 
 import threading
 from collections.abc import Callable
@@ -9,10 +9,13 @@ from typing import Any, TypeVar
 
 from sqlmodel import Session
 
+from leadline.config.endpoints import EndpointT, ModelEndpoint, find_endpoint
+from leadline.config.userfiles import expand
 from leadline.core.samples import SampleResult
-from leadline.evaluations.base.access import job_model
-from leadline.evaluations.base.plan import Plan, Role
+from leadline.evaluations.base.plan import Binding, Plan, Role
+from leadline.models import open_model
 from leadline.models.base import Model, Reply
+from leadline.net.guard import Guard
 from leadline.service import Service
 from leadline.store.leases import Lease
 from leadline.store.tables import Job, Sample, Unit
@@ -20,6 +23,28 @@ from rag_eval.records import Usage
 
 T = TypeVar("T")
 PlanT = TypeVar("PlanT")
+
+
+def job_endpoint(service: Service, job: Job, role: Role, kind: type[EndpointT]) -> tuple[EndpointT, Guard | None]:
+    """A named endpoint comes from this machine's own file, so its secrets never pass through the database."""
+    if name := _binding(job, role).name:
+        return find_endpoint(service.settings.endpoints, name, kind), None
+    return kind.model_validate(inline_endpoints(job)[role]), None if job.plan["trusted"] else service.guard
+
+
+def inline_endpoints(job: Job) -> dict[str, Any]:
+    """Return the endpoints that are written in the job, with its variables read from this process's environment."""
+    return dict(expand(job.inline, job.id) if job.plan.get("names_variables") else job.inline)
+
+
+def job_model(service: Service, job: Job, role: Role, stop: threading.Event | None = None) -> Model:
+    """Open one of a job's models. A unit gives its `stop`, and waits out a rate limit itself."""
+    endpoint, guard = job_endpoint(service, job, role, ModelEndpoint)
+    return open_model(endpoint, info=_binding(job, role).info, guard=guard, stop=stop, in_job=stop is not None)
+
+
+def _binding(job: Job, role: Role) -> Binding:
+    return Binding.model_validate(job.plan["bindings"][role])
 
 
 class StoppedError(Exception):

@@ -1,7 +1,9 @@
 """A kind of evaluation: all that the engine, the gate, reports and traces know of it."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -14,16 +16,52 @@ from leadline.core.stats import Z95
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.draft import Draft
 from leadline.evaluations.base.plan import Plan, Work
-from leadline.evaluations.base.tracing import Tracer, trace_reply
 from leadline.gate.checks import Criterion
+from leadline.models.base import ModelInfo
+from leadline.service import Service
 from leadline.store.database import Database
-from leadline.tracing.trace import Trace
+from leadline.store.tables import Job
+from leadline.tracing.trace import Step, Trace, finite_scores
 from rag_eval.findings import Finding
 from rag_eval.records import Usage
 
+_SLOW_SECONDS = 15
 PlanT = TypeVar("PlanT")
 SampleT = TypeVar("SampleT", bound=SampleResult)
 ResultT = TypeVar("ResultT")
+
+
+@dataclass
+class Tracer:
+    """Serves one batch of one job's samples."""
+
+    service: Service
+    job: Job
+    model: ModelInfo | None
+    slow_until: float = field(default_factory=lambda: time.monotonic() + _SLOW_SECONDS)
+    """After this, a trace goes without what is slow to make."""
+
+
+def root_of(trace: Trace) -> Step:
+    assert trace.root
+    return trace.root
+
+
+def add_reply(sample: SampleResult, trace: Trace, tracer: Tracer) -> None:
+    """Add the model's reply as a generation."""
+    root, detail = root_of(trace), sample.detail
+    if "reply" in detail:
+        root.start, root.output = root.end - timedelta(seconds=detail["seconds"]), detail["reply"]
+        generation = Step("generation", "generation", root.start, root.end, root.input, root.output, usage=sample.usage)
+        generation.model = tracer.model.name if tracer.model else None
+        trace.steps.append(generation)
+
+
+def trace_reply(_: object, sample: SampleResult, trace: Trace, tracer: Tracer) -> None:
+    """Describe a sample by its reply and its one score."""
+    add_reply(sample, trace, tracer)
+    if (score := sample.columns().score) is not None:
+        trace.scores += finite_scores({f"{trace.name}_score": score})
 
 
 class Batch(Protocol):

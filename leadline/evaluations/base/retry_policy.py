@@ -1,26 +1,34 @@
-"""Waits out an endpoint's outage or rate limit, and gives up on it once for the whole job."""
+"""Waits out an endpoint's outage or rate limit, and gives up on it once for the whole job.
+
+The waits are kept in the database, by endpoint, so that all jobs and workers stay within its limit.
+"""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn, TypeVar
 
+from pydantic import BaseModel
 from sqlmodel import Session, col, func, select
 
-from leadline.evaluations.base import rate_limits
 from leadline.evaluations.base.context import Context, StoppedError
 from leadline.evaluations.base.plan import Role
 from leadline.models.base import Model, ModelError, Request
 from leadline.models.refusals import StatusError
 from leadline.net.retry import back_off
-from leadline.store.tables import Job, Sample
+from leadline.store.database import lock
+from leadline.store.tables import Cached, Job, Sample
 from rag_eval.judges.base import Failure
 from ruler.prompt import Prompt
 
+MINUTE = 61.0
+"""With a second to spare, as the server counts a request when it arrives."""
+_STEP_SECONDS = 0.2
+ROLE_NAMES = {"model": "the model", "judge": "the judge", "rag.endpoint": "the RAG system"}
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
 _PAUSE_SECONDS = 2
 # An endpoint that has never answered in this job is more likely set up wrongly than restarting.
 _FIRST_WAIT_SECONDS = 60
@@ -28,6 +36,99 @@ _LEAST_LIMIT_SECONDS = 180
 """A limit that is counted by the minute is no outage, however soon those are given up."""
 _TRIES = 3
 _SMALLEST = Request(Prompt(messages=[{"role": "user", "content": "Hi"}]), max_tokens=1)
+
+
+class Ledger(BaseModel):
+    held_until: float = 0
+    """Nothing is sent before this time, as the server asked."""
+    booked: list[tuple[float, int]] = []
+    """When tokens were sent or will be, oldest first."""
+    outage: tuple[float, str] = (0, "")
+    """Until when the endpoint is shown as down, and what it last said. It holds nothing back."""
+
+    def book(self, tokens: int, limit: int, now: float) -> float:
+        """Return the first time, after all who booked earlier, at which no minute would hold over `limit` tokens."""
+        at, tokens = max([now, *(when for when, _ in self.booked[-1:])]), min(tokens, limit)
+        self.booked = [entry for entry in self.booked if entry[0] > at - MINUTE]
+        while sum(count for _, count in self.booked) + tokens > limit:
+            at = max(at, self.booked.pop(0)[0] + MINUTE)
+        # One entry for each second keeps the list short.
+        if self.booked and int(self.booked[-1][0]) == int(at):
+            tokens += self.booked.pop()[1]
+        self.booked.append((at, tokens))
+        return at
+
+
+def wait_turn(context: Context, role: Role, tokens: int) -> None:
+    """Wait until the server's last `Retry-After` has passed, and then for room within `tokens_per_minute`."""
+    binding = context.plan.bindings[role]
+    while (until := context.service.db.look(lambda session: _read(session, binding.lane)).held_until) > time.time():
+        _sleep(context, until)
+    if tokens and binding.info and (limit := binding.info.tokens_per_minute):
+        _sleep(context, _change(context, role, lambda ledger: ledger.book(tokens, limit, time.time())))
+
+
+def hold(context: Context, role: Role, seconds: float) -> None:
+    """Have every worker send nothing to this endpoint for so long."""
+
+    def extend(ledger: Ledger) -> float:
+        ledger.held_until = max(ledger.held_until, time.time() + seconds)
+        return ledger.held_until
+
+    _change(context, role, extend)
+
+
+def note_outage(context: Context, role: Role, error: ModelError | None) -> None:
+    """Have the endpoint's jobs say that they wait for it. None says that it answers again."""
+
+    def note(ledger: Ledger) -> float:
+        ledger.outage = (time.time() + MINUTE, str(error)) if error else (0, "")
+        return ledger.outage[0]
+
+    _change(context, role, note)
+
+
+def describe_wait(session: Session, job: Job) -> str | None:
+    """Say which outage or rate limit a job is waiting for, if any."""
+    roles = {_key(binding["lane"]): role for role, binding in job.plan.get("bindings", {}).items()}
+    for row in session.exec(select(Cached).where(col(Cached.key).in_(roles))) if roles else ():
+        ledger, role, now = Ledger.model_validate_json(row.value), roles[row.key], time.time()
+        name = ROLE_NAMES.get(role, role)
+        if ledger.outage[0] > now:
+            return f"Waiting for {name}, which is failing: {ledger.outage[1].rstrip('.')}."
+        if ledger.held_until > now:
+            return f"Waiting {math.ceil(ledger.held_until - now):,} s for the rate limit of {name}."
+        if following := next((at for at, _ in ledger.booked if at > now), None):
+            return f"Waiting {math.ceil(following - now):,} s to keep {name} within its tokens_per_minute."
+    return None
+
+
+def _sleep(context: Context, until: float) -> None:
+    while (left := until - time.time()) > 0:
+        context.check_may_go_on()
+        context.stop.wait(min(left, _STEP_SECONDS))
+
+
+def _change(context: Context, role: Role, change: Callable[[Ledger], float]) -> float:
+    lane = context.plan.bindings[role].lane
+
+    def write(session: Session) -> float:
+        lock(session, _key(lane))
+        ledger = _read(session, lane)
+        at = change(ledger)
+        session.merge(Cached(key=_key(lane), value=ledger.model_dump_json().encode()))
+        return at
+
+    return context.service.db.persist(write)
+
+
+def _read(session: Session, lane: str) -> Ledger:
+    row = session.get(Cached, _key(lane))
+    return Ledger.model_validate_json(row.value) if row else Ledger()
+
+
+def _key(lane: str) -> str:
+    return f"rate:{lane}"
 
 
 def with_tokenizer(context: Context, make: Callable[[], T]) -> T:
@@ -49,7 +150,7 @@ def with_retries(
     waiting = _Waiting(context, role, probe, tokens)
     while True:
         waiting.raise_if_given_up()
-        rate_limits.wait_turn(context, role, tokens)
+        wait_turn(context, role, tokens)
         try:
             return call()
         except ModelError as error:
@@ -86,7 +187,7 @@ class _Waiting:
             try:
                 self._wait_until_it_answers(error)
             finally:
-                rate_limits.note_outage(self.context, self.role, None)
+                note_outage(self.context, self.role, None)
         elif error.kind == "unauthorised":
             self._check_key(error)
         else:
@@ -114,7 +215,7 @@ class _Waiting:
             if time.monotonic() - began >= (seconds if self._answered() else min(seconds, _FIRST_WAIT_SECONDS)):
                 self._give_up(ModelError("unavailable", str(error)))
             self.raise_if_given_up()
-            rate_limits.note_outage(self.context, self.role, fault)
+            note_outage(self.context, self.role, fault)
             self.context.stop.wait(_PAUSE_SECONDS)
 
     def _wait_for_limit(self, error: ModelError) -> None:
@@ -125,7 +226,7 @@ class _Waiting:
         seconds = error.retry_after or back_off(self.refusals, 1, 60)
         longest = max(self.context.service.settings.outage_seconds, _LEAST_LIMIT_SECONDS)
         if time.monotonic() + seconds - self.progress[1] <= longest:
-            rate_limits.hold(self.context, self.role, seconds)
+            hold(self.context, self.role, seconds)
             return
         fix = f"it would not lift within {longest:,.0f} s; raise the limit, or run `leadline retry` later"
         # If a small request passes, then this one is more than the limit ever allows, and shorter ones may go on.

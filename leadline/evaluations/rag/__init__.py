@@ -1,18 +1,15 @@
 """The RAG checks: whether a RAG system's answers are right and stand on their sources."""
 
 from leadline.evaluations.base.evaluation import Baselines, Evaluation, Part
-from leadline.evaluations.rag.auditing import pair_with_auditor, summarise_audited
-from leadline.evaluations.rag.baseline import accept_baseline, renewed_baseline
+from leadline.evaluations.rag.baseline import accept_baseline, compare_rag, renewed_baseline
 from leadline.evaluations.rag.checks import brief_rag, change_criteria, rag_criteria, wanted_changes
-from leadline.evaluations.rag.compare import compare_rag
 from leadline.evaluations.rag.findings import explain
+from leadline.evaluations.rag.labels import pair_with_auditor, summarise_audited
 from leadline.evaluations.rag.plan import plan_rag
-from leadline.evaluations.rag.report import change_sections, rag_notes, rag_sections
+from leadline.evaluations.rag.report import change_sections, rag_notes, rag_sections, trace_rag
 from leadline.evaluations.rag.run import blank_samples, prepare_to_store, run_rag
-from leadline.evaluations.rag.scope import excuse, keep_to_retrieval
 from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
-from leadline.evaluations.rag.summary import spent_on, withhold_misread
-from leadline.evaluations.rag.trace import trace_rag
+from leadline.evaluations.rag.summary import excuse, keep_to_retrieval, spent_on, withhold_misread
 
 _PIPELINE = "the built-in pipeline (as `rag` has no `answers` or `endpoint`, and asks for more than `metrics: [spans]`)"
 

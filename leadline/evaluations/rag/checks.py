@@ -9,12 +9,24 @@ from leadline.core.results import Coverage
 from leadline.core.shapes import suggest
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Brief, Part
-from leadline.evaluations.rag.baseline import question_scores, renewed_baseline
-from leadline.evaluations.rag.compare import compare_rag, is_usually_gated, regressions
-from leadline.evaluations.rag.labelling import count_audited, is_vouched, judges_error
-from leadline.evaluations.rag.scope import unchecked
+from leadline.evaluations.rag.baseline import (
+    compare_rag,
+    is_usually_gated,
+    question_scores,
+    regressions,
+    renewed_baseline,
+)
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
-from leadline.evaluations.rag.summary import amount_of, coverage_of, figure_of, judged_first
+from leadline.evaluations.rag.summary import (
+    amount_of,
+    count_audited,
+    coverage_of,
+    figure_of,
+    is_vouched,
+    judged_first,
+    judges_error,
+    unchecked,
+)
 from leadline.gate.checks import MOST_QUESTIONS_ADVISED, Criterion, Size, check, unless_few_pair
 from leadline.gate.thresholds import AMOUNTS, in_stratum
 from rag_eval.findings import such_as

@@ -11,12 +11,11 @@ from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window
 from leadline.evaluations.base.inputs import identity
 from leadline.evaluations.base.plan import Estimate, Role, Work
-from leadline.evaluations.rag.auditing import AUDITOR, plan_audit
-from leadline.evaluations.rag.conversations import arrange_turns, batches
-from leadline.evaluations.rag.domain import DomainSet, read_domain_set
-from leadline.evaluations.rag.scope import is_asked_to_cite, seems_to_cite
+from leadline.evaluations.rag.labels import AUDITOR, plan_audit
+from leadline.evaluations.rag.questions import DomainSet, arrange_turns, batches, read_domain_set
 from leadline.evaluations.rag.shapes import RagPlan, sample_key
 from leadline.evaluations.rag.spec import BY_MEANING, METRIC_GROUPS, OF_RETRIEVAL, RagSpec
+from leadline.evaluations.rag.summary import is_asked_to_cite, seems_to_cite
 from leadline.extras import has_extra, require_extra
 from leadline.gate.thresholds import Gate
 from leadline.judges import Llm

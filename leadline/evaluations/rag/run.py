@@ -12,8 +12,7 @@ from pydantic import TypeAdapter
 from leadline.config.endpoints import RagEndpoint
 from leadline.core.shapes import MAX_LENGTH
 from leadline.evaluations.base import asking, retry_policy
-from leadline.evaluations.base.access import job_endpoint
-from leadline.evaluations.base.context import Context
+from leadline.evaluations.base.context import Context, job_endpoint
 from leadline.evaluations.base.evaluation import Batch
 from leadline.evaluations.base.inputs import (
     fingerprint,
@@ -25,10 +24,9 @@ from leadline.evaluations.base.inputs import (
 )
 from leadline.evaluations.base.sharing import share
 from leadline.evaluations.base.sizing import Sizing
-from leadline.evaluations.rag.auditing import audit_sample
 from leadline.evaluations.rag.baseline import rejudge
-from leadline.evaluations.rag.conversations import Conversations, turn_strata
-from leadline.evaluations.rag.labelling import is_said_to_answer, label_samples
+from leadline.evaluations.rag.labels import audit_sample, is_said_to_answer, label_samples
+from leadline.evaluations.rag.questions import Conversations, turn_strata
 from leadline.evaluations.rag.scoring import JobScorer, cause_of
 from leadline.evaluations.rag.shapes import JudgesView, RagPlan, RagSample
 from leadline.evaluations.rag.spec import OF_RETRIEVAL

@@ -12,9 +12,9 @@ from sqlmodel import col, select
 from leadline import judges
 from leadline.checks import as_metric, load_function
 from leadline.errors import USER_FAULTS
+from leadline.evaluations.base.asking import JobLlm
 from leadline.evaluations.base.context import Context
 from leadline.evaluations.base.inputs import load_answer, load_answers
-from leadline.evaluations.base.judging import JobLlm
 from leadline.evaluations.base.plan import Role
 from leadline.evaluations.base.sharing import once_a_run
 from leadline.evaluations.rag.shapes import RagPlan

@@ -1,6 +1,6 @@
 """RULER against a baseline, sample by sample wherever the prompts were the same."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from leadline.core import stats
 from leadline.core.results import Coverage
@@ -76,7 +76,11 @@ def _paired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: flo
     pairs = {task: _pairs(*both) for task, both in cells.items()}
     tasks = {task: _weighted_differences(members, *cells[task]) for task, members in pairs.items()}
     deep = [pair for task in depth_tasks({task: new for task, (_, new) in cells.items()}) for pair in pairs[task]]
-    zones = {zone: _differences(deep, lambda fact, zone=zone: fact.zone_scores().get(zone)) for zone in ZONES}  # type: ignore[misc]
+    by_zone = [(new.cluster, old.zone_scores(), new.zone_scores()) for old, new in deep]
+    zones = {
+        zone: stats.clustered((cluster, b[zone] - a[zone]) for cluster, a, b in by_zone if zone in a and zone in b)
+        for zone in ZONES
+    }
     score = stats.paired(list(tasks.values()), z).scaled(100)
     return RulerChange(
         length=length,
@@ -91,16 +95,11 @@ def _paired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: flo
 def _weighted_differences(pairs: Iterable[_Pair], old: _Cell, new: _Cell) -> list[stats.Cluster]:
     """Return each pair's change, by the weights of the run that stopped first, as it decided which samples pair."""
     chooser = int(len(new) <= len(old))
-    return clusters_of(
-        b.model_copy(update={"official": b.official - a.official, "weight": (a, b)[chooser].weight})
+    return stats.weighted(
+        (b.cluster, b.official - a.official, (a, b)[chooser].weight)
         for a, b in pairs
         if a.official is not None and b.official is not None
     )
-
-
-def _differences(pairs: Iterable[_Pair], score: Callable[[RulerSample], float | None]) -> list[stats.Cluster]:
-    scored = ((new.cluster, score(old), score(new)) for old, new in pairs)
-    return stats.clustered((cluster, b - a) for cluster, a, b in scored if a is not None and b is not None)
 
 
 def _unpaired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: float) -> RulerChange:

@@ -14,12 +14,10 @@ from typing import Any
 import ruler
 from leadline.errors import ConflictError
 from leadline.evaluations.base import asking
-from leadline.evaluations.base.access import job_model
-from leadline.evaluations.base.context import Context
-from leadline.evaluations.base.evaluation import Batch
+from leadline.evaluations.base.context import Context, job_model
+from leadline.evaluations.base.evaluation import Batch, Tracer, add_reply, root_of
 from leadline.evaluations.base.inputs import load_text
 from leadline.evaluations.base.sizing import Sizing
-from leadline.evaluations.base.tracing import Tracer, add_reply, root_of
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.shapes import ROOM_ENOUGH, RulerPlan
 from leadline.models.base import SERVER, Request

@@ -27,14 +27,14 @@ class RulerSample(SampleResult):
     """Where lengths are estimated, the server's tokens for each of the stand-in's that its prompt was made with."""
     official: float | None = None
     strict: float | None = None
-    found: list[tuple[float, float]] = Field([])
+    found: list[tuple[float, float]] = Field(default_factory=list)
     """The depth of each piece of evidence, and the share of it that the reply had."""
     chained: bool = False
     """Each piece of evidence can be found only through the one before it."""
     empty: bool = False
     unfinished: bool = False
     """Its reply reached a tight output limit before it had given an answer, right or wrong."""
-    substitutes: list[str] = Field([])
+    substitutes: list[str] = Field(default_factory=list)
     round: int = 0
     weight: float = 1.0
     """What it counts for in its task's score. Only a fast run of several rounds has any other than 1."""

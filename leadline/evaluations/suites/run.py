@@ -7,10 +7,9 @@ from typing import Any
 
 from leadline.errors import USER_FAULTS
 from leadline.evaluations.base import asking
+from leadline.evaluations.base.asking import JobLlm
 from leadline.evaluations.base.context import Context
-from leadline.evaluations.base.evaluation import Batch
-from leadline.evaluations.base.judging import JobLlm
-from leadline.evaluations.base.tracing import Tracer, root_of, trace_reply
+from leadline.evaluations.base.evaluation import Batch, Tracer, root_of, trace_reply
 from leadline.evaluations.suites.shapes import ASKED, ASKING, SuitePlan, SuiteSample
 from leadline.models.base import Request
 from leadline.store import blobs

@@ -8,11 +8,10 @@ from pydantic import BaseModel
 
 from leadline.evaluations.base import asking
 from leadline.evaluations.base.context import Context
-from leadline.evaluations.base.evaluation import Batch
+from leadline.evaluations.base.evaluation import Batch, Tracer, root_of, trace_reply
 from leadline.evaluations.base.inputs import load_corpus, load_questions
 from leadline.evaluations.base.plan import Plan
 from leadline.evaluations.base.sizing import Sizing
-from leadline.evaluations.base.tracing import Tracer, root_of, trace_reply
 from leadline.evaluations.sweep.shapes import SweepPlan, SweepSample, Trial
 from leadline.models.base import Model, Request
 from leadline.models.tokenizers import rescaled

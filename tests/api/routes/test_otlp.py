@@ -13,8 +13,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from starlette.exceptions import HTTPException
 
-from api.admission import bodies
-from api.admission.limits import MB, Turns, in_turn
+from api import bodies
+from api.admission import MB, Turns, in_turn
 from leadline.monitors import traces
 from leadline.store.columns import now
 from rag_eval.reading.traces import otlp

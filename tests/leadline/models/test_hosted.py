@@ -12,7 +12,7 @@ from leadline.config.endpoints import ModelEndpoint
 from leadline.engine.embedded import EmbeddedDriver
 from leadline.engine.jobs.views import get_job
 from leadline.errors import InputError
-from leadline.evaluations.base import rate_limits, retry_policy
+from leadline.evaluations.base import retry_policy
 from leadline.evaluations.ruler.run import remake_sample
 from leadline.models import open_model
 from leadline.net import retry
@@ -183,7 +183,7 @@ def test_no_number_of_refusals_loses_a_sample(service):
 
 
 def test_tokens_per_minute_is_never_passed(service, monkeypatch):
-    monkeypatch.setattr(rate_limits, "MINUTE", 0.3)
+    monkeypatch.setattr(retry_policy, "MINUTE", 0.3)
     with Hosted() as server:
         perfect(service, job_on(server.endpoint(tokens_per_minute=2500), samples=6))
     times = sorted(at for at, body, _ in server.served if is_sample(body))
@@ -191,7 +191,7 @@ def test_tokens_per_minute_is_never_passed(service, monkeypatch):
 
 
 def test_bookings_keep_every_minute_within_the_limit():
-    draw, ledger, now, sent = random.Random(1), rate_limits.Ledger(), 0.0, []
+    draw, ledger, now, sent = random.Random(1), retry_policy.Ledger(), 0.0, []
     for _ in range(500):
         tokens, now = draw.choice([10, 3000, 9000]), now + draw.expovariate(0.1)
         sent.append((ledger.book(tokens, 10_000, now), tokens))

@@ -9,8 +9,7 @@ from leadline.evaluations.rag.shapes import RagPlan, RagSample
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.summary import depth_tasks
 from leadline.gate.thresholds import Gate
-from leadline.results.compare import compare
-from leadline.results.scores import Scores
+from leadline.results.scores import Scores, compare
 from leadline.results.shapes import Result
 from leadline.results.verdict import decide
 from rag_eval.judges.base import Failure

@@ -11,8 +11,7 @@ from sqlmodel import select
 
 from leadline.engine import uploads as laying_out
 from leadline.errors import InputError
-from leadline.pruning.jobs import delete_job
-from leadline.pruning.uploads import delete_upload, list_uploads
+from leadline.pruning.jobs import delete_job, delete_upload, list_uploads
 from leadline.store import uploads
 from leadline.store.passages import PassageStore, with_passages, without_passages
 from leadline.store.tables import Blob, BlobUse, Sample

@@ -100,7 +100,7 @@ class MuteModel:
 @pytest.mark.slow
 @pytest.mark.parametrize("ruler_mode", ["fast", "canonical"])
 def test_a_variant_may_leave_before_ruler_has_begun(monkeypatch, ruler_mode):
-    for module in ("draft", "access"):
+    for module in ("draft", "context"):
         monkeypatch.setattr(f"leadline.evaluations.base.{module}.open_model", lambda *_, **__: MuteModel())
     variants = {"poor": partial(bot, k=2, knows=0.3), "good": partial(bot, k=2, knows=1)}
     job = locker_job(40, variants=variants, mode="fast", model={"url": "http://127.0.0.1:9/v1"}, context_length="2K")

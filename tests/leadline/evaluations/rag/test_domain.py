@@ -3,7 +3,7 @@ import json
 import pytest
 
 from leadline.errors import InputError
-from leadline.evaluations.rag.domain import read_domain_set
+from leadline.evaluations.rag.questions import read_domain_set
 from leadline.evaluations.rag.spec import RagSpec
 from rag_eval.citations.plausibility import FROM_MARKERS
 from tests.driving import run_job

@@ -1,30 +1,40 @@
-"""Admits a request. FastAPI reads a whole body before it checks anything, so these checks come ahead of it.
+"""Admits a request by its key, its rate and the size of its body, and has costly requests take turns.
 
-The key, the rate and the declared size are checked before any of a body is read. A chunked body is cut off at the
+FastAPI reads a whole body before it checks anything, so these checks come ahead of it. A chunked body is cut off at the
 limit, and a compressed one counts by what it unpacks to.
+
+Requests that wait on another server (a new job, schedule or monitor, a webhook's test) take turns, so a slow endpoint
+cannot hold up status reads, cancelling or production answers.
 """
 
+import asyncio
 import logging
 import math
 import re
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
 from api.access import identify, require
-from api.admission import bodies
-from api.admission.limits import MB, Limits, RateLimiter, Turns, in_turn
+from api.bodies import check_batch, check_values, unpacked
+from leadline.errors import InputError
 from leadline.store.database import UNREACHABLE
 
+MB = 1024**2
+_MOST_CALLERS = 10_000
+LONGEST_SILENCE = 30
+_SLOWEST_BYTES_A_SECOND = 32 * 1024
 log = logging.getLogger(__name__)
-
 _SIGN_INS_PER_MINUTE = 30
 _MOST_WAITING, _MOST_LARGE_WAITING = 1000, 100
 _ANSWERS = re.compile(r"POST /v1/monitors/[^/]+/(answers|(v1/)?traces)")
@@ -33,6 +43,86 @@ _SLOW = re.compile(
     r"(POST|PATCH) /v1/(jobs|schedules(/[^/]+/run)?|monitors(/[^/]+)?|webhooks/[^/]+/test)"
     r"|POST /jobs/[^/]+/rerun|GET (/v1)?/jobs/[^/]+/samples/[^/]+/prompt"
 )
+
+
+class Limits(BaseSettings):
+    """Rates are counted by each API process for itself."""
+
+    model_config = SettingsConfigDict(env_prefix="LEADLINE_", env_ignore_empty=True)
+
+    max_upload_mb: int = Field(1024, ge=1)
+    max_answers_mb: int = Field(64, ge=1)
+    large_bodies: int = Field(2, ge=1, le=64)
+    requests_per_minute: int = Field(30_000, ge=1)
+    preflights: int = Field(16, ge=1, le=256)
+
+
+def load_limits() -> Limits:
+    try:
+        return Limits()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"LEADLINE_{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
+
+
+class RateLimiter:
+    """Lets each caller save up a minute's requests. It is used on the event loop alone, so it needs no lock."""
+
+    def __init__(self, per_minute: int) -> None:
+        self.per_minute = per_minute
+        self._saved: dict[str, tuple[float, float]] = {}
+
+    def take(self, caller: str) -> float:
+        """Take a token, and return 0 if the request may go ahead, or else the seconds until one may."""
+        moment, per_second = time.monotonic(), self.per_minute / 60
+        saved, then = self._saved.pop(caller, (self.per_minute, moment))
+        saved = min(self.per_minute, saved + (moment - then) * per_second)
+        self._saved[caller] = (saved - 1 if saved >= 1 else saved, moment)
+        if len(self._saved) > _MOST_CALLERS:
+            del self._saved[next(iter(self._saved))]
+        return max(0, (1 - saved) / per_second)
+
+
+class Turns:
+    """Lets a few requests in at once. It is used on the event loop alone, so it needs no lock."""
+
+    def __init__(self, at_once: int, most: int, crowd: str) -> None:
+        self._turns, self._room, self._crowd = asyncio.Semaphore(at_once), most, crowd
+
+    @asynccontextmanager
+    async def take(self) -> AsyncIterator[None]:
+        if not self._room:
+            raise HTTPException(429, f"Too many {self._crowd}; try again", {"Retry-After": "30"})
+        self._room -= 1
+        try:
+            async with self._turns:
+                yield
+        finally:
+            self._room += 1
+
+
+def in_turn(receive: Receive, turns: Turns, held: AsyncExitStack) -> Receive:
+    """Read a body past its first megabyte only in a turn, which `held` keeps. One that stalls loses it."""
+    clock = asyncio.get_running_loop().time
+    size, deadline = 0, None
+
+    async def receiving() -> Message:
+        nonlocal size, deadline
+        try:
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, "The body came too slowly; send it again, or in smaller parts") from None
+        before, size = size, size + len(message.get("body", b""))
+        if before <= MB < size:
+            await held.enter_async_context(turns.take())
+            deadline = clock() + LONGEST_SILENCE
+        if deadline is not None:
+            earned = deadline + (size - before) / _SLOWEST_BYTES_A_SECOND
+            deadline = min(earned, clock() + LONGEST_SILENCE) if message.get("more_body") else None
+        return message
+
+    return receiving
 
 
 @dataclass(frozen=True)
@@ -88,7 +178,7 @@ class Admission:
         counted = _counted(request.receive, body)
         packing = request.headers.get("content-encoding", "identity").lower()
         if packing == "gzip" and body.scope:
-            counted = _counted(bodies.unpacked(counted), body, "unpacks to")
+            counted = _counted(unpacked(counted), body, "unpacks to")
         elif packing != "identity":
             raise HTTPException(415, f"Send the body with {'gzip, or with ' * bool(body.scope)}no compression")
         if body.scope:
@@ -107,10 +197,10 @@ class Admission:
         if _ANSWERS.fullmatch(line):
             # Production text may hold anything, and the route refuses a bad row by itself.
             fix = "send smaller batches, or raise LEADLINE_MAX_ANSWERS_MB"
-            check = bodies.check_batch if line.endswith("answers") else None
+            check = check_batch if line.endswith("answers") else None
             return _Body(self._limits.max_answers_mb * MB, fix, check, "ingest")
         if " /v1/" in line:
-            return _Body(MB, "send data to POST /v1/uploads, and name its id here", bodies.check_values)
+            return _Body(MB, "send data to POST /v1/uploads, and name its id here", check_values)
         return _Body(MB // 16, "shorten what was entered")
 
 
