@@ -37,7 +37,7 @@ def variant_sections(variants: Sequence[VariantView], made: Recommendation | Non
     ]
     notes = [f"{each.name}: {why_out(each)}" for each in variants if why_out(each)]
     notes += [made.context.message] if made.context else []
-    title = "Variants, for one query" + (" (* is recommended)" if made.variant else "")
+    title = "Variants, with the price of one query" + (" (* is recommended)" if made.variant else "")
     yield Section(title, [[*header], *rows], notes)
 
 

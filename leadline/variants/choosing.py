@@ -270,7 +270,7 @@ def _how_sure(chosen: Candidate, doubts: Sequence[_Doubt], more: int | None, rul
 def _none_passes(candidates: Sequence[Candidate]) -> str:
     held = [set(each.view.held_by) for each in candidates if each.view.held_by]
     common = sorted(set.intersection(*held)) if len(held) == len(candidates) else []
-    return "No variant passes the gate." + (f" All are held by {', '.join(common)}." if common else "")
+    return "No variant passes the gate." + (f" All are blocked by {', '.join(common)}." if common else "")
 
 
 def round_ends(samples: int) -> list[int]:

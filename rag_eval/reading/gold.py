@@ -99,7 +99,7 @@ class GoldReader:
             span = Span(document=document, start=NO_OFFSET, end=NO_OFFSET, text=text)
             with suppress(DataError):
                 span = repair_span(span, self.corpus)[0]
-                self.notes.append("its quote had no offsets, and is placed where its words stand")
+                self.notes.append("its span had no offsets, so they were found from its text")
             return span
         span = Span(document=document, start=start, end=start + len(text) if end is None else end, text=text)
         if is_right(span, self.corpus):

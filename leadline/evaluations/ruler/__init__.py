@@ -37,5 +37,5 @@ RULER: Evaluation[RulerPlan, RulerSample, RulerResult] = Evaluation(
     notes=ruler_notes,
     trace=trace_ruler,
     rounds=Rounds(applies=lambda plan: plan.schedule is not None, more_work=next_round, counted=counted_samples),
-    if_absent="Use of the context: the job has no `ruler` section.",
+    if_absent="The model's use of a long context: the job has no `ruler` section.",
 )

@@ -76,7 +76,7 @@ def test_it_is_said_when_the_best_is_the_cheapest():
 
 def test_it_is_said_when_none_passes():
     made = choice(candidate("a", (), 1, "fix"), candidate("b", (), 2, "inconclusive"))
-    assert (made.variant, made.reason) == (None, "No variant passes the gate. All are held by faithfulness.")
+    assert (made.variant, made.reason) == (None, "No variant passes the gate. All are blocked by faithfulness.")
 
 
 def test_the_user_says_what_cheap_means():
