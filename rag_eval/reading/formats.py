@@ -51,8 +51,9 @@ class FileFormat:
 
 
 _CHAT_TEXT = "choices[0].message.content message.content"
-_LANGFUSE = "output projectId | output sessionId | output htmlPath | output startTime | output html_path"
-_LANGFUSE_TIMES: dict[str, Any] = {"latency_s": "latency", "timestamp": "startTime"}
+_TRACE = "output projectId | output project_id | output sessionId | output session_id | output htmlPath"
+_OBSERVATION = "output traceId startTime | output trace_id start_time"
+_LANGFUSE_TIMES: dict[str, Any] = {"latency_s": "latency", "timestamp": "startTime start_time"}
 _LANGSMITH_GOLD = "reference_outputs.?? reference.?? reference_outputs reference"
 
 FORMATS = (
@@ -235,8 +236,8 @@ FORMATS = (
     FileFormat("SQuAD", "paragraphs.qas | qas !question | context question answers", regroup=products.nested_questions),
     FileFormat("a table", "questions.question !question !query !answer !response", regroup=products.nested_questions),
     # In Langfuse's own records the id is an observation's or a trace's, and the latency is in seconds.
-    FileFormat("Langfuse", _LANGFUSE.replace("output", "output traceId"), observation_id="id", **_LANGFUSE_TIMES),
-    FileFormat("Langfuse", _LANGFUSE, trace_id="id", **_LANGFUSE_TIMES),
+    FileFormat("Langfuse", _OBSERVATION, observation_id="id", **_LANGFUSE_TIMES),
+    FileFormat("Langfuse", _TRACE, trace_id="trace_id traceId id", **_LANGFUSE_TIMES),
     # These are flat, and their columns are among the usual names.
     FileFormat("RAGChecker", "query_id query gt_answer"),
     FileFormat("LlamaIndex", "query reference_answer reference_contexts | source_nodes"),

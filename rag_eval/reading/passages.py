@@ -17,6 +17,7 @@ _TEXT, _NAMED_BY = (*f.PASSAGE, "text_resource", "data"), (*f.DOCUMENT, "name")
 _NAMES = {field: names_of(Context)[field].all for field in ("id", "number", "start")}
 _NAMES |= {"document": _NAMED_BY, "title": ("title",)}
 _NUMBERED_PASSAGE = re.compile(rf"^ *(?:\[(?:{LABEL} ?)?(\d{{1,4}})\]:?|{LABEL} ?(\d{{1,4}}):)", re.I | re.M)
+_CITED_NODE = re.compile(r"Source (\d+):\n")
 _KEY = re.compile(r"(?=.*[A-Za-z].*[\d_]|[\da-f-]{16,})[A-Za-z\d_#:/.-]{2,120}")
 _NAME = rf"(?:[^\s:\[\]]++ ){{0,7}}?[^\s:\[\]]{{1,200}}?{FILE_ENDING.pattern}(?:#[\w=-]{{1,30}})?"
 # How prompts head a passage: `guide.pdf#page=2: ...`, `[kb-7]: ...`, or a line `Source: guide.pdf`.
@@ -183,7 +184,6 @@ def as_context(item: Any) -> dict[str, Any]:
     """Return the fields of a context that a retrieved document has, in the shape of any vendor or framework."""
     if not isinstance(item, dict):
         return _from_text(item) if isinstance(item, str) else {}
-    is_node = "node" in item
     if wrappers := [key for key in _WRAPPERS if key in item and isinstance(item[key], dict)]:
         item = {name: value for name, value in item.items() if name != wrappers[0]} | item[wrappers[0]]
     fields = f.by_plain_name(item, strict=False)
@@ -193,9 +193,9 @@ def as_context(item: Any) -> dict[str, Any]:
         outside = _named_fields({f.plain_name(key): value for key, value in item.items()})
         counts = [name for name in ("id", "number") if str(found.get(name)).isdecimal()]
         found = outside | {name: value for name, value in found.items() if name not in counts}
-    if is_node and text and text.startswith("Source ") and (label := _NUMBERED_PASSAGE.match(text)):
+    if text and "id" not in item and (label := _CITED_NODE.match(text)):
         # LlamaIndex's citation engine cuts the nodes up, and numbers the pieces.
-        text, found["id"] = text[label.end() :].removeprefix("\n"), label[2]
+        text, found["id"] = text[label.end() :], label[1]
         found.pop("start", None)
     # Bedrock nests the address under the kind of its store.
     if "location" in fields and (addresses := [*filter(None, find("$.location.*['uri','url','id']", fields))]):
@@ -210,7 +210,7 @@ def _named_fields(fields: dict[str, Any]) -> dict[str, Any]:
         if field not in found and isinstance(value := fields[key], (str, int, float)):
             value = f.number_of(value) if field in ("start", "number") else f.as_name(value, field)
             # Splitters write -1 for a start that they lost.
-            if value is not None and value != -1:
+            if value is not None and not (field == "start" and int(value) < 0):
                 found[field] = value
     return found
 

@@ -224,8 +224,10 @@ class _Reply:
             about, context = document | f.nested(document, "meta"), {"id": str(at)} | as_context(document)
             self._listed.append(context := context | {"id": str(number_of(about, "source_index") or context["id"])})
             # An extracted answer is a quote. A custom pattern of references leaves only a flag on the documents.
-            if "documents" not in answer or (about.get("referenced") and "[" not in text):
-                self.cited.append((0, {"context": context["id"], "quote": None if "documents" in answer else text}))
+            cited = {"type": "citation", "context": context["id"]}
+            if "documents" not in answer:
+                cited |= {"cited_text": text, "start_char_index": get(answer, "document_offset", "start")}
+            self.cited += [(0, cited)] if "cited_text" in cited or (about.get("referenced") and "[" not in text) else []
 
     def take_citations(self, node: _Node) -> None:
         given: Any = next(filter(None, (get(node, key) for key in (*_CITATIONS, "citation"))), [])
@@ -238,8 +240,9 @@ class _Reply:
     def as_row(self, row: _Node) -> _Node:
         named = f.by_plain_name(row | ({"sources": None} if _listed_sources(row) else {}), strict=False)
         # Perplexity lists the addresses that its [n] markers count under `citations`.
-        given = f.pick(named, (*f.NAMES["contexts"], "search_results", *["citations"] * ("choices" in row)))
-        self._sources = _Sources(self._listed or ([] if given is None else context_items(given)))
+        addresses = [url for url in list_of(row, "citations") if isinstance(url, str) and "choices" in row]
+        given = f.pick(named, (*f.NAMES["contexts"], "search_results")) or addresses
+        self._sources = _Sources(self._listed or context_items(given))
         for result in self._found:
             self._sources.retrieved(as_context(result))
         readers = {"cohere": self._cohere, "bedrock": self._bedrock, "gemini": self._gemini, "general": self._general}

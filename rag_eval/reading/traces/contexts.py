@@ -72,7 +72,7 @@ def _as_given(writer: TraceSpan, retrieved: list[Any]) -> list[Any]:
     chunks = given.get("text_chunks") if isinstance(given := parsed(writer.input), dict) else None
     if not (isinstance(chunks, list) and all(isinstance(chunk, str) for chunk in chunks)):
         return []
-    texts = [as_context({"node": {"text": chunk}})["text"].strip() for chunk in chunks]
+    texts = [as_context({"text": chunk})["text"].strip() for chunk in chunks]
     documents = [each for each in map(as_context, retrieved) if "text" in each]
     return [_traced(text, documents if len(texts) * len(documents) <= _MOST_TRACED**2 else []) for text in texts]
 

@@ -50,6 +50,8 @@ def test_other_shapes_of_context():
     assert parse(contexts={"kb-7": "So"}).contexts == [Context(id="kb-7", text="So")]
     assert parse(context_1="", context_2="So").contexts == [Context(id="2", text="So")]
     assert parse(sources=["docs/a.md"]).contexts == [Context(id="1", document="docs/a.md")]
+    assert parse(source_nodes=[{"text": "Source 2:\nSo"}]).contexts == [Context(id="2", text="So")]
+    assert parse(**{"检索到的上下文": ["So it is."]}).contexts == [Context(id="1", text="So it is.")]
     assert parse(contexts=[""]).contexts == [Context(id="1", text="")]
 
 
