@@ -22,8 +22,7 @@ from leadline.config.endpoints import RagEndpoint
 from leadline.core.shapes import explain
 from leadline.errors import InputError
 from leadline.models.base import ModelError
-from leadline.models.rag_system import RagSystem
-from leadline.models.stream_endings import StreamEndings
+from leadline.models.rag_system import RagSystem, StreamEndings
 from leadline.net.guard import Guard
 from rag_eval.errors import DataError
 from rag_eval.reading import parse_answer

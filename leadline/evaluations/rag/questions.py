@@ -104,10 +104,10 @@ def _from_dataset(spec: RagSpec, recorded: AnswerSet | None, corpus: Corpus | No
 def _from_answers(path: Path, recorded: AnswerSet, corpus: Corpus | None, fields: dict[str, str]) -> DomainSet:
     """Take the questions from the answers' own rows, with whatever gold they carry."""
     if lacking := [answer.id for answer in recorded.answers if not answer.question]:
-        raise InputError(
-            f"{len(lacking)} of them, such as '{lacking[0]}', do not say what was asked; "
-            "add a `question` to each, or give rag.dataset"
-        )
+        fix = "add a `question` to each, or give rag.dataset"
+        if "question" in recorded.layout.missed:
+            fix = recorded.layout.warnings(["question"])[-1]
+        raise InputError(f"{len(lacking)} of them, such as '{lacking[0]}', do not say what was asked; {fix}")
     warnings = recorded.layout.warnings(["reference"])
     try:
         found = read_questions(path, corpus, fields)

@@ -32,8 +32,7 @@ from leadline.evaluations.rag.shapes import JudgesView, RagPlan, RagSample
 from leadline.evaluations.rag.spec import OF_RETRIEVAL
 from leadline.models.base import Request
 from leadline.models.function_system import FunctionError, open_system
-from leadline.models.rag_system import preview_warning
-from leadline.models.stream_endings import StreamEndings
+from leadline.models.rag_system import StreamEndings, preview_warning
 from leadline.models.tokenizers import rescaled
 from leadline.store.blobs import Cache
 from leadline.store.database import Database

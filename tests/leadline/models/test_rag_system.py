@@ -5,8 +5,7 @@ import pytest
 from leadline.config.endpoints import RagEndpoint
 from leadline.errors import InputError
 from leadline.models.base import ModelError
-from leadline.models.rag_system import RagSystem, preview_warning
-from leadline.models.stream_endings import StreamEndings
+from leadline.models.rag_system import RagSystem, StreamEndings, preview_warning
 from leadline.net.guard import Guard
 from rag_eval.records import Answer, Context, Question
 from tests.standins.rag_server import DOCUMENTS, RagServer
