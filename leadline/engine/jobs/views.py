@@ -45,7 +45,7 @@ _STORED = (
 _ITS = col(Unit.job_id).in_(_JOBS)
 _FIRST = select(Unit.kind, Unit.queue, Unit.lane, Unit.cap).where(_ITS, Unit.state == bindparam("state")).limit(1)
 _TASKS = {"plan": "its files to be read and its samples planned", "summary": "its samples to be summed up"}
-_LANES = {"local": "the local judge", QUICK: "the thread for answers that need no judge"}
+_LANES = {"local": "the local judge", QUICK: "the thread that scores answers without a judge"}
 
 
 def get_job(session: Session, job_id: str) -> Job:

@@ -167,7 +167,7 @@ def _judge_setup(draft: Draft) -> judges.Setup:
 
 def _obstacle(metric: Metric, questions: list[Question], can_judge: Collection[str]) -> str | None:
     if metric.judged and not metric.ask and metric.name not in can_judge:
-        return "only a RAGAS `judge` scores this (with `screen`, where rag.metrics names it)"
+        return "only an LLM `judge` scores this (with `screen`, only if rag.metrics lists it)"
     if metric.name == "response_relevancy" and not has_extra("embeddings"):
         return "it needs an extra: pip install 'leadline-core[embeddings]'"
     return metric.obstacle(questions)

@@ -68,7 +68,7 @@ def test_a_named_endpoint_keeps_its_key_out_of_the_store(job_file, model, tmp_pa
         ({"rag": {"dataset": "absent.jsonl"}}, "absent.jsonl does not exist"),
         ({"rag": {"dataset": RECORDED["dataset"]}}, "rag.corpus: the built-in pipeline needs documents"),
         ({"rag": RECORDED | {"metrics": ["faithfullness"]}}, "did you mean 'faithfulness'?"),
-        ({"rag": RECORDED | {"metrics": ["context_recall"]}}, "only a RAGAS `judge` scores this"),
+        ({"rag": RECORDED | {"metrics": ["context_recall"]}}, "only an LLM `judge` scores this"),
         ({"rag": {"dataset": RECORDED["dataset"], "pipeline": {"topk": 1}}}, "did you mean 'top_k'?"),
         ({"rag": {"dataset": RECORDED["dataset"], "endpoint": {"url": f"http://127.0.0.1:{free_port()}"}}}, "reach"),
         ({"baseline": "nightly"}, "baseline: 'nightly' is not a job's id, a pinned name or a result file"),
