@@ -73,7 +73,8 @@ def test_its_commands_and_settings_run_a_job(stack, postgres, model, tmp_path, m
             for name in OURS:
                 assert stack[name]["environment"] == stack["api"]["environment"]
                 processes.start(*map(here, stack[name]["command"][1:]))
-            for name in OURS:
+            # The API comes last, since each look at its health starts a Python.
+            for name in reversed(OURS):
                 wait_for(lambda name=name: is_healthy(name), what=name)
             (tmp_path / "job.json").write_text(json.dumps(ruler_job(model) | {"model": "vllm", "rag": PIPELINE}))
             ran = command("submit", tmp_path / "job.json", "--wait", "--json", "--url", f"http://127.0.0.1:{api_port}")
