@@ -8,6 +8,7 @@ from rag_eval.metrics import JOB_METRICS, Case
 from rag_eval.metrics.strata import query_length_band
 from rag_eval.records import Answer, Context, Question, Span
 from rag_eval.score import ScoredAnswer, with_refusal
+from tests.judging import exchange, score_one
 
 FILLER = "Our shop opens early and closes late on every weekday. " * 8
 RETURNS = "Returns are accepted within 30 days. Keep the receipt."
@@ -135,6 +136,15 @@ def test_a_judge_that_cannot_read_the_sentences_costs_only_the_judged_metrics():
     assert {scored.failures[name].kind for name in ("faithfulness", "correctness")} == {"judge_refused"}
     assert "faithfulness" not in scored.scores
     assert (scored.ratios["citation_miss_rate"], scored.scores["span_recall"]) == ((1, 1), 1)
+
+
+@pytest.mark.parametrize(
+    ("reply", "right"),
+    [('[1: "membrane proteins"]', 1), ('[1: "Enzymes are easy"].', 0), ('Enzymes. [1: "membrane proteins"]', 0)],
+)
+def test_a_quote_is_the_answer_only_when_the_reply_says_nothing_else(reply, right):
+    answer = exchange("Which are hard to crystallize?", reply, ["Enzymes are easy, but not membrane proteins."]).answer
+    assert score_one(answer, ["correctness"], gold="membrane proteins").scores["correctness"] == right
 
 
 def test_a_refusal_need_not_cite():

@@ -84,8 +84,8 @@ def sweep_sections(sweep: SweepResult) -> Iterator[Section]:
     )
     notes = [
         f"With the gold passage alone: {show_figure(sweep.gold_alone, 'rag', count=True)}.",
-        f"With no context: {show_figure(sweep.no_context, 'rag', count=True)}. The {sweep.known:,} questions that "
-        "the model already knew are left out of the other figures.",
+        f"With no context: {show_figure(sweep.no_context, 'rag', count=True)}. The model already knew the answer "
+        f"to {plural(sweep.known, 'question')}, which the other figures leave out.",
         f"The effective length on your questions: {effective}{reach}.",
     ]
     title = f"Sweep, {plural(sweep.questions, 'question')}"

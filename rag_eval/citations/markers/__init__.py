@@ -61,6 +61,7 @@ def answer_prose(answer: Answer) -> str:
 
 
 def remove_markers(text: str, markers: list[Marker]) -> str:
+    """Return the words around the markers. Where there are none, the markers' quotes are what the text says."""
     pieces = []
     at = 0
     for marker in markers:
@@ -73,4 +74,6 @@ def remove_markers(text: str, markers: list[Marker]) -> str:
             runs_on = text[marker.end : marker.end + 1].isalnum()
             pieces.append(before if runs_on else before.rstrip(" \t"))
         at = marker.end
-    return "".join([*pieces, text[at:]]).strip() if markers else text
+    words = "".join([*pieces, text[at:]]).strip() if markers else text
+    quotes = [marker.quote for marker in markers if marker.quote]
+    return " ".join(quotes) if quotes and not any(map(str.isalnum, words)) else words

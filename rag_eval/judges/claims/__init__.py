@@ -223,11 +223,8 @@ class _Prose:
 
     def _words(self, place: Place) -> str:
         start, end = place
-        inside = self._inside(place)
-        shifted = [marker._replace(start=marker.start - start, end=marker.end - start) for marker in inside]
-        words = remove_markers(self._text[start:end], shifted)
-        # A quote that stands alone is itself what the answer says.
-        return plain(words if _has_words(words) or not inside else " ".join(each.quote or "" for each in inside))
+        shifted = [each._replace(start=each.start - start, end=each.end - start) for each in self._inside(place)]
+        return plain(remove_markers(self._text[start:end], shifted))
 
     def _source_lists(self) -> Iterator[Place]:
         text = self._text
