@@ -1,9 +1,11 @@
 """How well refusals and claims are told apart: python -m benchmarks.roles.accuracy [DATA_FOLDER].
 
-held_out.jsonl is model-written and model-labelled, by a writer that saw neither the code nor training/.
-Fit nothing to it. With a folder, the real answers in it are measured too.
+held_out.jsonl and development.jsonl are model-written and model-labelled, by writers that saw neither the code nor
+training/. Choose thresholds on the second, and fit nothing to the first. With a folder, the real answers in it are
+measured too.
 """
 
+import hashlib
 import json
 import random
 import sys
@@ -36,13 +38,13 @@ def show_refusals(exchanges, labels):
         print(f"  {name}: {seen} of {refusals} refusals, and {false} of {len(labels) - refusals} other answers")
 
 
-def show_held_out():
+def show_written(name):
     """A claim is set aside when nothing that is checked lies within it."""
-    replies = rows(Path(__file__).with_name("held_out.jsonl"))
+    replies = rows(Path(__file__).with_name(f"{name}.jsonl"))
     exchanges = [
         exchange(row["question"], " ".join(text for _, text in row["sentences"]), row["contexts"]) for row in replies
     ]
-    print("Held out")
+    print(f"{name}.jsonl")
     show_refusals(exchanges, [row["refusal"] for row in replies])
     checked = {"claim": [], "refusal": [], "aside": []}
     for row, each in zip(replies, exchanges, strict=True):
@@ -58,10 +60,11 @@ def show_held_out():
 
 def show_real(folder):
     finance = rows(folder / "financebench.jsonl")
-    print("FinanceBench")
-    show_refusals(
-        [exchange(row["question"], row["response"]) for row in finance], [row["judged"] == "Refusal" for row in finance]
-    )
+    for name, half in (("that guided the design", 1), ("that did not", 0)):
+        own = [row for row in finance if hashlib.sha256(row["question"].encode()).digest()[0] % 2 == half]
+        print(f"FinanceBench, the half {name}")
+        exchanges = [exchange(row["question"], row["response"]) for row in own]
+        show_refusals(exchanges, [row["judged"] == "Refusal" for row in own])
     for name, exchanges in real_answers(folder, for_fitting=False).items():
         started = time.process_time()
         refusals = sum(READERS["A monitor"](each).refused for each in exchanges)
@@ -92,6 +95,7 @@ def show_set_aside(exchanges):
 
 
 if __name__ == "__main__":
-    show_held_out()
+    show_written("development")
+    show_written("held_out")
     if len(sys.argv) > 1:
         show_real(Path(sys.argv[1]))

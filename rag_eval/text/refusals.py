@@ -50,7 +50,7 @@ _REFUSALS = (
     rf"no (?:lo )?sé|no (?:tengo|encuentro|encontré|he encontrado) (?:suficiente |esa )?información{_TOPIC}",
     rf"(?:eu )?não sei|não (?:tenho|encontrei) (?:essa )?informaç(?:ão|ões){_TOPIC}",
     rf"non lo so|non ho (?:trovato )?informazioni{_TOPIC}",
-    rf"ik weet het niet|ik heb (?:daar |hier )?geen informatie{_TOPIC}|nie wiem|nie mam informacji{_TOPIC}",
+    rf"ik weet het niet|ik heb (?:daar |hier )?geen informatie{_TOPIC}|nie wiem|nie mam? informacji{_TOPIC}",
     rf"bilmiyorum|saya tidak tahu|tôi không biết|(?:я )?не знаю|у меня нет информации{_TOPIC}",
     r"我不知道|我?无法回答(?:这个|该|您的)?(?:问题)?|我没有找到[^，]*信息|文档中没有提[到及][^，]*",
     r"[わ分]かりません|(?:잘 )?모르겠습니다|لا أعرف|मुझे नहीं पता",
@@ -77,7 +77,8 @@ _PREAMBLE = re.compile(
 _JOINT = re.compile(r", (?:so|and therefore|(?=which ))|,? (?:because |and (?=i ))|; ")
 # "I don't know but it may be Paris" goes on to answer.
 _GOES_ON = re.compile(
-    r"\b(?:but|however|though|although|so|and (?:it|they|you|there)|mais|pero|mas|ma|aber|maar|ale|но)\b|\D [-–] "
+    r"\b(?:but|however|though|although|so|and (?:it|they|you|there)|mais|pero|mas|aber|maar|ale|но)\b|\D [-–] "
+    r"|(?<!nie) ma\b"  # It is "but" in Italian, while the Polish "nie ma" is "there is no".
     r"|\b(?:maybe|perhaps|probably|other than|except|beyond|apart from|(?:cover|describe|discuss)e?s? (?:that|how))\b"
     r"|, (?!it is (?:not |im)possible|i )[^,]*\b(?:is|are|was|were|will)\b"
 )

@@ -23,8 +23,8 @@ ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FILE = Path(__file__).with_name("roles.npz")
 CLAIM, REFUSAL, ASIDE, INSTEAD = range(4)
 """The classes. The last says what the sources cover instead of the answer, or what an answer would need."""
-# The encoder's top four layers know a sentence's subject better than its purpose, so they are not run.
-FROZEN, TUNED = 4, 4
+# The encoder's top layers know a sentence's subject better than its purpose, so they are not run.
+FROZEN, TUNED = 3, 5
 BUCKET_BITS = 15
 _MOST_TOKENS, _MOST_CHARACTERS, _BATCH = 96, 600, 16
 
@@ -50,17 +50,16 @@ def letter_sequences(text: str) -> Buckets:
     return np.concatenate(hashes[1:]) * np.uint32(2_654_435_761) >> np.uint32(32 - BUCKET_BITS)
 
 
+def score_by_letters(name: str, text: str) -> Any:
+    """Return the text's score by the shipped weights of this name, which hold a weight for each bucket."""
+    buckets = letter_sequences(text)
+    return shipped()[name].take(buckets, -1).sum(-1) / len(buckets) ** 0.5
+
+
 def class_by_letters(text: str) -> int:
     """With no model loaded, return REFUSAL if the text could be one, CLAIM if it surely is one, or else INSTEAD."""
-    buckets, weights = letter_sequences(text), shipped()
-    refusal, other = weights["letters"].take(buckets, 1).sum(1) / len(buckets) ** 0.5 > weights["letters_thresholds"]
+    refusal, other = score_by_letters("letters", text) > shipped()["letters_thresholds"]
     return REFUSAL if refusal else INSTEAD if other else CLAIM
-
-
-def likeness_by_letters(text: str, others: Sequence[str]) -> Floats:
-    """Return the share of the text's letter sequences that each of the others has."""
-    letters = np.unique(letter_sequences(text))
-    return np.array([np.isin(letters, letter_sequences(each)).mean() for each in others], np.float32)
 
 
 def class_odds(texts: Sequence[str]) -> Floats:

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -17,18 +17,21 @@ from rag_eval.judges.local.role_model import ASIDE, CLAIM, INSTEAD, REFUSAL, Flo
 from rag_eval.judges.words import WordJudge
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
+from rag_eval.text.word_match import share_held, stems
 
-# To set a claim aside hides an invention, so another class must beat it by these log-odds.
-_LEAN = np.array([0, 0.5, 2, 1], np.float32)
-# A list's items are steps and facts, which are often worded like advice.
-_LISTED_LEAN = np.array([0, 1, 0.5, 0], np.float32)
-# Likewise a refusal's claims are not checked, so a reply with any leans towards being an answer.
+# To set a claim aside hides an invention, so the odds against a claim must pass these, by the likeliest other class.
+_LEAN = {REFUSAL: 0.0, ASIDE: 1.0, INSTEAD: 0.5}
+# A list's items, and statements of under this many bytes, are often steps or facts that are worded like courtesies.
+_SHORTEST, _FURTHER_LEAN = 15, 2.0
+# Where a reply clearly refuses and has no clear claim, its doubtful claims explain the refusal.
+_CLEAR, _DOUBTFUL = 3.0, -2.0
+# A refusal's claims are not checked, so a reply with any leans towards being an answer.
 _MIXED_LEAN = 0.5
 # A passage's sentence that shares this much of a statement's letters may be its source, and the claim's odds rise
 # with their likeness. A clear refusal is like the passages on its subject too, so only the same words overturn one.
-_SHARED_LETTERS, _UNLIKE, _RISE, _MOST_RISE = 0.3, 0.55, 12, 3
+_SHARED_LETTERS, _UNLIKE, _RISE = 0.3, 0.55, 12
 _SAME_LETTERS, _SAME = 0.5, 0.95
-_NEAREST, _SHORTEST_SOURCED, _MOST_COMPARED = 2, 15, 12
+_NEAREST = 2
 _SECONDS_BEFORE_RELOADING = 3600
 
 
@@ -62,18 +65,18 @@ class RefusalReader(WordJudge):
             return False
         # Letters lean towards a refusal, so what they take for an answer is one.
         guesses = [role_model.class_by_letters(each.words) for each in exchange.statements]
-        if not _refuses(exchange, guesses, roughly=True):
+        if not _refuses(exchange, guesses):
             return False
+        sure = {each for each, guess in zip(exchange.statements, guesses, strict=True) if guess == CLAIM}
         with self._turn:
             if time.monotonic() < self._next_try:
                 return False
             try:
-                doubtful = [each for each, guess in zip(exchange.statements, guesses, strict=True) if guess != CLAIM]
-                read, self.problem = dict(zip(doubtful, _classes(doubtful, exchange.passages), strict=True)), None
+                classes, self.problem = _classes(exchange.statements, exchange.passages, sure), None
             except (DataError, ImportError) as error:
                 self.problem, self._next_try = str(error), time.monotonic() + _SECONDS_BEFORE_RELOADING
                 return False
-        return _refuses(exchange, [read.get(each, CLAIM) for each in exchange.statements], roughly=True)
+        return _refuses(exchange, classes)
 
 
 def _could_end_in_refusal(reply: str) -> bool:
@@ -82,14 +85,19 @@ def _could_end_in_refusal(reply: str) -> bool:
     return next((each for each in guesses if each != INSTEAD), CLAIM) == REFUSAL
 
 
-def _classes(statements: Sequence[Statement], passages: Sequence[str]) -> list[int]:
+def _classes(statements: Sequence[Statement], passages: Sequence[str], sure: Collection[Statement] = ()) -> list[int]:
+    """Return each statement's class. Those in `sure` are taken for claims without being read."""
     # Code is a claim, and "Passage 2:" is an aside, by syntax alone.
-    prose = [each for each in statements if each.kind != "code" and any(map(str.isalnum, each.text))]
-    odds = dict(zip(prose, _odds(tuple(each.words for each in prose)), strict=True)) if prose else {}
-    return [
-        _class(each, odds[each], passages) if each in odds else CLAIM if each.kind == "code" else ASIDE
-        for each in statements
-    ]
+    claims = {each for each in statements if each.kind == "code" or each in sure}
+    prose = [each for each in statements if each not in claims and any(map(str.isalnum, each.text))]
+    odds = _odds(tuple(each.words for each in prose)) if prose else []
+    read = {each: _reading(each, own, passages) for each, own in zip(prose, odds, strict=True)}
+    likely = {each: doubt for each, (other, doubt) in read.items() if doubt <= _LEAN[other]}
+    refuses = any(other == REFUSAL and doubt > _CLEAR for other, doubt in read.values())
+    is_explained = refuses and all(doubt > _DOUBTFUL for doubt in likely.values())
+    classes = {each: other for each, (other, _) in read.items()} | dict.fromkeys(claims, CLAIM)
+    classes |= dict.fromkeys(likely, INSTEAD if is_explained and not claims else CLAIM)
+    return [classes.get(each, ASIDE) for each in statements]
 
 
 # A system words its refusals in a few ways, and says each many times.
@@ -98,19 +106,19 @@ def _odds(texts: tuple[str, ...]) -> Floats:
     return role_model.class_odds(texts)
 
 
-def _class(statement: Statement, odds: Floats, passages: Sequence[str]) -> int:
-    odds = odds - _LEAN - _LISTED_LEAN * statement.is_listed
-    if odds.argmax() != CLAIM and statement.kind != "lead":
-        is_clear = odds.max() - odds[CLAIM] > _MOST_RISE
-        likeness = _likeness_to_passages(statement.words, passages, _SAME_LETTERS if is_clear else _SHARED_LETTERS)
-        odds[CLAIM] += math.inf if likeness >= _SAME else np.clip(_RISE * (likeness - _UNLIKE), 0, _MOST_RISE)
-    return int(odds.argmax())
+def _reading(statement: Statement, odds: Floats, passages: Sequence[str]) -> tuple[int, float]:
+    """Return the likeliest class other than a claim, and the log-odds that the statement is no claim."""
+    is_short = len(statement.words.encode(errors="replace")) < _SHORTEST
+    doubt = np.logaddexp.reduce(odds[REFUSAL:]) - odds[CLAIM] - _FURTHER_LEAN * (statement.is_listed or is_short)
+    if doubt > _DOUBTFUL and statement.kind != "lead" and not is_short:
+        least_shared = _SAME_LETTERS if doubt > _CLEAR else _SHARED_LETTERS
+        likeness = _likeness_to_passages(statement.words, passages, least_shared)
+        doubt -= math.inf if likeness >= _SAME else np.clip(_RISE * (likeness - _UNLIKE), 0, _CLEAR)
+    return REFUSAL + int(odds[REFUSAL:].argmax()), float(doubt)
 
 
 def _likeness_to_passages(text: str, passages: Sequence[str], least_shared: float) -> float:
     """Return how near in meaning the closest sentence of the passages is, or 0 if none has much of its wording."""
-    if len(text.encode()) < _SHORTEST_SOURCED:
-        return 0
     letters = role_model.letter_sequences(text)
     held = np.zeros(2**role_model.BUCKET_BITS, bool)
     held[letters] = True
@@ -134,31 +142,29 @@ def _counts(statement: Statement, found: int) -> bool:
     return found != ASIDE and (statement.kind != "lead" or found != CLAIM)
 
 
-def _refuses(exchange: Exchange, read: Sequence[int], *, roughly: bool = False) -> bool:
-    """Tell whether the reply answers no part of the question, from its statements' classes.
-
-    `roughly` compares them with the question by letters, which is far cheaper than by meaning.
-    """
-    question = exchange.question
+def _refuses(exchange: Exchange, read: Sequence[int]) -> bool:
+    """Tell whether the reply answers no part of the question, from its statements' classes."""
     said = [(each.words, found) for each, found in zip(exchange.statements, read, strict=True) if _counts(each, found)]
-    classes = {found for _, found in said}
+    classes = [found for _, found in said if found != INSTEAD]
     if REFUSAL not in classes or CLAIM not in classes:
         return REFUSAL in classes
-    if [found for _, found in said if found != INSTEAD][-1] == CLAIM:
+    if classes[-1] == CLAIM or not exchange.question.strip():
         return False
-    weights = role_model.shipped()["mixed_by_letters" if roughly else "mixed"]
-    return bool(question.strip() and mixed_signs(question, said, roughly=roughly) @ weights > _MIXED_LEAN)
+    signs, claim, refusal = mixed_signs(exchange.question, said)
+    wording = role_model.score_by_letters("first_claim", claim) + role_model.score_by_letters("last_refusal", refusal)
+    return bool(signs @ role_model.shipped()["mixed"] + wording > _MIXED_LEAN)
 
 
-def mixed_signs(question: str, said: Sequence[tuple[str, int]], *, roughly: bool) -> Floats:
-    """Describe a reply with both claims and refusals, which is a partial answer or some working that comes to nothing.
+def mixed_signs(question: str, said: Sequence[tuple[str, int]]) -> tuple[Floats, str, str]:
+    """Describe a reply that claims and then refuses, which is a partial answer or some working that comes to nothing.
 
-    In the second, the refusals come last and restate the question, while the claims are beside it.
+    Working tends to open with a method and to end by giving up on the question itself, so the first claim and the last
+    refusal are returned too.
     """
-    classes = [found for _, found in said]
-    claims, refusals = ([text for text, found in said if found == each][-_MOST_COMPARED:] for each in (CLAIM, REFUSAL))
-    near = (role_model.likeness_by_letters if roughly else role_model.likeness)(question, [*claims, *refusals])
-    ends_without, opens_without = classes[-1] != CLAIM, classes[0] != CLAIM
-    nearest = near[: len(claims)].max(), near[len(claims) :].max()
-    beside = min(len(classes) - classes.count(CLAIM), 3)
-    return np.array([1, ends_without, opens_without and ends_without, beside, *(5 * each for each in nearest)], "f4")
+    texts, classes = zip(*said, strict=True)
+    claims, refusals = ([at for at, found in enumerate(classes) if found == each] for each in (CLAIM, REFUSAL))
+    parts = [texts[at] for at in claims], texts[claims[-1] + 1 :]
+    on_the_question = [3 * max(share_held(stems(question), stems(text)) for text in part) for part in parts]
+    opening = [2 * (classes[0] == each) for each in (CLAIM, INSTEAD)]
+    signs = np.array([1, *opening, min(len(said) - len(claims), 3), *on_the_question], np.float32)
+    return signs, texts[claims[0]], texts[refusals[-1]]

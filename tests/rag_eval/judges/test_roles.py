@@ -70,6 +70,10 @@ The evidence provided does not list the debts. Therefore, it is not possible to 
 The text does not include the cost of sales. I would need the income statement for that.
 I don't know. The text mentions resistance, but it doesn't define it.
 The passages do not explain how to bake eggs. They describe how to boil them.
+You asked whether it is 30 days, I don't know.
+The documents do not give the rent for 2024. They only go up to 2022.
+The context does not give the ratio. It compares debts with assets. Without them, I cannot assess it.
+To find the margin, we need sales and costs. Sales were $4 million. Without costs, we cannot calculate it.
 I can only answer questions about the ferry.
 Diese Angabe ist in den Unterlagen nicht enthalten. Bitte wenden Sie sich an den Kundendienst.
 Les documents fournis n'indiquent pas le prix. N'hésitez pas à contacter le guichet.
@@ -110,6 +114,7 @@ You cannot find it in stores.
 The plan does not include support.
 There is no fee.
 It is not covered.
+Yes! The documents do not mention exchanges.
 The song is called "I Don't Know".
 Please contact support.
 The refund takes 30 days and I don't know about exchanges.
@@ -213,6 +218,18 @@ def test_a_sentence_that_a_passage_makes_is_a_claim():
     reply = "Fees are not listed in the documents."
     assert refuses(reply, ["Returns take 30 days."])
     assert not refuses(reply, ["Each parcel has customs documents. Fees are not listed in the documents."])
+
+
+@pytest.mark.parametrize(
+    ("reply", "passages"),
+    [
+        ("This information is not provided to third parties.", ["We never pass your information to third parties."]),
+        ("This information is not provided to third parties.", ["Your details are sold to our partners."]),
+        ("HTTPX guesses it from the name, and falls back to `text/plain` if it doesn't recognise the extension.", []),
+    ],
+)
+def test_a_fact_that_is_worded_like_a_refusal_is_checked(reply, passages):
+    assert {role for role, _ in roles(reply, passages)} == {"claim"}
 
 
 def test_what_is_not_checked_is_shown():
