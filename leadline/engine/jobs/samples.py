@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.config.settings import Settings
 from leadline.core.compact import Compactor
@@ -135,7 +135,9 @@ def list_samples(
 
 def view_samples(session: Session, job: Job, keys: Sequence[str], *, passages: bool = False) -> list[SampleView]:
     """Show the samples with these keys, in their order."""
-    by_key = {view.key: view for view in _views(session, job, passages, col(Sample.key).in_(keys))}
+    # Asked for in an order, SQLite would go through all of the job's samples to find these.
+    named = select(Sample).where(Sample.job_id == job.id, col(Sample.key).in_(keys))
+    by_key = {view.key: view for view in _views(session, job, named, passages)}
     return [by_key[key] for key in keys if key in by_key]
 
 
@@ -144,13 +146,13 @@ def every_sample(session: Session, job: Job, *, passages: bool = False) -> Itera
     variants = VariantsPlan.of(job.plan).variants if job.has_variants else []
     owners: dict[str, str | None] = {each.job_id: each.name for each in variants} or {job.id: None}
     for job_id, variant in owners.items():
-        for view in _views(session, session.get_one(Job, job_id), passages):
+        in_order = select(Sample).where(Sample.job_id == job_id).order_by(*PLAN_ORDER)
+        for view in _views(session, session.get_one(Job, job_id), in_order, passages):
             view.variant = variant
             yield view
 
 
-def _views(session: Session, job: Job, passages: bool, *among: ColumnElement[bool]) -> Iterator[SampleView]:
+def _views(session: Session, job: Job, query: SelectOfScalar[Sample], passages: bool) -> Iterator[SampleView]:
     read_answer = partial(with_passages, session, known={}) if passages else without_passages
     # A few at a time, since an earlier release kept an answer's passages in its row.
-    ours = select(Sample).where(Sample.job_id == job.id, *among).order_by(*PLAN_ORDER).execution_options(yield_per=50)
-    return (_view(job, sample, read_answer) for sample in session.exec(ours))
+    return (_view(job, sample, read_answer) for sample in session.exec(query.execution_options(yield_per=50)))
