@@ -1,7 +1,8 @@
 """Each sample's scores in brief, by which a job serves as a baseline, and the difference between two jobs."""
 
 import gc
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -14,6 +15,18 @@ from leadline.evaluations.base.series import Series
 from leadline.evaluations.rag.baseline import QuestionScores
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.results.shapes import Comparison
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Pause the garbage collector. Scores hold no cycles, and searching a large job's would take half of the time."""
+    if was_on := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Scores(BaseModel):
@@ -38,18 +51,13 @@ class Scores(BaseModel):
         return scores
 
     @classmethod
+    @without_collecting()
     def compactly(cls, stored: dict[str, Any]) -> Self:
         """Read stored scores in little memory, for comparing. It takes `stored` apart."""
-        questions, compact, was_on = stored.get("rag", {}), Compactor(), gc.isenabled()
-        # None of these many objects is garbage, and looking among them for some would take half of the time.
-        gc.disable()
-        try:
-            for key, question in questions.items():
-                questions[key] = compact(QuestionScores.model_validate(question))
-            return cls.model_validate(stored)
-        finally:
-            if was_on:
-                gc.enable()
+        questions, compact = stored.get("rag", {}), Compactor()
+        for key, question in questions.items():
+            questions[key] = compact(QuestionScores.model_validate(question))
+        return cls.model_validate(stored)
 
     def briefs(self) -> dict[str, Brief]:
         """Return them by evaluation."""

@@ -13,7 +13,7 @@ from leadline.engine.variants.weighing import weigh
 from leadline.errors import NotFoundError
 from leadline.reports.changes import Changes, Group, changes_from_baseline, find_changes, side_of
 from leadline.reports.html import links
-from leadline.results.scores import compare
+from leadline.results.scores import compare, without_collecting
 from leadline.store.tables import Job
 from leadline.variants.spec import Cheapest, Recommend
 
@@ -32,6 +32,7 @@ class _Wanted(_Place):
 
 
 @router.get("/compare", dependencies=READ)
+@without_collecting()
 def compare_page(request: Request, service: TheService, job: Annotated[list[Name] | None, Query()] = None) -> Response:
     wanted, picked = read_query(request, _Wanted), list(dict.fromkeys(job or ()))
     with service.db.read() as session:
