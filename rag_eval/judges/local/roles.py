@@ -90,7 +90,7 @@ def _classes(statements: Sequence[Statement], passages: Sequence[str], sure: Col
     # Code is a claim, and "Passage 2:" is an aside, by syntax alone.
     claims = {each for each in statements if each.kind == "code" or each in sure}
     prose = [each for each in statements if each not in claims and any(map(str.isalnum, each.text))]
-    odds = _odds(tuple(each.words for each in prose)) if prose else []
+    odds = list(_odds(tuple(each.words for each in prose))) if prose else []
     read = {each: _reading(each, own, passages) for each, own in zip(prose, odds, strict=True)}
     likely = {each: doubt for each, (other, doubt) in read.items() if doubt <= _LEAN[other]}
     refuses = any(other == REFUSAL and doubt > _CLEAR for other, doubt in read.values())
