@@ -37,6 +37,12 @@ _BY_WORDS = (
     "Add `correctness` to `rag.metrics`, for any baseline too, so that a judge reads the answers: a word match misses "
     "those that are put differently."
 )
+_MAY_BE_REFUSALS = (
+    "With no judge, a refusal that is not recognised counts as an uncited answer. List your system's refusals under "
+    "`rag.refusals`, or add `answer_relevance` to `rag.metrics` so that a judge reads the answers."
+)
+# If more answers than this are uncited, it is a fault whether or not they are refusals.
+_MOST_UNSEEN_REFUSALS = 0.5
 # A judge whose error is not known may flag many faithful answers: RAGAS flags 38% of those in MTRAG.
 _UNFAITHFUL_BY_ANY_JUDGE = 0.5
 _IN_THE_INPUT = ("misread", "no_context_text", "unplaced_contexts", "language_unread", "language_differs")
@@ -146,6 +152,9 @@ def _target(
         return replace(criterion, to_measure=next((f.message for f in faults if f and f.kind in _IN_THE_INPUT), None))
     if metric.by_words and metric.name not in part.plan.judged and not is_vouched(metric.name, part.samples):
         return _by_words(criterion)
+    sees_refusals = part.plan.judged or part.plan.style.refusals
+    if metric.name == "uncited_rate" and not sees_refusals and (figure.value or 0) <= _MOST_UNSEEN_REFUSALS:
+        return replace(criterion, may_fail=False, to_decide=_MAY_BE_REFUSALS)
     too_low, too_high = judges_error(metric.name, part.samples) or (0, 0)
     return replace(criterion, too_low=too_low, too_high=too_high)
 

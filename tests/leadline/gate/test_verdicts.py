@@ -210,6 +210,18 @@ def test_gold_answers_without_passages_are_judged_on_correctness_unless_more_was
     assert with_judge(good, lambda sample: bare(sample) if sample.position else {}).verdict == "inconclusive"
 
 
+def test_refusals_that_only_a_judge_would_recognise_hold_a_release_without_failing_it():
+    made = traps.Setting(POOL, CORPUS).job(gold=False)
+    for row in made["rag"]["answers"][:10]:
+        row["answer"] = "Out of scope for this assistant."
+    result = leadline.evaluate(made).job
+    assert (result.verdict, outcomes(result)["uncited_rate"]) == ("inconclusive", "unclear")
+    made["rag"]["refusals"] = ["Not my department"]
+    assert outcomes(leadline.evaluate(made).job)["uncited_rate"] == "fail"
+    made["rag"]["refusals"] = ["Out of scope"]
+    assert "uncited_rate" not in outcomes(leadline.evaluate(made).job)
+
+
 def test_a_system_that_need_not_cite_is_still_held_to_something():
     silent = traps.Setting(POOL, CORPUS).job(gold=False)
     for row in silent["rag"]["answers"]:
