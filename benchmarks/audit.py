@@ -1,6 +1,6 @@
 """How often an audit's interval covers the true share of faithful answers: python -m benchmarks.audit DATA
 
-A judge scores the answers of ragtruth/qa_later_models.jsonl once. Each trial then draws a fifth of a job's answers
+A judge scores a sample of ragtruth/qa_later_models.jsonl once. Each trial then draws a fifth of a job's answers
 at random, and that file's labels stand for the auditor.
 """
 
@@ -10,26 +10,14 @@ from statistics import fmean
 
 from benchmarks.judge.baselines import word_overlap
 from benchmarks.judge.cache import CachedEncoder, arguments
-from benchmarks.judge.data import later_models
+from benchmarks.judge.fit import judge
+from benchmarks.judge.sets import later_models
 from leadline.core import stats
 from rag_eval.judges.local.fitted import SHIPPED
-from rag_eval.judges.local.judge import judge_claims
-from tests.judging import split_claims
 
 SHARE = 0.2
 TARGET_COVERAGE = 0.93
 SIZES = (50, 100, 200, 500)
-
-
-def by_local_judge(cases, cache):
-    """The score and the label of each answer. Refusals have no score, and are left out."""
-    encoder = CachedEncoder(cache)
-    judged = (
-        judge_claims(case.answer, split_claims(case.answer), ["faithfulness"], SHIPPED, encoder=encoder)
-        for case in cases
-    )
-    scores = (each.scores.get("faithfulness") for each in judged)
-    return [(score, float(case.faithful)) for score, case in zip(scores, cases, strict=True) if score is not None]
 
 
 def trial(job, rng):
@@ -57,7 +45,8 @@ def main():
     options = parser.parse_args()
     cases, rng = later_models(options.data), random.Random(1)
     if options.judge == "local":
-        pool = by_local_judge(cases, options.cache)
+        judged = judge(cases, SHIPPED, CachedEncoder(options.cache))
+        pool = [(each.faithfulness, float(each.case.faithful)) for each in judged]
     else:
         pool = [(1 - word_overlap(case.answer)[1], float(case.faithful)) for case in cases]
     truth = fmean(label for _, label in pool)

@@ -6,11 +6,12 @@ import json
 import sqlite3
 from pathlib import Path
 
-from rag_eval.judges.local.entailment import entailment
+from rag_eval.judges.local.entailment import ADAPTER, DEFAULT_MODEL, entailment
 
 
 class CachedEncoder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, adapted: bool = True) -> None:
+        self._adapter = hashlib.sha256(ADAPTER.read_bytes()).hexdigest() if adapted else None
         path.parent.mkdir(parents=True, exist_ok=True)
         self._db = sqlite3.connect(path, isolation_level=None, timeout=60)
         self._db.executescript(
@@ -19,10 +20,11 @@ class CachedEncoder:
         )
 
     def __call__(self, model: str, premise: str, hypothesis: str) -> float:
-        key = hashlib.sha256(json.dumps([model, premise, hypothesis]).encode()).hexdigest()[:24]
+        adapter = self._adapter if model == DEFAULT_MODEL else None
+        key = hashlib.sha256(json.dumps([model, adapter, premise, hypothesis]).encode()).hexdigest()[:24]
         if known := self._db.execute("SELECT odds FROM entailments WHERE key = ?", [key]).fetchone():
             return known[0]
-        odds = entailment(model, premise, hypothesis, adapted=True)
+        odds = entailment(model, premise, hypothesis, adapted=bool(adapter))
         self._db.execute("INSERT OR REPLACE INTO entailments VALUES (?, ?)", [key, odds])
         return odds
 

@@ -14,7 +14,6 @@ from rag_eval.judges.exchange import Exchange
 from rag_eval.judges.llm import Asker, LlmJudge
 from rag_eval.judges.local import LocalJudge
 from rag_eval.judges.screened import AUDIT_SHARE, ScreenedJudge
-from tests.judging import split_claims
 
 _JOBS, _SIZES = 300, (100, 1000)
 _CHARACTERS_A_TOKEN = 4
@@ -25,7 +24,7 @@ class _Labels:
     """Answers RAGAS's prompts about one answer. With no spans, an unfaithful answer's fault is in a claim at random."""
 
     def __init__(self, judged: Judged) -> None:
-        claims, self.tokens = split_claims(judged.case.answer), 0.0
+        claims, self.tokens = judged.case.claims, 0.0
         faults = [has_fault(judged.case, claim) for claim in claims]
         if None in faults:
             faults[random.Random(judged.case.answer.answer).randrange(len(faults))] = True

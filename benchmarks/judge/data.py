@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rag_eval.judges.base import Judgement
 from rag_eval.judges.claims import Statement
+from rag_eval.judges.exchange import Exchange
+from rag_eval.judges.local import LocalJudge
 from rag_eval.records import Answer, Context
 from rag_eval.text.sentences import split_sentences
 
@@ -31,6 +34,10 @@ class Case:
     planted: str | None = None
     """The kind of fault that was planted in it."""
 
+    @cached_property
+    def claims(self) -> list[Statement]:
+        return claims_of(self.answer)
+
 
 class Judged(NamedTuple):
     case: Case
@@ -39,6 +46,11 @@ class Judged(NamedTuple):
     @property
     def faithfulness(self) -> float:
         return self.judgement.scores["faithfulness"]
+
+
+def claims_of(said: Answer) -> list[Statement]:
+    """Return the claims that the local judge would check. A refusal has none."""
+    return LocalJudge().sentences(Exchange(said)).claims
 
 
 def has_fault(case: Case, claim: Statement) -> bool | None:

@@ -12,23 +12,25 @@ from benchmarks.judge.cache import CachedEncoder, arguments
 from rag_eval.judges.local.fitted import SHIPPED
 from rag_eval.judges.local.judge import Encoder, judge_claims
 from rag_eval.records import Answer
-from tests.judging import split_claims
 
-_CHARACTERS, _PASSAGE, _TOPICS = 512_000, 1500, 4
+_PASSAGE = 1500
 
 
 def _verdicts(answer: Answer, encoder: Encoder) -> dict[str, bool]:
-    claims = judge_claims(answer, split_claims(answer), ["faithfulness"], SHIPPED, encoder=encoder).claims
+    claims = judge_claims(answer, data.claims_of(answer), ["faithfulness"], SHIPPED, encoder=encoder).claims
     return {claim.text: claim.supported for claim in claims}
 
 
 def main() -> None:
-    options = arguments(__doc__).parse_args()
+    parser = arguments(__doc__)
+    parser.add_argument("--characters", type=int, default=512_000, help="how much padding")
+    parser.add_argument("--topics", type=int, default=4)
+    options = parser.parse_args()
     encoder, counts = CachedEncoder(options.cache), Counter[str]()
     corpora = options.data / "chroma" / "corpora"
     text = "".join((corpora / name).read_text("utf-8") for name in ("wikitexts.md", "finance.md"))
-    padding = [text[at : at + _PASSAGE] for at in range(0, _CHARACTERS, _PASSAGE)]
-    for _, topic in islice(groupby(data.written("manuals.txt"), lambda case: case.source), _TOPICS):
+    padding = [text[at : at + _PASSAGE] for at in range(0, options.characters, _PASSAGE)]
+    for _, topic in islice(groupby(data.written("manuals.txt"), lambda case: case.source), options.topics):
         cases = [case for case in topic if "\n" not in case.answer.answer]
         source, question = cases[0].answer.contexts[0].text or "", cases[0].answer.question
         look_alikes = [case.answer.answer for case in cases if not case.faithful]

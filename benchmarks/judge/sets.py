@@ -8,13 +8,14 @@ from pathlib import Path
 from benchmarks.judge import data
 from benchmarks.judge.data import Case
 from benchmarks.judge.planting import plant
-from tests.judging import split_claims
 
 # Those of the 37 that invent in at most 5% of all their answers, or in a quarter or more.
 _LATER_MODELS = {
     *("gemini-2.0-flash-001", "gemini-2.5-flash", "gpt-4.1-mini-2025-04-14", "o3-mini-high-2025-01-31", "phi-4"),
     *("Qwen2.5-32B-Instruct", "Qwen2.5-0.5B-Instruct", "AI21-Jamba-mini-1.6"),
 }
+_DESCRIBERS = ("gpt-4-0613", "llama-2-70b-chat")
+_SUMMARISERS = ("gpt-4-0613", "mistral-7B-instruct", "llama-2-13b-chat")
 
 
 def is_drawn(case: Case, share: float) -> bool:
@@ -24,7 +25,7 @@ def is_drawn(case: Case, share: float) -> bool:
 def planted(cases: Sequence[Case]) -> Iterator[Case]:
     """Yield one claim of each faithful answer with a fault planted in it."""
     for case in cases:
-        chance, claims = random.Random(case.answer.answer + "!"), split_claims(case.answer)
+        chance, claims = random.Random(case.answer.answer + "!"), case.claims
         context = " ".join(each.text or "" for each in case.answer.contexts)
         others = [claim.text for claim in claims]
         edits = [
@@ -46,30 +47,33 @@ def planted(cases: Sequence[Case]) -> Iterator[Case]:
             )
 
 
-def _first_sources(cases: Sequence[Case], count: int) -> list[Case]:
-    """Return every system's answers for the first few of the sources that the adapter was not trained on."""
-    kept = sorted({case.source for case in cases if data.is_held_out(case)})[:count]
-    return [case for case in cases if case.source in kept]
+def _sample(cases: Sequence[Case], sources: int, systems: Sequence[str]) -> list[Case]:
+    """Return these systems' answers for the first few of the sources that the adapter was not trained on."""
+    kept = sorted({case.source for case in cases if data.is_held_out(case)})[:sources]
+    return [case for case in cases if case.source in kept and case.system in systems]
+
+
+def later_models(folder: Path) -> list[Case]:
+    return [case for case in data.later_models(folder) if case.system in _LATER_MODELS and case.source % 3 < 2]
+
+
+def languages(folder: Path) -> dict[str, list[Case]]:
+    """Return MEMERAG's answers by language. Of German and Hindi, every second one is read."""
+    cases = [case for case in data.memerag(folder) if case.source % 2 or case.system not in ("de", "hi")]
+    names = {"en": "English", "es": "Spanish", "fr": "French", "de": "German", "hi": "Hindi"}
+    return {name: [replace(case, system=name) for case in cases if case.system == code] for code, name in names.items()}
 
 
 def load(folder: Path) -> dict[str, list[Case]]:
     qa = [case for case in data.ragtruth(folder, "qa") if case.source % 3 < 2]
-    later = [case for case in data.later_models(folder) if case.system in _LATER_MODELS]
     return {
         "RAGTruth QA": qa,
-        "RAGTruth summaries": _first_sources(data.ragtruth(folder, "summary"), 18),
-        "RAGTruth tables": _first_sources(data.ragtruth(folder, "data2txt"), 12),
         "MTRAG": [case for case in data.mtrag(folder) if random.Random(case.answer.question).random() < 0.4],
         "ExpertQA": [case for case in data.expertqa(folder) if data.is_held_out(case)],
-        "later models": [case for case in later if case.source % 3 < 2],
+        "later models": later_models(folder),
+        "RAGTruth summaries": _sample(data.ragtruth(folder, "summary"), 20, _SUMMARISERS),
+        "RAGTruth tables": _sample(data.ragtruth(folder, "data2txt"), 15, _DESCRIBERS),
         "manuals": data.written("manuals.txt"),
         "everyday": data.written("everyday.txt"),
         "planted": list(planted([case for case in qa if is_drawn(case, 0.8)])),
     }
-
-
-WEIGHTS = {"RAGTruth QA": 1.0, "ExpertQA": 0.15, "manuals": 1.0, "everyday": 0.6}
-"""What one label counts for in the head's fit. ExpertQA's are noisy.
-
-The later models' labels state no licence, so the head is not fitted on them.
-"""

@@ -1,12 +1,13 @@
 """Trains the local judge's adapter, and writes it into the package: python -m benchmarks.judge.train DATA
 
 It is a rank-16 LoRA on the top six layers. The two thirds of RAGTruth's summaries, of its tables and of ExpertQA that
-it reads are left out of every measurement. Afterwards delete the cache of readings, and run benchmarks.judge.accuracy.
+it reads are left out of every measurement. Afterwards run benchmarks.judge.adapter and benchmarks.judge.accuracy.
 """
 
 import argparse
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,6 @@ from benchmarks.judge.data import Case
 from rag_eval.judges.local.entailment import ADAPTER, DEFAULT_MODEL
 from rag_eval.judges.local.evidence import SourceIndex
 from rag_eval.judges.local.reading import read
-from tests.judging import split_claims
 
 _RANK, _BATCH, _WARM_STEPS = 16, 8, 15
 _MATRICES = ("attention.self.value_proj", "attention.output.dense", "intermediate.dense", "output.dense")
@@ -31,7 +31,7 @@ Pair = tuple[str, str, bool]
 
 
 def _pairs(case: Case) -> Iterator[Pair]:
-    claims, question, seen = split_claims(case.answer), case.answer.question or "", list[tuple[str, str]]()
+    claims, question, seen = case.claims, case.answer.question or "", list[tuple[str, str]]()
 
     def note(premise: str, hypothesis: str) -> float:
         seen.append((premise, hypothesis))
@@ -45,26 +45,35 @@ def _pairs(case: Case) -> Iterator[Pair]:
             yield from ((*pair, fault is False) for pair in seen[:1])
 
 
-def _mixture(folder: Path, chance: random.Random) -> Iterator[Pair]:
+def _mixture(folder: Path, total: int, chance: random.Random) -> Iterator[Pair]:
+    """Yield about this many pairs, and read no more answers than that takes."""
+
+    def shuffled(cases: Iterable[Case]) -> list[Case]:
+        return sorted(cases, key=lambda _: chance.random())
+
     summaries, tables, expertqa = (
-        [case for case in cases if not data.is_held_out(case)]
+        shuffled(case for case in cases if not data.is_held_out(case))
         for cases in (data.ragtruth(folder, "summary"), data.ragtruth(folder, "data2txt"), data.expertqa_claims(folder))
     )
-    # Each set, with the most supported and unsupported claims to take from it.
-    for cases, *most in (
-        (summaries, 330, 170),
+    # Each set, with the parts of the mixture that its supported and its unsupported claims make up.
+    parts = (
+        (summaries, 330, 92),
         (tables, 190, 130),
         (expertqa, 300, 200),
-        (data.wice(folder), 110, 110),
-        (data.fool_me_twice(folder)[:800], 300, 200),
-        (sets.planted(summaries + expertqa), 0, 260),
-        ([case for case in data.written("everyday.txt") if case.source % 2], 200, 200),
-        ([case for case in catalogue(250) if case.source % 2], 80, 80),
-    ):
-        pairs = [pair for case in cases for pair in _pairs(case)]
-        chance.shuffle(pairs)
-        for supported, count in zip((True, False), most, strict=True):
-            yield from [pair for pair in pairs if pair[2] == supported][:count]
+        (shuffled(data.wice(folder)), 110, 110),
+        (shuffled(data.fool_me_twice(folder)), 300, 200),
+        (sets.planted(shuffled(summaries + expertqa)), 0, 260),
+        (shuffled(case for case in data.written("everyday.txt") if case.source % 2), 70, 84),
+        (shuffled(case for case in catalogue(250) if case.source % 2), 80, 80),
+    )
+    scale = total / sum(true + false for _, true, false in parts)
+    for cases, true, false in parts:
+        wanted = {True: round(true * scale), False: round(false * scale)}
+        for case in takewhile(lambda _, wanted=wanted: any(wanted.values()), cases):
+            for pair in _pairs(case) if wanted[case.faithful] or case.faults else ():
+                if wanted[pair[2]]:
+                    wanted[pair[2]] -= 1
+                    yield pair
 
 
 def train(pairs: list[Pair]) -> dict[str, Any]:
@@ -99,8 +108,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets, with fm2_dev.jsonl")
     parser.add_argument("--pairs", type=int, default=1296, help="how many to train on, at about two a second")
+    parser.add_argument("--out", type=Path, default=ADAPTER, help="where to write it, if not into the package")
     options, chance = parser.parse_args(), random.Random(0)
-    np.savez(ADAPTER, **train(chance.sample(list(_mixture(options.data, chance)), options.pairs)))
+    pairs = list(_mixture(options.data, options.pairs, chance))
+    np.savez(options.out, **train(chance.sample(pairs, len(pairs))))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from sqlmodel import Session, col, or_, select
 
 from leadline import alerts
 from leadline.alerts import EVERY_RULE, Finding, Severity, describe_stratum, live_mutes, set_mute
+from leadline.config.endpoints import ModelEndpoint
 from leadline.core.sections import plural
 from leadline.core.shapes import check_choice
 from leadline.core.stats import Figure
@@ -148,6 +149,7 @@ def follow_settings(session: Session, service: Service, monitor: Monitor) -> Det
     """Load the detector and bring it, and the alerts, into line with the settings. The caller must `keep` it."""
     settings, detector = settings_of(monitor), load_detector(session, monitor.id)
     rules = settings.rules.for_system(cites=Recent(**monitor.recent).cites)
+    rules = rules if isinstance(settings.judge, str | ModelEndpoint) else rules.for_local_judge()
     for rule, changes in detector.follow(settings.metrics.values(), rules).items():
         _settle_alerts(session, service, monitor, settings, rule, changes)
     return detector

@@ -9,6 +9,7 @@ from leadline.core.shapes import Shape, read_switch
 from leadline.core.stats import Figure
 from leadline.monitors.drift import RateRule
 from leadline.monitors.traffic import TRAFFIC_METRICS
+from rag_eval.judges import local
 from rag_eval.metrics import METRICS, Alerting, Metric
 
 HEALTH_RULES = ("silence_minutes", "unchecked_answers", "judge_failures", "pull_failures")
@@ -74,6 +75,13 @@ class Rules(_MetricRules):
         """Leave out the default ceiling on uncited answers for a system that has never been seen to cite."""
         is_held = cites or "uncited_rate" in self.model_fields_set
         return self if is_held else self.model_copy(update={"uncited_rate": None})
+
+    def for_local_judge(self) -> Self:
+        """Lower the default threshold on faithfulness by the judge's error, which more answers do not average away."""
+        default = self.thresholds(METRICS["faithfulness"]).get("faithfulness")
+        if default is None or "faithfulness" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"faithfulness": local.lowest_score(default)})
 
     def window_of(self, metric: Metric) -> int:
         return min(self.window, _JUDGED_WINDOW) if metric.judged else self.window

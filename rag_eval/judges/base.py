@@ -89,6 +89,8 @@ class Judgement(Record):
     """The judge's own error on answers like this one, by metric. A job's error is the mean over its answers."""
     language: str | None = None
     """The language of the answer or its contexts, if the judge found one other than English."""
+    on_records: bool = False
+    """Whether most of the contexts are records in JSON, on which the local judge's error is larger."""
     risk: float | None = None
     """The chance that the answer holds an unsupported claim."""
     warnings: list[str] = Field(default_factory=list)

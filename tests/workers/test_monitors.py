@@ -18,6 +18,7 @@ from leadline.store.leases import LeaseLostError
 from leadline.store.tables import Cached, Outbox
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure, Judgement
+from rag_eval.judges.local import lowest_score
 from rag_eval.judges.words import WordJudge
 from tests.servers import wait_for
 from tests.standins.langfuse_server import LangfuseServer
@@ -134,8 +135,19 @@ def test_a_failed_judgement_is_counted_and_is_never_a_score(service, judge):
     assert watching.story == [("firing", "warning", "judge_failures")]
 
 
-def test_slipping_faithfulness_fires_and_another_judge_starts_afresh(service, judge):
+def test_a_score_within_the_local_judges_error_raises_no_alert_by_default(service, judge):
     watching = Watching(service, sample_rate=1, rules={"min_judged": 20})
+    watching.take(answers(17), answers(3, "unfaithful"))
+    work(watching)
+    assert (watching.view.rates["faithfulness"].figure.value, watching.story) == (0.85, [])
+    watching.take(answers(6, "unfaithful"))
+    work(watching)
+    assert watching.story == [("firing", "warning", "faithfulness")]
+    assert watching.events[0]["data"]["threshold"] == lowest_score(0.9)
+
+
+def test_slipping_faithfulness_fires_and_another_judge_starts_afresh(service, judge):
+    watching = Watching(service, sample_rate=1, rules={"min_judged": 20, "faithfulness": 0.9})
     watching.take(answers(20), answers(15, "unfaithful"))
     work(watching)
     assert watching.story == [("firing", severity, "faithfulness") for severity in ("warning", "critical")]

@@ -32,31 +32,49 @@ class Weights:
         return hashlib.sha256(repr((self.linear, self.bias)).encode() + ADAPTER.read_bytes()).hexdigest()[:8]
 
 
-SHIPPED = Weights((0.694, -4.014, -0.865), 1.841, 0.55)
-"""`python -m benchmarks.judge.accuracy` fits the head, and measures the errors below."""
-UNFITTED = Weights((1, 0, 0), 0, 0.5)
-"""For a model of the user's own, whose probability is taken as it is."""
-
-
 class MeasuredError(NamedTuple):
-    """How far from people's figures the judge may put a whole system."""
+    """How far from people's figures the judge may put a whole system.
+
+    It errs most on the systems in which it finds most fault, so the first three are multiples of what it finds.
+    """
 
     too_low: float
     too_high: float
-    """Both are multiples of `doubt`, since the judge errs most on the systems in which it finds most fault."""
-    of_rate: JudgeError
-    """The error of the share of answers that have an unsupported claim."""
+    rate_too_low: float
+    rate_too_high: float
+
+    def or_wider(self, *others: Self) -> Self:
+        return self._make(map(max, zip(self, *others, strict=True)))
 
     def of_share(self, faithfulness: float) -> JudgeError:
-        return JudgeError(*(round(each * doubt(faithfulness), 4) for each in (self.too_low, self.too_high)))
+        return JudgeError(*(round(each * (1 - faithfulness + UNSEEN), 4) for each in (self.too_low, self.too_high)))
+
+    def of_rate(self, flagged: float) -> JudgeError:
+        """Return the error of the share of answers that have an unsupported claim."""
+        return JudgeError(round(self.rate_too_low * (flagged + UNSEEN_RATE), 4), self.rate_too_high)
 
 
-def doubt(faithfulness: float) -> float:
-    """Return the share of claims that were found unsupported, and a little more, since a perfect score may be wrong."""
-    return 1.02 - faithfulness
+UNSEEN, UNSEEN_RATE = 0.01, 0.03
+"""Added to the shares of claims and of answers that the judge flags, since even a perfect score may be wrong."""
 
-
-WIDEST_ERROR = MeasuredError(1, 1, JudgeError(0.2, 0.2))
-"""A cautious bound for a language with only one labelled set, and for a model of the user's own."""
-ERRORS = {"English": MeasuredError(0.55, 0.86, JudgeError(0.15, 0.13)), "Spanish": WIDEST_ERROR, "French": WIDEST_ERROR}
+# `python -m benchmarks.judge.accuracy` works out these three, and fails if they are not what it finds.
+SHIPPED = Weights((0.67, -4.04, -0.75), 1.88, 0.55)
+ERRORS = {
+    "English": MeasuredError(0.59, 1.6, 1.28, 0.13),
+    "Spanish": MeasuredError(0.61, 1.6, 1.3, 0.13),
+    "French": MeasuredError(0.59, 2.04, 1.59, 0.13),
+    "German": MeasuredError(0.59, 1.61, 1.28, 0.13),
+    "Hindi": MeasuredError(0.73, 1.6, 1.28, 0.23),
+}
 """The languages in which faithfulness is scored. In these, the judge's AUC on real answers is 0.72 or more."""
+RECORDS_ERROR = MeasuredError(0.86, 0, 0, 0.47)
+"""On answers that describe records in JSON, the judge flags many true claims."""
+
+UNFITTED, UNKNOWN_ERROR = Weights((1, 0, 0), 0, 0.5), MeasuredError(1, 2, 2, 0.2)
+"""For a model of the user's own. Its probability is taken as it is, and its error is a cautious guess."""
+
+
+def lowest_score(faithfulness: float) -> float:
+    """Return the lowest score that the judge may give an English system whose true faithfulness is this."""
+    too_low = ERRORS["English"].too_low
+    return round((faithfulness - too_low * (1 + UNSEEN)) / (1 - too_low), 2)

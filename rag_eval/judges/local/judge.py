@@ -16,10 +16,11 @@ from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.local import languages, role_model
 from rag_eval.judges.local.correctness import find_facts, grade_locally
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, entailment
-from rag_eval.judges.local.fitted import ERRORS, SHIPPED, UNFITTED, WIDEST_ERROR, Weights
+from rag_eval.judges.local.fitted import ERRORS, RECORDS_ERROR, SHIPPED, UNFITTED, UNKNOWN_ERROR, Weights
 from rag_eval.judges.local.languages import ENGLISH
 from rag_eval.judges.local.relevance import answers_by_meaning
 from rag_eval.judges.local.roles import read_roles
+from rag_eval.judges.local.structured import parse_records
 from rag_eval.judges.local.verdicts import Checker
 from rag_eval.judges.words import NEEDS_AN_LLM
 from rag_eval.records import Answer
@@ -30,7 +31,7 @@ Encoder = Callable[[str, str, str], float]
 """Takes a model's name, a premise and a hypothesis, and returns the log-odds of entailment."""
 
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
-_VERSION = 7
+_VERSION = 8
 # How far from people's figure it may put a whole system (benchmarks.correctness).
 _MEANING_ERRORS = {"correctness": JudgeError(0.04, 0.02), "answer_relevance": JudgeError(0.07, 0.1)}
 _READ = {"question", "answer", "contexts", "citations", "marker", "history"}
@@ -94,9 +95,10 @@ class LocalJudge:
 
     def error(self, judgement: Judgement) -> dict[str, JudgeError]:
         measured = ERRORS.get(judgement.language or ENGLISH) if self._model == DEFAULT_MODEL else None
-        error, scores = measured or WIDEST_ERROR, judgement.scores
+        error, scores = measured or UNKNOWN_ERROR, judgement.scores
+        error = error.or_wider(RECORDS_ERROR) if judgement.on_records else error
         of_support = {name: error.of_share(scores.get("faithfulness", scores.get(name, 1))) for name in METRICS}
-        of_support["unfaithful_rate"] = error.of_rate
+        of_support["unfaithful_rate"] = error.of_rate(scores.get("faithfulness", 1) < 1)
         return of_support | _MEANING_ERRORS
 
 
@@ -130,6 +132,7 @@ def judge_claims(
                 message = f"The local judge is not known to tell faithful from unfaithful answers in {language}."
                 raise Unscorable("language_unread", f"{message} {languages.FIX}")
             judgement.warnings.append(languages.WARNING)
+        judgement.on_records = 2 * sum(parse_records(each.text or "") is not None for each in contexts) > len(contexts)
         # A claim and its citation often come to the same premise.
         entails = cache(partial(_read_pair, encoder or partial(entailment, adapted=True), model))
         checker = Checker(answer, entails, weights)

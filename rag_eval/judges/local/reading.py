@@ -1,13 +1,13 @@
-"""Reads one claim against its evidence with the entailment model."""
+"""Reads one claim against its evidence: its figures by their value, and its meaning with the entailment model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.local.evidence import Found, SourceIndex
-from rag_eval.judges.local.figures import Figures, compare_figures
 from rag_eval.judges.local.pieces import Piece
 from rag_eval.judges.local.words import GLUE, term, terms, tokens
+from rag_eval.text.quantities import Amount, Moment, Quantity, agrees, find_quantities
 
 _NAME_WORDS, _LONGEST_COMMAND = 2, 160
 # Words that agree this far count as one, as "absorbs" and "absorbent" do.
@@ -15,6 +15,18 @@ _PREFIX = 5
 
 Entails = Callable[[str, str], float]
 """Returns the log-odds that a premise entails a hypothesis."""
+
+
+@dataclass
+class Figures:
+    """A claim's amounts, dates and times, set against those of its evidence."""
+
+    text: str
+    """The claim, with each figure that agrees with one of the evidence written as it is there."""
+    missing: list[str] = field(default_factory=list)
+    """Those that agree with none."""
+    contradicted: list[tuple[str, str]] = field(default_factory=list)
+    """Those that the evidence has only in another unit or scale, or on another day, each with what it has."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +48,13 @@ class ClaimReading:
         return [word for stem, word in words.items() if not stem[0].isdigit() and stem[:_PREFIX] not in known]
 
     @property
+    def new_share(self) -> float:
+        return len(self.new_words) / (len(set(terms(self.figures.text))) + 2)
+
+    @property
     def signals(self) -> list[float]:
         """What the head reads. The model overlooks a detail that is added to a true sentence, and new words show it."""
-        new_share = len(self.new_words) / (len(set(terms(self.figures.text))) + 2)
-        return [self.odds or 0, new_share, bool(self.figures.missing)]
+        return [self.odds or 0, self.new_share, bool(self.figures.missing)]
 
 
 def read(claim: Statement, question: str, sources: SourceIndex, entails: Entails) -> ClaimReading | None:
@@ -51,8 +66,7 @@ def read(claim: Statement, question: str, sources: SourceIndex, entails: Entails
     text = claim.text.removesuffix(claim.code).strip()
     # With no question before it, the model reads an opening "No," as a denial of the premise.
     claim = replace(claim, text=text if claim.restated else text.removeprefix("Yes, ").removeprefix("No, "))
-    evidence = found.premise + found.neighbourhood
-    figures = compare_figures(claim.text, question, evidence, found.has_implied_scale, setting)
+    figures = _compare_figures(claim.text, question, found, setting)
     if figures.text != claim.text:
         found = sources.find(f"{figures.text} {claim.code}", setting) or found
     if _needs_no_model(claim, figures.text, found):
@@ -93,3 +107,40 @@ def _is_copied(text: str, piece: Piece) -> bool:
     ours, theirs = (each.casefold().rstrip(".!。").split() for each in (text, piece.text))
     is_name = len(ours) <= _NAME_WORDS and text[-1:].isalnum() and " ".join(ours) in " ".join(theirs)
     return is_name or (ours == theirs and not piece.needs)
+
+
+def _compare_figures(text: str, question: str, found: Found, lead: str) -> Figures:
+    """A figure that the question supplied is not the answer's invention."""
+    figures = Figures(text)
+    if not (stated := [each for each in find_quantities(text) if each.text.lower() not in ("one", "half")]):
+        return figures
+    words = set(terms(f"{lead} {text}")) - GLUE
+    known = [(each, piece) for piece in found.premise + found.neighbourhood for each in piece.quantities]
+    for ours in reversed(stated):
+        if same := [theirs for theirs, _ in known if agrees(ours, theirs, implied_scale=found.has_implied_scale)]:
+            if all(_is_written_otherwise(ours, theirs) for theirs in same):
+                figures.text = figures.text[: ours.start] + same[0].text + figures.text[ours.end :]
+        elif not any(agrees(ours, theirs) for theirs in find_quantities(question)):
+            figures.missing.insert(0, ours.text)
+            # The same digits in a sentence about something else are chance.
+            about = words - set(terms(ours.text))
+            fits = [(theirs, len(about & piece.topic)) for theirs, piece in known]
+            close = [theirs for theirs, fit in fits if fit >= max(other for _, other in fits) - 1]
+            figures.contradicted += [(ours.text, theirs.text) for theirs in close if _contradicts(ours, theirs)][:1]
+    return figures
+
+
+def _is_written_otherwise(ours: Quantity, theirs: Quantity) -> bool:
+    """The entailment model cannot convert or round. It does read "over 200" better than any rewording of it."""
+    if isinstance(ours, Moment) or isinstance(theirs, Moment):
+        return isinstance(ours, Moment) and not set(terms(ours.text)) <= set(terms(theirs.text))
+    return ours.number != theirs.number and ours.hedge not in ("over", "under")
+
+
+def _contradicts(ours: Quantity, theirs: Quantity) -> bool:
+    """Tell the same number in another unit, or another whole date. Other figures may have been worked out."""
+    if isinstance(ours, Moment) and isinstance(theirs, Moment):
+        return ours.dimension == theirs.dimension == "date" and None not in (*ours.readings[0], *theirs.readings[0])
+    if not (isinstance(ours, Amount) and isinstance(theirs, Amount)) or ours.number != theirs.number:
+        return False
+    return bool(ours.unit and theirs.unit) or min(ours.scale, theirs.scale) > 1

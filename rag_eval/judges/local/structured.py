@@ -31,7 +31,7 @@ _LONGEST_ROW, _LONGEST_VALUE, _LONGEST_JSON = 240, 120, 2_000_000
 
 def structured_parts(text: str) -> Iterator[tuple[int, int, list[Row]]]:
     """Yield the place and the rows of each table and short block of code, or of the whole text if it is JSON."""
-    if (data := _parsed(text)) is not None:
+    if (data := parse_records(text)) is not None:
         yield 0, len(text), list(_Records(text).rows(data, ""))
         return
     for table in _BLOCK.finditer(text):
@@ -75,7 +75,7 @@ def _grouped(name: str, facts: list[str]) -> Iterator[str]:
     yield name + row
 
 
-def _parsed(text: str) -> Any:
+def parse_records(text: str) -> Any:
     """Return the JSON, or the printed Python dict or list, that the whole text is."""
     text = text.strip().removeprefix("```json").strip("`\n ")
     if len(text) > _LONGEST_JSON or not text.lstrip("[ \t\r\n").startswith("{"):

@@ -7,15 +7,14 @@ from rag_eval.conversation import topic
 from rag_eval.judges.base import Claim, Evidence
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.local.evidence import SourceIndex
-from rag_eval.judges.local.figures import Figures
 from rag_eval.judges.local.fitted import Weights
 from rag_eval.judges.local.reading import ClaimReading, Entails, joined, read
 from rag_eval.records import Answer, Context
 from rag_eval.text.literals import Known
 
 _CONTRADICTED, _COPIED = 0.02, 0.999
+_SAME_SUBJECT, _FIRM_REJECTION = 0.4, -2
 _MOST_NAMED = 6
-_NOT_ENTAILED = "The closest evidence does not say this."
 
 
 class _Verdict(NamedTuple):
@@ -66,13 +65,15 @@ class Checker:
             return _Verdict(_CONTRADICTED, f"The evidence says this of {rival.entry}.", reading)
         probability = _COPIED if reading.odds is None else self._weights.support(reading.signals)
         probability = min(probability, _CONTRADICTED) if reading.figures.contradicted else probability
-        new = reading.new_words
-        by_words = f" No context nearby has: {', '.join(new[:_MOST_NAMED])}." if new else ""
-        return _Verdict(probability, _about_figures(reading.figures) or _NOT_ENTAILED + by_words, reading)
+        return _Verdict(probability, _why_not(reading), reading)
 
     def _is_contradicted(self, reading: ClaimReading) -> bool:
-        """Tell evidence that speaks against a claim from evidence that is only silent on it."""
-        if reading.figures.contradicted or reading.found.rival or not reading.new_words:
+        """Tell evidence that speaks against a claim from evidence that is only silent on it.
+
+        A passage that has most of a claim's words is about the same thing, so a firm rejection there is a denial.
+        """
+        is_denied = reading.new_share <= _SAME_SUBJECT and (reading.odds or 0) < _FIRM_REJECTION
+        if is_denied or reading.figures.contradicted or reading.found.rival:
             return True
         return self._entails(joined(reading.found.premise), f"It is not true that {reading.hypothesis}") > 0
 
@@ -91,9 +92,8 @@ class Checker:
         return self._sources[key]
 
 
-def _about_figures(figures: Figures) -> str:
-    if figures.contradicted:
-        return "The evidence has {1}, not {0}.".format(*figures.contradicted[0])
-    if figures.misplaced:
-        return "The evidence has {} for something else, and {} closer to this.".format(*figures.misplaced[0])
-    return f"No context nearby has: {', '.join(figures.missing[:_MOST_NAMED])}." if figures.missing else ""
+def _why_not(reading: ClaimReading) -> str:
+    if reading.figures.contradicted:
+        return "The evidence has {1}, not {0}.".format(*reading.figures.contradicted[0])
+    new = (reading.figures.missing or reading.new_words)[:_MOST_NAMED]
+    return "The closest evidence does not say this." + (f" No context nearby has: {', '.join(new)}." if new else "")

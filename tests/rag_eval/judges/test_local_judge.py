@@ -6,6 +6,7 @@ import pytest
 
 from rag_eval.errors import DataError
 from rag_eval.judges.local import METRICS, LocalJudge
+from rag_eval.judges.local.fitted import ERRORS
 from rag_eval.judges.local.languages import is_english
 from rag_eval.judges.local.words import terms
 from rag_eval.records import Answer, Context
@@ -134,6 +135,19 @@ def test_a_look_alike_passage_does_not_save_a_claim_that_its_own_contradicts():
     assert claims[1].reason.startswith("The cited passage says otherwise.")
 
 
+def test_a_contradiction_in_other_words_stands_and_a_silent_passage_does_not_block():
+    cited = "If both a project file and a user file exist, they are merged, and the project's values win."
+    false, elsewhere = "If a project file exists, the user file is ignored", "Norland was founded in Bergen"
+    claims = judged(answer(f"{false} [1]. {elsewhere} [1].", [cited, f"{false}.", COMPANY])).claims
+    assert [claim.supported for claim in claims] == [False, True]
+
+
+def test_a_default_in_brackets_stays_with_its_option():
+    options = "- `idle`, the number of idle connections. (Default 20)\n- `total`, all connections. (Default 100)"
+    claims = judged(answer("`idle` defaults to 20. `total` defaults to 20.", [options])).claims
+    assert [claim.supported for claim in claims] == [True, False]
+
+
 def test_evidence_with_none_of_the_claims_words_is_found_amid_padding():
     padding = [f"Depot {number} took {number % 90} crates of timber last spring." for number in range(300)]
     source, text = "Physicians at the clinic treat infants at no charge.", "Doctors see babies for free."
@@ -144,6 +158,13 @@ def test_evidence_with_none_of_the_claims_words_is_found_amid_padding():
 def test_its_error_lies_on_both_sides_and_grows_with_the_faults_that_it_finds():
     clean, faulty = (judged(answer(text)).errors["faithfulness"] for text in (RETURNS, "Gift cards can be refunded."))
     assert 0 < min(clean) <= max(clean) < 0.03 < min(faulty)
+
+
+def test_it_may_be_further_too_low_on_records_than_on_prose():
+    contexts = ('{"name": "Tower", "sleeps": 4}', "The Tower room sleeps 4.")
+    cases = (answer("The Tower room sleeps 4.", [each]) for each in contexts)
+    records, prose = (judged(each, ["faithfulness", "unfaithful_rate"]).errors for each in cases)
+    assert records["unfaithful_rate"].too_high > 2 * prose["unfaithful_rate"].too_high
 
 
 def test_a_score_depends_on_neither_the_batch_nor_the_thread():
@@ -179,16 +200,13 @@ def test_a_language_in_which_it_was_not_measured_gets_no_number(text, language):
     assert language in failure.message and "LLM" in failure.message
 
 
-def test_a_measured_language_is_scored_with_a_warning_and_a_wider_error():
+def test_a_measured_language_is_scored_with_a_warning_and_its_own_error():
     source = "Las devoluciones se aceptan en un plazo de treinta días. Las tarjetas de regalo no se pueden reembolsar."
     text = "Se aceptan devoluciones en un plazo de treinta días. Todos los pedidos incluyen un paraguas gratis."
-    spanish, english = (
-        judged(answer(text, [source])),
-        judged(answer("Gift cards can be refunded. Ida Holm founded Norland.")),
-    )
+    spanish = judged(answer(text, [source]), ["faithfulness", "unfaithful_rate"])
     assert [claim.supported for claim in spanish.claims] == [True, False]
     assert "not in English" in spanish.warnings[0]
-    assert spanish.errors["faithfulness"].too_high > english.errors["faithfulness"].too_high
+    assert spanish.errors["unfaithful_rate"].too_low > ERRORS["English"].of_rate(1).too_low
 
 
 def test_an_answer_in_another_language_than_its_sources_gets_no_number():
