@@ -43,8 +43,8 @@ class MeasuredError(NamedTuple):
     rate_too_low: float
     rate_too_high: float
 
-    def or_wider(self, *others: Self) -> Self:
-        return self._make(map(max, zip(self, *others, strict=True)))
+    def or_wider(self, other: "MeasuredError") -> "MeasuredError":
+        return MeasuredError(*map(max, self, other))
 
     def of_share(self, faithfulness: float) -> JudgeError:
         return JudgeError(*(round(each * (1 - faithfulness + UNSEEN), 4) for each in (self.too_low, self.too_high)))
