@@ -34,6 +34,8 @@ PROFILES = (
     Profile("uniform", correlation=0.2, hard_share=0),
     Profile("five hard tasks, the rest at 100", correlation=0.2, hard_share=1),
     Profile("most near the ceiling, errors in clumps", correlation=0.6, hard_share=0.7),
+    # benchmarks.real_server found none on a real model. A beta distribution needs a little.
+    Profile("uniform, with the measured correlation", correlation=0.001, hard_share=0),
 )
 
 
