@@ -62,7 +62,7 @@ def _estimate(job: JobView) -> str:
     if not requests:
         return ""
     first = job.estimate.get("at_least")
-    count = f"{first['requests']:,} to {requests:,}" if first else f"{requests:,}"
+    count = f"{first['requests']:,} to {requests:,}" if first and first["requests"] < requests else f"{requests:,}"
     return f" It makes {count} requests" + (
         f", with {'at most' if first else 'about'} {prompt:,} prompt tokens." if prompt else "."
     )
