@@ -11,6 +11,8 @@ import leadline  # noqa: F401 - it sets the environment that torch reads on impo
 pytest_plugins = ["tests.sharing"]
 # With torch and every test in memory, collecting at Python's usual pace takes a sixth of the run.
 gc.set_threshold(50_000)
+# A shell makes its background jobs ignore Ctrl-C. The tests that send it, and their child processes, would then hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Each of these starts a server, a process or a browser, downloads data, or opens a database to run whole jobs in.
 _SLOW_FIXTURES = {"service", "each_service", "postgres", "redis", "processes", "llm", "page", "upgraded", "wheel"}
 # These load the local judge's models, which takes a process twenty seconds, so one process runs them all.
