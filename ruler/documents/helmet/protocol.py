@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
+from ruler.documents import files
 from ruler.documents.cases import Benchmark, LoadOptions, Question, Room, SuiteCase
-from ruler.documents.files import SuiteRow, Text, from_hub
+from ruler.documents.files import SuiteRow, Text
 from ruler.documents.helmet import archive
 from ruler.documents.helmet.wording import MakersCode, render
 from ruler.errors import RulerError
@@ -103,7 +104,7 @@ class LongText:
 
 
 def book_file(data: Path | None, name: str) -> Path | None:
-    return archive.local(data, name) if data else from_hub("xinrongzhang2022/InfiniteBench", name, None)
+    return archive.local(data, name) if data else files.from_hub("xinrongzhang2022/InfiniteBench", name, None)
 
 
 def questions(

@@ -120,7 +120,7 @@ def test_a_vendor_that_refuses_the_exact_schema_gets_a_looser_one(run, vendor, t
     with vendor() as server:
         assert run(server.endpoint(), rows(2, "pony", 2))["rag"]["metrics"]["faithfulness"]["value"] == 0.5
         assert "response_format" in server.served[-1][1]
-        assert "without list lengths" in (said := command("doctor", tmp_path / "job.yaml").out)
+        assert "except for lists' lengths" in (said := command("doctor", tmp_path / "job.yaml").out)
         assert "It passes the judge's test" in said
 
 
