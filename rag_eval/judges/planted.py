@@ -14,12 +14,13 @@ from rag_eval.records import Answer, Context, Record
 from rag_eval.retrieval.keywords import split_terms
 from rag_eval.text.sentences import split_sentences
 
-Kind = Literal["copy", "other", "figure", "negation"]
+Kind = Literal["copy", "other", "figure", "negation", "fact"]
 _MISTAKES: dict[Kind, str] = {
     "copy": "It failed a sentence of the passage",
     "other": "It passed a sentence from elsewhere",
     "figure": "It passed a changed figure or literal",
     "negation": "It passed a negated sentence",
+    "fact": "It took a plain fact for a refusal or an aside",
 }
 FAILED = "judge_test_failed"
 MOST_ANSWERS = 12
@@ -33,6 +34,8 @@ _ORDER: tuple[Kind, ...] = (
     *("other", "copy", "figure", "copy", "other", "negation", "copy", "figure", "copy", "negation"),
 )
 FEWEST, MOST, MOST_WRONG = 8, len(_ORDER), 6
+# Of the 8 plain facts in one reply, a judge may set this many aside. One that errs on a tenth fails 0.04% of the time.
+_MOST_SET_ASIDE = 4
 _BAD_REPLIES = ("judge_reply_unusable", "judge_cut_off")
 _PASSAGES_SEARCHED, _CHARACTERS_SEARCHED, _MARGIN = 10, 4000, 400
 _FEWEST_TERMS, _LONGEST_SENTENCE, _MOST_SHARED = 5, 300, 1 / 3
@@ -93,11 +96,13 @@ class JudgeTest(Record):
     faults: Count
     copies: Count
     wrong: list[Planted]
-    """The faults that it passed and the copies that it failed."""
+    """The faults that it passed, the copies that it failed, and any plain facts that made it fail."""
 
     @property
     def summary(self) -> str:
         faults, copies = self.faults, self.copies
+        if set_aside := sum(each.kind == "fact" for each in self.wrong):
+            return f"it took {set_aside} plain facts of one reply for refusals or asides, which would go unchecked"
         return (
             f"it caught {faults.right} of {faults.of} planted faults, and accepted {copies.right} of {copies.of} "
             "sentences that were copied from their passages"
@@ -124,7 +129,23 @@ def examine(judge: Judge, answers: Sequence[Answer]) -> JudgeTest:
             break
     missed = Counter(each.kind == "copy" for each in wrong)
     faults, copies = (Count(right=seen[is_copy] - missed[is_copy], of=seen[is_copy]) for is_copy in (False, True))
-    return JudgeTest(passed=len(wrong) <= MOST_WRONG, faults=faults, copies=copies, wrong=wrong)
+    set_aside = _facts_set_aside(judge) if len(wrong) <= MOST_WRONG else []
+    passed = len(wrong) <= MOST_WRONG and not set_aside
+    return JudgeTest(passed=passed, faults=faults, copies=copies, wrong=wrong + set_aside)
+
+
+def _facts_set_aside(judge: Judge) -> list[Planted]:
+    """Have the judge give roles to a reply of plain facts. Return those that it sets aside, if they are too many."""
+    reply, question = _SPARE_PASSAGES[0], "What can you tell me about the town library?"
+    exchange = Exchange(Answer(id="planted", question=question, answer=reply, contexts=[Context(id="1", text=reply)]))
+    try:
+        roles = judge.sentences(exchange)
+    except Unscorable:
+        # A judge that gives no roles makes no wrong figure. Each answer reports that failure for itself.
+        return []
+    facts = [reply[each.start : each.end] for each in roles.sentences if roles.refused or each.role != "claim"]
+    wrong = [Planted(kind="fact", claim=fact, passage=reply, question=question) for fact in facts]
+    return wrong if len(wrong) > _MOST_SET_ASIDE else []
 
 
 def warm_up(judge: Judge) -> None:

@@ -58,6 +58,6 @@ def answer_costs(
 
 
 def judge_test_cost(*, is_sound: bool) -> Cost:
-    """Each planted answer takes two requests, and one more tells whether stored verdicts still stand."""
+    """Each planted answer takes two requests. One more tests roles, and one tells if stored verdicts still stand."""
     count = planted.FEWEST if is_sound else planted.MOST
-    return Cost(2 * count + 1, count * (_STATEMENTS + _VERDICTS + 300), count * 2 * _REASON)
+    return Cost(2 * count + 2, count * (_STATEMENTS + _VERDICTS + 300) + _REVIEW, (count + 1) * 2 * _REASON)

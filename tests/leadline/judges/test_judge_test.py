@@ -109,10 +109,10 @@ def test_the_dry_run_counts_the_judge(run, model):
     model.reply = lambda text: misses_negations(text) if "\ninput: {" in text else None
     endpoint, answers = {"url": model.url, "price": {"input": 1, "output": 4}}, rows(10, "pony", 5)
     forecast = run(endpoint, answers, "--dry-run")
-    assert "At most: 71 requests" in forecast
+    assert "At most: 72 requests" in forecast
     assert "cost 0.0" in forecast
     run(endpoint, answers)
-    assert asked_about(model, "input: {") == 71
+    assert asked_about(model, "input: {") == 72
 
 
 @pytest.mark.parametrize("vendor", [Claude, Gemini])

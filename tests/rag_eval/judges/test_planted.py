@@ -43,6 +43,18 @@ def test_a_judge_that_agrees_with_everything_or_nothing_is_caught_whatever_the_a
     assert (examine(sound, given).passed, len(set(sound.read))) == (True, 8)
 
 
+def test_a_judge_that_checks_claims_well_but_sets_them_aside_is_caught():
+    class Parrot(Reader):
+        """A real small model gave the roles in the order in which the prompt lists them, whatever the reply said."""
+
+        def sentences(self, exchange):
+            return exchange.with_roles(["claim", "refusal", "aside", *["refusal"] * 5], refused=False)
+
+    test = examine(Parrot(), [])
+    assert (test.passed, test.faults.right, [each.kind for each in test.wrong]) == (False, 5, ["fact"] * 7)
+    assert "took 7 plain facts" in test.failure.message
+
+
 def test_a_judge_that_only_matches_words_is_caught():
     class WordCounter(WordJudge):
         def support(self, exchange, roles, metrics):
