@@ -60,7 +60,8 @@ def test_verdicts_are_reused_only_while_the_judge_gives_the_same_replies_or_has_
     def paid(endpoint):
         model.requests.clear()
         run({"url": model.url} | endpoint, [row(1, "pony")])
-        return asked_about(model, "Review an assistant")
+        # The judge's test has it review a reply of its own in every job.
+        return asked_about(model, "Review an assistant") - asked_about(model, "tell me about the town library")
 
     assert [paid({}), paid({}), paid({"revision": "a"})] == [1, 0, 1]
     model.reply = lambda text: judge.reply(text).replace("of its words", "of them") if "\ninput: {" in text else None
