@@ -267,8 +267,13 @@ def endpoint_kinds(path: Path) -> dict[str, type[ModelEndpoint] | type[RagEndpoi
     return {name: _kind(entry) or _kind_by_url(entry) for name, entry in _entries(path).items()}
 
 
-def find_endpoint(path: Path, name: str, kind: type[EndpointT]) -> EndpointT:
-    """Read one named endpoint, with its variables filled in and its paths taken from the file's folder."""
+def find_endpoint(path: Path, name: str | EndpointT, kind: type[EndpointT]) -> EndpointT:
+    """Read one named endpoint, with its variables filled in and its paths taken from the file's folder.
+
+    One that is written out in place of a name is returned as it is.
+    """
+    if not isinstance(name, str):
+        return name
     entries = _entries(path)
     if name not in entries and "://" in name:
         raise NotFoundError('this is an address, where a name is expected; write it as {url: "ADDRESS"}')

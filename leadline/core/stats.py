@@ -10,9 +10,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from statistics import NormalDist, fmean, stdev
+from typing import TypeVar
 
 from pydantic import BaseModel
 
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
 Z95 = NormalDist().inv_cdf(0.975)
 Cluster = tuple[float, float]
 """The sum and the count of scores that are not independent of one another."""
@@ -46,12 +49,17 @@ def z_for(comparisons: int) -> float:
     return NormalDist().inv_cdf(1 - 0.025 / max(comparisons, 1))
 
 
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """Collect the values that share a key, in the order in which they come."""
+    groups: dict[K, list[V]] = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
+
+
 def clustered(scores: Iterable[tuple[Hashable, float]]) -> list[Cluster]:
     """Add up the scores that share a key."""
-    groups: dict[Hashable, list[float]] = defaultdict(list)
-    for key, score in scores:
-        groups[key].append(score)
-    return [(math.fsum(group), len(group)) for group in groups.values()]
+    return [(math.fsum(group), len(group)) for group in grouped(scores).values()]
 
 
 def weighted(scores: Iterable[tuple[Hashable, float, float]]) -> list[Cluster]:
@@ -71,6 +79,11 @@ def mean(values: Iterable[float]) -> Figure:
 def ratio(hits: Iterable[float], totals: Iterable[float]) -> Figure:
     """Return all hits over all totals, given one of each for each cluster."""
     return stratified([[(hit, total) for hit, total in zip(hits, totals, strict=True) if total]])
+
+
+def pooled(counts: Iterable[tuple[Hashable, tuple[float, float]]]) -> Figure:
+    """Return all hits over all totals. The counts that share a key are one cluster."""
+    return stratified([weighted((key, hits / total, total) for key, (hits, total) in counts if total)])
 
 
 def stratified(strata: Sequence[Sequence[Cluster]], z: float = Z95, weights: Sequence[float] | None = None) -> Figure:

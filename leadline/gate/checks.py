@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from leadline.core.results import Axis, Check, Coverage, Outcome
-from leadline.core.sections import show_number
+from leadline.core.sections import plural, show_number
 from leadline.core.stats import Z95, Figure, samples_to_decide
 from leadline.gate.thresholds import is_change
 
@@ -63,6 +63,8 @@ class Criterion:
     """How far off its judge may put the value. The figure's interval has been widened by as much."""
     may_fail: bool = True
     """False where a bad value may be the measure's own fault, so that it can only hold a release."""
+    is_sample_count: bool = False
+    """The value is itself the number of samples, which its finding then need not repeat."""
     key: str | None = None
     """Its key in the gate, where that is not its name."""
 
@@ -161,7 +163,8 @@ def _describe(criterion: Criterion, value: float) -> str:
     if figure.low is not None and figure.high is not None and figure.low < figure.high:
         interval = f"{show(figure.low)} to {show(figure.high)}, "
     wanted = f"{_SIDES[criterion.side]} {show(threshold) if criterion.show else format(threshold, 'g')}"
-    return f"{criterion.subject} is {show(value)} ({interval}n={figure.n}); it should be {wanted}."
+    evidence = "" if criterion.is_sample_count else f" ({interval}n={figure.n})"
+    return f"{criterion.subject} is {show(value)}{evidence}; it should be {wanted}."
 
 
 def _is_within_error(criterion: Criterion, value: float) -> bool:
@@ -186,7 +189,8 @@ def _shortest_way(criterion: Criterion, value: float) -> str:
     if more := _more_needed(criterion, value, size):
         return f"About {more:,} more {size.unit} would decide it."
     if criterion.figure.n < _ENOUGH_TO_PLAN:
-        return f"It rests on only {criterion.figure.n}, so add {size.unit} that it applies to."
+        few = plural(criterion.figure.n, "sample")
+        return f"A figure from only {few} is too uncertain to decide on. Add {size.unit} that count towards it."
     if criterion.too_low or criterion.too_high:
         return _BETTER_JUDGE
     return f"It is too near its threshold for more {size.unit} to decide it: improve it, or change the threshold."

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 from leadline.engine.jobs.samples import view_sample, view_samples
 from leadline.engine.jobs.shapes import JobView, SampleView
 from leadline.engine.jobs.views import get_job
-from leadline.evaluations.rag.baseline import by_question
+from leadline.evaluations.rag.compare import by_question
 from leadline.evaluations.rag.shapes import QuestionChange, RagChange
 from leadline.evaluations.ruler.samples import RulerSample, sample_key
 from leadline.results.shapes import Comparison

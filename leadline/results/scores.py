@@ -12,7 +12,7 @@ from leadline.core.results import Method, method_warnings
 from leadline.evaluations import EVALUATIONS
 from leadline.evaluations.base.evaluation import Brief
 from leadline.evaluations.base.series import Series
-from leadline.evaluations.rag.baseline import QuestionScores
+from leadline.evaluations.rag.compare import QuestionScores
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.results.shapes import Comparison
 

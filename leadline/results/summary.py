@@ -151,6 +151,7 @@ def _too_few(job: Plan, criteria: Sequence[Criterion]) -> list[Criterion]:
             show="{:,.0f}".format,
             to_decide=f"{_SAMPLES[axis][1].format(least - count)}, or lower `gate.min_samples` for a trial run.",
             may_fail=False,
+            is_sample_count=True,
         )
         for axis, count in counts.items()
         if least and count < least

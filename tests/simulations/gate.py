@@ -7,7 +7,7 @@ from functools import partial
 import ruler
 from leadline.evaluations.base.evaluation import Brief, Part
 from leadline.evaluations.base.plan import BaselinePlan, Plan
-from leadline.evaluations.rag.baseline import question_scores
+from leadline.evaluations.rag.compare import question_scores
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
 from leadline.evaluations.ruler.fast.course import holds_open
 from leadline.evaluations.ruler.fast.paired import group_sizes

@@ -14,7 +14,7 @@ from leadline.core.stats import Figure
 from leadline.engine.jobs.baselines import find_result, read_result_file, scores_of
 from leadline.engine.jobs.views import get_job, view_job
 from leadline.errors import InputError
-from leadline.evaluations.rag.baseline import pair_scores
+from leadline.evaluations.rag.compare import pair_scores
 from leadline.results.candidates import make_candidate, recommend
 from leadline.results.scores import Scores
 from leadline.results.shapes import Result

@@ -1,8 +1,9 @@
 """The RAG checks: whether a RAG system's answers are right and stand on their sources."""
 
 from leadline.evaluations.base.evaluation import Baselines, Evaluation, Part
-from leadline.evaluations.rag.baseline import accept_baseline, compare_rag, renewed_baseline
+from leadline.evaluations.rag.baseline import accept_baseline, renewed_baseline
 from leadline.evaluations.rag.checks import brief_rag, change_criteria, rag_criteria, wanted_changes
+from leadline.evaluations.rag.compare import compare_rag
 from leadline.evaluations.rag.findings import explain
 from leadline.evaluations.rag.labels import pair_with_auditor, summarise_audited
 from leadline.evaluations.rag.plan import plan_rag

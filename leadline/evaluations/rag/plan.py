@@ -1,12 +1,15 @@
 """Plans the RAG checks: the questions, the metrics, the user's own checks, the judge and the units of work."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import accumulate, islice
 from typing import Any
 
 from leadline import judges
 from leadline.checks import MOST_CHECKS, CheckSpec, allowed, load_function, name_fault
 from leadline.config.endpoints import LocalJudgeSpec, ModelEndpoint, RagEndpoint
-from leadline.core.shapes import suggest
+from leadline.core.shapes import MAX_LENGTH, suggest
 from leadline.errors import InputError, field_named
 from leadline.evaluations.base.draft import Draft, past_window
 from leadline.evaluations.base.inputs import identity
@@ -30,6 +33,7 @@ from rag_eval.judges.llm.passages import size_of
 from rag_eval.metrics import JOB_METRICS, METRICS, Metric, completeness
 from rag_eval.records import Question, Usage
 from rag_eval.retrieval import PipelineSettings
+from rag_eval.retrieval.chunks import split_chunks
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
 
 MOST_ANSWERS = 200_000
@@ -37,9 +41,12 @@ _UNIT_SAMPLES = 4
 # With no endpoint to wait for, larger units cost less in bookkeeping.
 _UNIT_SAMPLES_OFFLINE, _UNIT_SAMPLES_QUICK = 25, 200
 _CHARACTERS_A_TOKEN = 4
-_PROMPT_FRAME_TOKENS = 150
+# The instructions and the question; and the heading of each passage.
+_PROMPT_FRAME_TOKENS, _HEADING_TOKENS = 150, 10
 # What the forecast assumes of answers that are not yet given, and how many recorded ones it looks at.
 _ANSWER_TOKENS, _PASSAGE_TOKENS, _CONTEXT_TOKENS, _MOST_SIZED = 200, 500, 4000, 500
+# So many chunks fill a million tokens at least, and cutting more would only slow the planning.
+_MOST_CHUNKS_SIZED = 100_000
 # Raise this whenever a change to a judge can move correctness or relevance.
 _MEANING_VERSION = 3
 
@@ -61,7 +68,6 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
         metrics = [metric for metric in metrics if metric.name in OF_RETRIEVAL]
     by_meaning = [metric.name for metric in metrics if judge and metric.by_words]
     draft.work += _work(draft, spec, domain, is_slow=bool(judge) or any(check.function for check in checks))
-    _estimate(draft, spec, pipeline, len(domain.questions))
     if not spec.sweep and "sweep" in spec.model_fields_set:
         draft.plan.not_tested.append("The sweep: rag.sweep has no value; `sweep: {}` runs it with its defaults.")
     plan = RagPlan(
@@ -85,9 +91,10 @@ def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:
         audit=plan_audit(spec, draft, domain.questions, metrics),
         judge_label=judge.label if judge else None,
         top_passages=None if spec.context_passages == "all" else spec.context_passages,
-        method=_method(draft, spec, pipeline, judge) | _meaning_method(by_meaning),
+        method=_method(draft, spec, pipeline, judge, by_meaning),
     )
     add_checks(plan, checks, draft)
+    _estimate_answers(draft, spec, plan, domain)
     _estimate_judges(draft, spec, plan, domain)
     draft.plan.gate.refuse_unknown()
     return plan
@@ -151,10 +158,6 @@ def _metrics_and_judge(draft: Draft, spec: RagSpec, questions: list[Question]) -
     return metrics, judges.make_judge(setup) if asks_meaning or any(each.judged for each in metrics) else None
 
 
-def _meaning_method(metrics: list[str]) -> dict[str, Any]:
-    return {"by_meaning": dict.fromkeys(metrics, _MEANING_VERSION)} if metrics else {}
-
-
 def _judge_setup(draft: Draft) -> judges.Setup:
     if isinstance(draft.judge, str | ModelEndpoint):
         draft.bind("judge", draft.judge, ModelEndpoint)
@@ -200,7 +203,9 @@ def _metrics(draft: Draft, spec: RagSpec, by_metric: Mapping[str, str | None], *
     return [metric for metric in JOB_METRICS if metric.group in (None, *groups) and not by_metric[metric.name]]
 
 
-def _method(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, judge: Judge | None) -> dict[str, Any]:
+def _method(
+    draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, judge: Judge | None, by_meaning: list[str]
+) -> dict[str, Any]:
     method: dict[str, Any] = {"source": spec.source, "citation_style": spec.citation_style, "repeats": spec.repeats}
     method |= spec.model_dump(include={"marker", "refusals", "context_passages"}, exclude_defaults=True)
     if spec.history == "own":
@@ -208,7 +213,8 @@ def _method(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, judg
     if pipeline:
         method["pipeline"] = pipeline.model_dump()
         method |= {**draft.model_method, "temperature": 0} if "model" in draft.models else {}
-    return method | ({"judge": judge.identity} if judge else {})
+    method |= {"judge": judge.identity} if judge else {}
+    return method | ({"by_meaning": dict.fromkeys(by_meaning, _MEANING_VERSION)} if by_meaning else {})
 
 
 def _work(draft: Draft, spec: RagSpec, domain: DomainSet, *, is_slow: bool) -> Iterator[Work]:
@@ -224,27 +230,38 @@ def _work(draft: Draft, spec: RagSpec, domain: DomainSet, *, is_slow: bool) -> I
         payload = {"questions": [index for index, _ in batch]}
         score = Work("score", queue, lane, cap, keys, payload)
         if asked:
-            yield Work("answer", asked.queue("gpu"), asked.lane, asked.cap, keys, payload, then=score)
+            yield replace(Work.asking(asked, "answer", keys, payload), then=score)
+        elif spec.source == "pipeline":
+            yield Work("answer", "score", "local", None, keys, payload, then=score)
         else:
-            yield (
-                score
-                if spec.source == "recorded"
-                else Work("answer", "score", "local", None, keys, payload, then=score)
-            )
+            yield score
 
 
-def _estimate(draft: Draft, spec: RagSpec, pipeline: PipelineSettings | None, questions: int) -> None:
-    estimate = draft.plan.estimate
-    if pipeline and "model" not in draft.models:
-        return
-    if spec.source != "recorded":
-        estimate.requests += questions * spec.repeats
-    if pipeline:
-        passages = pipeline.top_k * pipeline.chunk_size // _CHARACTERS_A_TOKEN + _PROMPT_FRAME_TOKENS
-        estimate.prompt_tokens += questions * ((pipeline.fill and draft.plan.context_length) or passages)
-        estimate.completion_tokens += questions * (
-            pipeline.max_tokens + draft.models["model"].describe().thinking_tokens
-        )
+def _estimate_answers(draft: Draft, spec: RagSpec, plan: RagPlan, domain: DomainSet) -> None:
+    """Add what the system under test will be asked."""
+    count = len(domain.questions) * spec.repeats
+    if spec.endpoint:
+        draft.plan.estimate.add(count)
+    elif plan.pipeline and "model" in draft.models:
+        passages, _ = _expected_passages(draft, plan, domain)
+        prompt = min(passages + _PROMPT_FRAME_TOKENS, draft.plan.context_length or MAX_LENGTH)
+        reply = plan.pipeline.max_tokens + draft.models["model"].describe().thinking_tokens
+        draft.plan.estimate.add(count, count * prompt, count * reply)
+
+
+def _expected_passages(draft: Draft, plan: RagPlan, domain: DomainSet) -> tuple[int, int]:
+    """Return the most tokens of passages that an answer not yet given will have, and the number of those passages."""
+    pipeline, length = plan.pipeline, draft.plan.context_length
+    if not pipeline:
+        return length or _CONTEXT_TOKENS, max(round((length or _CONTEXT_TOKENS) / _PASSAGE_TOKENS), 1)
+    cutting, texts = (pipeline.chunk_size, pipeline.overlap), (domain.corpus or {}).values()
+    chunks = (end - start for text in texts for start, end in split_chunks(text, *cutting))
+    some = islice(chunks, _MOST_CHUNKS_SIZED)
+    longest_first = draft.once(["chunks", plan.corpus_id, cutting], lambda: sorted(some, reverse=True))
+    sent = longest_first if pipeline.fill else longest_first[: pipeline.top_k]
+    totals = list(accumulate(size // _CHARACTERS_A_TOKEN + _HEADING_TOKENS for size in sent))
+    count = bisect_right(totals, length or MAX_LENGTH) or 1
+    return max(totals[:count], default=0), count
 
 
 def _estimate_judges(draft: Draft, spec: RagSpec, plan: RagPlan, domain: DomainSet) -> None:
@@ -275,13 +292,11 @@ def _estimate_judges(draft: Draft, spec: RagSpec, plan: RagPlan, domain: DomainS
 
 def _sizes(draft: Draft, plan: RagPlan, domain: DomainSet) -> Iterator[cost.Sizes]:
     """Yield the sizes of answers from all over the set, as they were recorded or as they are expected."""
-    pipeline, whole = plan.pipeline, draft.plan.context_length or _CONTEXT_TOKENS
-    each = pipeline.chunk_size / _CHARACTERS_A_TOKEN if pipeline else _PASSAGE_TOKENS
-    count = pipeline.top_k if pipeline and not pipeline.fill else max(round(whole / each), 1)
+    expected = _expected_passages(draft, plan, domain)
     for at in range(0, len(domain.questions), len(domain.questions) // _MOST_SIZED + 1):
         gold = size_of(domain.questions[at].answer or "") / cost.BYTES_A_TOKEN
         if domain.answers is None:
-            yield cost.Sizes(_ANSWER_TOKENS, gold, count * each, count)
+            yield cost.Sizes(_ANSWER_TOKENS, gold, *expected)
         elif answer := domain.answers[at]:
             texts = [context.text or "" for context in answer.contexts]
             own, read = (size_of(*some) / cost.BYTES_A_TOKEN for some in ([answer.answer], texts))

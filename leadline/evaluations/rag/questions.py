@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from leadline.config.endpoints import RagEndpoint, find_endpoint
 from leadline.config.placeholders import fill, placeholder_warnings, placeholders
@@ -192,7 +191,7 @@ def _script(turns: list[Question]) -> Iterator[Question]:
 
 def _endpoint_warnings(choice: str | RagEndpoint, questions: list[Question], draft: Draft) -> list[str]:
     service = draft.service
-    endpoint = find_endpoint(service.settings.endpoints, choice, RagEndpoint) if isinstance(choice, str) else choice
+    endpoint = find_endpoint(service.settings.endpoints, choice, RagEndpoint)
     if not endpoint.function:
         taken, fix = placeholders(endpoint.body), 'put "{history}" or "{messages}" in its body'
         for question in questions if any(name.startswith("vars.") for name in taken) else ():
@@ -227,25 +226,20 @@ def batches(questions: Sequence[Question], repeats: int, size: int, *, live: boo
     yield batch
 
 
-class _Place(NamedTuple):
-    number: int
-    position: int
-
-
 @lru_cache(maxsize=64)
-def _turns_of(db: Database, questions_id: str) -> dict[str, list[_Place]]:
-    """Return each conversation's turns. Of several answers to one turn, the first stands for it."""
+def _turns_of(db: Database, questions_id: str) -> dict[str, list[tuple[int, int]]]:
+    """Return the number and position of each conversation's turns. Of several answers to one, the first is taken."""
     found: dict[str, dict[int, int]] = {}
     for position, question in enumerate(load_questions(db, questions_id)):
         if question.conversation_id is not None:
             found.setdefault(question.conversation_id, {}).setdefault(question.turn or 1, position)
-    return {name: sorted(map(_Place._make, turns.items())) for name, turns in found.items()}
+    return {name: sorted(turns.items()) for name, turns in found.items()}
 
 
 def turn_strata(plan: RagPlan, db: Database, question: Question) -> dict[str, list[str]]:
     if question.conversation_id is None:
         return {}
-    length = _turns_of(db, plan.questions_id)[question.conversation_id][-1].number
+    length, _ = _turns_of(db, plan.questions_id)[question.conversation_id][-1]
     return {"turn": [band(question.turn or 1)], "conversation_length": [band(length)]}
 
 
@@ -280,9 +274,8 @@ class Conversations:
 
     def _earlier(self, question: Question, sample: RagSample, most: int) -> list[tuple[Question, Answer | None]]:
         turns = _turns_of(self._db, self._plan.questions_id)[question.conversation_id or ""]
-        end = bisect_left(turns, question.turn or 1, key=lambda turn: turn.number)
-        before = [turn.position for turn in turns[max(end - most, 0) : end]]
-        return [(self._questions[position], self._answer(position, sample.repeat)) for position in before]
+        before = turns[: bisect_left(turns, (question.turn or 1, 0))][-most:]
+        return [(self._questions[position], self._answer(position, sample.repeat)) for _, position in before]
 
     def _answer(self, position: int, repeat: int) -> Answer | None:
         if self._plan.answers_id:

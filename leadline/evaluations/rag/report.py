@@ -7,8 +7,8 @@ from datetime import datetime
 from leadline.core.sections import Cell, Section, Table, grid, plural, show_amount, show_number
 from leadline.core.stats import Figure
 from leadline.evaluations.base.evaluation import Notes, Part, Tracer, root_of
-from leadline.evaluations.rag.baseline import by_meaning, by_question, is_usually_gated
 from leadline.evaluations.rag.checks import not_gated
+from leadline.evaluations.rag.compare import by_meaning, by_question, is_usually_gated
 from leadline.evaluations.rag.labels import audit_sections, audit_summary, audit_warnings
 from leadline.evaluations.rag.shapes import RagChange, RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.summary import is_vouched, unchecked

@@ -133,10 +133,8 @@ def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -
         again, usage = scorer.score(case)
         sample.judge_usage = _added(sample.judge_usage, usage)
         cause = cause_of(plan, context.plan.gate, again)
-        sample.as_answer, sample.errors = (
-            JudgesView(scores=again.scores, failures=again.failures, cause=cause),
-            again.errors,
-        )
+        sample.as_answer = JudgesView(scores=again.scores, failures=again.failures, cause=cause)
+        sample.errors = again.errors
         sample.detail |= again.model_dump(mode="json", include={"claims", "sentences"})
     rejudge(plan, sample, case, context, scorer)
     audit_sample(plan, sample, case, context)
@@ -149,7 +147,7 @@ def _added(first: Usage | None, second: Usage | None) -> Usage | None:
 
 
 def get_answer(plan: RagPlan, sample: RagSample, context: Context) -> None:
-    answerer = context.once(_ANSWERERS[plan.source], plan)
+    answerer = context.once(_pipeline if plan.pipeline else _live_system, plan)
     question = context.once(Conversations, plan).to_ask(sample)
     try:
         sample.detail["answer"] = answerer(sample, question).model_dump(mode="json", exclude_unset=True)
@@ -259,6 +257,3 @@ def _endings(db: Database, job_id: str, questions_id: str) -> StreamEndings:
 @lru_cache(maxsize=8)
 def _retriever(db: Database, corpus_id: str | None, settings: PipelineSettings) -> Retriever:
     return Retriever(load_corpus(db, corpus_id) or {}, settings, Cache(db))
-
-
-_ANSWERERS = {"endpoint": _live_system, "pipeline": _pipeline}

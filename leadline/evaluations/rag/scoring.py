@@ -1,12 +1,11 @@
 """Scores a job's answers, once its judge has passed its test."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
 from leadline import judges
@@ -31,7 +30,7 @@ from rag_eval.score import ScoredAnswer, score
 
 T = TypeVar("T")
 _TEST, _NOTHING = TypeAdapter(planted.JudgeTest), TypeAdapter[None](None)
-_ASKED_BEFORE_TEST = 4
+_BEFORE_TEST = 4
 _UPGRADED = "The job began under another release of the local judge, so its scores are of two judges. Run it afresh."
 
 
@@ -68,7 +67,7 @@ class JobScorer:
         if any(binding.workers for binding in self._context.plan.bindings.values()):
             test = self._context.plan.judge_tests.get(self.role)
             return test.failure if test else None
-        if self.role in self._context.plan.judge_tests or self._has_answers_to_test_on():
+        if self.role in self._context.plan.judge_tests or len(self._first_answered(_BEFORE_TEST)) == _BEFORE_TEST:
             return self._test_failure
         return self._loading_failure
 
@@ -104,21 +103,18 @@ class JobScorer:
         if self._plan.answers_id:
             answers = list(islice(filter(None, load_answers(db, self._plan.answers_id)), planted.MOST_ANSWERS))
         else:
-            first = select(Sample.detail).where(*self._answered).order_by(col(Sample.position))
-            details = db.look(lambda session: session.exec(first.limit(planted.MOST_ANSWERS)).all())
+            details = self._first_answered(planted.MOST_ANSWERS)
             answers = [load_answer(db, detail["answer"]) for detail in details if "answer" in detail]
         # Stored replies would test the weights that the name once stood for.
         return planted.examine(
             self._make(llm.fresh, None) if llm and not llm.endpoint.revision else self._judge, answers
         )
 
-    def _has_answers_to_test_on(self) -> bool:
-        some = select(Sample.key).where(*self._answered).limit(_ASKED_BEFORE_TEST)
-        return len(self._context.service.db.look(lambda session: session.exec(some).all())) == _ASKED_BEFORE_TEST
-
-    @property
-    def _answered(self) -> list[ColumnElement[bool]]:
-        return [col(Sample.job_id) == self._context.job.id, col(Sample.axis) == "rag", col(Sample.problem).is_(None)]
+    def _first_answered(self, most: int) -> Sequence[Mapping[str, Any]]:
+        """Return the details of the job's first samples that got a reply."""
+        ours = select(Sample.detail).where(Sample.job_id == self._context.job.id, Sample.axis == "rag")
+        first = ours.where(col(Sample.problem).is_(None)).order_by(col(Sample.position)).limit(most)
+        return self._context.service.db.look(lambda session: session.exec(first).all())
 
     def _once(self, step: str, kind: TypeAdapter[T], make: Callable[[], T]) -> T:
         name = [step, self.role, self._plan.method.get("judge")]
@@ -145,9 +141,8 @@ def cause_of(plan: RagPlan, gate: Gate, scored: ScoredAnswer) -> str | None:
     threshold = gate.threshold("faithfulness")
     usual = 1 if gate.threshold("unfaithful_rate") is not None else FAITHFUL
     cause = failure_cause(scored, threshold if threshold is not None and threshold < FAITHFUL else usual)
-    if cause in (None, "cited_wrongly") and scored.scores.get("completeness", 1) < (
-        gate.threshold("completeness") or 0
-    ):
+    is_incomplete = scored.scores.get("completeness", 1) < (gate.threshold("completeness") or 0)
+    if cause in (None, "cited_wrongly") and is_incomplete:
         return "incomplete"
     if cause != "cited_wrongly":
         return cause

@@ -185,8 +185,12 @@ class RagSample(SampleResult):
         passed = False if self.cause or self.failed_checks else is_sound or None
         return Columns(self.position, self.scores.get("faithfulness"), passed)
 
+    def count(self, metric: str) -> tuple[float, int]:
+        """Return the metric's hits and total. A score is one of one, and no score is none of none."""
+        return (self.scores[metric], 1) if metric in self.scores else self.ratios.get(metric, (0, 0))
+
     def falls_short_on(self, metric: Metric) -> bool:
-        hits, total = self.ratios.get(metric.name) or (self.scores.get(metric.name, 0), metric.name in self.scores)
+        hits, total = self.count(metric.name)
         return hits < total if metric.better == "higher" else hits > 0
 
     def by_judge(self) -> JudgesView:

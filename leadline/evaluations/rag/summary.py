@@ -81,12 +81,7 @@ def _by_chance(metric: str, facts: Sequence[RagSample]) -> Figure:
         return corrected
     if metric == "faithfulness" and any(fact.unaudited is not None for fact in facts):
         return stats.screened_mean([(f.cluster, f.scores[metric], f.unaudited) for f in facts if metric in f.scores])
-    sums: dict[str, list[float]] = defaultdict(lambda: [0, 0])
-    for fact in facts:
-        score, count = (fact.scores[metric], 1) if metric in fact.scores else fact.ratios.get(metric, (0, 0))
-        sums[fact.cluster][0] += score
-        sums[fact.cluster][1] += count
-    return stats.ratio((score for score, _ in sums.values()), (count for _, count in sums.values()))
+    return stats.pooled((fact.cluster, fact.count(metric)) for fact in facts)
 
 
 def coverage_of(metric: str, facts: Sequence[RagSample]) -> Coverage:

@@ -101,6 +101,16 @@ def test_a_dry_run_asks_no_sample_and_bounds_the_real_one(service, model, tmp_pa
     assert estimate["seconds"] == pytest.approx(job.usage.seconds, rel=0.1, abs=1)
 
 
+@pytest.mark.parametrize("amount", [{"top_k": 40}, {"fill": True}])
+def test_the_pipelines_estimate_is_of_no_more_than_the_corpus_holds(service, model, tmp_path, amount):
+    (tmp_path / "docs.md").write_text("The ferry to the island leaves the north pier at noon each day. " * 19)
+    (tmp_path / "set.jsonl").write_text("\n".join(json.dumps({"question": f"When is ferry {n}?"}) for n in range(6)))
+    rag = {"dataset": str(tmp_path / "set.jsonl"), "corpus": str(tmp_path / "docs.md"), "metrics": ["citations"]}
+    rag["pipeline"] = {"retriever": "bm25", **amount}
+    job = run_job(service, {"model": {"url": model.url}, "context_length": "4K", "rag": rag})
+    assert job.usage.prompt_tokens <= job.estimate["prompt_tokens"] < 1.5 * job.usage.prompt_tokens
+
+
 def test_a_budget_may_come_from_a_variable_or_have_an_exponent():
     assert Budget(tokens=2e7, cost="5.5") == Budget(tokens="20000000", cost=5.5)
 

@@ -101,7 +101,10 @@ def test_a_threshold_that_cannot_be_meant_is_refused(gate):
     [
         (Figure(value=0.85, low=0.77, high=0.91, n=100), "About 34 more questions would decide it."),
         (Figure(value=0.899, low=0.82, high=0.94, n=100), "too near its threshold"),
-        (Figure(value=0.75, low=0.3, high=0.95, n=4), "rests on only 4"),
+        (
+            Figure(value=0.75, low=0.3, high=0.95, n=4),
+            "from only 4 samples is too uncertain to decide on. Add questions",
+        ),
         (Figure(value=0.895, low=0.882, high=0.907, n=2400), "too near its threshold"),
     ],
 )

@@ -9,7 +9,7 @@ from leadline.core.shapes import parse
 from leadline.errors import InputError
 from leadline.evaluations.base.evaluation import Brief
 from leadline.evaluations.base.plan import BaselinePlan
-from leadline.evaluations.rag.baseline import question_scores
+from leadline.evaluations.rag.compare import question_scores
 from leadline.gate.thresholds import Gate
 from leadline.results.summary import summarise
 from rag_eval.judges.base import Failure, JudgeError

@@ -4,7 +4,7 @@ from leadline.evaluations import EVALUATIONS
 from leadline.evaluations.base.evaluation import Part
 from leadline.evaluations.base.inputs import fingerprint, identity
 from leadline.evaluations.base.plan import Plan
-from leadline.evaluations.rag.baseline import question_scores
+from leadline.evaluations.rag.compare import question_scores
 from leadline.evaluations.rag.shapes import RagPlan, RagSample
 from leadline.evaluations.ruler.samples import RulerSample
 from leadline.evaluations.ruler.summary import depth_tasks
@@ -68,6 +68,32 @@ def test_only_unchanged_questions_are_paired_and_the_rest_are_listed():
     change = compare(before, after, "old").rag
     assert (change.paired, change.changed, change.added, change.removed) == (2, ["b"], ["e"], ["c"])
     assert change.metrics["faithfulness"].value == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "before", "after", "values"),
+    [
+        (
+            "citation_miss_rate",
+            [{"ratios": {"citation_miss_rate": counts}} for counts in ((2, 2), (0, 2))],
+            [{"ratios": {"citation_miss_rate": counts}} for counts in ((0, 0), (0, 2))],
+            (0.5, 0),
+        ),
+        (
+            "abstention_rate",
+            [{"scores": {"abstention_rate": 0, "right_abstention_rate": 0}}, {"scores": {"abstention_rate": 0}}],
+            [{"scores": {"abstention_rate": 1, "right_abstention_rate": 1}}, {"scores": {"abstention_rate": 0}}],
+            (0, 0),
+        ),
+    ],
+)
+def test_a_change_is_the_difference_of_the_values_shown_beside_it(metric, before, after, values):
+    def scores(rows):
+        facts = (RagSample(question_id=str(n), question="", fingerprint=str(n), **row) for n, row in enumerate(rows))
+        return Scores(rag=question_scores(facts))
+
+    change = compare(scores(before), scores(after), "old").rag
+    assert (change.values[metric], change.metrics[metric].value) == (values, values[1] - values[0])
 
 
 def test_pairing_shows_a_loss_that_separate_samples_cannot():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from leadline.evaluations.base.evaluation import Brief
-from leadline.evaluations.rag.baseline import QuestionScores, compare_rag
+from leadline.evaluations.rag.compare import QuestionScores, compare_rag
 from tests.driving import command
 from tests.standins.credulous import use_credulous_judge
 
