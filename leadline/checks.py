@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from pydantic.json_schema import SkipJsonSchema
 
 from leadline.config.settings import Settings, listed, load_settings
-from leadline.core.shapes import Name, Shape, checked_by, read_switch, suggest
+from leadline.core.shapes import Name, Shape, checked_by, or_off, suggest
 from leadline.errors import USER_FAULTS, InputError, field_named
 from leadline.models.function_system import Function, FunctionSystem, find_function
 from rag_eval.checks.functions import FunctionCheck
@@ -27,8 +27,8 @@ MOST_CHECKS = 50
 _KINDS = ("forbid", "require", "rubric", "function", "score")
 _NAME = re.compile(r"[^\W\d_][\w-]{0,39}", re.ASCII)
 # The columns of a table of samples, where each metric has one too.
-_COLUMNS = ("key", "axis", "task", "length", "passed", "score", "problem", "cause", "id", "question", "expected")
-_TAKEN = {*METRICS, *_COLUMNS, "reply", "contexts", "tags", "message", "traceback", "latency_ms", "budget", "any"}
+COLUMNS = ("key", "axis", "task", "length", "passed", "score", "problem", "cause", "id", "question", "expected")
+_TAKEN = {*METRICS, *COLUMNS, "reply", "contexts", "tags", "message", "traceback", "latency_ms", "budget", "any"}
 
 
 _Patterns = Annotated[
@@ -36,9 +36,7 @@ _Patterns = Annotated[
     Field(min_length=1, max_length=20),
     BeforeValidator(lambda one: one if isinstance(one, list) else [one], json_schema_input_type=str | list[str]),
 ]
-_Share = Annotated[
-    Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(lambda value: read_switch(value, "a number"))
-]
+_Share = Annotated[Annotated[float, Field(ge=0, le=1)] | None, or_off("a number")]
 Measure = Callable[[Case], Count | Failure | None]
 # A monitor tests a rate, which needs some room. One failure in its largest window is still over this.
 _ALMOST_ALL = 0.99995

@@ -86,7 +86,7 @@ class Client:
 
     def job(self, job_id: str, *, scores: bool = False) -> JobView:
         """Return a job's progress or result, waiting out a restart of the service."""
-        reply = self._call("GET", f"/v1/jobs/{job_id}", retry_seconds=_OUTAGE_SECONDS, params={"scores": scores})
+        reply = self._call("GET", _job_path(job_id), retry_seconds=_OUTAGE_SECONDS, params={"scores": scores})
         return JobView.model_validate(reply)
 
     def samples(
@@ -94,12 +94,12 @@ class Client:
     ) -> list[SampleView]:
         """Return a job's first samples, or the first of those that passed or failed, without long passages."""
         wanted = {"axis": axis, "passed": None if passed is None else str(passed), "limit": str(min(limit, 100))}
-        items = self._items(f"/v1/jobs/{quote(job_id, safe='')}/samples", **wanted)
+        items = self._items(f"{_job_path(job_id)}/samples", **wanted)
         return [SampleView.model_validate(item) for item in islice(items, limit)]
 
     def sample(self, job_id: str, key: str) -> SampleView:
         """Return one sample whole, with its passages."""
-        path = f"/v1/jobs/{quote(job_id, safe='')}/samples/{quote(key, safe='')}"
+        path = f"{_job_path(job_id)}/samples/{quote(key, safe='')}"
         return SampleView.model_validate(self._call("GET", path))
 
     def page_of(self, job_id: str) -> str:
@@ -108,16 +108,16 @@ class Client:
 
     def label(self, job_id: str, labels: Iterable[Mapping[str, Any]]) -> list[KeptLabel]:
         """Keep people's labels on a finished job's answers: rows of `id`, and `faithful`, `correct` or `refused`."""
-        kept = self._call("POST", f"/v1/jobs/{quote(job_id, safe='')}/labels", json=as_rows(labels))
+        kept = self._call("POST", f"{_job_path(job_id)}/labels", json=as_rows(labels))
         return [KeptLabel.model_validate(label) for label in kept]
 
     def apply_labels(self, job_id: str) -> JobView:
         """Have a finished job summed up again with its labels. It is open until that is done."""
-        return JobView.model_validate(self._call("POST", f"/v1/jobs/{quote(job_id, safe='')}/labels/apply"))
+        return JobView.model_validate(self._call("POST", f"{_job_path(job_id)}/labels/apply"))
 
     def remove_job(self, job_id: str) -> None:
         """Delete a job that has ended, with its samples and inputs."""
-        self._call("DELETE", f"/v1/jobs/{quote(job_id, safe='')}")
+        self._call("DELETE", _job_path(job_id))
 
     def remove_upload(self, upload_id: str) -> None:
         self._call("DELETE", f"/v1/uploads/{quote(upload_id, safe='')}")
@@ -156,9 +156,8 @@ class Client:
 
     def add_monitor(self, spec: Mapping[str, Any] | None = None, /, **settings: Any) -> MadeMonitor:
         """Make a monitor from its `name` and other settings."""
-        return MadeMonitor.model_validate(
-            self._call("POST", "/v1/monitors", json=as_data(spec or {}) | as_data(settings))
-        )
+        body = as_data(spec or {}) | as_data(settings)
+        return MadeMonitor.model_validate(self._call("POST", "/v1/monitors", json=body))
 
     def monitors(self) -> list[MonitorBrief]:
         return [MonitorBrief.model_validate(item) for item in self._items("/v1/monitors")]
@@ -234,7 +233,18 @@ class Client:
         return spec
 
     def _call(self, method: str, path: str, retry_seconds: float = 0, **options: Any) -> Any:
-        return self._body(self._send(method, path, retry_seconds, **options))
+        response = self._send(method, path, retry_seconds, **options)
+        if response.status_code == 204 and method == "DELETE":
+            return None
+        try:
+            body = response.json()
+        except ValueError:
+            body = None
+        if response.is_success and isinstance(body, dict):
+            return body
+        if response.headers.get("content-type") == "application/problem+json" and isinstance(body, dict):
+            raise InputError(str(body.get("detail")))
+        raise InputError(f"{self._url} answered {response.status_code}, and not as Leadline does; check the address")
 
     def _send(self, method: str, path: str, retry_seconds: float = 0, **options: Any) -> httpx.Response:
         def send() -> httpx.Response:
@@ -249,24 +259,15 @@ class Client:
             fix = "start it with `leadline serve`, or give its address in --url or LEADLINE_URL"
             raise InputError(f"No Leadline answers at {self._url} ({error}); {fix}") from None
 
-    def _body(self, response: httpx.Response) -> Any:
-        if response.status_code == 204 and response.request.method == "DELETE":
-            return None
-        try:
-            body = response.json()
-        except ValueError:
-            body = None
-        if response.is_success and isinstance(body, dict):
-            return body
-        if response.headers.get("content-type") == "application/problem+json" and isinstance(body, dict):
-            raise InputError(str(body.get("detail")))
-        raise InputError(f"{self._url} answered {response.status_code}, and not as Leadline does; check the address")
-
 
 def _key_in_settings() -> str:
     if not (key := load_settings().api_key):
         raise InputError("LEADLINE_API_KEY is not set; `leadline serve` printed a key at its first start")
     return key.get_secret_value()
+
+
+def _job_path(job_id: str) -> str:
+    return f"/v1/jobs/{quote(job_id, safe='')}"
 
 
 def _monitor_path(monitor_id: str) -> str:

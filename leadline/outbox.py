@@ -70,19 +70,6 @@ def claim(session: Session, kind: str, limit: int) -> Sequence[Outbox]:
     return messages
 
 
-def settle(session: Session, message: Outbox, outcome: Outcome) -> None:
-    row = session.get(Outbox, message.id)
-    if row is None or row.state != "pending":
-        return
-    row.error = outcome.error
-    if outcome.error is None:
-        row.state = "delivered"
-    elif outcome.final:
-        row.state = "failed"
-    else:
-        row.due_at = next_try(row.attempts, outcome)
-
-
 def next_try(tries: int, outcome: Outcome) -> datetime:
     """Return when to try again after this many tries."""
     # A rest spares the server already, so its messages need not wait long after it is back.
@@ -91,15 +78,16 @@ def next_try(tries: int, outcome: Outcome) -> datetime:
     return now() + timedelta(seconds=max(wait, min(outcome.retry_after or 0, _LONGEST_WAIT_SECONDS)))
 
 
-def settle_all(session: Session, messages: Sequence[Outbox], outcomes: Sequence[Outcome]) -> None:
+def settle(session: Session, messages: Sequence[Outbox], outcomes: Sequence[Outcome]) -> None:
     """Record each outcome. Those that will not be tried again lose their payload, which may hold users' text."""
-    # One query for them all, after which `settle` finds each in the session.
-    rows = session.exec(select(Outbox).where(col(Outbox.id).in_([message.id for message in messages]))).all()
-    for message, outcome in zip(messages, outcomes, strict=True):
-        settle(session, message, outcome)
-    for row in rows:
-        if row.state != "pending":
-            row.payload = {}
+    by_id = {message.id: outcome for message, outcome in zip(messages, outcomes, strict=True)}
+    for row in session.exec(select(Outbox).where(col(Outbox.id).in_(by_id), Outbox.state == "pending")).all():
+        outcome = by_id[row.id]
+        row.error = outcome.error
+        if outcome.error is None or outcome.final:
+            row.state, row.payload = "delivered" if outcome.error is None else "failed", {}
+        else:
+            row.due_at = next_try(row.attempts, outcome)
 
 
 def prune(session: Session, kind: str, keep: timedelta) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from leadline.errors import InputError
 from leadline.spec import JobSpec, job_from_data, read_job_file
@@ -19,12 +19,6 @@ Upload = Callable[[str, IO[bytes]], str]
 """Stores a file's name and content, and returns the upload's id."""
 Register = Callable[[Any], Mapping[str, Any]]
 """Takes a system under test, and returns the `rag.endpoint` that stands for it."""
-
-
-class _System(NamedTuple):
-    """What was given as a system, which need not be one."""
-
-    target: object
 
 
 def read_job(
@@ -41,13 +35,14 @@ def read_job(
     it, and are taken back as the rows that they were.
     """
     data, file = _data_of(job)
+    reader = _Reader(upload, register)
     if isinstance(system, Mapping):
         if data.get("variants"):
             raise InputError("Name the variants once: keep either a mapping as `system`, or the job's `variants`")
         data["variants"] = {name: {"system": each} for name, each in system.items()}
     elif system is not None:
-        data = _with_system(data, system)
-    reader = _Reader(upload, register)
+        _check_takes_system(data.get("rag"))
+        data["rag"] = {**data["rag"], "endpoint": reader.endpoint(system)}
     data = reader.read(data)
     rag = data.get("rag")
     if checks and (listed := checks(rag.get("checks") if isinstance(rag, dict) else None)):
@@ -83,7 +78,7 @@ class _Reader:
             return variant
         keys = {"system": variant} if callable(variant) else dict(variant)
         if "system" in keys:
-            keys["rag"] = {**(keys.get("rag") or {}), "endpoint": _System(keys.pop("system"))}
+            keys["rag"] = {**(keys.get("rag") or {}), "endpoint": self.endpoint(keys.pop("system"))}
         return self.read(keys)
 
     def read(self, job: dict[str, Any]) -> dict[str, Any]:
@@ -91,11 +86,14 @@ class _Reader:
             return job
         return job | {"rag": {key: self._named(key, value) for key, value in job["rag"].items()}}
 
+    def endpoint(self, system: object) -> Mapping[str, Any]:
+        if not self.register:
+            raise InputError("A function cannot be sent to a service; call `leadline.evaluate`, or give its `url`")
+        return self.register(system)
+
     def _named(self, key: str, value: Any) -> Any:
-        if key == "endpoint" and (callable(value) or isinstance(value, _System)):
-            if not self.register:
-                raise InputError("A function cannot be sent to a service; call `leadline.evaluate`, or give its `url`")
-            return self.register(value if callable(value) else value.target)
+        if key == "endpoint" and callable(value):
+            return self.endpoint(value)
         if key not in ("dataset", "answers", "corpus") or isinstance(value, str | PathLike | None):
             return value
         if id(value) not in self.lines:
@@ -115,10 +113,8 @@ def _as_lines(key: str, table: object) -> bytes:
     return "\n".join(map(json.dumps, rows)).encode()
 
 
-def _with_system(job: dict[str, Any], system: object) -> dict[str, Any]:
-    rag = job.get("rag")
+def _check_takes_system(rag: object) -> None:
     if not isinstance(rag, Mapping) or rag.get("dataset") is None:
         raise InputError('`system` needs questions to answer; give {"rag": {"dataset": rows}}')
     if other := next((key for key in ("answers", "pipeline") if rag.get(key) is not None), None):
         raise InputError(f"Answers come from one place: keep either `system` or rag.{other}")
-    return job | {"rag": {**rag, "endpoint": _System(system)}}

@@ -11,7 +11,6 @@ from leadline.errors import InputError
 if TYPE_CHECKING:
     from sqlmodel import Session
 
-    from leadline.engine.variants.weighing import Choice
     from leadline.results.shapes import Comparison
 
 _JOB = "A job's id or name, a pinned name or a result file."
@@ -27,8 +26,12 @@ def compare(
     cheapest: Annotated[str | None, typer.Option(help="cost, tokens, context or latency.")] = None,
 ) -> None:
     """Compare jobs by quality and price, and recommend one. Of two, show how B differs from A."""
+    from leadline.core.sections import Section
     from leadline.core.shapes import parse
     from leadline.engine.variants.weighing import weigh
+    from leadline.reports.outline import comparison_outline
+    from leadline.reports.terminal import open_console, print_sections
+    from leadline.reports.variants import variant_sections
     from leadline.variants.spec import Recommend
 
     wanted = parse(Recommend, {"metric": metric, "margin": margin, "cheapest": cheapest})
@@ -37,11 +40,18 @@ def compare(
         choice = weigh(session, references, wanted, files=True)
         is_pair = len(references) == len(choice.variants) == 2
         comparison = _change(session, *references) if is_pair else None
+    warnings = [*(comparison.warnings if comparison else ()), *choice.warnings]
     if as_json:
         data = (comparison.model_dump(mode="json") if comparison else {}) | choice.model_dump(mode="json")
-        echo_json(data | {"warnings": _warnings(choice, comparison)})
-    else:
-        _print(choice, comparison)
+        echo_json(data | {"warnings": warnings})
+        return
+    sections = [
+        *(comparison_outline(comparison) if comparison else ()),
+        *variant_sections(choice.variants, choice.recommendation),
+        Section("Warnings", notes=warnings),
+        Section("Recommendation", notes=[choice.recommendation.reason]),
+    ]
+    print_sections(open_console(), [section for section in sections if section.table or section.notes])
 
 
 def _change(session: "Session", a: str, b: str) -> "Comparison":
@@ -56,22 +66,3 @@ def _change(session: "Session", a: str, b: str) -> "Comparison":
     if all(figure.value is None for figure in figures):
         raise InputError(f"no RULER task and length, no question and no suite has a score in both {a} and {b}")
     return comparison
-
-
-def _warnings(choice: "Choice", comparison: "Comparison | None") -> list[str]:
-    return [*(comparison.warnings if comparison else ()), *choice.warnings]
-
-
-def _print(choice: "Choice", comparison: "Comparison | None") -> None:
-    from leadline.core.sections import Section
-    from leadline.reports.outline import comparison_outline
-    from leadline.reports.terminal import open_console, print_sections
-    from leadline.reports.variants import variant_sections
-
-    sections = [
-        *(comparison_outline(comparison) if comparison else ()),
-        *variant_sections(choice.variants, choice.recommendation),
-        Section("Warnings", notes=_warnings(choice, comparison)),
-        Section("Recommendation", notes=[choice.recommendation.reason]),
-    ]
-    print_sections(open_console(), [section for section in sections if section.table or section.notes])

@@ -40,17 +40,22 @@ class Diagnosis(NamedTuple):
     text: str
 
 
-def _diagnose_model(
-    endpoint: ModelEndpoint, *, counted: bool = False, length: int | None = None
+_Sections = Iterator[tuple[str, Iterator[Diagnosis]]]
+_SECONDS = 5
+
+
+def _model(
+    choice: str | ModelEndpoint, settings: Settings, length: int | None = None, *, is_judge: bool = False
 ) -> Iterator[Diagnosis]:
-    """Probe a model. `counted` says that the job needs its window; `length` is the longest that it asks for."""
+    """Probe a model. `length` is the longest that the job asks for, or None if the job does not need its window."""
+    endpoint = find_endpoint(settings.endpoints, choice, ModelEndpoint)
     info = open_model(endpoint).describe()
     server = " ".join(filter(None, (info.server, info.version)))
     if endpoint.local:
         yield Diagnosis("ok", f"{info.name}, {server}; the weights are loaded by the first request")
     else:
         yield Diagnosis("ok", f"{info.name} on {server}; up to {endpoint.concurrency} requests at a time")
-    yield from _lengths(info, counted, length)
+    yield from _lengths(info, length)
     if info.thinking_tokens:
         room = show_length(info.thinking_tokens)
         yield Diagnosis("ok", f"Reasoning gets {room} tokens and is never scored; RULER sends no answer prefix")
@@ -65,11 +70,13 @@ def _diagnose_model(
     else:
         yield Diagnosis("note", "It does not enforce a JSON schema. If it is a judge, Leadline checks its replies")
     yield from (Diagnosis("note", note) for note in info.notes)
+    if is_judge:
+        yield _judge_test(endpoint)
 
 
-def _lengths(info: ModelInfo, counted: bool, length: int | None) -> Iterator[Diagnosis]:
+def _lengths(info: ModelInfo, length: int | None) -> Iterator[Diagnosis]:
     if info.window is None:
-        if counted:
+        if length is not None:
             yield Diagnosis("fault", "This job needs the window; give it, such as `window: 128K`")
     elif length and length > info.window:
         yield Diagnosis("fault", f"The job asks for {show_length(length)} tokens, past {info.longest_request}")
@@ -84,8 +91,14 @@ def _lengths(info: ModelInfo, counted: bool, length: int | None) -> Iterator[Dia
         yield Diagnosis("ok", f"Tokenizer: {info.tokenizer}{checked}")
 
 
-def _diagnose_system(endpoint: RagEndpoint, question: Question) -> Iterator[Diagnosis]:
+def _system(
+    choice: str | RagEndpoint, settings: Settings, text: str | None, rag: RagSpec | None
+) -> Iterator[Diagnosis]:
     """Put one question to the system, and show the reply as Leadline reads it."""
+    endpoint = find_endpoint(settings.endpoints, choice, RagEndpoint)
+    questions = read_questions(rag.dataset, None, rag.fields).questions if rag and rag.dataset and not text else []
+    default = Question(id="doctor", question=text or "What can you help me with?")
+    question = next((each for each in questions if each.type != "unanswerable"), default)
     if not question.vars and any(name.startswith("vars.") for name in placeholders(endpoint.body)):
         yield Diagnosis(
             "note", "It was not asked, as its body needs a question's `vars`; give a job whose set has them"
@@ -125,10 +138,6 @@ def _shorten(text: str) -> str:
     """Shorten a text and keep both ends, since the end shows whether a context was cut."""
     line = " ".join(text.split())
     return line if len(line) <= 100 else f"{line[:65]} [...] {line[-28:]}"
-
-
-_Sections = Iterator[tuple[str, Iterator[Diagnosis]]]
-_SECONDS = 5
 
 
 def count_faults(job: Path | None, question: str | None) -> int:
@@ -171,26 +180,13 @@ def _of_file(settings: Settings, question: str | None) -> _Sections:
 def _of_job(spec: JobSpec, settings: Settings, question: str | None) -> _Sections:
     if spec.model:
         lengths = [spec.context_length or 0, *(spec.ruler.lengths or () if spec.ruler else ())]
-        yield "model", _model(spec.model, settings, spec.asks_model, max(lengths) if spec.asks_model else None)
+        yield "model", _model(spec.model, settings, max(lengths) if spec.asks_model else None)
     if isinstance(spec.judge, str | ModelEndpoint):
-        yield "judge", _model(spec.judge, settings, judges=spec.rag is not None)
+        yield "judge", _model(spec.judge, settings, is_judge=spec.rag is not None)
     if spec.rag and spec.rag.audit and spec.rag.audit.judge:
-        yield "rag.audit.judge", _model(spec.rag.audit.judge, settings, judges=True)
+        yield "rag.audit.judge", _model(spec.rag.audit.judge, settings, is_judge=True)
     if spec.rag and spec.rag.endpoint:
         yield "rag.endpoint", _system(spec.rag.endpoint, settings, question, spec.rag)
-
-
-def _model(
-    choice: str | ModelEndpoint,
-    settings: Settings,
-    counted: bool = False,
-    length: int | None = None,
-    judges: bool = False,
-) -> Iterator[Diagnosis]:
-    endpoint = find_endpoint(settings.endpoints, choice, ModelEndpoint) if isinstance(choice, str) else choice
-    yield from _diagnose_model(endpoint, counted=counted, length=length)
-    if judges:
-        yield _judge_test(endpoint)
 
 
 def _judge_test(endpoint: ModelEndpoint) -> Diagnosis:
@@ -202,15 +198,6 @@ def _judge_test(endpoint: ModelEndpoint) -> Diagnosis:
     if test.passed:
         return Diagnosis("ok", f"It passes the judge's test: {test.summary}")
     return Diagnosis("fault", f"It fails the judge's test: {test.summary}. Use a stronger judge")
-
-
-def _system(
-    choice: str | RagEndpoint, settings: Settings, text: str | None, rag: RagSpec | None
-) -> Iterator[Diagnosis]:
-    endpoint = find_endpoint(settings.endpoints, choice, RagEndpoint) if isinstance(choice, str) else choice
-    questions = read_questions(rag.dataset, None, rag.fields).questions if rag and rag.dataset and not text else []
-    default = Question(id="doctor", question=text or "What can you help me with?")
-    yield from _diagnose_system(endpoint, next((q for q in questions if q.type != "unanswerable"), default))
 
 
 def _database(settings: Settings) -> Iterator[Diagnosis]:
@@ -229,9 +216,8 @@ def _database(settings: Settings) -> Iterator[Diagnosis]:
     try:
         with engine.connect() as connection:
             behind = schema.is_behind(connection)
-        yield Diagnosis(
-            "ok", f"{place}; its tables {'are made or updated at the next start' if behind else 'are current'}"
-        )
+        state = "are made or updated at the next start" if behind else "are current"
+        yield Diagnosis("ok", f"{place}; its tables {state}")
     except DatabaseError as error:
         yield Diagnosis("fault", f"LEADLINE_DATABASE_URL: cannot use {place}: {database.first_line(error)}")
     finally:

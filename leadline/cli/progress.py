@@ -9,15 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from leadline.engine.jobs.shapes import JobView
+from leadline.reports.outline import STAGES
 
-_LABELS = {
-    "ruler": "RULER",
-    "answer": "Answers",
-    "score": "Scoring",
-    "sweep": "Sweep",
-    "suite": "Suites",
-    "suite_reply": "Suites' replies",
-}
 _NUMBER = re.compile(r"[\d,]+")
 _SECONDS_BETWEEN_LINES, _BRIEF_WAIT_SECONDS = 15, 3
 
@@ -36,7 +29,7 @@ def watch(look: Callable[[], JobView], every: float) -> list[str]:
         last_wait = time.monotonic() - _SECONDS_BETWEEN_LINES + _BRIEF_WAIT_SECONDS
         while True:
             for kind, part in job.progress.items():
-                tasks[kind] = tasks[kind] if kind in tasks else bars.add_task(_LABELS.get(kind, kind))
+                tasks[kind] = tasks[kind] if kind in tasks else bars.add_task(STAGES.get(kind, kind))
                 bars.update(tasks[kind], completed=part.done, total=part.total)
             if not job.is_open:
                 return said
@@ -51,7 +44,7 @@ def watch(look: Callable[[], JobView], every: float) -> list[str]:
                     console.print(job.waiting)
                     said.append(job.waiting)
             if job.progress and not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-                console.print(", ".join(f"{_LABELS.get(k, k)} {p.done}/{p.total}" for k, p in job.progress.items()))
+                console.print(", ".join(f"{STAGES.get(k, k)} {p.done}/{p.total}" for k, p in job.progress.items()))
                 last_line = time.monotonic()
             time.sleep(every)
             job = look()

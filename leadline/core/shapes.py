@@ -78,6 +78,11 @@ def read_switch(value: Any, wanted: str) -> Any:
     return None if value is False or value == "off" else value
 
 
+def or_off(wanted: str) -> BeforeValidator:
+    """Make a validator for a number that may be `off`."""
+    return BeforeValidator(lambda value: read_switch(value, wanted))
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return the nearest known word as a question, or else the list of them."""
     choices = sorted(known)

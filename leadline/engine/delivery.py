@@ -192,7 +192,7 @@ def deliver(service: Service, kind: str) -> bool:
         return False
     outcomes = _try(service, handler, messages)
     with service.db.write() as session:
-        outbox.settle_all(session, messages, outcomes)
+        outbox.settle(session, messages, outcomes)
     _rest(rests, kind, max(outcomes, key=lambda outcome: outcome.rest))
     return any(outcome.error is None for outcome in outcomes)
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, create_model, field_validator
+from pydantic import Field, create_model, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from leadline.core.shapes import Length, Shape, read_switch, suggest
+from leadline.core.shapes import Length, Shape, or_off, read_switch, suggest
 from leadline.errors import InputError
 from rag_eval.metrics import JOB_METRICS, metric_named
 from rag_eval.metrics.strata import STRATA
@@ -16,7 +16,7 @@ Points = Annotated[float, Field(ge=0, le=100)] | None
 Share = Annotated[float, Field(ge=0, le=1)] | None
 Amount = Annotated[float, Field(ge=0)] | None
 Count = Annotated[int, Field(ge=0, le=10**9)] | None
-_StratumLine = Annotated[Amount, BeforeValidator(lambda value: read_switch(value, "a threshold as a number"))]
+_StratumLine = Annotated[Amount, or_off("a threshold as a number")]
 
 AMOUNTS = {
     "latency_p50_ms": "Median latency in ms",

@@ -47,9 +47,9 @@ class Changes:
 
     def page(self, session: Session, group: Group, limit: int, offset: int = 0) -> list[Row]:
         rows = self.groups.get(group, [])[offset : offset + limit]
-        find, fell = _ruler_samples if group.startswith("ruler") else _answers, not group.endswith("better")
-        old = find(session, self.before.job, [row.earlier_id for row in rows], failing=not fell)
-        new = find(session, self.after.job, [row.id for row in rows], failing=fell)
+        fell = not group.endswith("better")
+        old = _samples(session, self.before.job, group, [row.earlier_id for row in rows], failing=not fell)
+        new = _samples(session, self.after.job, group, [row.id for row in rows], failing=fell)
         for row in rows:
             row.before, row.after = old.get(row.earlier_id), new.get(row.id)
         return rows
@@ -119,15 +119,15 @@ def _of_ruler(before: Sequence[RulerSample], after: Sequence[RulerSample]) -> It
             yield "ruler_worse" if move.gain < 0 else "ruler_better", Row(key, key, moves=[move])
 
 
-def _answers(session: Session, job: Job | None, ids: list[str], *, failing: bool) -> dict[str, SampleView]:
-    """Find each question's sample. Of its repeats, take one that failed on the worse side, and passed on the other."""
+def _samples(
+    session: Session, job: Job | None, group: Group, ids: list[str], *, failing: bool
+) -> dict[str, SampleView]:
+    """Find each row's sample. Of repeats, take one that failed on the worse side, and passed on the other."""
     if not job or not ids:
         return {}
+    if group.startswith("ruler"):
+        return {sample.key: sample for sample in view_samples(session, job, ids)}
     asked = col(Sample.facts)["question_id"].as_string()
     found = session.exec(select(Sample).where(Sample.job_id == job.id, Sample.axis == "rag", asked.in_(ids)))
     best_last = sorted(found, key=lambda sample: (bool(sample.passed) != failing, -len(sample.key)))
     return {sample.facts["question_id"]: view_sample(session, job, sample.key) for sample in best_last}
-
-
-def _ruler_samples(session: Session, job: Job | None, keys: list[str], **_: bool) -> dict[str, SampleView]:
-    return {sample.key: sample for sample in view_samples(session, job, keys)} if job else {}

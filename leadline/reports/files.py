@@ -34,9 +34,5 @@ def _to_html(session: Session, job: JobView) -> bytes:
     most = _MOST_SHOWN | {axis: _MOST_SHOWN.get(axis, _USUALLY_SHOWN) for axis in EVALUATIONS}
     failing = {axis: pick_failing(session, job, axis, count) for axis, count in most.items()}
     changes = changes_from_baseline(session, job)
-    shown = {
-        "failing": failing,
-        "changes": changes,
-        "changed": changes and changes.first_losses(session, _USUALLY_SHOWN),
-    }
-    return render("report.html", served=False, job=job, **shown)
+    changed = changes and changes.first_losses(session, _USUALLY_SHOWN)
+    return render("report.html", served=False, job=job, failing=failing, changes=changes, changed=changed)

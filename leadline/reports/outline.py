@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from leadline.core.results import WORDS, Check, Coverage, worst_first
+from leadline.core.results import Check, Coverage, worst_first
 from leadline.core.sections import Section, Table, show_amount
 from leadline.core.shapes import show_length
 from leadline.engine.jobs.shapes import JobView
@@ -12,11 +12,15 @@ from leadline.reports.variants import variant_sections
 from leadline.results.shapes import Comparison, JobUsage
 from rag_eval.metrics import metric_named
 
-COLOURS = {
-    **dict.fromkeys(("ship", WORDS["pass"]), "bold green"),
-    **dict.fromkeys(("fix", WORDS["fail"], "failed"), "bold red"),
-    **dict.fromkeys(("inconclusive", WORDS["unclear"], WORDS["unmeasured"]), "bold yellow"),
+STAGES = {
+    "ruler": "RULER samples",
+    "answer": "Answers",
+    "score": "Scoring",
+    "sweep": "Sweep",
+    "suite": "Suites",
+    "suite_reply": "Suites' replies",
 }
+"""What the progress of a running job is counted in, by the kind of unit."""
 _SPENT = {
     "prompt_tokens": "prompt tokens",
     "cached_tokens": "prompt tokens that were cached",

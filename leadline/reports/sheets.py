@@ -5,25 +5,12 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
+from leadline.checks import COLUMNS
 from leadline.engine.jobs.shapes import SampleView
 from leadline.labels.kinds import NAMES
 from rag_eval.score import ScoredAnswer
 from rag_eval.text.spreadsheets import starts_a_formula
 
-_COLUMNS = (
-    "key",
-    "axis",
-    "task",
-    "length",
-    "passed",
-    "score",
-    "problem",
-    "cause",
-    "id",
-    "question",
-    "expected",
-    "reply",
-)
 _Cell = str | float | None
 # Excel spills a cell of over 32,767 characters into rows of its own.
 _LONGEST_CELL = 32_000
@@ -38,7 +25,7 @@ def to_csv(samples: Iterable[SampleView]) -> str:
     What was not measured is an empty cell. The byte order mark tells Excel that the text is UTF-8.
     """
     rows = [flat_row(sample) for sample in samples]
-    columns = list(dict.fromkeys([*_COLUMNS, *(name for row in rows for name in row)]))
+    columns = list(dict.fromkeys([*COLUMNS, "reply", *(name for row in rows for name in row)]))
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(columns)

@@ -16,12 +16,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from leadline.core.results import worst_first
+from leadline.core.results import WORDS, worst_first
 from leadline.core.sections import Section, show_figure
 from leadline.engine.jobs.shapes import JobView, SampleView
 from leadline.reports.examples import choose_examples, describe
 from leadline.reports.outline import (
-    COLOURS,
     alarming,
     conclusion,
     decision,
@@ -38,6 +37,11 @@ from rag_eval.metrics import metric_named
 
 MOST_LINES, WIDTH_IN_A_LOG = 25, 120
 _Entry = list[Text]
+_COLOURS = {
+    **dict.fromkeys(("ship", WORDS["pass"]), "bold green"),
+    **dict.fromkeys(("fix", WORDS["fail"], "failed"), "bold red"),
+    **dict.fromkeys(("inconclusive", WORDS["unclear"], WORDS["unmeasured"]), "bold yellow"),
+}
 
 
 @dataclass
@@ -64,7 +68,7 @@ def short_report(
     word, why = headline(job)
     head = [
         Text(f"{_cut(job.name, width - len(job.id) - 3)} ({job.id})", "bold"),
-        Text(f"{'Verdict' if job.verdict else 'Status'}: {word}", COLOURS.get(word, "bold")),
+        Text(f"{'Verdict' if job.verdict else 'Status'}: {word}", _COLOURS.get(word, "bold")),
         *_wrap("", conclusion(job), width, 2),
         *_wrap("", first_step(job), width, 3),
         *_wrap("", why or job.waiting or "", width, 3),
@@ -149,7 +153,7 @@ def _wrap(lead: str, text: str, width: int, most: int) -> _Entry:
     room = max(width - len(lead), 1)
     lines = [line.plain.rstrip() for line in Text(_cut(text, most * room + 1)).wrap(Console(), room) if line.plain]
     lines[most - 1 :] = [_cut(" ".join(lines[most - 1 :]), room)] if len(lines) >= most else []
-    first = (lead, COLOURS.get(lead.strip(), ""))
+    first = (lead, _COLOURS.get(lead.strip(), ""))
     return [Text.assemble(" " * len(lead) if place else first, line) for place, line in enumerate(lines)]
 
 
@@ -175,7 +179,7 @@ def print_job(console: Console, job: JobView) -> None:
     word, why = headline(job)
     why = printable(f"{conclusion(job)} {why}".strip())
     label = "Verdict" if job.verdict else "Status"
-    console.print(Text.assemble("\n", (f"{label}: {word}", COLOURS.get(word, "bold")), "\n", why))
+    console.print(Text.assemble("\n", (f"{label}: {word}", _COLOURS.get(word, "bold")), "\n", why))
 
 
 def print_sections(console: Console, sections: Iterable[Section]) -> None:
@@ -197,5 +201,5 @@ def table_of(rows: list[list[str]]) -> Table:
     for name in rows[0]:
         table.add_column(Text(name), overflow="fold")
     for row in rows[1:]:
-        table.add_row(*(Text(printable(cell), COLOURS.get(cell, "")) for cell in row))
+        table.add_row(*(Text(printable(cell), _COLOURS.get(cell, "")) for cell in row))
     return table

@@ -1,8 +1,8 @@
 """A job's whole result, from its plan and its samples, with HELMET's categories set beside RULER."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import mode
 from typing import Any, Literal
 
 from leadline.core import stats
@@ -198,13 +198,8 @@ def _add_caveats(result: Result, job: Plan, parts: Parts, notes: Sequence[Notes]
 
 
 def _problems(faults: Iterable[Failure]) -> list[Problem]:
-    messages: dict[str, Counter[str]] = {}
-    for fault in faults:
-        messages.setdefault(fault.kind, Counter())[fault.message] += 1
-    problems = (
-        Problem(kind=kind, count=counts.total(), message=counts.most_common(1)[0][0])
-        for kind, counts in messages.items()
-    )
+    messages = stats.grouped((fault.kind, fault.message) for fault in faults)
+    problems = (Problem(kind=kind, count=len(each), message=mode(each)) for kind, each in messages.items())
     return sorted(problems, key=lambda problem: (-problem.count, problem.kind))
 
 

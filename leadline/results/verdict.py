@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from leadline.core.results import WORDS, Axis, Check, worst_first
 from leadline.evaluations.base.evaluation import Notes
 from leadline.gate.checks import Criterion, check
-from leadline.results.shapes import Result, Verdict
+from leadline.results.shapes import Result
 
 AXIS_NAMES: dict[Axis, str] = {
     "ruler": "use of the context (RULER)",
@@ -17,15 +17,11 @@ AXIS_NAMES: dict[Axis, str] = {
 def decide(result: Result, criteria: Sequence[Criterion], strict: bool, notes: Sequence[tuple[Axis, Notes]]) -> None:
     """Fill in the checks, the verdict and the words that go with them."""
     result.checks = [check(criterion, strict) for criterion in criteria]
-    result.verdict = _verdict(result.checks)
+    outcomes = {each.outcome for each in result.checks}
+    result.verdict = "fix" if "fail" in outcomes else "ship" if outcomes == {"pass"} else "inconclusive"
     result.weaker_axis = _weaker_axis(result.checks)
     result.summary = " ".join(_summary(result, notes))
-    result.advice = list(dict.fromkeys(_advice(result, criteria, notes)))
-
-
-def _verdict(checks: Sequence[Check]) -> Verdict:
-    outcomes = {check.outcome for check in checks}
-    return "fix" if "fail" in outcomes else "ship" if outcomes == {"pass"} else "inconclusive"
+    result.advice = list(dict.fromkeys(_advice(result, criteria)))
 
 
 def _weaker_axis(checks: Sequence[Check]) -> Axis | None:
@@ -62,7 +58,7 @@ def _how_it_passed(checks: Sequence[Check]) -> str:
     return "Every check passes" + (f", though more samples could still overturn {which}." if narrow else ".")
 
 
-def _advice(result: Result, criteria: Sequence[Criterion], notes: Sequence[tuple[Axis, Notes]]) -> Iterator[str]:
+def _advice(result: Result, criteria: Sequence[Criterion]) -> Iterator[str]:
     """Say what to do, the most pressing first: fix what fails, decide what is open, then improve what falls short."""
     explained = {name for finding in result.findings for name in finding.checks}
     pressing = {made.name for made in result.checks if made.outcome in ("fail", "unmeasured") or made.is_about_the_job}
@@ -76,8 +72,6 @@ def _advice(result: Result, criteria: Sequence[Criterion], notes: Sequence[tuple
     yield from remedies(result.checks)
     yield from (each.message for each in result.findings)
     yield from (advice for _, advice in short if advice)
-    axes = {made.axis for made, advice in short if advice}
-    yield from (line for axis, each in notes if axis in axes for line in each.advice)
 
 
 def remedies(checks: Sequence[Check]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import TypeVar
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 from sqlmodel import Session
 
 from leadline.config.endpoints import ModelEndpoint
@@ -15,15 +15,13 @@ from leadline.core.samples import OVER_BUDGET, SampleResult
 from leadline.evaluations.base import retry_policy
 from leadline.evaluations.base.context import Context, StoppedError, job_endpoint
 from leadline.evaluations.base.plan import Budget, Role
-from leadline.evaluations.base.sharing import once_a_run, share
+from leadline.evaluations.base.sharing import SharedRecord, once_a_run, share
 from leadline.judges import Llm
 from leadline.models import stored as replies
 from leadline.models.base import ModelError, Reply, Request
 from leadline.models.replies import complete_with_room, most_prompt_tokens, never_answered, output_limit
 from leadline.models.stored import model_key
 from leadline.store.blobs import Cache
-from leadline.store.database import Database, lock
-from leadline.store.tables import Cached
 from rag_eval.records import Usage
 
 T = TypeVar("T")
@@ -31,11 +29,6 @@ _REPLY = TypeAdapter(Reply)
 _NEVER_COMPUTED = ("unavailable", "unauthorised", "refused", "too_long")
 _ENDED = "It was not asked, as the job's budget was used up."
 _TEXT = TypeAdapter(str)
-
-
-def answer(context: Context, sample: SampleResult, request: Request) -> Reply:
-    """Ask the model under test, and note its reply and what that cost on the sample."""
-    return note_reply(context, sample, ask(context, "model", request))
 
 
 def note_reply(context: Context, sample: SampleResult, reply: Reply) -> Reply:
@@ -96,25 +89,31 @@ def _note_answerer(context: Context, role: Role, name: str | None) -> None:
 
 def within_budget(context: Context, most: Usage, call: Callable[[], T], used: Callable[[T], Usage | None]) -> T:
     """Make a call under the job's budget. One that does not tell what it used is charged `most`."""
-    if not context.plan.budget:
+    if not (budget := context.plan.budget):
         return call()
-    db = context.service.db
-    set_aside(db, context.job.root_id, context.plan.budget, most)
+    db, job_id = context.service.db, context.job.root_id
+    if not _Account.change(db, job_id, lambda account: account.set_aside(most, budget)):
+        raise ModelError(OVER_BUDGET, _ENDED)
     try:
         result = call()
     except (ModelError, StoppedError) as error:
         # A StoppedError comes only while waiting, with no request in flight.
         if isinstance(error, StoppedError) or error.kind in _NEVER_COMPUTED:
-            settle(db, context.job.root_id, most, Usage())
+            _Account.change(db, job_id, lambda account: account.settle(most, Usage()))
         raise
-    settle(db, context.job.root_id, most, used(result) or most)
+    _Account.change(db, job_id, lambda account: account.settle(most, used(result) or most))
     return result
 
 
 def check_budget(context: Context) -> None:
     """Raise if the budget has run out, which spares making a long prompt that will not be sent."""
-    if context.plan.budget and not context.plan.reuse:
-        check_not_ended(context.service.db, context.job.root_id)
+    plan, job_id = context.plan, context.job.root_id
+    if plan.budget and not plan.reuse and context.service.db.look(lambda session: has_ended(session, job_id)):
+        raise ModelError(OVER_BUDGET, _ENDED)
+
+
+def has_ended(session: Session, job_id: str) -> bool:
+    return _Account.read(session, job_id).ended
 
 
 def reuse_label(reply: Reply) -> dict[str, bool]:
@@ -126,60 +125,30 @@ def _identity(context: Context, request: Request) -> str:
     return replies.reply_key(endpoint, context.model().describe(), request)
 
 
-class _Account(BaseModel):
+class _Account(SharedRecord):
+    """What a job has spent, or set aside for requests in flight."""
+
+    prefix = "budget:"
     tokens: int = 0
     cost: float = 0.0
     ended: bool = False
     """Once a request is refused all are, or only the short prompts would be left to speak for the model."""
 
-    def plus(self, usage: Usage, sign: int = 1) -> "_Account":
-        tokens = (usage.prompt_tokens or 0) + (usage.completion_tokens or 0)
-        cost = round(self.cost + sign * (usage.cost or 0), 12)
-        return _Account(tokens=self.tokens + sign * tokens, cost=cost, ended=self.ended)
+    def set_aside(self, most: Usage, budget: Budget) -> bool:
+        """Return whether the request may be sent."""
+        self._add(most)
+        self.ended |= self.tokens > (budget.tokens or self.tokens) or self.cost > (budget.cost or self.cost)
+        if self.ended:
+            self._add(most, -1)
+        return not self.ended
 
-    def is_past(self, budget: Budget) -> bool:
-        return self.tokens > (budget.tokens or self.tokens) or self.cost > (budget.cost or self.cost)
+    def settle(self, most: Usage, used: Usage) -> None:
+        self._add(most, -1)
+        self._add(used)
 
-
-def set_aside(db: Database, job_id: str, budget: Budget, most: Usage) -> None:
-    """Raise a ModelError if the request must not be sent."""
-
-    def change(session: Session) -> bool:
-        account = _locked(session, job_id)
-        account.ended = account.ended or account.plus(most).is_past(budget)
-        _write(session, job_id, account if account.ended else account.plus(most))
-        return account.ended
-
-    if db.persist(change):
-        raise ModelError(OVER_BUDGET, _ENDED)
-
-
-def settle(db: Database, job_id: str, most: Usage, used: Usage) -> None:
-    db.persist(lambda session: _write(session, job_id, _locked(session, job_id).plus(most, -1).plus(used)))
-
-
-def has_ended(session: Session, job_id: str) -> bool:
-    row = session.get(Cached, _key(job_id), populate_existing=True)
-    return bool(row and _Account.model_validate_json(row.value).ended)
-
-
-def check_not_ended(db: Database, job_id: str) -> None:
-    if db.look(lambda session: has_ended(session, job_id)):
-        raise ModelError(OVER_BUDGET, _ENDED)
-
-
-def _locked(session: Session, job_id: str) -> _Account:
-    lock(session, _key(job_id))
-    row = session.get(Cached, _key(job_id))
-    return _Account.model_validate_json(row.value) if row else _Account()
-
-
-def _write(session: Session, job_id: str, account: _Account) -> None:
-    session.merge(Cached(key=_key(job_id), value=account.model_dump_json().encode()))
-
-
-def _key(job_id: str) -> str:
-    return f"budget:{job_id}"
+    def _add(self, usage: Usage, sign: int = 1) -> None:
+        self.tokens += sign * ((usage.prompt_tokens or 0) + (usage.completion_tokens or 0))
+        self.cost = round(self.cost + sign * (usage.cost or 0), 12)
 
 
 class JobLlm:

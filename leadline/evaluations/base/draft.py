@@ -86,17 +86,14 @@ class Draft:
         named = isinstance(choice, str)
         guard = None if named or self.plan.trusted else self.service.guard
         with field_named(role):
-            endpoint = (
-                find_endpoint(self.service.settings.endpoints, choice, kind) if isinstance(choice, str) else choice
-            )
+            endpoint = find_endpoint(self.service.settings.endpoints, choice, kind)
             if guard:
                 refuse_operators_keys(endpoint)
                 guard.check(endpoint.url or "")
             info = None
             if isinstance(endpoint, ModelEndpoint):
-                self.models[role] = self.once(
-                    [named, endpoint.model_dump()], partial(open_model, endpoint, guard=guard)
-                )
+                opener = partial(open_model, endpoint, guard=guard)
+                self.models[role] = self.once([named, endpoint.model_dump()], opener)
                 info = self.models[role].describe()
                 if role == "model":
                     self._record_model(endpoint, info)
@@ -174,9 +171,7 @@ def _knock(endpoint: RagEndpoint, guard: Guard | None) -> None:
             client.head(endpoint.url or "")
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         cause = endpoint.redact(str(error))
-        raise InputError(
-            f"cannot reach {endpoint.public()['url']} ({cause}); check the url, and that it runs"
-        ) from None
+        raise InputError(f"cannot reach {endpoint.shown_url()} ({cause}); check the url, and that it runs") from None
     except httpx.HTTPError:
         pass
 

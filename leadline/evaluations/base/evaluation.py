@@ -98,8 +98,6 @@ class Notes(NamedTuple):
     warnings: Sequence[str] = ()
     not_tested: Sequence[str] = ()
     summary: Sequence[str] = ()
-    advice: Sequence[str] = ()
-    """Given only if a check on its axis does not pass."""
     not_gated: Sequence[str] = ()
     """The default checks that its inputs did not allow."""
 

@@ -8,17 +8,18 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn, TypeVar
 
-from pydantic import BaseModel
+from pydantic import Field
 from sqlmodel import Session, col, func, select
 
 from leadline.evaluations.base.context import Context, StoppedError
 from leadline.evaluations.base.plan import Role
+from leadline.evaluations.base.sharing import SharedRecord
 from leadline.models.base import Model, ModelError, Request
 from leadline.models.refusals import StatusError
 from leadline.net.retry import back_off
-from leadline.store.database import lock
 from leadline.store.tables import Cached, Job, Sample
 from rag_eval.judges.base import Failure
 from ruler.prompt import Prompt
@@ -38,10 +39,13 @@ _TRIES = 3
 _SMALLEST = Request(Prompt(messages=[{"role": "user", "content": "Hi"}]), max_tokens=1)
 
 
-class Ledger(BaseModel):
+class Ledger(SharedRecord):
+    """What all jobs know of one endpoint's limit and outages."""
+
+    prefix = "rate:"
     held_until: float = 0
     """Nothing is sent before this time, as the server asked."""
-    booked: list[tuple[float, int]] = []
+    booked: list[tuple[float, int]] = Field([])
     """When tokens were sent or will be, oldest first."""
     outage: tuple[float, str] = (0, "")
     """Until when the endpoint is shown as down, and what it last said. It holds nothing back."""
@@ -58,39 +62,18 @@ class Ledger(BaseModel):
         self.booked.append((at, tokens))
         return at
 
+    def hold(self, seconds: float) -> None:
+        """Have every worker send nothing to this endpoint for so long."""
+        self.held_until = max(self.held_until, time.time() + seconds)
 
-def wait_turn(context: Context, role: Role, tokens: int) -> None:
-    """Wait until the server's last `Retry-After` has passed, and then for room within `tokens_per_minute`."""
-    binding = context.plan.bindings[role]
-    while (until := context.service.db.look(lambda session: _read(session, binding.lane)).held_until) > time.time():
-        _sleep(context, until)
-    if tokens and binding.info and (limit := binding.info.tokens_per_minute):
-        _sleep(context, _change(context, role, lambda ledger: ledger.book(tokens, limit, time.time())))
-
-
-def hold(context: Context, role: Role, seconds: float) -> None:
-    """Have every worker send nothing to this endpoint for so long."""
-
-    def extend(ledger: Ledger) -> float:
-        ledger.held_until = max(ledger.held_until, time.time() + seconds)
-        return ledger.held_until
-
-    _change(context, role, extend)
-
-
-def note_outage(context: Context, role: Role, error: ModelError | None) -> None:
-    """Have the endpoint's jobs say that they wait for it. None says that it answers again."""
-
-    def note(ledger: Ledger) -> float:
-        ledger.outage = (time.time() + MINUTE, str(error)) if error else (0, "")
-        return ledger.outage[0]
-
-    _change(context, role, note)
+    def note_outage(self, error: ModelError | None) -> None:
+        """Have the endpoint's jobs say that they wait for it. None says that it answers again."""
+        self.outage = (time.time() + MINUTE, str(error)) if error else (0, "")
 
 
 def describe_wait(session: Session, job: Job) -> str | None:
     """Say which outage or rate limit a job is waiting for, if any."""
-    roles = {_key(binding["lane"]): role for role, binding in job.plan.get("bindings", {}).items()}
+    roles = {Ledger.prefix + binding["lane"]: role for role, binding in job.plan.get("bindings", {}).items()}
     for row in session.exec(select(Cached).where(col(Cached.key).in_(roles))) if roles else ():
         ledger, role, now = Ledger.model_validate_json(row.value), roles[row.key], time.time()
         name = ROLE_NAMES.get(role, role)
@@ -101,39 +84,6 @@ def describe_wait(session: Session, job: Job) -> str | None:
         if following := next((at for at, _ in ledger.booked if at > now), None):
             return f"Waiting {math.ceil(following - now):,} s to keep {name} within its tokens_per_minute."
     return None
-
-
-def _sleep(context: Context, until: float) -> None:
-    while (left := until - time.time()) > 0:
-        context.check_may_go_on()
-        context.stop.wait(min(left, _STEP_SECONDS))
-
-
-def _change(context: Context, role: Role, change: Callable[[Ledger], float]) -> float:
-    lane = context.plan.bindings[role].lane
-
-    def write(session: Session) -> float:
-        lock(session, _key(lane))
-        ledger = _read(session, lane)
-        at = change(ledger)
-        session.merge(Cached(key=_key(lane), value=ledger.model_dump_json().encode()))
-        return at
-
-    return context.service.db.persist(write)
-
-
-def _read(session: Session, lane: str) -> Ledger:
-    row = session.get(Cached, _key(lane))
-    return Ledger.model_validate_json(row.value) if row else Ledger()
-
-
-def _key(lane: str) -> str:
-    return f"rate:{lane}"
-
-
-def with_tokenizer(context: Context, make: Callable[[], T]) -> T:
-    """Make a prompt with retries, since counting its tokens may be a call to the server too."""
-    return with_retries(context, "model", make, ping(context.model()))
 
 
 def ping(model: Model) -> Callable[[], object]:
@@ -150,7 +100,7 @@ def with_retries(
     waiting = _Waiting(context, role, probe, tokens)
     while True:
         waiting.raise_if_given_up()
-        wait_turn(context, role, tokens)
+        waiting.wait_turn()
         try:
             return call()
         except ModelError as error:
@@ -177,6 +127,14 @@ class _Waiting:
     progress: tuple[int, float] = (-1, 0.0)
     """How many samples the job had, and since when, as this call last met the rate limit."""
 
+    def wait_turn(self) -> None:
+        """Wait until the server's last `Retry-After` has passed, and then for room within `tokens_per_minute`."""
+        db, binding = self.context.service.db, self.context.plan.bindings[self.role]
+        while (until := db.look(lambda session: Ledger.read(session, binding.lane)).held_until) > time.time():
+            self._sleep(until)
+        if self.tokens and binding.info and (limit := binding.info.tokens_per_minute):
+            self._sleep(self._record(lambda ledger: ledger.book(self.tokens, limit, time.time())))
+
     def wait_out(self, error: ModelError) -> None:
         """Return when it is time to call again, or raise."""
         if error.rate_limited:
@@ -187,7 +145,7 @@ class _Waiting:
             try:
                 self._wait_until_it_answers(error)
             finally:
-                note_outage(self.context, self.role, None)
+                self._record(lambda ledger: ledger.note_outage(None))
         elif error.kind == "unauthorised":
             self._check_key(error)
         else:
@@ -203,6 +161,14 @@ class _Waiting:
             if name.partition(":")[0] == self.role and self.tokens >= outage.get("tokens", 0):
                 raise ModelError(outage["kind"], outage["message"])
 
+    def _sleep(self, until: float) -> None:
+        while (left := until - time.time()) > 0:
+            self.context.check_may_go_on()
+            self.context.stop.wait(min(left, _STEP_SECONDS))
+
+    def _record(self, change: Callable[[Ledger], T]) -> T:
+        return Ledger.change(self.context.service.db, self.context.plan.bindings[self.role].lane, change)
+
     def _is_outage(self, error: ModelError) -> bool:
         # A model has answered the job's probe. A RAG system's first 404 may well be a wrong URL.
         is_lost = error.misrouted and (self.role != "rag.endpoint" or self._answered() > 0)
@@ -215,7 +181,7 @@ class _Waiting:
             if time.monotonic() - began >= (seconds if self._answered() else min(seconds, _FIRST_WAIT_SECONDS)):
                 self._give_up(ModelError("unavailable", str(error)))
             self.raise_if_given_up()
-            note_outage(self.context, self.role, fault)
+            self._record(partial(Ledger.note_outage, error=fault))
             self.context.stop.wait(_PAUSE_SECONDS)
 
     def _wait_for_limit(self, error: ModelError) -> None:
@@ -226,7 +192,7 @@ class _Waiting:
         seconds = error.retry_after or back_off(self.refusals, 1, 60)
         longest = max(self.context.service.settings.outage_seconds, _LEAST_LIMIT_SECONDS)
         if time.monotonic() + seconds - self.progress[1] <= longest:
-            hold(self.context, self.role, seconds)
+            self._record(lambda ledger: ledger.hold(seconds))
             return
         fix = f"it would not lift within {longest:,.0f} s; raise the limit, or run `leadline retry` later"
         # If a small request passes, then this one is more than the limit ever allows, and shorter ones may go on.

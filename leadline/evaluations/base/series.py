@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -63,13 +62,29 @@ def by_series(
         is_on = part.job.gate.threshold(gate_key) is not None
         return [each.check for each in series(part) if each.check and is_on]
 
+    def criteria(part: Part[PlanT, SampleT], changes: list[SeriesChange]) -> Iterator[Criterion]:
+        limit = part.job.gate.threshold(gate_key)
+        for change in changes:
+            if change.check and limit is not None:
+                subject, drop = f"The drop from the baseline in {change.title}", change.score.scaled(-1)
+                why = "too few samples have a score in both jobs"
+                advice = f"{change.title} fell: look at what changed in the model or its serving since the baseline."
+                held = (subject, drop, change.coverage, why, advice)
+                criterion = Criterion(change.check, axis, "comparison", "at_most", limit, *held, key=gate_key)
+                paired = change.coverage.planned
+                yield unless_few_pair(criterion, paired, paired + change.unpaired, "samples")
+
+    def sections(title: str, changes: list[SeriesChange]) -> Iterator[Section]:
+        cells = {change.title: Cell(change.score, axis, is_change=True) for change in changes}
+        yield Section(title, listing("change", cells), aside="sample by sample", form="list")
+
     return Baselines(
         brief=lambda part: Brief(list(series(part))),
         obstacle=obstacle,
         compare=_compare,
-        criteria=partial(_criteria, axis, gate_key),
+        criteria=criteria,
         wanted=wanted,
-        sections=partial(_sections, axis),
+        sections=sections,
     )
 
 
@@ -93,23 +108,3 @@ def _change(before: Series, after: Series) -> SeriesChange:
     coverage = Coverage(scored=score.n, planned=len(paired))
     unpaired = len(after.entries) - len(paired)
     return SeriesChange(title=after.title, check=after.check, score=score, coverage=coverage, unpaired=unpaired)
-
-
-def _criteria(
-    axis: Axis, gate_key: str, part: Part[PlanT, SampleT], changes: list[SeriesChange]
-) -> Iterator[Criterion]:
-    limit = part.job.gate.threshold(gate_key)
-    for change in changes:
-        if change.check and limit is not None:
-            subject, drop = f"The drop from the baseline in {change.title}", change.score.scaled(-1)
-            why = "too few samples have a score in both jobs"
-            advice = f"{change.title} fell: look at what changed in the model or its serving since the baseline."
-            held = (subject, drop, change.coverage, why, advice)
-            criterion = Criterion(change.check, axis, "comparison", "at_most", limit, *held, key=gate_key)
-            paired = change.coverage.planned
-            yield unless_few_pair(criterion, paired, paired + change.unpaired, "samples")
-
-
-def _sections(axis: Axis, title: str, changes: list[SeriesChange]) -> list[Section]:
-    cells = {change.title: Cell(change.score, axis, is_change=True) for change in changes}
-    return [Section(title, listing("change", cells), aside="sample by sample", form="list")]

@@ -1,21 +1,47 @@
-"""Makes a request once for all the variants or units of a job. The first to need it claims it, and others wait."""
+"""What workers share through the database: small records, and requests that are made once for a whole job.
+
+The first variant or unit to need such a request claims it, and the others wait.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import ClassVar, Self, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from sqlmodel import Session, col, delete, select
 
 from leadline.evaluations.base.context import Context
 from leadline.store.blobs import Cache, digest
-from leadline.store.database import lock
+from leadline.store.database import Database, lock
 from leadline.store.leases import Lease
 from leadline.store.tables import Cached, Unit
 
 T = TypeVar("T")
 _CLAIMED, _ANSWERED = b"?", b"="
 _POLL_SECONDS = 0.05
+
+
+class SharedRecord(BaseModel):
+    """A record that any worker may read or change. Each job or endpoint has its own, under its `name`."""
+
+    prefix: ClassVar[str]
+
+    @classmethod
+    def read(cls, session: Session, name: str) -> Self:
+        row = session.get(Cached, cls.prefix + name, populate_existing=True)
+        return cls.model_validate_json(row.value) if row else cls()
+
+    @classmethod
+    def change(cls, db: Database, name: str, how: Callable[[Self], T]) -> T:
+        """Change the record under its lock, and return what `how` does."""
+
+        def write(session: Session) -> T:
+            lock(session, cls.prefix + name)
+            outcome = how(record := cls.read(session, name))
+            session.merge(Cached(key=cls.prefix + name, value=record.model_dump_json().encode()))
+            return outcome
+
+        return db.persist(write)
 
 
 def share(context: Context, request: Callable[[], object], kind: TypeAdapter[T], ask: Callable[[], T]) -> T:

@@ -84,7 +84,9 @@ class Sizing(Generic[T]):
         return measure_scale(self.context.model().tokenizer(), request.prompt, reply.prompt_length)
 
     def _make(self, scale: float | None) -> tuple[T, Request]:
-        return retry_policy.with_tokenizer(self.context, partial(self.make, scale))
+        """Make the prompt with retries, since counting its tokens may be a call to the server too."""
+        probe = retry_policy.ping(self.context.model())
+        return retry_policy.with_retries(self.context, "model", partial(self.make, scale), probe)
 
     def _first_scale(self) -> float:
         key, cache = f"scale:{self.context.job.id}:{self.kind}", Cache(self.context.service.db)

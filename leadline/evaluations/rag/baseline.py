@@ -69,7 +69,7 @@ def rejudge(plan: RagPlan, sample: RagSample, case: Case, context: Context, scor
     # An earlier judge wrote into an answer whether it was a refusal, which would overrule this one.
     answers = [plan.style.apply(answer.model_copy(update={"abstained": None})) for answer in answers]
     metrics = list(map(metric_named, _resting_on_the_judge(plan)))
-    if again := [scorer.score(replace(case, answer=answer), metrics)[0] for answer in answers]:
+    if again := [scorer.score(replace(case, answer=answer), metrics) for answer in answers]:
         scores = {each.name: [it.scores[each.name] for it in again if each.name in it.scores] for each in metrics}
         sample.rejudged = Rejudged(
             question_id=question_id,

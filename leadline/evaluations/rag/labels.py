@@ -208,8 +208,8 @@ def audit_sample(plan: RagPlan, sample: RagSample, case: Case, context: Context)
     if not audit or audit.cut is None or _rank(audit.seed, sample.question_id, sample.key) > audit.cut:
         return
     auditor = context.once(_Auditor, plan.model_copy(update={"judged": audit.metrics, "local_judge": None}))
-    found, sample.audit_usage = auditor.score(replace(case), list(map(metric_named, audit.metrics)))
-    sample.audited = found.scores
+    found = auditor.score(replace(case), list(map(metric_named, audit.metrics)))
+    sample.audited, sample.audit_usage = found.scores, auditor.take_usage()
     if failure := next(iter(found.failures.values()), None):
         sample.audit_failure = failure.model_copy(update={"message": f"The audit's judge: {failure.message}"})
     sample.detail["audit_claims"] = [claim.model_dump(mode="json") for claim in found.claims]

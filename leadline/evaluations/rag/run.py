@@ -113,11 +113,10 @@ def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -
     turns = context.once(Conversations, plan)
     given = turns.in_place(sample, answer)
     # The judge gives its own opinion first, so that the result can say what a label moved, and a label can be undone.
-    case = Case(
-        question, given.model_copy(update={"refused": None}), load_corpus(db, plan.corpus_id), plan.quotes_are_citations
-    )
+    unlabelled = given.model_copy(update={"refused": None})
+    case = Case(question, unlabelled, load_corpus(db, plan.corpus_id), plan.quotes_are_citations)
     scorer = context.once(JobScorer, plan)
-    scored, sample.judge_usage = scorer.score(case, _OF_RETRIEVAL if answer.passages_only else None)
+    scored = scorer.score(case, _OF_RETRIEVAL if answer.passages_only else None)
     scored.answer = given
     scored.strata |= turn_strata(plan, db, question)
     scored.warnings += [_PREVIEWS] if plan.source != "pipeline" and preview_warning([answer]) else []
@@ -130,20 +129,14 @@ def _score(plan: RagPlan, sample: RagSample, answer: Answer, context: Context) -
     sample.failed_checks = [each.name for each in plan.checks if scored.scores.get(each.name, 1) < (each.min or 0)]
     if scored.abstained and is_said_to_answer(sample, db):
         case = replace(case, answer=given.model_copy(update={"refused": False}))
-        again, usage = scorer.score(case)
-        sample.judge_usage = _added(sample.judge_usage, usage)
+        again = scorer.score(case)
         cause = cause_of(plan, context.plan.gate, again)
         sample.as_answer = JudgesView(scores=again.scores, failures=again.failures, cause=cause)
         sample.errors = again.errors
         sample.detail |= again.model_dump(mode="json", include={"claims", "sentences"})
     rejudge(plan, sample, case, context, scorer)
+    sample.judge_usage = scorer.take_usage()
     audit_sample(plan, sample, case, context)
-
-
-def _added(first: Usage | None, second: Usage | None) -> Usage | None:
-    if not (first and second):
-        return first or second
-    return Usage(**{name: (count or 0) + (getattr(second, name) or 0) for name, count in first if count is not None})
 
 
 def get_answer(plan: RagPlan, sample: RagSample, context: Context) -> None:

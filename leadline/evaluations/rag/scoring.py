@@ -43,8 +43,8 @@ class JobScorer:
         self._plan, self._context = plan, context
         self._llm = JobLlm(context, self.role) if self.role in context.plan.bindings else None
 
-    def score(self, case: Case, metrics: Sequence[Metric] | None = None) -> tuple[ScoredAnswer, Usage | None]:
-        """Score it by the job's metrics, or by these, and say what that cost."""
+    def score(self, case: Case, metrics: Sequence[Metric] | None = None) -> ScoredAnswer:
+        """Score an answer by the job's metrics, or by these."""
         metrics = self._metrics if metrics is None else metrics
         failure = self._test_failure
         if not failure:
@@ -57,7 +57,11 @@ class JobScorer:
         if failure:
             # A judge that cannot be used costs only its own metrics.
             [scored] = score([case], metrics, AbsentJudge(failure))
-        return scored, self._llm.take_usage() if self._llm else None
+        return scored
+
+    def take_usage(self) -> Usage | None:
+        """Return what the judge's requests have cost since this was last called."""
+        return self._llm.take_usage() if self._llm else None
 
     def reason_not_to_ask(self) -> Failure | None:
         """Return why another question would be paid for in vain: the judge cannot be loaded, or has failed its test."""

@@ -11,7 +11,7 @@ from leadline.evaluations.base.evaluation import Brief, Part
 from leadline.evaluations.ruler.fast.paired import sharpen
 from leadline.evaluations.ruler.samples import RulerSample, by_task, clusters_of, points_cut_off
 from leadline.evaluations.ruler.shapes import RulerChange, RulerPlan
-from leadline.evaluations.ruler.summary import depth_tasks
+from leadline.evaluations.ruler.summary import depth_tasks, zone_figures
 from ruler import ZONES
 
 _Cell = Sequence[RulerSample]
@@ -107,13 +107,8 @@ def _unpaired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: f
         old, new = (stats.stratified([clusters_of(cells[task][side]) for task in tasks], z) for side in (0, 1))
         return stats.difference(new, old).scaled(100)
 
-    def zone_change(zone: str) -> Figure:
-        sides = ([fact for task in deep for fact in cells[task][side]] for side in (0, 1))
-        scores = (((fact.cluster, fact.zone_scores().get(zone)) for fact in side) for side in sides)
-        old, new = (stats.stratified([stats.clustered((c, s) for c, s in side if s is not None)]) for side in scores)
-        return stats.difference(new, old).scaled(100)
-
     deep = depth_tasks({task: new for task, (_, new) in cells.items()})
+    before, after = (zone_figures(fact for task in deep for fact in cells[task][side]) for side in (0, 1))
     everything = [fact for both in cells.values() for cell in both for fact in cell]
     return RulerChange(
         length=length,
@@ -121,7 +116,7 @@ def _unpaired_change(length: int, cells: Mapping[str, tuple[_Cell, _Cell]], z: f
         score=change(cells),
         coverage=Coverage(scored=sum(fact.official is not None for fact in everything), planned=len(everything)),
         tasks={task: change([task]) for task in cells},
-        depth={zone: zone_change(zone) for zone in ZONES},
+        depth={zone: stats.difference(after[zone], before[zone]) for zone in ZONES},
     )
 
 

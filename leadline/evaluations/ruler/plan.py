@@ -142,12 +142,12 @@ def _lengths(draft: Draft, spec: RulerSpec, plan: RulerPlan, info: ModelInfo) ->
         raise InputError("context_length: this key is required by RULER; give the production length, such as 32K")
     if info.window is None:
         raise InputError("model.window: the server does not tell its window; give it, such as `window: 128K`")
-    longest = info.window - _beyond_length(plan)
-    for field, length in [("context_length", production)] + [
-        ("ruler.lengths", length) for length in spec.lengths or ()
-    ]:
+    reply = _beyond_length(plan)
+    beside = f" with the {reply:,} tokens that RULERv2 keeps for the reply (ruler.output_tokens)" if reply else ""
+    longest = info.window - reply
+    for length in (production, *(spec.lengths or ())):
         if length > longest:
-            raise past_window(field, length, info, _with_reply(info.window - longest))
+            raise past_window("context_length" if length == production else "ruler.lengths", length, info, beside)
     past = production * 5 // 4
     lengths = spec.lengths or ([production] if spec.preset else [_SHORTEST_PUBLISHED, production, past])
     lengths = sorted({length for length in lengths if length <= longest})
@@ -164,10 +164,6 @@ def _beyond_length(plan: RulerPlan) -> int:
     if plan.tasks[0].version == "v1":
         return 0
     return plan.reserve_tokens + (plan.output_tokens or max(task.output_tokens for task in plan.tasks))
-
-
-def _with_reply(tokens: int) -> str:
-    return f" with the {tokens:,} tokens that RULERv2 keeps for the reply (ruler.output_tokens)" if tokens else ""
 
 
 def _try_out(draft: Draft, plan: RulerPlan, info: ModelInfo) -> None:

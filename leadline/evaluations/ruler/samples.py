@@ -1,6 +1,5 @@
 """What is kept of a RULER sample."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from statistics import fmean
 from typing import Literal, TypeVar
@@ -9,7 +8,7 @@ from pydantic import Field
 
 import ruler
 from leadline.core.samples import Columns, SampleFilter, SampleResult
-from leadline.core.stats import Cluster, weighted
+from leadline.core.stats import Cluster, grouped, weighted
 from rag_eval.judges.base import Failure
 
 _Bin = TypeVar("_Bin", bound=Hashable)
@@ -66,9 +65,7 @@ class RulerSample(SampleResult):
 
     def _binned(self, bin_of: Callable[[float], _Bin]) -> dict[_Bin, float]:
         """Score it once in each bin that holds some of its evidence."""
-        bins: dict[_Bin, list[float]] = defaultdict(list)
-        for depth, found in self.found:
-            bins[bin_of(depth)].append(found)
+        bins = grouped((bin_of(depth), found) for depth, found in self.found)
         return {key: sum(found) / len(found) for key, found in bins.items()}
 
 
@@ -83,10 +80,7 @@ def points_cut_off(cells: Iterable[Iterable[RulerSample]]) -> float:
 
 
 def by_task(samples: Iterable[RulerSample], length: int | None) -> dict[str, list[RulerSample]]:
-    cells: dict[str, list[RulerSample]] = {}
-    for each in (each for each in samples if each.length == length):
-        cells.setdefault(each.task, []).append(each)
-    return cells
+    return grouped((each.task, each) for each in samples if each.length == length)
 
 
 def sample_key(task: str, length: int, index: int) -> str:

@@ -1,6 +1,5 @@
 """RULER's figures, by length and by where the evidence stood. A length's score is the plain mean of its tasks'."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import TypeVar
@@ -23,7 +22,8 @@ def summarise_ruler(part: Part[RulerPlan, RulerSample]) -> RulerResult:
     plan, facts, floor = part.plan, part.samples, part.job.gate.ruler_floor
     floor = aggregates.FLOOR if floor is None else floor
     lengths = sorted({fact.length for fact in facts}) if plan.schedule and facts else plan.lengths
-    by_length = {length: _cells(plan, facts, length) for length in lengths}
+    unasked: dict[str, list[RulerSample]] = {task.name: [] for task in plan.tasks}
+    by_length = {length: unasked | by_task(facts, length) for length in lengths}
     rows = [_row(plan, length, cells) for length, cells in by_length.items()]
     earlier = part.baseline.scores if part.baseline and plan.schedule and plan.schedule.paired else ()
     for row in rows:
@@ -55,18 +55,12 @@ def gate_zones(facts: Iterable[RulerSample], length: int | None, looks: int = 1)
     return zone_figures(pooled, stats.z_for(3 * looks)) if pooled else {}
 
 
-def _cells(plan: RulerPlan, facts: Iterable[RulerSample], length: int) -> _Cells:
-    return {task.name: [] for task in plan.tasks} | by_task(facts, length)
-
-
 def _row(plan: RulerPlan, length: int, cells: _Cells) -> RulerLength:
     z = _z(plan, (fact for cell in cells.values() for fact in cell), length)
     official = {task: clusters_of(cell) for task, cell in cells.items()}
     strict = {task: clusters_of(cell, "strict") for task, cell in cells.items()}
-    categories: dict[str, list[list[stats.Cluster]]] = defaultdict(list)
-    for task in plan.tasks:
-        categories[task.category].append(official[task.name])
-    score, depth = _points(official.values(), z), depth_of(_pooled(cells))
+    categories = stats.grouped((task.category, official[task.name]) for task in plan.tasks)
+    score, depth = _points(official.values(), z), _depth(_pooled(cells))
     return RulerLength(
         length=length,
         score=score,
@@ -77,7 +71,7 @@ def _row(plan: RulerPlan, length: int, cells: _Cells) -> RulerLength:
         categories={category: _points(tasks, z) for category, tasks in categories.items()},
         depth=depth.zones,
         deciles=depth.deciles,
-        task_depth={task.name: depth_of(cells[task.name]) for task in plan.tasks if task.has_depth},
+        task_depth={task.name: _depth(cells[task.name]) for task in plan.tasks if task.has_depth},
         contrast=_contrast(cells, z),
         cut_off=points_cut_off(cells.values()),
     )
@@ -135,20 +129,16 @@ def depth_tasks(cells: Mapping[str, Sequence[RulerSample]]) -> list[str]:
 
 
 def zone_figures(samples: Iterable[RulerSample], z: float = stats.Z95) -> dict[str, Figure]:
-    return dict(zip(ZONES, _figures(samples, RulerSample.zone_scores, ZONES, z), strict=True))
+    return _by_bin(samples, RulerSample.zone_scores, ZONES, z)
 
 
-def depth_of(samples: Sequence[RulerSample]) -> Depth:
-    return Depth(
-        zones=zone_figures(samples), deciles=_figures(samples, RulerSample.decile_scores, range(10), stats.Z95)
-    )
+def _depth(samples: Sequence[RulerSample]) -> Depth:
+    deciles = _by_bin(samples, RulerSample.decile_scores, range(10), stats.Z95)
+    return Depth(zones=zone_figures(samples), deciles=list(deciles.values()))
 
 
-def _figures(
+def _by_bin(
     samples: Iterable[RulerSample], scores: Callable[[RulerSample], dict[_Bin, float]], bins: Iterable[_Bin], z: float
-) -> list[Figure]:
-    binned: dict[_Bin, list[tuple[Hashable, float]]] = {key: [] for key in bins}
-    for facts in samples:
-        for key, score in scores(facts).items():
-            binned[key].append((facts.cluster, score))
-    return [stats.stratified([stats.clustered(members)], z).scaled(100) for members in binned.values()]
+) -> dict[_Bin, Figure]:
+    binned = stats.grouped((key, (each.cluster, score)) for each in samples for key, score in scores(each).items())
+    return {key: _points([stats.clustered(binned.get(key, ()))], z) for key in bins}

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,6 @@ from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.tracing.trace import Trace
 from rag_eval.judges.base import Failure, Unscorable
-from rag_eval.records import Usage
 from ruler.documents import scoring
 from ruler.documents.cases import SuiteCase
 from ruler.documents.catalog import CATALOG
@@ -50,7 +50,7 @@ def run_suite(plans: list[SuitePlan], sample: SuiteSample, context: Context) -> 
         sample.detail = {"references": case.references, "scorer": case.scorer, "tokens": case.tokens}
         limit, seed = plan.limit_for(case.part), plan.seed_for(sample)
         request = Request(case.prompt, limit, plan.temperature, seed=seed, prompt_tokens=case.tokens)
-        asking.answer(context, sample, request)
+        asking.note_reply(context, sample, asking.ask(context, "model", request))
     if context.unit.kind == ASKING:
         sample.detail[ASKED] = True
     else:
@@ -61,15 +61,15 @@ def _score(plan: SuitePlan, case: SuiteCase, sample: SuiteSample, context: Conte
     # Bare text ends in the cue, so the reply goes on from it.
     text = sample.detail["reply"].lstrip() if case.chat else case.cue + sample.detail["reply"]
     if grade := CATALOG[plan.name].grade:
-        judge = ReplyJudge(plan.entailment, context)
+        llm = JobLlm(context, "judge")
         try:
-            graded = grade(case, text, judge)
+            graded = grade(case, text, ReplyJudge(plan.entailment, llm))
             sample.score, sample.measures = graded.score, dict(graded.measures)
         except Unscorable as error:
             sample.problem = error.failure
         except USER_FAULTS as error:
             sample.problem = Failure(kind="judge_setup", message=str(error))
-        sample.judge_usage = judge.take_usage()
+        sample.judge_usage = llm.take_usage()
     else:
         sample.score = scoring.score(case.scorer, text, case.references, case.cue)
         sample.off_format = scoring.is_off_format(case.scorer, text, case.cue)
@@ -88,20 +88,18 @@ def trace_suite(plans: list[SuitePlan], sample: SuiteSample, trace: Trace, trace
     trace.name = f"suite {sample.suite}"
 
 
+@dataclass
 class ReplyJudge:
     """Grades one reply: by the local entailment model of that name, or else by the job's LLM."""
 
-    def __init__(self, entailment_model: str | None, context: Context) -> None:
-        self._entailment_model, self._llm = entailment_model, JobLlm(context, "judge")
-
-    def take_usage(self) -> Usage | None:
-        return self._llm.take_usage()
+    entailment_model: str | None
+    llm: JobLlm
 
     def entails(self, premise: str, claim: str) -> bool:
-        if self._entailment_model:
+        if self.entailment_model:
             from rag_eval.judges.local.entailment import entailment
 
-            return entailment(self._entailment_model, premise, claim) > 0
+            return entailment(self.entailment_model, premise, claim) > 0
         asked = json.dumps({"passages": premise, "claim": claim}, ensure_ascii=False)
         return bool(self.marks(f"{_ENTAILS}\ninput: {asked}\nOutput: ", {"entailed": 1})["entailed"])
 
@@ -109,7 +107,7 @@ class ReplyJudge:
         # The makers' prompts ask for reasoning before the marks, which a server that holds to a schema must allow.
         fields = {"reasoning": {"type": "string"}} | {name: {"type": "integer"} for name in most}
         schema = {"title": "Marks", "type": "object", "properties": fields, "required": list(fields)}
-        ask = self._llm.cached_untested.asker()
+        ask = self.llm.cached_untested.asker()
         return ask(prompt, schema | {"additionalProperties": False}, partial(_read, most), divisible=False)
 
 

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from leadline.core.shapes import Length, Shape, read_switch
+from leadline.core.shapes import Length, Shape, or_off
 from ruler.documents.catalog import CATALOG, HELMET
 
 _WHOLE = "helmet"
@@ -19,17 +19,12 @@ class SuiteSpec(Shape):
     data: str | None = Field(None, min_length=1)
     samples: int = Field(100, ge=1, le=2000)
     """This many questions are asked. HELMET takes so many from each data set, and asks each at every depth."""
-    min_score: float | None = Field(None, ge=0, le=1)
+    min_score: Annotated[float | None, Field(ge=0, le=1), or_off("a threshold as a number from 0 to 1")] = None
     seed: int = Field(42, ge=0, lt=2**31)
     temperature: float | None = Field(None, ge=0, le=2)
     output_tokens: Length | None = None
     chat: bool | None = None
     """This says whether to use the chat template, for a suite whose official prompt is bare text."""
-
-    @field_validator("min_score", mode="before")
-    @classmethod
-    def _read_switch(cls, value: Any) -> Any:
-        return read_switch(value, "a threshold as a number from 0 to 1")
 
     @model_validator(mode="after")
     def _chat_is_a_choice(self) -> Self:

@@ -32,15 +32,10 @@ def spent_on_suites(part: Part[list[SuitePlan], SuiteSample]) -> Spent:
 
 def _summarise(plan: SuitePlan, samples: Iterable[SuiteSample]) -> SuiteResult:
     facts = [fact for fact in samples if fact.suite == plan.name]
-    groups: dict[str, dict[str, list[SuiteSample]]] = {}
-    for fact in facts:
-        for dimension, value in fact.groups.items():
-            groups.setdefault(dimension, {}).setdefault(value, []).append(fact)
-    score = _figure(facts)
-    breakdowns = {
-        dimension: {value: _figure(values[value]) for value in sorted(values, key=_natural_order)}
-        for dimension, values in groups.items()
-    }
+    score, breakdowns = _figure(facts), {}
+    for dimension in dict.fromkeys(dimension for fact in facts for dimension in fact.groups):
+        groups = stats.grouped((fact.groups[dimension], fact) for fact in facts if dimension in fact.groups)
+        breakdowns[dimension] = {value: _figure(groups[value]) for value in sorted(groups, key=_natural_order)}
     for name in dict.fromkeys(name for fact in facts for name in fact.measures):
         rescored = [fact.model_copy(update={"score": fact.measures.get(name)}) for fact in facts]
         breakdowns.setdefault(MEASURE, {})[name] = _figure(rescored)

@@ -78,10 +78,8 @@ def sweep_sections(sweep: SweepResult) -> Iterator[Section]:
                 for count, loss in row.distractor_loss.items()
             }
         )
-    effective, ends = show_sweep_length(sweep), sweep.effective_length_range
-    reach = (
-        f" (at worst {show_length(ends[0]) if ends[0] else 'none'}, at best {show_length(ends[1])})" if ends[1] else ""
-    )
+    effective, (worst, best) = show_sweep_length(sweep), sweep.effective_length_range
+    reach = f" (at worst {show_length(worst) if worst else 'none'}, at best {show_length(best)})" if best else ""
     notes = [
         f"With the gold passage alone: {show_figure(sweep.gold_alone, 'rag', count=True)}.",
         f"With no context: {show_figure(sweep.no_context, 'rag', count=True)}. The model already knew the answer "
@@ -93,17 +91,12 @@ def sweep_sections(sweep: SweepResult) -> Iterator[Section]:
 
 
 def sweep_notes(part: Part[SweepPlan, SweepSample], result: SweepResult) -> Notes:
-    gate, not_tested = part.job.gate, []
+    gate, alone, warnings, not_tested = part.job.gate, result.gold_alone.value, [], []
     if gate.domain_effective_length and not gate.domain_length(part.job.context_length):
         not_tested.append("domain_effective_length: the job has no context_length to hold the sweep against.")
-    return Notes(_warnings(result), not_tested)
-
-
-def _warnings(result: SweepResult) -> list[str]:
-    alone = result.gold_alone.value
-    if alone is None or not 0 < alone < RIGHT:
-        return []
-    return [
-        f"With the gold passage alone the sweep scores only {alone:.2f}, and its effective length is relative to "
-        "that, so it says little. Read those replies: the gold answers may be too long to be matched."
-    ]
+    if alone and alone < RIGHT:
+        warnings.append(
+            f"With the gold passage alone the sweep scores only {alone:.2f}, and its effective length is relative to "
+            "that, so it says little. Read those replies: the gold answers may be too long to be matched."
+        )
+    return Notes(warnings, not_tested)

@@ -3,7 +3,6 @@
 Each line of advice cites its figure, and is left out when that figure is undecided.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import permutations, takewhile
 from statistics import fmean
@@ -100,10 +99,7 @@ def _figure(facts: Iterable[SweepSample]) -> Figure:
 
 
 def _by_question(facts: Iterable[SweepSample]) -> _Scores:
-    scores: dict[int, list[float]] = defaultdict(list)
-    for fact in facts:
-        if fact.score is not None:
-            scores[fact.question].append(fact.score)
+    scores = stats.grouped((fact.question, fact.score) for fact in facts if fact.score is not None)
     return {question: fmean(values) for question, values in scores.items()}
 
 
@@ -183,8 +179,8 @@ def _fewer_or_more(grids: Mapping[int, _Grid]) -> Iterator[str]:
 
 
 def _over_depths(grid: _Grid) -> _Scores:
-    questions = sorted({question for scores in grid.values() for question in scores})
-    return {question: fmean(s[question] for s in grid.values() if question in s) for question in questions}
+    scores = stats.grouped(pair for at_depth in grid.values() for pair in at_depth.items())
+    return {question: fmean(values) for question, values in scores.items()}
 
 
 def _lead(first: _Scores, second: _Scores, z: float) -> Figure:

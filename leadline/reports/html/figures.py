@@ -4,12 +4,14 @@ import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
-from typing import Protocol
 
 from leadline.core.results import Check
 from leadline.core.shapes import show_length
 from leadline.core.stats import Figure
+from leadline.evaluations.ruler.shapes import RulerLength
+from leadline.evaluations.sweep.shapes import SweepLength
 from leadline.reports.html.wording import is_fault_rate
 from leadline.reports.variants import scale
 from leadline.variants.shapes import Recommendation, VariantView
@@ -30,9 +32,9 @@ class Gauge:
 
 
 def on_scale(figure: Figure | Check, start: float, end: float, line: float = 0) -> Gauge | None:
-    if figure.value is None or figure.low is None or figure.high is None:
+    if not (ends := _ends(figure)):
         return None
-    places = (100 * (number - start) / (end - start) for number in (figure.value, figure.low, figure.high, line))
+    places = (100 * (number - start) / (end - start) for number in (*ends, line))
     return Gauge(*(round(min(max(place, 0), 100), 2) for place in places))
 
 
@@ -67,16 +69,11 @@ def tone(figure: Figure, check: Check | None) -> str:
 
 
 def tone_against(figure: Figure, threshold: float, more_is_worse: bool) -> str:
-    if figure.value is None or figure.low is None or figure.high is None:
+    if not (ends := _ends(figure)):
         return ""
     sign = 1 if more_is_worse else -1
-    value, low, high = (sign * (number - threshold) > 0 for number in (figure.value, figure.low, figure.high))
+    value, low, high = (sign * (number - threshold) > 0 for number in ends)
     return "fail" if low and high else "unclear" if value else ""
-
-
-class _AtLength(Protocol):
-    length: int
-    score: Figure
 
 
 @dataclass(frozen=True)
@@ -116,11 +113,9 @@ def line_chart(
     steps: Sequence[ChartStep], thresholds: Mapping[str, float], top: float | None = None, ticks: int = _MOST_TICKS
 ) -> Chart:
     """Draw a line chart from 0 to `top`, or else over the data's range. The line breaks where nothing was measured."""
-    levels = [0, *(top * n / 4 for n in range(1, 5))] if top else _levels(steps, thresholds)
-
-    def height(value: float) -> float:
-        return round(100 * (levels[-1] - value) / (levels[-1] - levels[0]), 2)
-
+    values = [*thresholds.values(), *(end for step in steps for end in _ends(step.figure) or ())]
+    levels = [0, *(top * n / 4 for n in range(1, 5))] if top else round_levels(values or [0, 1])
+    height = partial(_height, levels)
     places = [(round(100 * (index + 0.5) / len(steps), 2), step) for index, step in enumerate(steps)]
     dots = [Dot(step, x, *map(height, ends)) if (ends := _ends(step.figure)) else None for x, step in places]
     runs = [list(filter(None, run)) for measured, run in groupby(dots, bool) if measured]
@@ -137,7 +132,7 @@ def line_chart(
     )
 
 
-def by_length(rows: Sequence[_AtLength], production: int | None, samples: str) -> list[ChartStep]:
+def by_length(rows: Sequence[RulerLength | SweepLength], production: int | None, samples: str) -> list[ChartStep]:
     """Chart figures by context length.
 
     `samples` is a link with a query, to which a length is added. The production length is there even untested.
@@ -151,7 +146,7 @@ def by_length(rows: Sequence[_AtLength], production: int | None, samples: str) -
     ]
 
 
-def _ends(figure: Figure) -> tuple[float, float, float] | None:
+def _ends(figure: Figure | Check) -> tuple[float, float, float] | None:
     if figure.value is None or figure.low is None or figure.high is None:
         return None
     return figure.value, figure.low, figure.high
@@ -165,9 +160,8 @@ def _band(run: Sequence[Dot]) -> str:
     return " ".join([*(f"{dot.x},{dot.y_high}" for dot in run), *(f"{dot.x},{dot.y_low}" for dot in reversed(run))])
 
 
-def _levels(steps: Sequence[ChartStep], thresholds: Mapping[str, float]) -> list[float]:
-    """Choose round numbers that enclose every interval and threshold."""
-    return round_levels([*thresholds.values(), *(end for step in steps for end in _ends(step.figure) or ())] or [0, 1])
+def _height(levels: Sequence[float], value: float) -> float:
+    return round(100 * (levels[-1] - value) / (levels[-1] - levels[0]), 2)
 
 
 def round_levels(values: Sequence[float]) -> list[float]:
@@ -213,12 +207,10 @@ def plot(variants: Sequence[VariantView], made: Recommendation) -> Plot | None:
     line = next((value + step for variant, _, _, value, _, _ in rows if variant.name == made.best), None)
     across = round_levels([0, *(1.05 * row[2] for row in rows)])
     up = round_levels([*(end for row in rows for end in row[4:]), *filter(None, [line])])
+    y = partial(_height, up)
 
     def x(value: float) -> float:
         return round(100 * value / across[-1], 2)
-
-    def y(value: float) -> float:
-        return round(100 * (up[-1] - value) / (up[-1] - up[0]), 2)
 
     points = [Point(variant, number, x(price), *map(y, quality)) for variant, number, price, *quality in rows]
     return Plot(points, [(x(n), n) for n in across], [(y(n), n) for n in up], None if line is None else y(line))

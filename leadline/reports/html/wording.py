@@ -23,13 +23,6 @@ AXES = {"ruler": "Use of the context", "rag": "The RAG checks", "suite": "Readin
 EVIDENCE = AXES | {"sweep": "Your questions in longer contexts"}
 _SIDES = {"above": ">", "at_least": "≥", "at_most": "≤"}
 DECILES = {decile: f"{10 * decile}–{10 * decile + 10}%" for decile in range(10)}
-STAGES = {
-    "ruler": "RULER samples",
-    "answer": "Answers",
-    "score": "Scoring",
-    "suite": "Suites",
-    "suite_reply": "Suites' replies",
-}
 CHANGES = {"worse": "Got worse", "lost": "Now fail to run", "better": "Got better"}
 CAUSES = {
     "not_retrieved": "The gold passage never reached the model.",

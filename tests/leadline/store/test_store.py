@@ -131,7 +131,7 @@ def test_a_message_is_taken_once_and_falls_due_again_after_a_failure(each_servic
     (message,) = take()
     assert not take()
     with each_service.db.write() as session:
-        outbox.settle(session, message, outbox.Outcome("busy", retry_after=90))
+        outbox.settle(session, [message], [outbox.Outcome("busy", retry_after=90)])
         row = session.get(Outbox, message.id)
     assert (row.state, row.error) == ("pending", "busy")
     assert row.due_at > now() + timedelta(seconds=60)

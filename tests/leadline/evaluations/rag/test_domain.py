@@ -97,6 +97,12 @@ def test_a_job_withholds_misread_citations_until_the_marker_is_declared(tmp_path
     assert (metrics["citation_miss_rate"].value, metrics["abstention_rate"].value) == (0.5, 0.2)
 
 
+def test_a_job_that_is_too_small_gives_its_size_once(tmp_path, service):
+    rows = [{"question": f"When, {n}?", "answer": "At noon [1].", "contexts": ["At noon."]} for n in range(5)]
+    result = run_job(service, {"rag": {"answers": written(tmp_path, *rows), "metrics": ["citations"]}})
+    assert "The number of questions is 5; it should be at least 20." in [check.finding for check in result.checks]
+
+
 def test_citations_past_the_limit_are_a_problem_and_no_figure(tmp_path, service):
     answers = written(tmp_path, {"question": "Well?", "answer": "It ships [1-50]. " * 30, "contexts": ["x"]})
     result = run_job(service, {"rag": {"answers": answers, "metrics": ["citations"]}})
