@@ -9,11 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ruler.errors import RulerError
 from ruler.generators.chains import Chains
-from ruler.generators.common_words import CommonWords
 from ruler.generators.documents import DocumentQa, LabelledDocuments
 from ruler.generators.exam import Exam
-from ruler.generators.frequent_words import FrequentWords
 from ruler.generators.needles import Needles
+from ruler.generators.words import CommonWords, FrequentWords
 
 _Generator = Needles | Chains | CommonWords | FrequentWords | DocumentQa | LabelledDocuments | Exam
 _Scorer = Literal["all", "part", "soft_all", "soft_last", "soft_part", "choice"]

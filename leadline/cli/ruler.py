@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,8 +11,6 @@ import typer
 from leadline.errors import InputError
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from ruler import Sample, Task
 
 app = typer.Typer(help="Make RULER's prompts, and fetch RULERv2's data.", no_args_is_help=True)
@@ -33,6 +32,9 @@ def generate(
     data: Annotated[Path | None, typer.Option(help="RULERv2's data, if not in the default folder.")] = None,
 ) -> None:
     """Write samples to standard output as JSON Lines."""
+    from rich.console import Console
+    from rich.progress import Progress
+
     import ruler
     from ruler.tokenizer import load_tokenizer
 
@@ -44,7 +46,7 @@ def generate(
     # A length that is too short for any task fails before the first line is written.
     for chosen, tokens in cells:
         ruler.make_sample(chosen, tokens, 0, counter, options)
-    with _progress(hidden=sys.stdout.isatty()) as progress:
+    with Progress(console=Console(stderr=True), redirect_stdout=False, disable=sys.stdout.isatty()) as progress:
         bar = progress.add_task("Generating", total=len(cells) * samples)
         for chosen, tokens in cells:
             substitutes = ruler.provenance([chosen], options)["substitutes"]
@@ -71,20 +73,10 @@ def fetch(
     ] = False,
 ) -> None:
     """Get RULERv2's prompts and data from their makers. Results made with a substitute are labelled so."""
-    from rich.progress import TaskID
-
     from ruler import fetching
     from ruler.sources.v2 import data_folder
 
-    bars: dict[str, TaskID] = {}
-    with _progress(hidden=False) as progress:
-
-        def report(step: str, done: int, total: int | None) -> None:
-            if step not in bars:
-                bars[step] = progress.add_task(step, total=total)
-            progress.update(bars[step], completed=done, total=total)
-
-        manifest = fetching.fetch(to, source, substitute_mmlu, substitute_hotpotqa, report)
+    manifest = fetching.fetch(to, source, substitute_mmlu, substitute_hotpotqa, partial(typer.echo, err=True))
     print(f"RULERv2's data is in {data_folder(to)}")
     for label in dict.fromkeys(entry.substitute for entry in manifest.values() if entry.substitute):
         print(f"Substitute: {label}")
@@ -128,11 +120,3 @@ def _fields(sample: "Sample", substitutes: list[str]) -> dict[str, object]:
         "digest": sample.digest,
         "substitutes": [*substitutes, *sample.substitutes],
     }
-
-
-def _progress(hidden: bool) -> "Progress":
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False, disable=hidden)

@@ -1,15 +1,18 @@
-"""What the suites have in common: their declaration, their cases, and the room that a prompt has."""
+"""What the suites have in common: their declaration, their cases, the room for a prompt, and the draw of questions."""
 
+import random
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from ruler.errors import RulerError
 from ruler.prompt import Prompt, Tokenizer
 
 # Few texts have more characters to a token, so most that are too long show it in an opening of this size.
@@ -163,3 +166,59 @@ class Suite:
 def fill(template: str, values: Mapping[str, str]) -> str:
     """Fill a template in one pass, so that a document which holds a placeholder stays as it is."""
     return re.sub("|".join(map(re.escape, values)), lambda found: values[found[0]], template)
+
+
+def choose(benchmark: Benchmark, rooms: Mapping[str, Room], samples: int, seed: int) -> Iterator[SuiteCase]:
+    """Yield up to `samples` questions of each part whose prompts fit in that part's room.
+
+    It adds to the labels as it goes.
+    """
+    asked, shares = {}, []
+    for part in benchmark.parts:
+        asked[part] = 0
+        for cases in _fitting(benchmark, part, rooms[part], samples, seed):
+            asked[part] += 1
+            shares += [case.kept for case in cases]
+            yield from cases
+    if cut := [share for share in shares if share < 1]:
+        benchmark.labels.append(
+            f"{len(cut):,} of the {len(shares):,} prompts were cut to fit, to {fmean(cut):.0%} of their context on "
+            f"average. {benchmark.how_cut}"
+        )
+    counts = {part: (n, benchmark.official_questions or len(benchmark.parts[part])) for part, n in asked.items()}
+    if len(counts) > 1 and len(set(counts.values())) == 1:
+        counts = {"each data set": counts.popitem()[1]}
+    benchmark.labels += [
+        f"Questions{_of(part)}: {taken:,}, where the official protocol asks {official:,}."
+        for part, (taken, official) in counts.items()
+        if taken != official
+    ]
+
+
+def _fitting(benchmark: Benchmark, part: str, room: Room, samples: int, seed: int) -> Iterator[list[SuiteCase]]:
+    questions, taken, too_long = benchmark.parts[part], 0, 0
+    for question in (
+        questions if benchmark.is_drawn else random.Random(f"{seed} {part}").sample(questions, len(questions))
+    ):
+        if taken == samples:
+            break
+        cases = question(room)
+        if all(map(room.holds, cases)):
+            taken += 1
+            yield cases
+        else:
+            too_long += 1
+    if not taken:
+        raise RulerError(
+            f"none of the {len(questions):,} questions{_of(part)} fits in the {room.tokens:,} tokens that "
+            "context_length leaves beside the reply; raise context_length, or leave this suite out"
+        )
+    if too_long:
+        benchmark.labels.append(
+            f"{too_long:,} of the {taken + too_long:,} questions drawn{_of(part)} were left out as longer than "
+            f"{room.tokens:,} tokens, where the official protocol cuts them to fit."
+        )
+
+
+def _of(part: str) -> str:
+    return f" of {part}" if part else ""

@@ -3,8 +3,7 @@
 import codecs
 import json
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, BinaryIO, TypeVar
 
@@ -75,13 +74,9 @@ def files_in(data: Path, pattern: str) -> list[Path]:
 
 
 def makers_source(data: Path | None, repository: str, path: str) -> str | None:
-    """Return a file of the makers' code: from the data folder, or with no local data, from GitHub.
-
-    None if it is not there.
-    """
+    """Return a file of the makers' code from the data folder or, with no local data, from GitHub, if it is there."""
     if data is not None:
-        found = files_in(data, Path(path).name)
-        if not found:
+        if not (found := files_in(data, Path(path).name)):
             return None
         with open_file(found[0]) as file:
             return file.read(_LARGEST_SOURCE).decode(errors="replace").replace("\r\n", "\n")
@@ -89,16 +84,6 @@ def makers_source(data: Path | None, repository: str, path: str) -> str | None:
         return httpx.get(on_github(repository, path), follow_redirects=True, timeout=20).raise_for_status().text
     except httpx.HTTPError:
         return None
-
-
-def data_file(data: Path, name: str) -> Path:
-    """Return the file itself; or in a folder, the one with the makers' name for it, or else the only JSON file."""
-    if not data.is_dir():
-        return data
-    found = files_in(data, name) or files_in(data, "*.json") + files_in(data, "*.jsonl")
-    if len(found) != 1:
-        raise RulerError(f"{data} should hold one {name}, or one JSON file, but has {len(found)}; name the file")
-    return found[0]
 
 
 def open_file(path: Path) -> BinaryIO:
@@ -134,20 +119,12 @@ def stream_rows(path: Path, shape: type[RowT]) -> Iterator[RowT]:
         yield from (row for _, row in scan_lines(path, shape))
         return
     with open_file(path) as file:
-        items = (
-            parquet_rows(path, list(shape.model_fields), batch=16)
-            if path.suffix == ".parquet"
-            else ijson.items(file, "item")
-        )
+        is_parquet = path.suffix == ".parquet"
+        items = parquet_rows(path, list(shape.model_fields), batch=16) if is_parquet else ijson.items(file, "item")
         try:
             yield from (_validate(item, shape, f"{path}, row {number}") for number, item in enumerate(items, 1))
         except (ijson.JSONError, UnicodeError):
             raise RulerError(f"{path}: not whole JSON in UTF-8; use the file as its makers publish it") from None
-
-
-def read_object(path: Path, shape: type[RowT]) -> RowT:
-    with open_file(path) as file:
-        return parse_object(file.read(), shape, str(path))
 
 
 def parse_object(data: bytes, shape: type[RowT], place: str) -> RowT:
@@ -168,12 +145,6 @@ def row_at(path: Path, offset: int, shape: type[RowT]) -> RowT:
     with open_file(path) as file:
         file.seek(offset)
         return parse_object(file.readline(), shape, f"{path}, the line at byte {offset:,}")
-
-
-def refuse_repeats(path: Path, ids: Iterable[str]) -> None:
-    name, count = Counter(ids).most_common(1)[0]
-    if count > 1:
-        raise RulerError(f"{path}: {count} rows have the id {name[:80]!r}; give each its own")
 
 
 def _parse(data: bytes, place: str) -> object:

@@ -4,6 +4,7 @@ Pro has eleven kinds of task in English and Chinese, and each of its rows carrie
 """
 
 import re
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -47,9 +48,17 @@ _RowT = TypeVar("_RowT", bound=_Row)
 
 
 def _read(options: LoadOptions, source: tuple[str, str, str | None], shape: type[_RowT]) -> tuple[Path, list[_RowT]]:
-    path = files.data_file(options.data, source[1]) if options.data else files.from_hub(*source)
+    """Read the file that `data` names or, in a folder, the one with the makers' name or else the only JSON file."""
+    path, name = options.data or files.from_hub(*source), source[1]
+    if path.is_dir():
+        found = files.files_in(path, name) or files.files_in(path, "*.json") + files.files_in(path, "*.jsonl")
+        if len(found) != 1:
+            raise RulerError(f"{path} should hold one {name}, or one JSON file, but has {len(found)}; name the file")
+        path = found[0]
     rows = files.read_rows(path, shape)
-    files.refuse_repeats(path, (row.id for row in rows))
+    [(commonest, count)] = Counter(row.id for row in rows).most_common(1)
+    if count > 1:
+        raise RulerError(f"{path}: {count} rows have the id {commonest[:80]!r}; give each its own")
     return path, sorted(rows, key=lambda row: row.id)
 
 

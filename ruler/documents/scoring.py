@@ -75,10 +75,6 @@ def _holds_any(reply: str, references: _Lines) -> float:
     return float(any(normalise(reference) in said for reference in references))
 
 
-def _share_found(reply: str, references: _Lines) -> float:
-    return sum(reference.lower() in reply.lower() for reference in references) / len(references)
-
-
 def _option(reply: str, references: _Lines) -> float:
     """Score a letter, alone or with its option.
 
@@ -141,29 +137,17 @@ def _ordered_pairs(said: _Lines, wanted: _Lines) -> float:
     return min(kept / math.comb(len(said), 2), 1) if kept else 0.0
 
 
-def _first_line(said: _Lines, wanted: _Lines) -> float:
-    return float(said[0] == wanted[0])
-
-
-def _line_f1(said: _Lines, wanted: _Lines) -> float:
-    return 2 * len(set(said) & set(wanted)) / (len(set(said)) + len(set(wanted)))
-
-
-def _line_recall(said: _Lines, wanted: _Lines) -> float:
-    return sum(line in said for line in wanted) / len(wanted)
-
-
 _BY_LINES: dict[str, Callable[[_Lines, _Lines], float]] = {
     "ndcg": _ndcg,
     "ordered_pairs": _ordered_pairs,
-    "first_line": _first_line,
-    "line_f1": _line_f1,
-    "line_recall": _line_recall,
+    "first_line": lambda said, wanted: float(said[0] == wanted[0]),
+    "line_f1": lambda said, wanted: 2 * len(set(said) & set(wanted)) / (len(set(said)) + len(set(wanted))),
+    "line_recall": lambda said, wanted: sum(line in said for line in wanted) / len(wanted),
 }
 _OF_HELMET: dict[str, Callable[[str, _Lines], float]] = {
     "substring": lambda reply, references: _holds_any(_first(reply), references),
     "anywhere": _holds_any,
-    "share_found": _share_found,
+    "share_found": lambda reply, wanted: sum(each.lower() in reply.lower() for each in wanted) / len(wanted),
     "option": _option,
     "ranking": _ranking_ndcg,
 }

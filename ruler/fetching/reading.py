@@ -84,7 +84,12 @@ def hotpotqa(parquets: Iterable[Path]) -> Iterator[str]:
 def substitute_mmlu(path: Path) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """Return targets and distractors, one to four, from JSON Lines of `question`, four `choices` and `answer`."""
     items: dict[str, str] = {}
-    for number, line in enumerate(_text(path).split("\n"), 1):
+    content = path.read_bytes()
+    try:
+        lines = content.decode(json.detect_encoding(content)).split("\n")
+    except UnicodeDecodeError as error:
+        raise RulerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    for number, line in enumerate(lines, 1):
         try:
             items.update([_exam_item(json.loads(line))] if line.strip() else [])
         except (ValueError, KeyError, TypeError) as error:
@@ -96,14 +101,6 @@ def substitute_mmlu(path: Path) -> tuple[list[tuple[str, str]], list[tuple[str, 
         raise RulerError(f"{path} has {len(items)} distinct questions. At least {_FEWEST_QUESTIONS} are needed.")
     shuffled = Random(0).sample(list(items.items()), len(items))
     return shuffled[: len(items) // 5], shuffled[len(items) // 5 :]
-
-
-def _text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        raise RulerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def _exam_item(row: dict[str, Any]) -> tuple[str, str]:

@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ruler.prompt import Options, Tokenizer
 
-LARGEST_GROUP = 20
+_LARGEST_GROUP = 20
 V2_OUTPUT_TOKENS = 16384
 
 
@@ -165,6 +165,11 @@ class Generator(BaseModel):
     def offered(self, reply: str, context: str) -> set[str]:
         """Return all that a reply puts forward as an answer, right or wrong, where that can be told from its shape."""
         return set()
+
+
+def questions_in(room: int, each: int) -> int:
+    """Return the size of a group whose questions each need this much of the room."""
+    return min(max(room // each, 1), _LARGEST_GROUP)
 
 
 def frame(template: str, **slots: object) -> tuple[str, str]:

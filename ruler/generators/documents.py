@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 from typing import ClassVar, Literal
@@ -11,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ruler.generators.base import (
-    LARGEST_GROUP,
     V2_OUTPUT_TOKENS,
     Composition,
     Draw,
@@ -20,6 +18,7 @@ from ruler.generators.base import (
     Recipe,
     frame,
     labelled,
+    questions_in,
 )
 from ruler.sources import v1, v2
 
@@ -36,10 +35,7 @@ class DocumentQa(Generator):
     """Spread the gold documents over all depths. In RULER their place follows from the number of documents."""
 
     knobs: ClassVar[tuple[str, ...]] = ("placed",)
-
-    @property
-    def output_tokens(self) -> int:
-        return 32
+    output_tokens: ClassVar[int] = 32
 
     @property
     def has_depth(self) -> bool:
@@ -50,12 +46,12 @@ class DocumentQa(Generator):
         return (v1.SQUAD if self.dataset == "squad" else v1.HOTPOTQA,)
 
     def group_size(self, length: int) -> int:
-        return _group_size(length, 1000 if self.dataset == "squad" else 2500)
+        return questions_in(length, 1000 if self.dataset == "squad" else 2500)
 
     def recipe(self, draw: Draw) -> Recipe:
         source = v1.squad() if self.dataset == "squad" else v1.hotpotqa()
         wording = v1.wording()
-        shelf = _QuestionGroup.of(draw, source)
+        shelf = _QuestionGroup(draw, source)
         own = np.array(shelf.gold + shelf.near)
         others = draw.order(len(source.documents), "others")
         filler = np.concatenate([own[len(shelf.gold) :], others[~np.isin(others, own)]])
@@ -80,16 +76,11 @@ class LabelledDocuments(Generator):
     kind: Literal["labelled_documents"] = "labelled_documents"
     asks: Literal["quoted_id", "relevant_id", "answer"]
 
-    @property
-    def output_tokens(self) -> int:
-        return V2_OUTPUT_TOKENS
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        return (v1.HOTPOTQA, v2.HOTPOTQA_DISTRACTORS)
+    output_tokens: ClassVar[int] = V2_OUTPUT_TOKENS
+    files: ClassVar[tuple[str, ...]] = (v1.HOTPOTQA, v2.HOTPOTQA_DISTRACTORS)
 
     def group_size(self, length: int) -> int:
-        return _group_size(length, 2500)
+        return questions_in(length, 2500)
 
     def offered(self, reply: str, context: str) -> set[str]:
         return set() if self.asks == "answer" else set(re.findall(r"\d{7}", reply))
@@ -98,7 +89,7 @@ class LabelledDocuments(Generator):
         source = v1.hotpotqa()
         wording = v2.wording(draw.options.data_dir, draw.task)
         training = v2.rows(draw.options.data_dir, v2.HOTPOTQA_DISTRACTORS)
-        shelf = _QuestionGroup.of(draw, source)
+        shelf = _QuestionGroup(draw, source)
         own = {source.documents[n] for n in shelf.gold + shelf.near}
         # Training documents are numbered on from the question set's.
         filler = np.concatenate(
@@ -128,22 +119,15 @@ class LabelledDocuments(Generator):
         return _recipe(draft, filler, draw.length, unit_tokens=150)
 
 
-@dataclass(frozen=True)
 class _QuestionGroup:
-    """The questions of one context, and the documents that they bring."""
+    """The questions of one context, and the documents that they bring: the gold ones, and those near them."""
 
-    queries: list[v1.Query]
-    gold: list[int]
-    near: list[int]
-
-    @classmethod
-    def of(cls, draw: Draw, source: v1.QaSet) -> "_QuestionGroup":
+    def __init__(self, draw: Draw, source: v1.QaSet) -> None:
         first = draw.number() + draw.attempt * _REPLACEMENT_STRIDE
-        queries = [source.queries[(first + n) % len(source.queries)] for n in range(draw.size)]
-        gold = list(dict.fromkeys(n for query in queries for n in query.gold))
-        near = list(dict.fromkeys(n for query in queries for n in query.own if n not in gold))
-        draw.random("near").shuffle(near)
-        return cls(queries, gold, near)
+        self.queries = [source.queries[(first + n) % len(source.queries)] for n in range(draw.size)]
+        self.gold = list(dict.fromkeys(n for query in self.queries for n in query.gold))
+        self.near = list(dict.fromkeys(n for query in self.queries for n in query.own if n not in self.gold))
+        draw.random("near").shuffle(self.near)
 
     def pinned(self, draw: Draw, filler: Sequence[int]) -> list[int]:
         """Return RULER's order: the question's own documents and then the rest, under a shuffle that never changes."""
@@ -190,10 +174,6 @@ def _recipe(
 
 def _evidence(ordered: Sequence[int], query: v1.Query) -> list[int]:
     return [2 * ordered.index(document) + 1 for document in query.gold]
-
-
-def _group_size(length: int, tokens_each: int) -> int:
-    return min(max(length // tokens_each, 1), LARGEST_GROUP)
 
 
 @lru_cache(maxsize=256)

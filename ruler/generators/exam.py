@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +27,8 @@ class Exam(Generator):
     asks: Literal["copy", "copy_all", "solve"]
     per_id: Literal[1, 4] = 1
 
-    @property
-    def output_tokens(self) -> int:
-        return V2_OUTPUT_TOKENS
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        return (v2.MMLU_TARGETS, v2.MMLU_DISTRACTORS)
+    output_tokens: ClassVar[int] = V2_OUTPUT_TOKENS
+    files: ClassVar[tuple[str, ...]] = (v2.MMLU_TARGETS, v2.MMLU_DISTRACTORS)
 
     def recipe(self, draw: Draw) -> Recipe:
         distractors = v2.rows(draw.options.data_dir, v2.MMLU_DISTRACTORS)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from ruler.generators.base import (
-    LARGEST_GROUP,
     V2_OUTPUT_TOKENS,
     Composition,
     Draw,
@@ -24,6 +23,7 @@ from ruler.generators.base import (
     frame,
     insert,
     places,
+    questions_in,
 )
 from ruler.sources import v1, v2
 from ruler.sources.prose import prose
@@ -67,8 +67,8 @@ class Needles(Generator):
 
     def group_size(self, length: int) -> int:
         if self.haystack != "decoys":
-            return min(max(self.keys // self.queries, 1), LARGEST_GROUP)
-        return min(max(length // (400 * self.queries * self.values), 1), LARGEST_GROUP)
+            return questions_in(self.keys, self.queries)
+        return questions_in(length, 400 * self.queries * self.values)
 
     def offered(self, reply: str, context: str) -> set[str]:
         return set(re.findall(_SHAPES[self.value_type], reply.lower()))

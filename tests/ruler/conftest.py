@@ -4,8 +4,7 @@ from random import Random
 import pytest
 
 import ruler
-from ruler.fetching import fetch
-from ruler.fetching.downloads import PINS, download
+from ruler.fetching import PINS, download, fetch
 from ruler.tokenizer import load_tokenizer
 
 
@@ -25,7 +24,7 @@ def make(smol):
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
     """NVIDIA's real wheel, through pip."""
-    return download(PINS["wheel"], tmp_path_factory.mktemp("wheel"), lambda *progress: None)
+    return download(PINS["wheel"], tmp_path_factory.mktemp("wheel"))
 
 
 @pytest.fixture(scope="session")

@@ -7,15 +7,13 @@ from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import huggingface_hub
 import pyarrow
 import pytest
 from pyarrow import parquet
 
 import ruler
 from ruler.errors import RulerError
-from ruler.fetching import fetch
-from ruler.fetching.downloads import PINS, checksum
+from ruler.fetching import PINS, fetch
 from ruler.sources import v2
 
 QUESTION = {"question": "Two\n and  two?", "subject": "sums", "choices": ["3", "4", "5", "6"], "answer": 1}
@@ -35,17 +33,24 @@ def originals(tmp_path, wheel, monkeypatch):
         path.parent.mkdir(parents=True, exist_ok=True)
         parquet.write_table(pyarrow.Table.from_pylist([row] * 3), path)
         pin = PINS[name]
-        monkeypatch.setitem(PINS, name, replace(pin, sha256=pin.sha256 and checksum(path), rows=pin.rows and 3))
+        monkeypatch.setitem(PINS, name, replace(pin, sha256=pin.sha256 and v2.checksum(path), rows=pin.rows and 3))
     (folder / wheel.name).symlink_to(wheel)
     return folder
 
 
+class HubHandler(SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("ETag", "unchanged")
+        super().end_headers()
+
+
 @pytest.fixture
 def hub(originals, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=originals))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(HubHandler, directory=originals))
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     address = f"http://127.0.0.1:{server.server_port}"
-    monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda dataset, path, **pinned: f"{address}/{path}")
+    monkeypatch.setattr("huggingface_hub.file_download.hf_hub_url", lambda dataset, path, **_: f"{address}/{path}")
     yield originals
     server.shutdown()
     server.server_close()
@@ -71,8 +76,8 @@ def test_the_makers_files_are_read_from_a_folder(originals, tmp_path):
 
 def test_downloads_report_progress_and_are_not_repeated(hub, begun):
     steps = []
-    first = fetch(begun, report=lambda *step: steps.append(step))
-    assert sum(step.startswith("Downloading") and done == total for step, done, total in steps) == 4
+    first = fetch(begun, report=steps.append)
+    assert sum(step.startswith("Downloading") for step in steps) == 4
     shutil.rmtree(hub)
     assert fetch(begun) == first
 
@@ -81,7 +86,7 @@ def test_downloads_report_progress_and_are_not_repeated(hub, begun):
     ("pin", "content", "message"),
     [
         ("hotpotqa 2", b"other", "does not have its pinned checksum"),
-        ("hotpotqa 2", None, "answered 404.*--from FOLDER"),
+        ("hotpotqa 2", None, "could not be downloaded.*--from FOLDER"),
         ("mmlu train", b"PAR1 cut short", "not a whole Parquet file"),
     ],
 )

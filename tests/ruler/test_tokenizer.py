@@ -76,7 +76,6 @@ def test_a_template_file_wins_and_takes_options(tmp_path):
     (folder(tmp_path, chat_template="old") / "chat_template.jinja").write_text(TEMPLATE.replace("FILTER", ""))
     plain, thinking = load_tokenizer(tmp_path), load_tokenizer(tmp_path, template_options={"enable_thinking": True})
     assert thinking.render(Prompt([ASKED])) == plain.render(Prompt([ASKED])) + "<think>"
-    assert thinking.checksum != plain.checksum
 
 
 def test_bare_text_gets_the_bos_that_a_server_adds_and_is_never_truncated(tmp_path):

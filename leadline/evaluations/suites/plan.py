@@ -18,9 +18,8 @@ from leadline.evaluations.suites.spec import SuiteSpec
 from leadline.extras import has_extra, require_extra
 from leadline.models.base import ModelInfo
 from rag_eval.judges import local
-from ruler.documents.cases import Benchmark, LoadOptions, Question, Room, Suite, SuiteCase
+from ruler.documents.cases import Benchmark, LoadOptions, Question, Room, Suite, SuiteCase, choose
 from ruler.documents.catalog import CATALOG
-from ruler.documents.choosing import choose
 from ruler.documents.helmet import archive
 
 _UNIT_TOKENS = 64 * 1024

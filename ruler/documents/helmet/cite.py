@@ -97,10 +97,6 @@ class _Asked(files.SuiteRow):
     question: Text
     docs: list[_Source] = Field(min_length=1)
 
-    def golds(self) -> list[list[str]]:
-        """Return the things that a reply should name, each in all its spellings."""
-        raise NotImplementedError
-
 
 class _Reading(files.SuiteRow):
     short_answers: list[Text]
@@ -109,15 +105,17 @@ class _Reading(files.SuiteRow):
 class _AsqaRow(_Asked):
     qa_pairs: list[_Reading] = Field(min_length=1)
 
-    def golds(self) -> list[list[str]]:
+    @property
+    def answers(self) -> list[list[str]]:
         return [pair.short_answers for pair in self.qa_pairs]
 
 
 class _QampariRow(_Asked):
     answers: list[list[Text]] = Field(min_length=1)
+    """These are the things that a reply should name, each in all its spellings."""
 
-    def golds(self) -> list[list[str]]:
-        return self.answers
+
+_Row = _AsqaRow | _QampariRow
 
 
 class _Answered(_Asked):
@@ -145,7 +143,7 @@ def load(options: LoadOptions) -> Benchmark:
     code = MakersCode.read(options.data)
     frame, labels = code.named("load_alce", "user_template", _OWN_FRAME), [*code.labels, *_DEPARTURES]
     parts: dict[str, list[Question] | None] = dict.fromkeys(_FILES)
-    shapes: tuple[type[_Asked], ...] = (_AsqaRow, _QampariRow)
+    shapes: tuple[type[_Row], ...] = (_AsqaRow, _QampariRow)
     for (part, name), shape in zip(_FILES.items(), shapes, strict=True):
         if not (path := archive.local(options.data or archive.unpack(_FILES.values()), name)):
             continue
@@ -162,7 +160,7 @@ def load(options: LoadOptions) -> Benchmark:
     return protocol.benchmark(parts, options, labels, files=_FILES.values(), how_cut=how_cut)
 
 
-def _cases(part: str, row: _Asked, count: int, frame: str, prompt: _PromptFile, room: Room) -> list[SuiteCase]:
+def _cases(part: str, row: _Row, count: int, frame: str, prompt: _PromptFile, room: Room) -> list[SuiteCase]:
     passages, demos = prompt.passages(row.docs[:count]), prompt.demonstrations(row.question)
 
     def make(kept: list[int]) -> SuiteCase:
@@ -172,11 +170,11 @@ def _cases(part: str, row: _Asked, count: int, frame: str, prompt: _PromptFile, 
             id=row.question,
             question=row.question,
             text=render(frame, demo_text=demos, instruction=prompt.instruction, question=row.question, context=context),
-            references=[" / ".join(spellings) for spellings in row.golds()],
+            references=[" / ".join(spellings) for spellings in row.answers],
             scorer="cited_list" if part == "QAMPARI" else "cited_prose",
             part=part,
             groups={"data set": part},
-            material={"golds": row.golds(), "passages": premises, "retrieved": len(row.docs)},
+            material={"golds": row.answers, "passages": premises, "retrieved": len(row.docs)},
         )
 
     return [room.cut(make, passages, {0})]

@@ -69,9 +69,8 @@ def read_set(title: str, data: Path | None) -> Splits | None:
 
 
 def _download(repository: str | None, name: str) -> Path:
-    return files.from_web(
-        files.on_github(repository, name) if repository else f"{_TREC}/{name}", archive.cache() / name
-    )
+    url = files.on_github(repository, name) if repository else f"{_TREC}/{name}"
+    return files.from_web(url, archive.cache() / name)
 
 
 def _text(path: Path) -> str:
@@ -106,13 +105,13 @@ def _columns(path: Path, delimiter: str, *names: str) -> Iterator[list[str]]:
 
 
 def _banking(*paths: Path) -> Splits:
-    return Splits(
-        *([Example(label, text) for text, label in _columns(path, ",", "text", "category")] for path in paths)
-    )
+    splits = (_columns(path, ",", "text", "category") for path in paths)
+    return Splits(*([Example(label, text) for text, label in split] for split in splits))
 
 
 def _clinc(path: Path) -> Splits:
-    whole = files.read_object(path, _ClincFile)
+    with files.open_file(path) as file:
+        whole = files.parse_object(file.read(), _ClincFile, str(path))
     splits = (whole.train + whole.oos_train, whole.val + whole.oos_val)
     return Splits(*([Example(label, text) for text, label in split] for split in splits))
 

@@ -53,20 +53,15 @@ def load(options: LoadOptions) -> Benchmark:
     parts: dict[str, list[Question] | None] = dict.fromkeys((_BOOKS, _LAWSUITS))
     points, lawsuits = (archive.local(options.data or archive.unpack(_ARCHIVED), name) for name in _ARCHIVED)
     if points and (books := protocol.book_file(options.data, _BOOK_FILE)):
-        shown, around = (code.like("load_infbench", own, nth) for nth, own in enumerate(("Retold: {0}", _OWN_AROUND)))
-        frame, texts = (
-            code.named("load_infbench", "user_template", _OWN_BOOK, nth=2),
-            _books(books, points, shown, of_books),
-        )
+        shown, around = code.like("load_infbench", "Retold: {0}"), code.like("load_infbench", _OWN_AROUND, nth=1)
+        frame = code.named("load_infbench", "user_template", _OWN_BOOK, nth=2)
+        texts = _books(books, points, shown, of_books)
         parts[_BOOKS] = protocol.questions(_BOOKS, "key_points", texts, frame, around, code, options)
     if lawsuits:
-        around, shown = (
-            code.like("load_multi_lexsum", own, nth) for nth, own in enumerate((_OWN_AROUND, "Retold: {0}"))
-        )
-        frame, texts = (
-            code.named("load_multi_lexsum", "user_template", _OWN_LAWSUIT),
-            _lawsuits(lawsuits, shown, of_lawsuits),
-        )
+        around = code.like("load_multi_lexsum", _OWN_AROUND)
+        shown = code.like("load_multi_lexsum", "Retold: {0}", nth=1)
+        frame = code.named("load_multi_lexsum", "user_template", _OWN_LAWSUIT)
+        texts = _lawsuits(lawsuits, shown, of_lawsuits)
         parts[_LAWSUITS] = protocol.questions(_LAWSUITS, "key_points", texts, frame, around, code, options)
     labels, names = [*code.labels, *judging.labels, _DEPARTURE], [_BOOK_FILE, *_ARCHIVED]
     return protocol.benchmark(parts, options, labels, files=names, fills=True, how_cut=protocol.HOW_CUT)

@@ -1,7 +1,6 @@
 """Loads a suite as a job would, counting words for tokens."""
 
-from ruler.documents.cases import LoadOptions, Room
-from ruler.documents.choosing import choose
+from ruler.documents.cases import LoadOptions, Room, choose
 
 
 class Words:
