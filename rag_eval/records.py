@@ -7,7 +7,7 @@ label, a time or a list of texts, that is all that it takes to have it read, map
 from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -41,12 +41,19 @@ def names_of(record: type[Record]) -> dict[str, Names]:
 
 
 class Span(Record):
-    """A stretch of a document that answers a question."""
+    """A stretch of a document, such as a chunk or the text that answers a question."""
 
     document: str
     start: int
     end: int
     text: str
+
+    @classmethod
+    def of(cls, corpus: Corpus, document: str, start: int, end: int) -> Self:
+        return cls(document=document, start=start, end=end, text=corpus[document][start:end])
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.document == other.document and self.start < other.end and other.start < self.end
 
 
 class Message(Record):

@@ -1,13 +1,14 @@
 """The care that loading any model's weights needs."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from rag_eval.errors import DataError
 
+_T = TypeVar("_T")
 _turn = threading.RLock()
 # Tokenizers cannot be shared between threads, and torch uses every core for one text anyway.
 _in_use = threading.Lock()
@@ -39,20 +40,22 @@ def load_pretrained(name: str, auto_class: str, **settings: Any) -> tuple[Any, A
     with loading_weights():
         import transformers
 
-        def load(**options: bool) -> tuple[Any, Any]:
+        def load(name: str, **options: bool) -> tuple[Any, Any]:
             model = getattr(transformers, auto_class).from_pretrained(name, **settings, **options)
             return transformers.AutoTokenizer.from_pretrained(name, **options), model.eval().requires_grad_(False)
 
-        try:
-            try:
-                # A copy on disk is used without asking the hub, which may be down.
-                return load(local_files_only=True)
-            except (OSError, ValueError):
-                return load()
-        except Exception as error:  # The hub, its HTTP client and each model type raise their own kinds.
-            cause = str(error).strip().partition("\n")[0]
-            fix = "check its name or folder, or put it in the Hugging Face cache"
-            raise DataError(f"cannot load '{name}' ({cause}); {fix}") from error
+        return from_disk_or_hub(load, name, "check its name or folder, or put it in the Hugging Face cache")
+
+
+def from_disk_or_hub(load: Callable[..., _T], name: str, fix: str, place: str = "") -> _T:
+    """Load a model. A copy on disk is used without asking the hub, which may be down."""
+    try:
+        with suppress(OSError, ValueError):
+            return load(name, local_files_only=True)
+        return load(name)
+    except Exception as error:  # The hub, its HTTP client and each model type raise their own kinds.
+        cause = str(error).strip().partition("\n")[0]
+        raise DataError(f"{place}cannot load '{name}' ({cause}); {fix}") from error
 
 
 _load_once = cache(load_pretrained)

@@ -25,8 +25,7 @@ from leadline.evaluations.sweep.run import Cases
 from leadline.evaluations.sweep.shapes import Trial
 from leadline.service import Service
 from leadline.spec import JobSpec
-from rag_eval.sweep import TooFewPassagesError
-from rag_eval.sweep.haystack import golds
+from rag_eval.sweep import TooFewPassagesError, golds
 from ruler.documents.catalog import CATALOG
 from ruler.prompt import Prompt
 

@@ -12,19 +12,30 @@ five requests. It is dropped if it is malformed, a repeat, or speaks (in English
 One that the model answers with no context is kept and tagged: a strong model knows much of any public documents.
 """
 
+import random
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import chain, cycle, islice, zip_longest
 
+from rapidfuzz import fuzz
+
+from rag_eval.citations.matching import Quote, find_normalised
 from rag_eval.drafting import prompts
-from rag_eval.drafting.passages import PASSAGE_SIZE, overlaps, sentences_of, spread_passages
-from rag_eval.drafting.prompts import Call
-from rag_eval.drafting.screening import MALFORMED, is_duplicate, why_drop
+from rag_eval.drafting.prompts import MALFORMED, Call, DroppedError
+from rag_eval.errors import DataError
+from rag_eval.reading.checking import is_echo
+from rag_eval.reading.matching import wording
 from rag_eval.records import Corpus, Question, QuestionType, Span
 from rag_eval.retrieval import PipelineSettings, Retriever
+from rag_eval.retrieval.chunks import split_corpus
+from rag_eval.retrieval.keywords import split_terms
 from rag_eval.sweep import closed_book, score_reply
+from rag_eval.text.normalise import Normalised
+from rag_eval.text.sentences import split_sentences
+from rag_eval.text.spreadsheets import starts_a_formula
 from rag_eval.text.word_match import holds_gold
 
 _MIX: tuple[QuestionType, ...] = (
@@ -39,6 +50,15 @@ _CANDIDATES = 50
 _MOST_REMINDERS = 8
 _Try = tuple[QuestionType, Span, int]
 """The type that is wanted, the passage to ask about, and the request's seed."""
+PASSAGE_SIZE = 1000
+_LEAST_LETTERS = 30
+_POSITIONS = 5
+_SHORTEST, _LONGEST = 6, 400
+_POINTS_AT_ITS_SOURCE = re.compile(
+    r"\b(?:the|this) (?:given |above |first |second )?(?:passage|excerpt)\b|\bsentence \[?\d|\[\d+\]"
+    r"|\b(?:according to|in) (?:the|this) (?:given |above |first |second )?(?:text|source)s?\s*[,?]",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -48,10 +68,6 @@ class Drafted:
     """The passage most like the question that lacks its answer."""
     logged: tuple[str, int] | None = None
     """For a user's question: the id that the log gave it, and how often it was asked."""
-
-
-class DroppedError(Exception):
-    """Its message is the reason."""
 
 
 def quotas(count: int) -> Counter[QuestionType]:
@@ -72,25 +88,20 @@ class Author:
         self._retriever = Retriever(corpus, settings)
 
     def _retrieve(self, text: str) -> list[Span]:
-        found = ((c.document or "", c.start or 0, c.text or "") for c in self._retriever.retrieve(text, _CANDIDATES))
-        return [Span(document=name, start=start, end=start + len(chunk), text=chunk) for name, start, chunk in found]
+        return self._retriever.rank(text, _CANDIDATES)
 
     def _is_right(self, question: Question, call: Call) -> bool:
         return score_reply(question, self._reply(call)) >= _RIGHT
 
     def _reply(self, call: Call) -> str:
-        reply = self._ask(call)
-        if reply is None:
+        if (reply := self._ask(call)) is None:
             raise DroppedError("a request failed")
         return reply
 
     def _picks(self, question: str, passages: Sequence[Span]) -> bool:
         """Tell whether the model finds a sentence among them that answers the question."""
         shown = [sentences for passage in passages if (sentences := sentences_of(passage))]
-        picked = prompts.read_picked(self._reply(prompts.picking(question, shown)))
-        if picked is None:
-            raise DroppedError(MALFORMED)
-        return bool(picked)
+        return bool(prompts.read_reply(prompts.Picked, self._reply(prompts.picking(question, shown))).sentences)
 
 
 class Drafter(Author):
@@ -159,23 +170,19 @@ class Drafter(Author):
         if not all(shown):
             raise DroppedError("its passage has no sentence")
         asked = self._asked.setdefault((passages[0].document, passages[0].start), [])
-        written = prompts.read_written(self._reply(prompts.writing(kind, shown, asked[-_MOST_REMINDERS:], seed)))
-        if written is None:
-            raise DroppedError(MALFORMED)
+        reply = self._reply(prompts.writing(kind, shown, asked[-_MOST_REMINDERS:], seed))
+        written = prompts.read_reply(prompts.Written, reply)
         asked.append(written.question[:200])
         question = Question(id="", question=written.question, type=kind, tags=["model-written"])
         if kind != "unanswerable":
-            numbered = dict(enumerate((sentence for sentences in shown for sentence in sentences), 1))
-            if not numbered.keys() >= set(written.sentences):
-                raise DroppedError(MALFORMED)
-            question.answer, question.spans = written.answer, [numbered[n] for n in sorted(set(written.sentences))]
+            question.answer, question.spans = written.answer, written.evidence(shown)
         return question
 
     def _check_answerable(self, question: Question, passages: Sequence[Span]) -> None:
         if not self._is_right(question, prompts.reading(question.question, question.spans)):
             raise DroppedError("its evidence does not give its answer")
         for passage in passages if question.type == "multi_hop" else ():
-            half = [span for span in question.spans if overlaps(span, passage)]
+            half = [span for span in question.spans if span.overlaps(passage)]
             # Half the evidence may well earn half of an answer in two parts, so only the whole of it counts.
             if score_reply(question, self._reply(prompts.reading(question.question, half))) == 1:
                 raise DroppedError("one passage answers it, where two should be needed")
@@ -192,4 +199,83 @@ class Drafter(Author):
 
 def is_miss(passage: Span, question: Question) -> bool:
     gives_it_away = question.answer and holds_gold(passage.text, [question.answer])
-    return not gives_it_away and not any(overlaps(passage, span) for span in question.spans)
+    return not gives_it_away and not any(passage.overlaps(span) for span in question.spans)
+
+
+def spread_passages(corpus: Corpus, seed: int) -> list[Span]:
+    """Return every passage, in an order that takes each fifth of a document, and each document, in turn."""
+    draw = random.Random(seed)
+    fifths: list[dict[str, list[Span]]] = [{} for _ in range(_POSITIONS)]
+    for chunk in split_corpus(corpus, PASSAGE_SIZE):
+        if sum(map(str.isalpha, chunk.text)) >= _LEAST_LETTERS:
+            fifth = fifths[_POSITIONS * (chunk.start + chunk.end) // (2 * len(corpus[chunk.document]))]
+            fifth.setdefault(chunk.document, []).append(chunk)
+    by_position = (
+        _in_turn(draw.sample(passages, len(passages)) for passages in draw.sample(list(fifth.values()), len(fifth)))
+        for fifth in fifths
+    )
+    if not (spread := _in_turn(by_position)):
+        raise DataError("the corpus has too little text to ask about; give a folder of documents")
+    return spread
+
+
+def sentences_of(passage: Span) -> list[Span]:
+    return [
+        Span(document=passage.document, start=passage.start + start, end=passage.start + end, text=text)
+        for start, end in split_sentences(passage.text)
+        if (text := passage.text[start:end]).strip()
+    ]
+
+
+def _in_turn(groups: Iterable[list[Span]]) -> list[Span]:
+    return [span for span in chain.from_iterable(zip_longest(*groups)) if span]
+
+
+def why_drop(question: Question, passages: Sequence[Span], corpus: Corpus, kept: Iterable[Question]) -> str | None:
+    text = question.question
+    if not _SHORTEST <= len(text) <= _LONGEST or starts_a_formula(text) or not any(map(str.isalpha, text)):
+        return MALFORMED
+    if _POINTS_AT_ITS_SOURCE.search(text):
+        return "makes no sense without its passage"
+    if question.type != "unanswerable" and (fault := _fault_in_answer(question, passages)):
+        return fault
+    if is_echo(question, corpus):
+        return "copies the words of its passage"
+    return "duplicate" if any(is_duplicate(question, other) for other in kept) else None
+
+
+def _fault_in_answer(question: Question, passages: Sequence[Span]) -> str | None:
+    answer, spans = question.answer or "", question.spans
+    if not answer or len(answer) > _LONGEST:
+        return MALFORMED
+    if holds_gold("", [answer]) is None:
+        return "answered by a yes or a no"
+    if question.type == "multi_hop":
+        is_enough = all(any(span.overlaps(passage) for span in spans) for passage in passages)
+    else:
+        is_enough = len(spans) >= (2 if question.type == "aggregation" else 1)
+    if not is_enough:
+        return "too little evidence for its type"
+    if question.type == "extractive" and not any(quotes(span.text, answer) for span in spans):
+        return "its quote is not in its evidence"
+    return None
+
+
+def quotes(sentence: str, answer: str) -> bool:
+    """Tell whether a sentence holds these words, as it would have to hold a citation's quote."""
+    return find_normalised(Quote(answer), Normalised(sentence)) is not None
+
+
+def is_duplicate(new: Question, old: Question) -> bool:
+    """Say if a question repeats another.
+
+    Two that differ by a name or a number are two questions, unless they rest on the same evidence.
+    """
+    if set(split_terms(new.question)) == set(split_terms(old.question)):
+        return True
+    likeness = fuzz.token_sort_ratio(wording(new.question), wording(old.question))
+    if not new.spans and not old.spans:
+        return likeness >= 90
+    if not any(span.overlaps(other) for span in new.spans for other in old.spans):
+        return False
+    return wording(new.answer or "") == wording(old.answer or "") or (new.spans == old.spans and likeness >= 80)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, field_validator
 
 from rag_eval.records import QuestionType, Span
 
 _Passages = Sequence[Sequence[Span]]
 """Each as its sentences."""
 _Reply = TypeVar("_Reply", bound=BaseModel)
+MALFORMED = "not in the form asked for"
 _WRITING_TEMPERATURE = 0.7
 _MOST_SENTENCES = 6
 _KINDS: dict[QuestionType, str] = {
@@ -23,6 +24,10 @@ _KINDS: dict[QuestionType, str] = {
     "unanswerable": "It is on the same subject, and sounds as if the source would answer it, but it asks for a detail "
     "that is not there. Leave the answer and the list of sentences empty.",
 }
+
+
+class DroppedError(Exception):
+    """A question is left out of the draft. The message is the reason."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,13 @@ class _Answered(BaseModel):
             return value
         text = "".join(" " if unicodedata.category(char) in ("Cc", "Cs") else char for char in value)
         return " ".join(unicodedata.normalize("NFC", text).split())
+
+    def evidence(self, passages: _Passages) -> list[Span]:
+        """Return the sentences that the answer rests on, among those that the model was shown."""
+        numbered = dict(enumerate((sentence for sentences in passages for sentence in sentences), 1))
+        if not numbered.keys() >= set(self.sentences):
+            raise DroppedError(MALFORMED)
+        return [numbered[number] for number in sorted(set(self.sentences))]
 
 
 class Written(_Answered):
@@ -103,35 +115,15 @@ def reading(question: str, evidence: Sequence[Span]) -> Call:
     return Call(f"Notes:\n{notes}\nAnswer briefly from the notes alone.\n\nQuestion: {question}", 200)
 
 
-def read_written(reply: str) -> Written | None:
-    return _read(Written, reply)
-
-
-def read_proposed(reply: str) -> Proposed | None:
-    return _read(Proposed, reply)
-
-
-def read_picked(reply: str) -> list[int] | None:
-    picked = _read(Picked, reply)
-    return picked.sentences if picked else None
-
-
-def _read(shape: type[_Reply], reply: str) -> _Reply | None:
-    try:
-        return shape.model_validate(_object(reply))
-    except ValidationError:
-        return None
-
-
-def _object(reply: str) -> object:
+def read_reply(shape: type[_Reply], reply: str) -> _Reply:
     """Read the JSON object in a reply. One that is cut off is not fixed, since the rest of it is unknown."""
     import json_repair
 
     start, end = reply.find("{"), reply.rfind("}")
     try:
-        return json_repair.loads(reply[start : end + 1]) if 0 <= start < end else None
+        return shape.model_validate(json_repair.loads(reply[start : end + 1]) if 0 <= start < end else None)
     except (ValueError, RecursionError):
-        return None
+        raise DroppedError(MALFORMED) from None
 
 
 def _numbered(passages: _Passages) -> str:

@@ -10,7 +10,6 @@ from rag_eval.errors import DataError
 from rag_eval.records import Question, Span
 from rag_eval.text.spreadsheets import starts_a_formula
 
-_COLUMNS = ("id", "type", "question", "answer", "spans", "tags", "near_miss")
 _NEAR_MISS_SHOWN = 400
 _WORD = re.compile(r"[^\W\d_]{3,}")
 
@@ -30,29 +29,27 @@ class Sheet:
     def add(self, question: Question, near_miss: Span | None, logged: tuple[str, int] | None = None) -> None:
         """Add a row. A user's question is `logged`, with its id there and how often it was asked."""
         miss = near_miss and f"In {near_miss.document}: {' '.join(near_miss.text.split())[:_NEAR_MISS_SHOWN]}"
-        row = (
-            question.id,
-            question.type,
-            _inert(question.question),
-            _answer(question.answer or ""),
-            _spans(question.spans),
-        )
-        more = _from_the_log(question, *logged) if logged else {}
-        columns = (*_COLUMNS, *more)
+        row: dict[str, object] = {
+            "id": question.id,
+            "type": question.type,
+            "question": _inert(question.question),
+            "answer": _answer(question.answer or ""),
+            "spans": _spans(question.spans),
+            "tags": _inert(", ".join(question.tags)),
+            "near_miss": miss,
+        }
+        if logged:
+            row |= {"times_asked": logged[1], "logged_as": _inert(logged[0])}
+            for name, value in question.model_dump(include={"history", "vars"}).items():
+                row[name] = json.dumps(value, ensure_ascii=False) if value else ""
         try:
             # The byte order mark tells Excel that the text is UTF-8. Python writes it only at the start of a file.
             with self._path.open("x" if self._is_new else "a", encoding="utf-8-sig", newline="") as file:
-                rows = [*[columns] * self._is_new, (*row, _inert(", ".join(question.tags)), miss, *more.values())]
+                rows = [row.keys(), row.values()] if self._is_new else [row.values()]
                 csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
         except OSError as error:
             raise DataError(f"{self._path} cannot be written ({error.strerror})") from None
         self._is_new = False
-
-
-def _from_the_log(question: Question, logged_id: str, times: int) -> dict[str, object]:
-    given = question.model_dump(include={"history", "vars"})
-    cells = {name: json.dumps(value, ensure_ascii=False) if value else "" for name, value in given.items()}
-    return {"times_asked": times, "logged_as": _inert(logged_id), **cells}
 
 
 def _inert(text: str) -> str:

@@ -20,7 +20,7 @@ from rag_eval.reading.fields import show
 from rag_eval.reading.gold import NO_OFFSET, is_right, repair_span
 from rag_eval.reading.matching import wording
 from rag_eval.records import Corpus, Question, QuestionType, Span
-from rag_eval.retrieval.chunks import split_chunks
+from rag_eval.retrieval.chunks import split_corpus
 from rag_eval.retrieval.keywords import KeywordIndex, split_terms
 
 _ENOUGH_QUESTIONS = 50
@@ -113,16 +113,11 @@ def is_echo(question: Question, corpus: Corpus) -> bool:
 def _near_misses(sample: list[Question], corpus: Corpus) -> Iterator[str]:
     if sum(map(len, corpus.values())) > _SMALL_CORPUS:
         return
-    chunks = [(name, *edges) for name, text in corpus.items() for edges in split_chunks(text, 500, 0)]
-    index = KeywordIndex([corpus[name][start:end] for name, start, end in chunks])
+    chunks = split_corpus(corpus, 500)
+    index = KeywordIndex([chunk.text for chunk in chunks])
     contested = 0
     for question in sample:
-        gold = [
-            at
-            for span in question.spans
-            for at, (name, start, end) in enumerate(chunks)
-            if name == span.document and start < span.end and span.start < end
-        ]
+        gold = [at for span in question.spans for at, chunk in enumerate(chunks) if chunk.overlaps(span)]
         scores = index.score(question.question)
         best = scores[gold].max()
         scores[gold] = 0

@@ -123,7 +123,7 @@ def repair_span(span: Span, corpus: Corpus) -> tuple[Span, str]:
         raise DataError("it has no text; give the words that it covers")
     names = _documents(span, corpus)
     if len(names) == 1 and span.start >= 0 and (found := _by_offsets(span, corpus[names[0]])):
-        return _span(corpus, names[0], *found[:2]), found[2]
+        return Span.of(corpus, names[0], *found[:2]), found[2]
     places = _whole(corpus, ((n, at, at + len(span.text)) for n in names for at in find_all(corpus[n], span.text)))
     cause = "no offsets" if span.start == NO_OFFSET else "wrong offsets"
     if not places:
@@ -134,7 +134,7 @@ def repair_span(span: Span, corpus: Corpus) -> tuple[Span, str]:
     if not places:
         places, cause = _as_a_chunk(span, {name: corpus[name] for name in names}), "placed by its letters and digits"
     if len(places) == 1:
-        return _span(corpus, *places[0]), cause
+        return Span.of(corpus, *places[0]), cause
     if places:
         where = ", ".join(f"{name} at {start}" for name, start, _ in places[:3])
         raise DataError(f"{f.show(span.text)} occurs more than once ({where}); give the document and start of one")
@@ -190,10 +190,6 @@ def _whole(corpus: Corpus, places: Iterable[tuple[str, int, int]]) -> list[tuple
     return list(islice(whole, 1000))
 
 
-def _span(corpus: Corpus, name: str, start: int, end: int) -> Span:
-    return Span(document=name, start=start, end=end, text=corpus[name][start:end])
-
-
 def with_qrels(questions: list[Question], queries: Path, corpus: Corpus, notes: list[str]) -> list[Question]:
     """Keep the queries that are judged, each with its relevant documents, whole, as its spans."""
     file = next((queries.parent / name for name in _USUAL if (queries.parent / name).is_file()), None)
@@ -210,7 +206,7 @@ def with_qrels(questions: list[Question], queries: Path, corpus: Corpus, notes: 
         if int(score) > 0 and name not in corpus:
             absent.append(name)
         elif int(score) > 0 and corpus[name].strip():
-            spans.setdefault(query, []).append(Span(document=name, start=0, end=len(corpus[name]), text=corpus[name]))
+            spans.setdefault(query, []).append(Span.of(corpus, name, 0, len(corpus[name])))
     judged = [each.model_copy(update={"spans": spans[each.id]}) for each in questions if each.id in spans]
     if len(absent) > sum(map(len, spans.values())):
         raise DataError(f"{file}: the corpus lacks most of the documents that it judges, such as '{absent[0]}'")

@@ -3,9 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from rag_eval.records import Corpus, Span
+
 # Where to cut, best first: between paragraphs, sentences, lines, words.
 _BREAKS = [re.compile(pattern) for pattern in (r"\n[^\S\n]*\n", r"[.!?؟।][\"'”’)]?\s|[。！？]", r"\n", r"\s")]
 _VISIBLE = re.compile(r"\S")
+
+
+def split_corpus(corpus: Corpus, size: int, overlap: int = 0) -> list[Span]:
+    names = sorted(corpus)
+    return [Span.of(corpus, name, *edges) for name in names for edges in split_chunks(corpus[name], size, overlap)]
 
 
 def split_chunks(text: str, size: int, overlap: int) -> Iterator[tuple[int, int]]:

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,13 +13,12 @@ from numpy.typing import NDArray
 from rag_eval.cache import Cache
 from rag_eval.errors import DataError
 from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
-from rag_eval.weights import loading_weights
+from rag_eval.weights import from_disk_or_hub, loading_weights
 
 # Texts between two writes to the cache, so that an interrupted run keeps its work.
 _BATCH = 512
 # Tokenizers cannot be shared between threads, and torch uses every core for one batch anyway.
 _lock = threading.Lock()
-_models: dict[tuple[str, str], Any] = {}
 
 
 class Embedder:
@@ -27,10 +27,7 @@ class Embedder:
         self._cache = cache
 
     def embed(self, texts: Sequence[str], role: Literal["query", "document"] | None = None) -> NDArray[np.float32]:
-        """Return a unit vector for each text.
-
-        `role` applies the model's own prefix for such texts, if it declares one.
-        """
+        """Return a unit vector for each text. `role` applies the model's own prefix for such texts, if it has one."""
         prefix = f"{_identity(self.name)}\0{role}\0"
         keys = [hashlib.sha256((prefix + text).encode(errors="replace")).hexdigest() for text in texts]
         pending = list(dict(zip(keys, texts, strict=True)).items())
@@ -73,22 +70,10 @@ def _identity(name: str) -> str:
     return " ".join([name, *(f"{file.stat().st_size}:{file.stat().st_mtime_ns}" for file in files)])
 
 
+@cache
 def _load(kind: str, name: str) -> Any:
-    if (kind, name) in _models:
-        return _models[kind, name]
     with loading_weights():
         from sentence_transformers import CrossEncoder, SentenceTransformer
 
         build = SentenceTransformer if kind == "embedder" else CrossEncoder
-        try:
-            try:
-                # A copy on disk is used without asking the hub, which may be down.
-                _models[kind, name] = build(name, local_files_only=True)
-            except (OSError, ValueError):
-                _models[kind, name] = build(name)
-        except Exception as error:  # The hub, its HTTP client and each model type raise their own kinds.
-            cause = str(error).strip().partition("\n")[0]
-            raise DataError(
-                f"{kind}: cannot load '{name}' ({cause}); give a sentence-transformers model's name or folder"
-            ) from error
-    return _models[kind, name]
+        return from_disk_or_hub(build, name, "give a sentence-transformers model's name or folder", f"{kind}: ")

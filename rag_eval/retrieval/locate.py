@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -159,15 +159,9 @@ def find_documents(name: str | None, corpus: Corpus) -> list[str]:
         return [name]
     whole, tails = _index(tuple(corpus))
     wanted = _tails(name)
-    for tail in wanted:
-        if found := whole.get(tail):
-            return found
     # "v1/guide.md" must not stand for "v2/guide.md", so only the whole name may be the end of a longer one.
-    return tails.get(wanted[0], []) or tails.get(_stem(wanted[0]), []) or _by_stem(wanted, whole)
-
-
-def _by_stem(wanted: list[str], whole: dict[str, list[str]]) -> list[str]:
-    return next((whole[_stem(tail)] for tail in wanted if _stem(tail) in whole), [])
+    as_an_end = (tails.get(wanted[0]), tails.get(_stem(wanted[0])))
+    return next(filter(None, chain(map(whole.get, wanted), as_an_end, map(whole.get, map(_stem, wanted)))), [])
 
 
 @lru_cache(maxsize=8)
@@ -199,21 +193,12 @@ def read_offset(text: str, offset: int) -> Iterator[tuple[str, int]]:
     if offset < 0:
         return
     head = text[:offset]
-    for breaks, counted in _line_endings(head):
-        if breaks and offset <= len(counted):
-            yield breaks, _without_returns(counted[:offset], breaks)
-        for unit, codec, width in () if counted.isascii() else _UNITS:
-            data = counted.encode(codec, "replace")
-            if offset * width <= len(data):
-                before = data[: offset * width].decode(codec, "ignore")
-                yield " and ".join(filter(None, (unit, breaks))), _without_returns(before, breaks)
-
-
-def _line_endings(head: str) -> Iterator[tuple[str, str]]:
-    yield "", head
+    endings = {"": head}
     if "\n" in head and "\r" not in head:
-        yield "CRLF line ends", head.replace("\n", "\r\n")
-
-
-def _without_returns(before: str, breaks: str) -> int:
-    return len(before) - (before.count("\r") if breaks else 0)
+        endings["CRLF line ends"] = head.replace("\n", "\r\n")
+    for breaks, counted in endings.items():
+        before = {breaks: counted[:offset]} if breaks and offset <= len(counted) else {}
+        for unit, codec, width in () if counted.isascii() else _UNITS:
+            if offset * width <= len(data := counted.encode(codec, "replace")):
+                before[" and ".join(filter(None, (unit, breaks)))] = data[: offset * width].decode(codec, "ignore")
+        yield from ((way, len(each) - (each.count("\r") if breaks else 0)) for way, each in before.items())

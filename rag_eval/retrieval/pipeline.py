@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from rag_eval.cache import Cache
 from rag_eval.conversation import topic
 from rag_eval.errors import DataError
-from rag_eval.records import Context, Corpus, Message
-from rag_eval.retrieval.chunks import split_chunks
+from rag_eval.records import Context, Corpus, Message, Span
+from rag_eval.retrieval.chunks import split_corpus
 from rag_eval.retrieval.encoders import Embedder, score_pairs
 from rag_eval.retrieval.keywords import KeywordIndex
 from rag_eval.retrieval.settings import PipelineSettings
@@ -38,12 +38,8 @@ class Retriever:
 
     def __init__(self, corpus: Corpus, settings: PipelineSettings, cache: Cache | None = None) -> None:
         self.settings = settings
-        self._chunks = [
-            (name, start, corpus[name][start:end])
-            for name in sorted(corpus)
-            for start, end in split_chunks(corpus[name], settings.chunk_size, settings.overlap)
-        ]
-        if not self._chunks:
+        self.chunks = split_corpus(corpus, settings.chunk_size, settings.overlap)
+        if not self.chunks:
             raise DataError("corpus: it holds no text, so there is nothing to retrieve; give a folder of documents")
         self._embedder = Embedder(settings.embedder, cache)
         self._lock = threading.Lock()
@@ -58,21 +54,22 @@ class Retriever:
         return other
 
     def retrieve(self, question: str, limit: int | None = None) -> list[Context]:
-        """Return the best `limit` chunks (default `top_k`), best first. A longer list starts with the shorter one."""
+        """Return the best `limit` chunks (default `top_k`) as contexts, numbered from 1."""
+        best = enumerate(self.rank(question, self.settings.top_k if limit is None else limit), 1)
+        return [Context(id=str(rank), text=each.text, document=each.document, start=each.start) for rank, each in best]
+
+    def rank(self, question: str, limit: int) -> list[Span]:
+        """Return the best chunks, best first. A longer list starts with the shorter one."""
         order = np.argsort(-self._score(question), kind="stable")
         if self.settings.reranker:
             head = order[: max(_MIN_RERANKED, 2 * self.settings.top_k)]
-            scores = score_pairs(self.settings.reranker, question, [self._chunks[at][2] for at in head])
+            scores = score_pairs(self.settings.reranker, question, [self.chunks[at].text for at in head])
             order[: len(head)] = head[np.argsort(-scores, kind="stable")]
-        best = (self._chunks[at] for at in order[: self.settings.top_k if limit is None else limit])
-        return [
-            Context(id=str(rank), text=text, document=name, start=start)
-            for rank, (name, start, text) in enumerate(best, 1)
-        ]
+        return [self.chunks[at] for at in order[:limit]]
 
     def _score(self, question: str) -> NDArray[np.float32]:
         self._index()
-        scores = np.zeros(len(self._chunks), dtype=np.float32)
+        scores = np.zeros(len(self.chunks), dtype=np.float32)
         if self._keywords is not None:
             scores += _stretch(self._keywords.score(question))
         if self._vectors is not None:
@@ -82,9 +79,9 @@ class Retriever:
     def _index(self) -> None:
         with self._lock:
             if self._keywords is None and self.settings.retriever != "dense":
-                self._keywords = KeywordIndex([text for _, _, text in self._chunks])
+                self._keywords = KeywordIndex([chunk.text for chunk in self.chunks])
             if self._vectors is None and self.settings.retriever != "bm25":
-                self._vectors = self._embedder.embed([text for _, _, text in self._chunks], "document")
+                self._vectors = self._embedder.embed([chunk.text for chunk in self.chunks], "document")
 
 
 def _stretch(scores: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -112,17 +109,24 @@ def prepare(
     """Return the chat messages and the contexts in them. With the answer, they take at most `length` tokens."""
     settings = retriever.settings
     room = length - settings.max_tokens
-    contexts = retriever.retrieve(
-        topic(question, history), max(room // _MIN_PASSAGE_TOKENS, 1) if settings.fill else None
-    )
+    limit = max(room // _MIN_PASSAGE_TOKENS, 1) if settings.fill else None
+    contexts = retriever.retrieve(topic(question, history), limit)
     history = _latest_that_fit(history, count_tokens, room // 2)
-    count = _most_that_fit(question, contexts, history, count_tokens, room, first=settings.top_k)
-    if not count:
+    # Counting may be a call to a server, so each guess is drawn from the last count of tokens for each character.
+    frame = len(_RULES) + len(_REMINDER) + len(question) + sum(len(message.content) for message in history)
+    sizes = list(accumulate((len(_passage(context)) for context in contexts), initial=frame))
+    fits, too_many, guess = 0, len(contexts) + 1, settings.top_k
+    while too_many - fits > 1:
+        guess = min(max(guess, fits + 1), too_many - 1)
+        tokens = count_tokens(build_messages(question, contexts[:guess], history))
+        fits, too_many = (guess, too_many) if tokens <= room else (fits, guess)
+        guess = bisect_right(sizes, room * sizes[guess] / max(tokens, 1)) - 1
+    if not fits:
         raise DataError(
             f"a length of {length:,} tokens, less {settings.max_tokens:,} for the answer, has no room for the question "
             "and one passage; raise the length, or lower the pipeline's max_tokens or chunk_size"
         )
-    return build_messages(question, contexts[:count], history), contexts[:count]
+    return build_messages(question, contexts[:fits], history), contexts[:fits]
 
 
 def _passage(context: Context) -> str:
@@ -139,29 +143,3 @@ def _latest_that_fit(history: Sequence[Message], count_tokens: Callable[[_Messag
     starts = [place for place, message in enumerate(history) if message.role == "user"]
     first = bisect_left(starts, True, key=lambda start: count_tokens(build_messages("", [], since(start))) <= room)
     return since([*starts, len(history)][first])
-
-
-def _most_that_fit(
-    question: str,
-    contexts: list[Context],
-    history: Sequence[Message],
-    count_tokens: Callable[[_Messages], int],
-    room: int,
-    first: int,
-) -> int:
-    """Find how many contexts fit.
-
-    Counting may be a call to a server, so each guess is drawn from the last count of tokens for each character.
-    """
-    frame = len(_RULES) + len(_REMINDER) + len(question) + sum(len(message.content) for message in history)
-    sizes = list(accumulate((len(_passage(context)) for context in contexts), initial=frame))
-    fits, too_many, guess = 0, len(contexts) + 1, first
-    while too_many - fits > 1:
-        guess = min(max(guess, fits + 1), too_many - 1)
-        tokens = count_tokens(build_messages(question, contexts[:guess], history))
-        if tokens <= room:
-            fits = guess
-        else:
-            too_many = guess
-        guess = bisect_right(sizes, room * sizes[guess] / max(tokens, 1)) - 1
-    return fits

@@ -16,8 +16,7 @@ from leadline.evaluations.sweep.spec import SweepSpec
 from leadline.models.base import SERVER, ModelInfo
 from rag_eval.records import Corpus, Question
 from rag_eval.retrieval import PipelineSettings
-from rag_eval.sweep import can_sweep
-from rag_eval.sweep.prompts import VERSION
+from rag_eval.sweep import VERSION, can_sweep
 from ruler.prompt import Tokenizer
 
 MOST_SAMPLES = 200_000

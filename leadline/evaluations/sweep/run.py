@@ -21,8 +21,7 @@ from leadline.tracing.trace import Trace
 from rag_eval.judges.base import Failure
 from rag_eval.reading.checking import is_echo
 from rag_eval.retrieval import PipelineSettings
-from rag_eval.sweep import Case, Haystack, Placer, TooFewPassagesError, closed_book, gold_alone, score_reply
-from rag_eval.sweep.prompts import Messages
+from rag_eval.sweep import Case, Haystack, Messages, Placer, TooFewPassagesError, closed_book, gold_alone, score_reply
 from ruler.prompt import Prompt
 
 

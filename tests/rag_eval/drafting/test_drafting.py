@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_eval.drafting import Drafter, Sheet
-from rag_eval.drafting.passages import spread_passages
+from rag_eval.drafting.drafter import spread_passages
 from rag_eval.drafting.prompts import Written
 from rag_eval.reading import check_set, read_corpus, read_questions
 from rag_eval.records import Question, Span

@@ -1,17 +1,25 @@
-"""A sweep's prompts, fitted to their length, and the score of a reply."""
+"""A user's own questions, with the gold passage placed at a chosen depth in ever longer contexts of their corpus.
+
+A question's several gold passages stand together. Filler comes in one seeded order for all questions, less any chunk
+that holds most of the answer's words. Near misses are found by the pipeline's embedder, and never serve as filler.
+"""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice, tee
 
 from rag_eval.citations import strip_markers
 from rag_eval.errors import DataError
-from rag_eval.records import Question
-from rag_eval.sweep.haystack import Haystack, Passage, golds
+from rag_eval.records import Corpus, Question, Span
+from rag_eval.retrieval import Cache, PipelineSettings, Retriever
 from rag_eval.text.refusals import is_plain_refusal
-from rag_eval.text.word_match import compare_with_gold
+from rag_eval.text.sentences import split_sentences
+from rag_eval.text.word_match import compare_with_gold, holds_gold
 
+# How far around a span to look for the ends of its sentences.
+_REACH = 1000
+_CANDIDATES = 200
 Messages = list[dict[str, str]]
 VERSION = 1
 """Raised whenever the same settings would give another prompt."""
@@ -23,6 +31,67 @@ _FROM_MEMORY = "Answer briefly, as well as you can.\n\nQuestion: "
 _FULL_ENOUGH = 0.99
 _LEAST_FILL = 0.9
 _MOST_COUNTS = 12
+
+
+def can_sweep(question: Question) -> bool:
+    """Say if it has a passage to place, and an answer that a reply can be seen to hold."""
+    return bool(question.spans) and holds_gold("", golds(question)) is not None
+
+
+def golds(question: Question) -> list[str]:
+    """Return the gold answers or, with none, the spans' own words."""
+    given = [gold for gold in (question.answer, *question.other_answers) if gold]
+    return given or [" ".join(span.text for span in question.spans)]
+
+
+def gold_passages(question: Question, corpus: Corpus, size: int) -> list[Span]:
+    """Return each span's paragraph if that fits in `size` characters, or else its sentences, with overlaps joined."""
+    places: list[tuple[str, int, int]] = []
+    for document, start, end in sorted((s.document, *_around(s, corpus[s.document], size)) for s in question.spans):
+        if places and places[-1][0] == document and start <= places[-1][2]:
+            places[-1] = (document, places[-1][1], max(end, places[-1][2]))
+        else:
+            places.append((document, start, end))
+    return [Span.of(corpus, *place) for place in places]
+
+
+def _around(span: Span, text: str, size: int) -> tuple[int, int]:
+    before, after = text.rfind("\n\n", 0, span.start), text.find("\n\n", span.end)
+    start, end = before + 2 if before >= 0 else 0, after if after >= 0 else len(text)
+    if end - start <= size:
+        return start, end
+    start, end = max(start, span.start - _REACH), min(end, span.end + _REACH)
+    sentences = ((start + first, start + last) for first, last in split_sentences(text[start:end]))
+    touched = [edge for first, last in sentences if first < span.end and span.start < last for edge in (first, last)]
+    return min(span.start, *touched, span.end), max(span.end, *touched, span.start)
+
+
+class Haystack:
+    """One corpus, cut into chunks. Every question meets them in the same order, so that prompts begin alike."""
+
+    def __init__(self, corpus: Corpus, chunk_size: int, embedder: str, seed: int, cache: Cache | None = None) -> None:
+        self.corpus, self.chunk_size, self.seed = corpus, chunk_size, seed
+        settings = PipelineSettings(chunk_size=chunk_size, overlap=0, retriever="dense", embedder=embedder)
+        self._retriever = Retriever(corpus, settings, cache)
+        self._chunks = list(self._retriever.chunks)
+        random.Random(seed).shuffle(self._chunks)
+
+    def gold(self, question: Question) -> list[Span]:
+        return gold_passages(question, self.corpus, self.chunk_size)
+
+    def near_misses(self, question: Question, count: int) -> list[Span]:
+        """Return the chunks nearest to the question in meaning that do not give its answer away."""
+        ranked = self._retriever.rank(question.question, _CANDIDATES + count) if count else []
+        return list(islice(self._harmless(question, ranked), count))
+
+    def filler(self, question: Question, near_misses: Sequence[Span]) -> Iterator[Span]:
+        return (chunk for chunk in self._harmless(question, self._chunks) if chunk not in near_misses)
+
+    def _harmless(self, question: Question, passages: Sequence[Span]) -> Iterator[Span]:
+        gold, answers = self.gold(question), golds(question)
+        for passage in passages:
+            if not any(map(passage.overlaps, gold)) and not holds_gold(passage.text, answers):
+                yield passage
 
 
 class TooFewPassagesError(DataError):
@@ -63,7 +132,7 @@ class Placer:
         self._question, self._count_tokens, self._seed = question, count_tokens, haystack.seed
         self._gold = [passage.text for passage in haystack.gold(question)]
         self._near = haystack.near_misses(question, near_misses)
-        self._unread, self._filler = haystack.filler(question, self._near), list[Passage]()
+        self._filler = haystack.filler(question, self._near)
 
     def place(self, tokens: int, depth: float, distractors: int) -> tuple[Case, int]:
         """Return a prompt of at most `tokens`, and nearly that; and its exact count."""
@@ -104,12 +173,10 @@ class Placer:
     def _take(self, characters: int) -> list[str]:
         """Return the first so many characters of filler. Only the last passage is cut."""
         texts: list[str] = []
-        while characters > 0:
-            if len(texts) == len(self._filler):
-                if (passage := next(self._unread, None)) is None:
-                    break
-                self._filler.append(passage)
-            texts.append(self._filler[len(texts)].text[:characters])
+        # Each prompt reads the filler from its start, and no more of it is searched for the answer than is needed.
+        self._filler, filler = tee(self._filler)
+        while characters > 0 and (passage := next(filler, None)):
+            texts.append(passage.text[:characters])
             characters -= len(texts[-1])
         return texts
 
