@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from rag_eval.reading import check_set, parse_answer, read_questions
-from rag_eval.reading.importing import repair_set
+from rag_eval.reading.checking import repair_set
 from rag_eval.records import Context, Question, Span
 from rag_eval.retrieval import PipelineSettings, Retriever
 from rag_eval.retrieval.gold import Retrieved

@@ -41,7 +41,7 @@ def import_set(
 ) -> None:
     """Write a clean set, with offsets verified and repaired. Exits 1 if some fault could not be repaired."""
     from rag_eval.reading import check_set
-    from rag_eval.reading.importing import read_set, repair_set, write_set
+    from rag_eval.reading.checking import read_set, repair_set, write_set
 
     loaded = read_set(file, corpus, parse_fields(field))
     repaired = repair_set(loaded.questions, loaded.corpus)
@@ -60,7 +60,7 @@ def import_set(
 def check(questions: _Questions, corpus: _Corpus = None, as_json: AsJson = False, field: Fields = None) -> None:
     """Prove each span against its document, and warn if the set is too easy. Exits 1 on a fault."""
     from rag_eval.reading import check_set
-    from rag_eval.reading.importing import read_set
+    from rag_eval.reading.checking import read_set
 
     loaded = read_set(questions, corpus, parse_fields(field))
     report = check_set(loaded.questions, loaded.corpus)

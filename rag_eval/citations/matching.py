@@ -68,14 +68,12 @@ def _trim(part: str, written: str) -> str:
 
 def find_exact(quote: Quote, text: str, near: int | None = None) -> Match | None:
     """Return the quote letter for letter. Of repeats it takes the one closest to `near`, else the first."""
-    if (
-        near is not None
-        and near >= 0
-        and text.startswith(quote.text, near)
-        and _is_whole(text, near, near + len(quote.text))
-    ):
-        return Match(near, near + len(quote.text), True)
-    span = _choose(_exact_spans(quote.text, text), near)
+    size = len(quote.text)
+    if near is not None and near >= 0 and text.startswith(quote.text, near) and _is_whole(text, near, near + size):
+        return Match(near, near + size, True)
+    # It gives up early on a text that repeats itself, and the search by whole tokens then takes over.
+    starts = islice(find_all(text, quote.text), 4 * _TRIES)
+    span = _choose(((at, at + size) for at in starts if _is_whole(text, at, at + size)), near)
     return Match(*span, True) if span else None
 
 
@@ -104,17 +102,6 @@ def _is_whole(text: str, start: int, end: int) -> bool:
     return not splits_word(text, start) and not splits_word(text, end)
 
 
-def _exact_spans(needle: str, text: str) -> Iterator[tuple[int, int]]:
-    """Gives up early on a text that repeats itself; the search by whole tokens then takes over."""
-    at = text.find(needle)
-    for _ in range(4 * _TRIES):
-        if at < 0:
-            return
-        if _is_whole(text, at, at + len(needle)):
-            yield at, at + len(needle)
-        at = text.find(needle, at + 1)
-
-
 def _whole_spans(needle: str, source: Normalised, start: int = 0) -> Iterator[tuple[int, int]]:
     return (span for span in source.occurrences(needle, start) if _is_whole(source.text, *span))
 
@@ -129,23 +116,17 @@ def _find_in_order(parts: list[str], source: Normalised) -> tuple[int, int] | No
     """Return the shortest stretch that holds the parts in order with no negation cut from beside them."""
     if not parts:
         return None
-    spans = []
-    for start, end in islice(_whole_spans(parts[0], source), _TRIES):
-        last = _follow(parts[1:], source, end)
-        if last is not None:
-            spans.append((start, last))
+    firsts = islice(_whole_spans(parts[0], source), _TRIES)
+    spans = [(start, last) for start, end in firsts if (last := _follow(parts[1:], source, end)) is not None]
     return min(spans, key=lambda span: span[1] - span[0], default=None)
 
 
 def _follow(parts: list[str], source: Normalised, at: int) -> int | None:
     for part in parts:
         candidates = islice(_whole_spans(part, source, at), _TRIES)
-        for start, end in candidates:
-            if not _drops_negation(source.text, at, start):
-                at = end
-                break
-        else:
+        if not (kept := next((span for span in candidates if not _drops_negation(source.text, at, span[0])), None)):
             return None
+        at = kept[1]
     return at
 
 
@@ -179,14 +160,9 @@ def find_nearest(wording: str, texts: Sequence[str]) -> tuple[int, int, int] | N
 
 
 def _windows(needle: str, texts: Sequence[str]) -> list[tuple[int, int, int]]:
-    """Choose where to align.
-
-    Aligning against everything is slow, so short slices of the needle vote for where to look.
-    """
+    """Choose where to align. To align against everything is slow, so short slices of the needle vote for places."""
     for size in (16, 7, 3):
-        votes = _votes(needle, texts, size)
-        if votes:
-            most = votes.most_common(2)
+        if most := _votes(needle, texts, size).most_common(2):
             return [
                 (index, max(0, (cell - 1) * _SLACK), (cell + 2) * _SLACK + len(needle))
                 for (index, cell), count in most

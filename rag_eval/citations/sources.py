@@ -1,27 +1,42 @@
-"""The contexts of one answer: which one a citation names, and where a quote stands in them."""
+"""The contexts of one answer: which one a citation names, and where a quote stands in them.
+
+A source's name may be written after a label, with a page, and with or without its folder and extension.
+"""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from urllib.parse import unquote
 
 from rag_eval.citations.matching import Match, Quote, find_exact, find_nearest, find_normalised, lower
-from rag_eval.citations.names import (
-    FILE,
-    FILE_ENDING,
-    LABEL,
-    LOCATOR,
-    NOTHING,
-    is_file,
-    spellings,
-    split_locator,
-    without_extension,
-    without_label,
-)
 from rag_eval.citations.report import Passage
 from rag_eval.records import Answer, Context
 from rag_eval.retrieval.keywords import split_terms
 from rag_eval.text.normalise import Normalised
 
+_ABROAD = "quelle|fuente|fonte|bron|kaynak|źródło|источник|来源|文档|资料|出典|출처"
+SOURCE_ABROAD = tuple(_ABROAD.split("|"))
+"""Words for a source in other languages than English."""
+LABEL = rf"(?:sources?|passages?|documents?|docs?|contexts?|chunks?|refs?|references?|citations?|cite|{_ABROAD})"
+"""Any word that may stand before a source's number or name."""
+SOURCES = f"sources?|references|citations|quellen|fuentes|fontes|fonti|bronnen|kaynaklar|источники|参考文献|{_ABROAD}"
+"""Any word that may head a list of sources."""
+NOTHING = ("", "none", "n/a", "na")
+_LABELLED = re.compile(rf"(?P<label>{LABEL})|(?:{LABEL}(?:[ _]?id)?|id|file) ?[:：=] ?(?P<name>.+)", re.IGNORECASE)
+_EXTENSIONS = (
+    "md|mdx|markdown|txt|pdf|html?|aspx|docx?|docm|rst|rtf|od[tsp]|pptx?|xls[xm]?|csv|tsv|jsonl?|xml|epub|eml|msg"
+)
+FILE_ENDING = re.compile(rf"(?<=\S)\.(?:{_EXTENSIONS})(?![^\W_])", re.IGNORECASE)
+FILE = re.compile(rf"[^\s\"'<>|*=][^\n\"<>|*=]{{0,200}}?{FILE_ENDING.pattern}", re.IGNORECASE)
+_PART = r"pages?|pp?\.?|pg\.?|seite|s\.|página|slides?|sheet|sections?|sec\.?|§|chapter|para(?:graph|\.)?|lines?|chunk"
+LOCATOR = re.compile(rf"(?:{_PART}) ?[:=#_]? ?\d[\d.,–\- ]{{0,20}}|第 ?\d+ ?[页頁章节]", re.IGNORECASE)
+_LOCATED = re.compile(
+    rf"(.{{1,300}}?{FILE_ENDING.pattern})((?: ?[#:,;(|>§]| [-–—] | {_PART}).*)"
+    rf"|(.{{1,300}}?)[\s,;:#(|–—-]+({LOCATOR.pattern})\)?",
+    re.IGNORECASE,
+)
+_PAGE = re.compile(r"(?<![a-z])(?:pages?|p|pg|seite|página)\.? ?[:=_]? ?(\d+)(?![\d–-])", re.IGNORECASE)
 _NUMBERED = re.compile(rf"\[?(?:{LABEL}[ _#:-]{{0,2}})?(\d{{1,9}})\]?", re.IGNORECASE)
 _IN_BRACKETS = re.compile(r"[\[(【][^\d\[\]()]{0,12}(\d{1,3}(?:[,;] ?\d{1,3}){0,9})\b")
 # A prompt numbers its passages with small numbers. One larger id shows that all are keys of the user's store.
@@ -29,6 +44,52 @@ _LARGEST_LABEL = 100
 # In characters searched for one answer's quotes. Each context costs some more, whatever its length.
 _COST_OF_A_CONTEXT, _MOST_SEARCHED = 2000, 400_000_000
 _AS_COMMAS = str.maketrans(";，、", ",,,")
+
+
+def is_label(word: str) -> bool:
+    return bool((found := _LABELLED.fullmatch(word)) and found["label"])
+
+
+def without_label(written: str) -> str:
+    """Return the name in `Source: guide.pdf`, or all of a text that has no such label."""
+    return ((found := _LABELLED.fullmatch(written)) and found["name"]) or written
+
+
+def is_file(name: str) -> bool:
+    return FILE.fullmatch(split_locator(name)[0]) is not None
+
+
+@lru_cache(maxsize=4096)
+def split_locator(name: str) -> tuple[str, str]:
+    """Split `guide.pdf#page=2` or `Guide, p. 2` into the name and the page. A section or anchor gives no page."""
+    name = name.strip()
+    if len(name) < 600 and (found := _LOCATED.fullmatch(name)):
+        page = _PAGE.search(found[2] or found[4])
+        return found[1] or found[3], page[1] if page else ""
+    return (name.partition("#")[0] if "://" in name else name), ""
+
+
+@lru_cache(maxsize=4096)
+def spellings(name: str, cited: bool = False) -> tuple[str, ...]:
+    """Return the keys under which a name is looked up, the strictest first.
+
+    A citation may leave out the folder or the extension. It may not give another: `v1/a.md` is not `v2/a.md`.
+    """
+    path = unicodedata.normalize("NFKC", unquote(name)).casefold().replace("\\", "/").strip(" /\"'*`")
+    path = path.partition("://")[2].removeprefix("www.") or path
+    steps = " ".join(path.replace("_", " ").replace("-", " ").split()).split("/")[-8:]
+    tails = ["/".join(steps[at:]) for at in range(len(steps))]
+    if cited:
+        # "=" marks a context's whole name, which a citation may lengthen by a folder or an extension.
+        keys = [tails[0], *(f"={key}" for tail in tails for key in (tail, _without_extension(tail)))]
+    else:
+        keys = [f"={tails[0]}", *tails, *map(_without_extension, tails)]
+    return tuple(key for key in keys if key.lstrip("=") and not key.lstrip("=").isdigit())
+
+
+def _without_extension(name: str) -> str:
+    stem = name.rpartition(".")[0]
+    return stem if FILE_ENDING.fullmatch(name, len(stem)) else name
 
 
 def _number(name: str) -> int | None:
@@ -75,9 +136,7 @@ class Sources:
         said = {term for term in split_terms(sentence) if len(term) > 3 or not term.isascii() or not term.isalpha()}
         shared = {context.id: said.intersection(split_terms(text or "")) for text, context in rivals.items()}
         common = set.intersection(*shared.values())
-        (most, best), (second, _), *_ = sorted(
-            ((len(terms - common), key) for key, terms in shared.items()), reverse=True
-        )
+        *_, (second, _), (most, best) = sorted((len(terms - common), key) for key, terms in shared.items())
         return best if most >= max(2 * second, 1) else None
 
     @cached_property
@@ -95,9 +154,8 @@ class Sources:
         if not self.has_own_numbers:
             return False
         ids = [int(context.id[:9]) for context in self.contexts]
-        cited = {
-            int(number) for number in ",".join(_IN_BRACKETS.findall(self._text)).replace(";", ",").split(",") if number
-        }
+        lists = _IN_BRACKETS.findall(self._text)
+        cited = {int(number) for listed in lists for number in listed.replace(";", ",").split(",")}
         # A numbering rises, even if only some of its passages are recorded, and chunks of one file may share a number.
         is_numbering = max(ids) <= len(set(ids)) or (ids == sorted(ids) and cited.intersection(ids))
         return not is_numbering and sum(0 < number <= len(ids) for number in cited) > len(cited.intersection(ids))
@@ -109,9 +167,7 @@ class Sources:
         if name.isdecimal() or not self._by_spelling:
             return []
         base, locator = split_locator(name)
-        places = next(
-            (found for spelling in spellings(base, cited=True) if (found := self._by_spelling.get(spelling))), []
-        )
+        places = next(filter(None, map(self._by_spelling.get, spellings(base, cited=True))), [])
         return [index for index, own in places if not (own and locator) or own == locator]
 
     def names_in(self, listed: str) -> list[str]:
@@ -140,7 +196,7 @@ class Sources:
     def titles(self) -> dict[str, str]:
         """Map each title, and each file's name without its folder and extension, to the name that resolves it."""
         files = {context.document: context.document.rpartition("/")[2] for context in self.contexts if context.document}
-        found = {without_extension(split_locator(file)[0]): name for name, file in files.items()}
+        found = {_without_extension(split_locator(file)[0]): name for name, file in files.items()}
         found |= {context.title: context.title for context in self.contexts if context.title}
         # Of two titles that start alike, the longer is tried first.
         return {title: found[title] for title in sorted(found, key=len, reverse=True) if not title.isdigit()}
@@ -168,9 +224,8 @@ class Sources:
     @cached_property
     def id_stems(self) -> set[str]:
         """Return what is left of ids such as `kb-7` without their number."""
-        return {
-            stem for name in self._by_id if (stem := name.rstrip("0123456789")) != name and any(map(str.isalpha, stem))
-        }
+        stems = {stem for name in self._by_id if (stem := name.rstrip("0123456789")) != name}
+        return {stem for stem in stems if any(map(str.isalpha, stem))}
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:

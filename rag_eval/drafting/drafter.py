@@ -121,7 +121,7 @@ class Drafter(Author):
             for tries in self._rounds(quotas(count)):
                 for found in (pool.map if at_once > 1 else map)(self._outcome, tries):
                     # Tries that ran side by side did not see each other's questions.
-                    if isinstance(found, str) or any(is_duplicate(found.question, other) for other in self.kept):
+                    if isinstance(found, str) or any(_is_duplicate(found.question, other) for other in self.kept):
                         self.dropped[found if isinstance(found, str) else "duplicate"] += 1
                         yield None
                     else:
@@ -156,7 +156,7 @@ class Drafter(Author):
     def _try(self, kind: QuestionType, passage: Span, seed: int) -> Drafted:
         passages = [passage, self._partner(passage)] if kind == "multi_hop" else [passage]
         question = self._write(kind, passages, seed)
-        if reason := why_drop(question, passages, self._corpus, [*self.kept]):
+        if reason := _why_drop(question, passages, self._corpus, [*self.kept]):
             raise DroppedError(reason)
         ranked = self._retrieve(question.question)
         if kind != "unanswerable":
@@ -231,7 +231,7 @@ def _in_turn(groups: Iterable[list[Span]]) -> list[Span]:
     return [span for span in chain.from_iterable(zip_longest(*groups)) if span]
 
 
-def why_drop(question: Question, passages: Sequence[Span], corpus: Corpus, kept: Iterable[Question]) -> str | None:
+def _why_drop(question: Question, passages: Sequence[Span], corpus: Corpus, kept: Iterable[Question]) -> str | None:
     text = question.question
     if not _SHORTEST <= len(text) <= _LONGEST or starts_a_formula(text) or not any(map(str.isalpha, text)):
         return MALFORMED
@@ -241,7 +241,7 @@ def why_drop(question: Question, passages: Sequence[Span], corpus: Corpus, kept:
         return fault
     if is_echo(question, corpus):
         return "copies the words of its passage"
-    return "duplicate" if any(is_duplicate(question, other) for other in kept) else None
+    return "duplicate" if any(_is_duplicate(question, other) for other in kept) else None
 
 
 def _fault_in_answer(question: Question, passages: Sequence[Span]) -> str | None:
@@ -266,7 +266,7 @@ def quotes(sentence: str, answer: str) -> bool:
     return find_normalised(Quote(answer), Normalised(sentence)) is not None
 
 
-def is_duplicate(new: Question, old: Question) -> bool:
+def _is_duplicate(new: Question, old: Question) -> bool:
     """Say if a question repeats another.
 
     Two that differ by a name or a number are two questions, unless they rest on the same evidence.

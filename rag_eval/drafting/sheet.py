@@ -45,8 +45,10 @@ class Sheet:
         try:
             # The byte order mark tells Excel that the text is UTF-8. Python writes it only at the start of a file.
             with self._path.open("x" if self._is_new else "a", encoding="utf-8-sig", newline="") as file:
-                rows = [row.keys(), row.values()] if self._is_new else [row.values()]
-                csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
+                writer = csv.DictWriter(file, row, quoting=csv.QUOTE_ALL)
+                if self._is_new:
+                    writer.writeheader()
+                writer.writerow(row)
         except OSError as error:
             raise DataError(f"{self._path} cannot be written ({error.strerror})") from None
         self._is_new = False

@@ -9,12 +9,12 @@ from functools import lru_cache
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from rag_eval.citations.names import FILE
+from rag_eval.citations.sources import FILE
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.conversations import conversation_fields
 from rag_eval.reading.decoding import storable_value
 from rag_eval.reading.matching import LazyList, row_id
+from rag_eval.reading.messages import conversation_fields
 from rag_eval.reading.passages import read_contexts
 from rag_eval.reading.rows import Row, convert_rows
 from rag_eval.reading.steps import read_steps

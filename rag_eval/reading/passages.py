@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
-from rag_eval.citations.names import FILE, FILE_ENDING, LABEL, split_locator
+from rag_eval.citations.sources import FILE, FILE_ENDING, LABEL, split_locator
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading import products
+from rag_eval.reading.formats import graphrag, open_webui_sources
 from rag_eval.reading.mapping import find
 from rag_eval.records import Context, names_of
 
@@ -74,7 +74,7 @@ def context_items(value: Any) -> list[Any]:
         value = _in_object(value)
     items = list(map(unscored, f.as_list(value, "contexts")))
     if any(isinstance(each.get("document"), list) for each in f.objects(items)):
-        return products.open_webui_sources(items)
+        return open_webui_sources(items)
     if len(items) == 1 and isinstance(items[0], list):
         items = list(map(unscored, items[0]))
     if all(type(item) is int or (isinstance(item, str) and _is_key(item)) for item in items):
@@ -93,7 +93,7 @@ def context_items(value: Any) -> list[Any]:
 def _in_object(value: dict[str, Any]) -> Any:
     """Return the passages in an object: GraphRAG's tables, a store's reply that lists them, or texts by their ids."""
     if len(value) > ("sources" in value) and _GRAPHRAG_TABLES.issuperset(map(str.lower, value)):
-        return products.graphrag(value)
+        return graphrag(value)
     if (listed := listed_in(value)) is not None:
         return listed
     if "__class__" in value or not all(isinstance(item, str | dict) for item in value.values()):

@@ -10,10 +10,10 @@ from rapidfuzz.distance import OSA
 
 from rag_eval.errors import DataError
 from rag_eval.reading import fields as f
-from rag_eval.reading.conversations import conversation_fields
 from rag_eval.reading.decoding import storable_value
 from rag_eval.reading.gold import NO_OFFSET, GoldReader, with_qrels
 from rag_eval.reading.matching import row_id
+from rag_eval.reading.messages import conversation_fields
 from rag_eval.reading.rows import Row, convert_rows
 from rag_eval.reading.table import Layout, Source, Table
 from rag_eval.records import Corpus, Question, QuestionType

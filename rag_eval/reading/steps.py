@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from rag_eval.reading import fields as f
+from rag_eval.reading.formats import on_your_data
 from rag_eval.reading.passages import as_contexts, context_fields, context_items, listed_in, numbered_passages, unscored
-from rag_eval.reading.products import on_your_data
 from rag_eval.records import Context, Step, names_of
 
 Call = dict[str, Any]

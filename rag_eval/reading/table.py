@@ -11,10 +11,10 @@ from rag_eval.errors import DataError, NoRowsError
 from rag_eval.reading import columns
 from rag_eval.reading import fields as f
 from rag_eval.reading.columns import IN_A_JOB, as_options
-from rag_eval.reading.conversations import split_turns
 from rag_eval.reading.formats import FORMATS, FileFormat, find_format
 from rag_eval.reading.mapping import apply_mapping, check_fields
 from rag_eval.reading.matching import row_id
+from rag_eval.reading.messages import split_turns
 from rag_eval.reading.rows import Row, converted, load_rows, rows_in_memory
 from rag_eval.reading.vendors import from_vendor
 

@@ -19,17 +19,10 @@ _Node = dict[str, Any]
 _Span = tuple[int, int] | None
 """The part of the whole answer that a citation backs."""
 _FIRST_OF = ("choices", "candidates", "answers")
-_WRAPPING: tuple[str, ...] = (
-    "output",
-    *_FIRST_OF,
-    "message",
-    "content",
-    "blocks",
-    "content_block",
-    "delta",
-    "init_parameters",
+_WRAPPING = (
+    *("output", *_FIRST_OF, "message", "content", "blocks", "content_block", "delta", "init_parameters"),
+    *("outputs", "steps"),
 )
-_WRAPPING += ("outputs", "steps")
 _TEXT_BLOCKS = ("text", "output_text", "text_delta")
 _HOLD_TEXT = {None, *_TEXT_BLOCKS, "message", "ai", "message.output", "model_output", "content_block_start"}
 _HOLD_TEXT |= {"content_block_delta", "citations_delta"}

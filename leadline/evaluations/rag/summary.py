@@ -23,7 +23,7 @@ from rag_eval.citations.plausibility import FROM_MARKERS, weigh_signs
 from rag_eval.judges.base import Failure, JudgeError
 from rag_eval.metrics import Metric, metric_named
 from rag_eval.metrics.metric import SPANS
-from rag_eval.reading.importing import SPAN_DROPPED
+from rag_eval.reading.checking import SPAN_DROPPED
 from rag_eval.records import Answer
 
 _MOST_STRATA = 50

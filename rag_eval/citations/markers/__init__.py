@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
-from rag_eval.citations.markers import brackets, declared, lists, products, prose
+from rag_eval.citations.markers import brackets, declared, products, prose
 from rag_eval.citations.markers.marker import MOST_CITATIONS, Marker, blank_out, hide_code
 from rag_eval.citations.sources import Sources
 from rag_eval.records import Answer, Context
@@ -20,8 +20,8 @@ _FORMATS = (
     declared.after_colon,
     brackets.square,
     brackets.rounded,
-    lists.entries,
-    lists.last_line,
+    prose.entries,
+    prose.last_line,
     prose.mentions,
 )
 _UNBREAKING = str.maketrans("\u00a0\u202f\u2009\u2011", "   -")

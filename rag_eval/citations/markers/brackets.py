@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from rag_eval.citations.markers.lists import is_entry, list_start
 from rag_eval.citations.markers.marker import UNLINKED, Marker, numbers_in
 from rag_eval.citations.markers.products import from_zero
-from rag_eval.citations.names import LABEL, LOCATOR, is_file, is_label, without_label
-from rag_eval.citations.sources import Sources
+from rag_eval.citations.markers.prose import is_entry, list_start
+from rag_eval.citations.sources import LABEL, LOCATOR, Sources, is_file, is_label, without_label
 from rag_eval.text.moments import MONTHS
 
 _SQUARE = re.compile(

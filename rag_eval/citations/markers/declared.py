@@ -6,8 +6,7 @@ from functools import lru_cache
 
 from rag_eval.citations.markers.marker import Marker, numbers_in
 from rag_eval.citations.matching import Quote
-from rag_eval.citations.names import LABEL
-from rag_eval.citations.sources import Sources
+from rag_eval.citations.sources import LABEL, Sources
 
 _OPEN, _CLOSE = "\"“„«「『'‘", "\"”“»」』'’"
 _NAME = rf"(?:(?i:{LABEL}) ?)?(?P<name>\d{{1,4}})"

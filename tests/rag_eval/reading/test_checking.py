@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from rag_eval.reading import check_set, read_answers, read_corpus, read_questions
-from rag_eval.reading.importing import read_set, repair_set, write_set
+from rag_eval.reading.checking import read_set, repair_set, write_set
 from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Question, Span
 from tests.public_data import DATA, needs_public_data

@@ -8,7 +8,7 @@ import pytest
 from rag_eval.citations import check_citations
 from rag_eval.errors import DataError
 from rag_eval.reading import parse_answer, read_answer_set, read_answers, read_questions
-from rag_eval.reading.importing import read_set
+from rag_eval.reading.checking import read_set
 from rag_eval.reading.matching import answers_in_order
 from rag_eval.records import Message
 
