@@ -16,7 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 import leadline
-from rag_eval.retrieval import PipelineSettings, Retriever
+from rag_eval.retrieval.pipeline import PipelineSettings, Retriever
 from rag_eval.text.word_match import terms
 
 PAPERS, QUESTIONS_EACH, HEALTHY = 16, 5, 20

@@ -18,8 +18,8 @@ from pathlib import Path
 from rag_eval.reading import check_set, parse_answer, read_questions
 from rag_eval.reading.checking import repair_set
 from rag_eval.records import Context, Question, Span
-from rag_eval.retrieval import PipelineSettings, Retriever
 from rag_eval.retrieval.gold import Retrieved
+from rag_eval.retrieval.pipeline import PipelineSettings, Retriever
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DEPTHS = (1, 5, 20)

@@ -16,9 +16,7 @@ from leadline.config.settings import Settings, listed, load_settings
 from leadline.core.shapes import Name, Shape, checked_by, or_off, suggest
 from leadline.errors import USER_FAULTS, InputError, field_named
 from leadline.models.function_system import Function, FunctionSystem, find_function
-from rag_eval.checks.functions import FunctionCheck
-from rag_eval.checks.patterns import compile_pattern, forbid, require
-from rag_eval.checks.scores import given_score
+from rag_eval.checks import FunctionCheck, compile_pattern, forbid, given_score, require
 from rag_eval.judges.base import Failure, Judge, Rubric
 from rag_eval.metrics import METRICS, Alerting, Case, Count, Metric, own_metric
 from rag_eval.metrics.metric import from_judgement

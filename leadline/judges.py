@@ -20,7 +20,7 @@ from rag_eval.judges import llm, local
 from rag_eval.judges.base import Judge, Unscorable
 from rag_eval.judges.llm import TOP_PASSAGES
 from rag_eval.judges.screened import ScreenedJudge
-from rag_eval.retrieval import Embedder
+from rag_eval.retrieval.encoders import Embedder
 from ruler.prompt import Prompt
 
 # The reasons are free text, in which other weights are all but sure to differ.

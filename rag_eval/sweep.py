@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice, tee
 
+from rag_eval.cache import Cache
 from rag_eval.citations import strip_markers
 from rag_eval.errors import DataError
 from rag_eval.records import Corpus, Question, Span
-from rag_eval.retrieval import Cache, PipelineSettings, Retriever
+from rag_eval.retrieval.pipeline import PipelineSettings, Retriever
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import compare_with_gold, holds_gold

@@ -92,7 +92,9 @@ def draft(
 ) -> None:
     """Have a model write questions, or answer users' own, for review in a spreadsheet. Exits 1 if it falls short."""
     from leadline.cli.drafting import ask_author, logged_questions, open_author_model, report_draft
-    from rag_eval.drafting import Drafter, Labeller, Sheet
+    from rag_eval.drafting.drafter import Drafter
+    from rag_eval.drafting.labeller import Labeller
+    from rag_eval.drafting.sheet import Sheet
     from rag_eval.reading import read_corpus
 
     log, count = _log_or_count(questions, count, monitor)

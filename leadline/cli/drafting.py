@@ -15,9 +15,9 @@ from leadline.extras import require_extra
 from leadline.models import open_model
 from leadline.models.base import Model, ModelError, Request
 from leadline.models.replies import complete_with_room
-from rag_eval.drafting import Call, Drafter, quotas
-from rag_eval.drafting.drafter import KNOWN, Author
+from rag_eval.drafting.drafter import KNOWN, Author, Drafter, quotas
 from rag_eval.drafting.labeller import Asked, distinct_questions
+from rag_eval.drafting.prompts import Call
 from rag_eval.errors import DataError
 from rag_eval.reading import read_answers, read_questions
 from rag_eval.records import Answer

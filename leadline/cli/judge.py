@@ -242,7 +242,7 @@ def calibrate_rubric(
     """Report how far the judge agrees with your verdicts under a rubric, and its reasons where it does not."""
     from leadline.checks import rubric_metric
     from leadline.judges import command_judge
-    from rag_eval.checks.calibration import compare_verdicts, read_verdicts
+    from rag_eval.checks import compare_verdicts, read_verdicts
     from rag_eval.judges.base import Rubric
 
     cases, verdicts = zip(*read_verdicts(labels, label), strict=True)

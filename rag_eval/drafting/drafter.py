@@ -29,9 +29,9 @@ from rag_eval.errors import DataError
 from rag_eval.reading.checking import is_echo
 from rag_eval.reading.matching import wording
 from rag_eval.records import Corpus, Question, QuestionType, Span
-from rag_eval.retrieval import PipelineSettings, Retriever
 from rag_eval.retrieval.chunks import split_corpus
 from rag_eval.retrieval.keywords import split_terms
+from rag_eval.retrieval.pipeline import PipelineSettings, Retriever
 from rag_eval.sweep import closed_book, score_reply
 from rag_eval.text.normalise import Normalised
 from rag_eval.text.sentences import split_sentences

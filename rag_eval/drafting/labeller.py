@@ -22,7 +22,7 @@ from rag_eval.drafting.drafter import PASSAGE_SIZE, Author, Drafted, is_miss, qu
 from rag_eval.drafting.prompts import MALFORMED, DroppedError
 from rag_eval.judges.exchange import asks_nothing
 from rag_eval.records import Answer, Message, Question, QuestionType, Span
-from rag_eval.retrieval import Embedder
+from rag_eval.retrieval.encoders import Embedder
 from rag_eval.retrieval.keywords import split_terms
 
 Vectors = NDArray[np.float32]

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from rag_eval.cache import Cache
 from rag_eval.errors import DataError
-from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
 from rag_eval.weights import from_disk_or_hub, loading_weights
 
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 # Texts between two writes to the cache, so that an interrupted run keeps its work.
 _BATCH = 512
 # Tokenizers cannot be shared between threads, and torch uses every core for one batch anyway.

@@ -32,9 +32,9 @@ from rag_eval.judges.llm import cost
 from rag_eval.judges.llm.passages import size_of
 from rag_eval.metrics import JOB_METRICS, METRICS, Metric, completeness
 from rag_eval.records import Question, Usage
-from rag_eval.retrieval import PipelineSettings
 from rag_eval.retrieval.chunks import split_chunks
-from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
+from rag_eval.retrieval.encoders import DEFAULT_EMBEDDER
+from rag_eval.retrieval.pipeline import PipelineSettings
 
 MOST_ANSWERS = 200_000
 _UNIT_SAMPLES = 4

@@ -44,9 +44,9 @@ from rag_eval.judges.base import Failure
 from rag_eval.metrics import METRICS, Case
 from rag_eval.metrics.strata import find_strata
 from rag_eval.records import Answer, Question, Usage
-from rag_eval.retrieval import PipelineSettings, Retriever, prepare
 from rag_eval.retrieval.gold import find_gold
 from rag_eval.retrieval.locate import find_sources
+from rag_eval.retrieval.pipeline import PipelineSettings, Retriever, prepare
 from rag_eval.text.word_match import holds_gold
 from ruler.prompt import Prompt
 

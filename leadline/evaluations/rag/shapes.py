@@ -21,7 +21,7 @@ from rag_eval.judges.base import Failure, JudgeError
 from rag_eval.judges.planted import JudgeTest
 from rag_eval.metrics import Metric, metric_named
 from rag_eval.records import Usage
-from rag_eval.retrieval import PipelineSettings
+from rag_eval.retrieval.pipeline import PipelineSettings
 from rag_eval.score import ScoredAnswer
 
 # A scored answer is stored in two parts: what figures are made from, and the rest, which a summary does not load.

@@ -12,7 +12,7 @@ from leadline.evaluations.sweep.spec import SweepSpec
 from leadline.labels.audit import AuditSpec
 from rag_eval.judges.llm import TOP_PASSAGES
 from rag_eval.metrics import JOB_METRICS
-from rag_eval.retrieval import PipelineSettings
+from rag_eval.retrieval.pipeline import PipelineSettings
 
 METRIC_GROUPS = {
     group: tuple(metric.name for metric in JOB_METRICS if metric.group == group)

@@ -15,7 +15,7 @@ from leadline.evaluations.sweep.shapes import SweepPlan, Trial
 from leadline.evaluations.sweep.spec import SweepSpec
 from leadline.models.base import SERVER, ModelInfo
 from rag_eval.records import Corpus, Question
-from rag_eval.retrieval import PipelineSettings
+from rag_eval.retrieval.pipeline import PipelineSettings
 from rag_eval.sweep import VERSION, can_sweep
 from ruler.prompt import Tokenizer
 

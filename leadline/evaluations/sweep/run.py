@@ -20,7 +20,7 @@ from leadline.store.database import Database
 from leadline.tracing.trace import Trace
 from rag_eval.judges.base import Failure
 from rag_eval.reading.checking import is_echo
-from rag_eval.retrieval import PipelineSettings
+from rag_eval.retrieval.pipeline import PipelineSettings
 from rag_eval.sweep import Case, Haystack, Messages, Placer, TooFewPassagesError, closed_book, gold_alone, score_reply
 from ruler.prompt import Prompt
 

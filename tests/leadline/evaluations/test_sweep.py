@@ -10,7 +10,7 @@ from leadline.errors import InputError
 from leadline.evaluations.sweep.plan import from_config
 from leadline.reports.ci import to_markdown
 from rag_eval.records import Question, Span
-from rag_eval.retrieval.settings import DEFAULT_EMBEDDER
+from rag_eval.retrieval.encoders import DEFAULT_EMBEDDER
 from rag_eval.sweep import Haystack, Placer, TooFewPassagesError, gold_passages
 from tests.driving import make_job, run_job
 from tests.standins.hosted import Hosted

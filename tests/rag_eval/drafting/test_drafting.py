@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rag_eval.drafting import Drafter, Sheet
-from rag_eval.drafting.drafter import spread_passages
+from rag_eval.drafting.drafter import Drafter, spread_passages
 from rag_eval.drafting.prompts import Written
+from rag_eval.drafting.sheet import Sheet
 from rag_eval.reading import check_set, read_corpus, read_questions
 from rag_eval.records import Question, Span
 from tests.driving import command

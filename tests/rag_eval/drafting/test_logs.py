@@ -7,8 +7,7 @@ from collections import Counter
 
 import pytest
 
-from rag_eval.drafting import Labeller
-from rag_eval.drafting.labeller import by_keywords, by_subject, distinct_questions
+from rag_eval.drafting.labeller import Labeller, by_keywords, by_subject, distinct_questions
 from rag_eval.reading import check_set, read_answers, read_questions
 from tests.driving import command
 from tests.standins.traffic import Watching

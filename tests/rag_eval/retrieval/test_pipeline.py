@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from rag_eval.errors import DataError
 from rag_eval.reading import read_corpus
-from rag_eval.retrieval import REFUSAL, Embedder, PipelineSettings, Retriever, build_messages, prepare
 from rag_eval.retrieval.chunks import split_chunks
+from rag_eval.retrieval.encoders import Embedder
+from rag_eval.retrieval.pipeline import REFUSAL, PipelineSettings, Retriever, build_messages, prepare
 from rag_eval.text.refusals import is_plain_refusal
 
 CORPUS = read_corpus(Path(__file__).parents[3] / "examples" / "corpus")

@@ -1,6 +1,6 @@
 import pytest
 
-from rag_eval.checks.patterns import compile_pattern, forbid, require
+from rag_eval.checks import compile_pattern, forbid, require
 from rag_eval.metrics import Case
 from rag_eval.records import Answer
 

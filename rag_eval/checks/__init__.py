@@ -1,1 +1,0 @@
-"""The ways in which a user's own check scores an answer. Each gives a `Metric` its `measure`."""
