@@ -15,7 +15,8 @@ import ruler
 from leadline.service import Service, open_service
 from leadline.store.tables import Sample
 from ruler.prompt import Tokenizer
-from ruler.tokenizer import TiktokenTokenizer, load_tokenizer
+from ruler.tokenizer import load_tokenizer
+from ruler.tokenizer.rough import TiktokenTokenizer
 from tests.driving import run_job
 from tests.standins.hosted import Hosted
 from tests.standins.model_server import MODEL

@@ -17,7 +17,8 @@ from leadline.models.base import ModelInfo, Request
 from rag_eval.text.reasoning import ends_in_reasoning
 from ruler.errors import RulerError
 from ruler.prompt import Prompt, Tokenizer
-from ruler.tokenizer import AdjustedTokenizer, LocalTokenizer, RoughTokenizer, TiktokenTokenizer, load_tokenizer
+from ruler.tokenizer import LocalTokenizer, load_tokenizer
+from ruler.tokenizer.rough import AdjustedTokenizer, RoughTokenizer, TiktokenTokenizer
 
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 _TIKTOKEN = re.compile(r"tiktoken:([\w.-]{1,60})|([a-z]{1,2}\d+k_[a-z]+)", re.ASCII)

@@ -21,7 +21,7 @@ from leadline.models.refusals import StatusError
 from leadline.models.replies import is_prefill, output_limit, sign_of_cut
 from rag_eval.text.reasoning import split_reasoning
 from ruler.prompt import Prompt
-from ruler.tokenizer import RoughTokenizer
+from ruler.tokenizer.rough import RoughTokenizer
 
 _LEAST_OUTPUT = 16  # some hosted models refuse a lower limit
 # A server may be restarted with another limit, so what was proved of it is soon forgotten.
