@@ -25,9 +25,9 @@ from leadline.engine.jobs.shapes import JobView
 from leadline.engine.jobs.views import view_job
 from leadline.errors import InputError
 from leadline.extras import naming_extras
-from leadline.library.calls import MainThread
 from leadline.library.result import Result, read_result
 from leadline.models.function_system import Function
+from leadline.models.main_thread import MainThread
 from leadline.python_jobs import Job, read_job
 from leadline.service import Service, open_service
 from leadline.spec import JobSpec
@@ -228,9 +228,8 @@ def _listed(given: Any) -> list[Any]:
             {"name": name, **(each if isinstance(each, Mapping) else {"function": each})}
             for name, each in given.items()
         ]
-    return (
-        list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping | str) else [given] * bool(given)
-    )
+    is_several = isinstance(given, Iterable) and not isinstance(given, Mapping | str)
+    return list(given) if is_several else [given] * bool(given)
 
 
 def _check_as_data(check: Any, place: int, register: Register) -> Any:

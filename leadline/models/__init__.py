@@ -5,6 +5,7 @@ import threading
 from leadline.config.endpoints import ModelEndpoint
 from leadline.errors import InputError
 from leadline.models.base import Model, ModelInfo
+from leadline.models.connection import Connection
 from leadline.models.local import LocalModel
 from leadline.models.served.model import ServedModel
 from leadline.net.guard import Guard
@@ -24,7 +25,7 @@ def open_model(
     Setting `stop` aborts the requests in flight. `in_job`, a rate limit is raised, for all workers to wait out.
     """
     if not endpoint.local:
-        return ServedModel(endpoint, info, guard, stop, in_job)
+        return ServedModel(Connection(endpoint, guard, stop, in_job), endpoint, info, guard is not None)
     if guard:
         raise InputError("local: an API caller cannot choose a model to run in a worker; name one from endpoints.yaml")
     return LocalModel(endpoint, info, stop)

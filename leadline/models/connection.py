@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -66,15 +66,19 @@ class Connection:
         traceparent: str | None = None,
     ) -> tuple[httpx.Response, float]:
         """POST the body, or GET with none. Return a successful response and the seconds of the try that got it."""
-        content = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         limit, failures = timeout or self._endpoint.timeout, count(1)
-        added = {name: value for name, value in (("X-Session-Id", session), ("traceparent", traceparent)) if value}
-
-        def attempt() -> tuple[httpx.Response, float]:
-            try:
-                return self._paced(url, content, limit, added)
-            except httpx.HTTPError as error:
-                raise self._failure(error, url, limit) from error
+        # Built apart from the client, which is shared, so that no cookie passes between requests.
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            url.copy_with(userinfo=b""),
+            content=None if body is None else json.dumps(body, separators=(",", ":")),
+            headers=self._headers,
+            extensions={"stop": self._stop, "timeout": httpx.Timeout(limit).as_dict()},
+        )
+        form = None if body is None else "application/json"
+        for name, value in (("Content-Type", form), ("X-Session-Id", session), ("traceparent", traceparent)):
+            if value:
+                request.headers.setdefault(name, value)
 
         def passing(error: BaseException) -> bool:
             if not isinstance(error, ModelError) or isinstance(error.__cause__, httpx.TimeoutException):
@@ -83,6 +87,7 @@ class Connection:
                 return not self._in_job or ((error.retry_after or 0) < 1 and next(failures) < tries)
             return error.kind == "unavailable" and next(failures) < tries
 
+        attempt = partial(self._try, url, request, limit)
         return retry(attempt, passing, tries=_TRIES_WHEN_LIMITED, seconds=_RETRY_SECONDS, pause=self._pause)
 
     def fetch(self, url: httpx.URL, body: object = None, **limits: Any) -> dict[str, Any]:
@@ -118,17 +123,17 @@ class Connection:
     def pace(self, url: httpx.URL) -> Pace:
         return _pace(url.copy_with(query=None), getattr(self._endpoint, "name", None), os.getpid())
 
-    def _paced(
-        self, url: httpx.URL, content: bytes | None, timeout: float, added: dict[str, str]
-    ) -> tuple[httpx.Response, float]:
-        pace = self.pace(url)
+    def _try(self, url: httpx.URL, request: httpx.Request, timeout: float) -> tuple[httpx.Response, float]:
+        self._pause(0)
+        pace, client = self.pace(url), _client(self._guard, self._endpoint.ca_file, os.getpid())
         with pace.turn(self._stop) as ticket:
             started = time.perf_counter()
             try:
-                response = self._try(url, content, timeout, added)
-            except httpx.ReadTimeout:
-                pace.refused(ticket)
-                raise
+                response = client.send(request, auth=(url.username, url.password) if url.userinfo else None)
+            except httpx.HTTPError as error:
+                if isinstance(error, httpx.ReadTimeout):
+                    pace.refused(ticket)
+                raise self._failure(error, url, timeout) from error
             seconds, status = time.perf_counter() - started, self._status(response)
             if status in (429, 503):
                 pace.refused(ticket)
@@ -145,26 +150,9 @@ class Connection:
         return min(response.status_code, 999)
 
     def _pause(self, seconds: float) -> None:
+        """Wait, and raise if the request is stopped before or meanwhile."""
         if self._stop.wait(seconds):
             raise ModelError("stopped", "the request was stopped")
-
-    def _try(self, url: httpx.URL, content: bytes | None, timeout: float, added: dict[str, str]) -> httpx.Response:
-        if self._stop.is_set():
-            raise RequestStoppedError("stopped")
-        # Built apart from the client, which is shared, so that no cookie passes between requests.
-        request = httpx.Request(
-            "GET" if content is None else "POST",
-            url.copy_with(userinfo=b""),
-            content=content,
-            headers=self._headers,
-            extensions={"stop": self._stop, "timeout": httpx.Timeout(timeout).as_dict()},
-        )
-        if content is not None:
-            request.headers.setdefault("Content-Type", "application/json")
-        for name, value in added.items():
-            request.headers.setdefault(name, value)
-        client = _client(self._guard, self._endpoint.ca_file, os.getpid())
-        return client.send(request, auth=httpx.BasicAuth(url.username, url.password) if url.userinfo else None)
 
     def _failure(self, error: httpx.HTTPError, url: httpx.URL, timeout: float) -> ModelError:
         cause = self.quote(re.sub(r"\[Errno -?\d+\] | \(_ssl\.c:\d+\)", "", str(error))) or type(error).__name__

@@ -1,9 +1,8 @@
 """Generation with transformers. Importing this module imports torch."""
 
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping
 from inspect import signature
 from typing import Any
 
@@ -11,17 +10,9 @@ import torch
 import transformers
 
 from leadline.errors import InputError
-from leadline.models.base import ModelError, Request
+from leadline.models.base import ModelError, Reply, Request
 from leadline.models.replies import is_prefill
 from ruler.prompt import Prompt
-
-
-@dataclass(frozen=True)
-class EngineOutput:
-    text: str
-    tokens: int
-    cached_tokens: int
-    cut_off: bool
 
 
 def load_engine(name: str, revision: str | None) -> "Engine":
@@ -78,8 +69,9 @@ class Engine:
         """Turn tokens into text. Special ones are kept, since some mark the reasoning."""
         return str(self._tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
-    def generate(self, ids: list[int], limit: int, request: Request, stop: threading.Event) -> EngineOutput:
-        random = torch.Generator()
+    def generate(self, ids: list[int], limit: int, request: Request, stop: threading.Event) -> Reply:
+        """Return the reply as it was written, with any reasoning still in its text."""
+        started, random = time.perf_counter(), torch.Generator()
         random.manual_seed(random.seed() if request.seed is None else request.seed % 2**63)
         made: list[int] = []
         try:
@@ -91,7 +83,8 @@ class Engine:
                     made.append(token)
                     if len(made) >= limit:
                         break
-                    with _without_onednn():
+                    # For a single token, torch's own kernels take 40% less time than oneDNN's.
+                    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
                         logits = self._step([token], stop)
         except torch.OutOfMemoryError:
             self._cache = None
@@ -99,7 +92,8 @@ class Engine:
         self._cached_ids, cut_off = ids, token not in self._ends
         # Decoded after the prompt's end, or some tokenizers would drop the first space.
         text = self.decode(ids[-4:] + made).removeprefix(self.decode(ids[-4:]))
-        return EngineOutput(text, len(made) + (not cut_off), cached, cut_off)
+        written, seconds = len(made) + (not cut_off), time.perf_counter() - started
+        return Reply(text, seconds, cut_off, prompt_tokens=len(ids), completion_tokens=written, cached_tokens=cached)
 
     def _rewind(self, ids: list[int]) -> int:
         """Keep the blocks that this prompt shares with the last one, and give their tokens."""
@@ -129,16 +123,6 @@ class Engine:
 def _cpu_dtype() -> Any:
     """Choose bfloat16 if the processor has instructions for it, since it is far slower than float32 on any other."""
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-
-
-@contextmanager
-def _without_onednn() -> Iterator[None]:
-    """Switch oneDNN off, since for a single token torch's own kernels take 40% less time."""
-    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.mkldnn.enabled = before
 
 
 def _pick(logits: Any, request: Request, random: Any) -> int:

@@ -14,7 +14,7 @@ from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -22,6 +22,7 @@ from leadline.config.endpoints import RagEndpoint
 from leadline.core.shapes import explain
 from leadline.errors import InputError
 from leadline.models.base import ModelError
+from leadline.models.main_thread import MainThread
 from leadline.models.rag_system import RagSystem, StreamEndings
 from leadline.net.guard import Guard
 from rag_eval.errors import DataError
@@ -47,34 +48,12 @@ class FunctionError(ModelError):
         self.traceback = storable("".join(report.format())[-_LONGEST_TRACEBACK:])
 
 
-class Runner(Protocol):
-    """Runs the plain calls of a function."""
-
-    def submit(self, call: Callable[[], Any]) -> futures.Future[Any]: ...
-
-    def interrupt(self, future: futures.Future[Any]) -> None:
-        """End a call that is out of time, if that can be done."""
-
-
-class _OwnThread:
-    """Gives each call a thread. One that hangs is left behind, and does not keep the process from ending."""
-
-    def submit(self, call: Callable[[], Any]) -> futures.Future[Any]:
-        future: futures.Future[Any] = futures.Future()
-        future.set_running_or_notify_cancel()
-        threading.Thread(target=lambda: future.set_result(call()), name="leadline-call", daemon=True).start()
-        return future
-
-    def interrupt(self, future: futures.Future[Any]) -> None:
-        pass
-
-
 @dataclass(frozen=True)
 class Function:
     """A user's function, and where its calls run."""
 
     target: Callable[..., object]
-    runner: Runner | None = None
+    main_thread: MainThread | None = None
     """For plain calls. With None, each runs on a thread of its own."""
     loop: asyncio.AbstractEventLoop | None = None
     """For what must be awaited. With None, one that this process keeps for the purpose."""
@@ -148,14 +127,11 @@ class FunctionSystem:
 
     def call(self, call: Callable[[], object]) -> tuple[object, float]:
         """Return the reply, or the exception, and the seconds that it took."""
-        runner, in_context = self._function.runner or _OwnThread(), self._function.context.copy().run
-        if self._function.runner:
-            future = runner.submit(partial(_timed, call, (Exception, SystemExit)))
+        in_context = self._function.context.copy().run
+        if self._function.main_thread:
+            future = self._function.main_thread.submit(partial(_timed, call, (Exception, SystemExit)))
         else:
-            future = runner.submit(partial(in_context, _timed, call, (BaseException,)))
-        if not self._ends_in_time(future):
-            runner.interrupt(future)
-            return TimeoutError(f"no reply in {self._timeout:g} s"), self._timeout
+            future = _on_own_thread(partial(in_context, _timed, call, (BaseException,)))
         reply, seconds = self._wait(future)
         if not (inspect.isawaitable(reply) or is_async_stream(reply)):
             return reply, seconds
@@ -163,22 +139,18 @@ class FunctionSystem:
         reply, more = self._wait(in_context(asyncio.run_coroutine_threadsafe, _awaited(reply, self._timeout), loop))
         return reply, seconds + more
 
-    def _ends_in_time(self, future: futures.Future[Any]) -> bool:
+    def _wait(self, future: futures.Future[tuple[object, float]]) -> tuple[object, float]:
         """Wait until the call ends, the job stops or time is up. The wait for its turn does not count."""
         began = time.monotonic()
-        while not futures.wait([future], _STOP_SECONDS).done and not self._stop.is_set():
+        while not (futures.wait([future], _STOP_SECONDS).done or self._stop.is_set() or future.cancelled()):
+            # A call that is awaited never shows as running, and keeps to its own time limit.
             if not future.running():
                 began = time.monotonic()
             elif time.monotonic() - began > self._timeout:
-                return False
-        return True
-
-    def _wait(self, future: futures.Future[tuple[object, float]]) -> tuple[object, float]:
-        while not futures.wait([future], _STOP_SECONDS).done:
-            if self._stop.is_set() or future.cancelled():
-                future.cancel()
-                break
-        if future.cancelled() or not future.done():
+                if self._function.main_thread:
+                    self._function.main_thread.interrupt(future)
+                return TimeoutError(f"no reply in {self._timeout:g} s"), self._timeout
+        if future.cancel() or not future.done():
             raise ModelError("stopped", "The job was stopped.")
         return future.result()
 
@@ -195,6 +167,14 @@ def open_system(
     if endpoint.function:
         return FunctionSystem(find_function(given, endpoint.function), endpoint.timeout, stop, may_only_retrieve)
     return RagSystem(endpoint, guard=guard, stop=stop, endings=endings)
+
+
+def _on_own_thread(call: Callable[[], Any]) -> futures.Future[Any]:
+    """Start the call. One that hangs is left behind, and does not keep the process from ending."""
+    future: futures.Future[Any] = futures.Future()
+    future.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: future.set_result(call()), name="leadline-call", daemon=True).start()
+    return future
 
 
 def _timed(call: Callable[[], object], caught: tuple[type[BaseException], ...]) -> tuple[object, float]:

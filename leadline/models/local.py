@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
@@ -49,21 +48,13 @@ class LocalModel:
 
     def _generate(self, info: ModelInfo, request: Request) -> Reply:
         engine = _engine(self._name, self._endpoint.revision)
-        started = time.perf_counter()
         ids = engine.encode(request.prompt, self._endpoint.template_options)
         limit = output_limit(info, replace(request, prompt_tokens=len(ids)))
         output = engine.generate(ids, limit, request, self._stop)
         is_chat = request.prompt.text is None and not is_prefill(request.prompt)
         text, thought = split_reasoning(output.text, is_chat and output.cut_off and info.opens_thinking)
-        return Reply(
-            text=text,
-            seconds=time.perf_counter() - started,
-            cut_off=output.cut_off,
-            cut_off_thinking=output.cut_off and not text and (thought or not output.text),
-            prompt_tokens=len(ids),
-            completion_tokens=output.tokens,
-            cached_tokens=output.cached_tokens,
-        )
+        was_thinking = output.cut_off and not text and (thought or not output.text)
+        return replace(output, text=text, cut_off_thinking=was_thinking)
 
     def _read_info(self) -> ModelInfo:
         config = self._read_config()
@@ -92,13 +83,10 @@ class LocalModel:
 
         name, revision = self._name, self._endpoint.revision
         try:
-            if Path(name).is_dir():
-                path = Path(name, "config.json")
-            else:
-                cached = try_to_load_from_cache(name, "config.json", revision=revision)
-                path = Path(
-                    cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision)
-                )
+            path = Path(name, "config.json")
+            if not Path(name).is_dir():
+                cached = try_to_load_from_cache(name, path.name, revision=revision)
+                path = Path(cached if isinstance(cached, str) else hf_hub_download(name, path.name, revision=revision))
             return dict(json.loads(path.read_bytes()))
         except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
             raise InputError(

@@ -66,25 +66,18 @@ def most_prompt_tokens(request: Request) -> int:
 
 def output_limit(info: ModelInfo, request: Request) -> int:
     """Return the answer's tokens plus the room for thinking, as far as the window and the model's own cap allow."""
-    limit = _within_window(info, request)
-    return min(limit, info.max_output_tokens or limit)
-
-
-def _within_window(info: ModelInfo, request: Request) -> int:
+    limit = request.max_tokens + info.thinking_tokens
     # Some servers would shrink a limit that does not fit, unsaid.
-    wanted = request.max_tokens + info.thinking_tokens
-    if info.window is None:
-        return wanted
-    if request.prompt_tokens is None:
-        return max(request.max_tokens, min(wanted, info.window - most_prompt_tokens(request)))
-    room = info.window - request.prompt_tokens
-    if room < request.max_tokens:
-        raise ModelError(
-            "too_long",
-            f"a prompt of {request.prompt_tokens:,} tokens and an answer of {request.max_tokens:,} "
-            f"do not fit the window of {info.window:,}",
-        )
-    return min(wanted, room)
+    if info.window is not None:
+        room = info.window - most_prompt_tokens(request)
+        if request.prompt_tokens is not None and room < request.max_tokens:
+            raise ModelError(
+                "too_long",
+                f"a prompt of {request.prompt_tokens:,} tokens and an answer of {request.max_tokens:,} "
+                f"do not fit the window of {info.window:,}",
+            )
+        limit = max(request.max_tokens, min(limit, room))
+    return min(limit, info.max_output_tokens or limit)
 
 
 def sign_of_cut(info: ModelInfo, request: Request, read: int | None) -> ModelError | None:

@@ -9,7 +9,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
-from tenacity import RetryCallState, Retrying
+from tenacity import RetryCallState, Retrying, retry_if_exception
 
 T = TypeVar("T")
 FIRST_WAIT = 0.2
@@ -33,24 +33,15 @@ def retry(
     """
     first_failure: list[float] = []
 
-    def error_of(state: RetryCallState) -> BaseException | None:
-        return state.outcome.exception() if state.outcome else None
-
     def wait(state: RetryCallState) -> float:
-        asked: float = getattr(error_of(state), "retry_after", None) or 0
+        asked: float = getattr(state.outcome and state.outcome.exception(), "retry_after", None) or 0
         return max(back_off(state.attempt_number, FIRST_WAIT, longest), asked)
 
     def is_spent(state: RetryCallState) -> bool:
         first_failure[:] = first_failure or [time.monotonic()]
         return state.attempt_number == tries or time.monotonic() + state.upcoming_sleep > first_failure[0] + seconds
 
-    return Retrying(
-        retry=lambda state: (error := error_of(state)) is not None and passing(error),
-        wait=wait,
-        stop=is_spent,
-        sleep=pause,
-        reraise=True,
-    )(call)
+    return Retrying(retry=retry_if_exception(passing), wait=wait, stop=is_spent, sleep=pause, reraise=True)(call)
 
 
 def back_off(attempt: int, first: float, longest: float, growth: float = 2) -> float:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -75,11 +75,15 @@ def generate(connection: Connection, endpoint: ModelEndpoint, info: ModelInfo, r
     data = connection.read_object(response)
     choice = dig(data, "choices", 0)
     content, apart = _content(connection, data, choice)
+
+    def count(longer: Request) -> int | None:
+        body = request_body(endpoint, info, longer, _LEAST_OUTPUT)
+        return _tokens_read(connection.fetch(url, body, session=request.session))
+
     read = _tokens_read(data) if info.counts_prompts else None
-    if cut := sign_of_cut(info, request, read):
-        count = partial(_count, connection, url, endpoint, info)
-        if info.tokenizer_checked or not reads_past(f"{url} {info.name}", request, read or 0, count):
-            raise cut
+    cut = sign_of_cut(info, request, read)
+    if cut and (info.tokenizer_checked or not reads_past(f"{url} {info.name}", request, read or 0, count)):
+        raise cut
     cut_off = choice.get("finish_reason") == "length"
     opened = cut_off and info.opens_thinking and not apart and prompt.text is None and not is_prefill(prompt)
     text, inline = split_reasoning(_without_echo(content, prompt, info), opened)
@@ -118,13 +122,6 @@ def _tokens_written(data: dict[str, Any]) -> tuple[int | None, int]:
 
 def _tokens_read(data: dict[str, Any]) -> int | None:
     return dig_count(data, "usage", "prompt_tokens") or None
-
-
-def _count(
-    connection: Connection, url: httpx.URL, endpoint: ModelEndpoint, info: ModelInfo, request: Request
-) -> int | None:
-    body = request_body(endpoint, info, request, _LEAST_OUTPUT)
-    return _tokens_read(connection.fetch(url, body, session=request.session))
 
 
 def _content(connection: Connection, data: dict[str, Any], choice: Any) -> tuple[str, bool]:

@@ -11,21 +11,12 @@ from leadline.models.replies import output_limit
 from leadline.models.served.chat import ServerTokenizer, generate
 from leadline.models.served.probe import probe
 from leadline.models.tokenizers import served_tokenizer
-from leadline.net.guard import Guard
 from ruler.prompt import Tokenizer
 
 
 class ServedModel:
-    def __init__(
-        self,
-        endpoint: ModelEndpoint,
-        info: ModelInfo | None,
-        guard: Guard | None,
-        stop: threading.Event | None,
-        in_job: bool,
-    ) -> None:
-        self._endpoint, self._info, self._guarded = endpoint, info, guard is not None
-        self._connection = Connection(endpoint, guard, stop, in_job)
+    def __init__(self, connection: Connection, endpoint: ModelEndpoint, info: ModelInfo | None, guarded: bool) -> None:
+        self._connection, self._endpoint, self._info, self._guarded = connection, endpoint, info, guarded
         self._probing = threading.Lock()
         self._learned: dict[str, Any] = {}
         """What its refusals have shown since the probe."""
