@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -101,9 +102,8 @@ def uploads_of(session: Session, job_id: str) -> dict[str, bool]:
 
 def old_uploads(session: Session, before: datetime) -> list[str]:
     """Name the uploads that were neither sent nor named by a job since this time, and that nothing needs."""
-    old = (
-        set(session.exec(select(Blob.id).where(_IS_UPLOAD, Blob.created_at < before))) - _needed_uploads(session).keys()
-    )
+    old = set(session.exec(select(Blob.id).where(_IS_UPLOAD, Blob.created_at < before)))
+    old -= _needed_uploads(session).keys()
     for spec in session.exec(select(cast(Job.spec, String)).where(Job.created_at >= before)) if old else ():
         old.difference_update(_UPLOAD_ID.findall(spec))
     return sorted(old)
@@ -111,10 +111,8 @@ def old_uploads(session: Session, before: datetime) -> list[str]:
 
 def _needed_uploads(session: Session) -> dict[str, str]:
     """Say what needs each upload that must be kept."""
-    jobs = select(Job.id, cast(Job.spec, String)).where(*IS_UNPLANNED)
-    users = [
-        (f"{job_id}, which has not read it yet; wait, or cancel that", spec) for job_id, spec in session.exec(jobs)
-    ]
+    jobs = session.exec(select(Job.id, cast(Job.spec, String)).where(*IS_UNPLANNED))
+    users = [(f"{job_id}, which has not read it yet; wait, or cancel that", spec) for job_id, spec in jobs]
     schedules = session.exec(select(Schedule.name, cast(Schedule.shown_job, String)))
     users += [(f"the schedule '{name}'; remove that first", spec) for name, spec in schedules]
     return {upload_id: user for user, spec in users for upload_id in _UPLOAD_ID.findall(spec)}
@@ -131,8 +129,9 @@ def delete_job(db: Database, job_id: str) -> list[str]:
             delete_upload(db, upload_id)
             del uploads[upload_id]
     for each in ids:
-        for step in (_delete_messages, _delete_samples, _delete_units, blobs.release):
-            _repeat(db, step, each)
+        for key, owner in ((Outbox.id, Outbox.subject), (Sample.key, Sample.job_id), (Unit.id, Unit.job_id)):
+            _repeat(db, partial(_delete_some, key, owner), each)
+        _repeat(db, blobs.release, each)
     # Such as its budget's account.
     named = select(Cached.key).where(or_(*(col(Cached.key).contains(each, autoescape=True) for each in ids)))
     keys = db.look(lambda session: session.exec(named).all())
@@ -204,17 +203,7 @@ def _repeat(db: Database, step: Callable[[Session, str], int], job_id: str) -> N
         db.give_way()
 
 
-def _delete_samples(session: Session, job_id: str) -> int:
-    its = col(Sample.job_id) == job_id
-    some = select(Sample.key).where(its).limit(_ROWS_A_STEP)
-    return session.exec(delete(Sample).where(its, col(Sample.key).in_(session.exec(some).all()))).rowcount
-
-
-def _delete_units(session: Session, job_id: str) -> int:
-    some = select(Unit.id).where(Unit.job_id == job_id).limit(_ROWS_A_STEP)
-    return session.exec(delete(Unit).where(col(Unit.id).in_(some))).rowcount
-
-
-def _delete_messages(session: Session, job_id: str) -> int:
-    some = select(Outbox.id).where(Outbox.subject == job_id).limit(_ROWS_A_STEP)
-    return session.exec(delete(Outbox).where(col(Outbox.id).in_(some))).rowcount
+def _delete_some(key: Any, owner: Any, session: Session, job_id: str) -> int:
+    """Delete a few of the rows whose column `owner` names this job."""
+    some = session.exec(select(key).where(owner == job_id).limit(_ROWS_A_STEP)).all()
+    return session.exec(delete(key.class_).where(owner == job_id, key.in_(some))).rowcount

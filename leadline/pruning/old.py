@@ -82,8 +82,8 @@ class _Rows:
 def _old_replies(before: datetime) -> list[ColumnElement[bool]]:
     """Select replies of models and judges, and embeddings. A key that names a job goes with that job."""
     key = col(Cached.key)
-    is_kept = (key == STORED_PROJECT) | key.startswith("rate:") | key.contains("job_", autoescape=True)
-    return [col(Cached.created_at) < before, ~is_kept]
+    is_no_reply = (key == STORED_PROJECT) | key.startswith("rate:") | key.startswith("session:")
+    return [col(Cached.created_at) < before, ~is_no_reply, ~key.contains("job_", autoescape=True)]
 
 
 def _old_deliveries(before: datetime) -> list[ColumnElement[bool]]:

@@ -17,7 +17,6 @@ from leadline.models.base import ModelError
 from leadline.monitors.control import hasten_tasks
 from leadline.monitors.erasing import expire_text
 from leadline.monitors.tables import get_monitor
-from leadline.pruning import jobs
 from leadline.pruning.old import apply_retention, prune
 from leadline.store import blobs
 from leadline.store.columns import now
@@ -123,7 +122,7 @@ def test_a_job_whose_deletion_was_interrupted_gives_no_result(service, monkeypat
     api = TestClient(create_app(Inline(service)), headers=AUTH, raise_server_exceptions=False)
     job = run(api)
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "_delete_units", None)
+        patch.setattr(blobs, "release", None)
         assert api.delete(f"/v1/jobs/{job}").status_code == 500
     assert api.get(f"/v1/jobs/{job}").json()["verdict"] is None
     assert api.post(f"/v1/jobs/{job}/retry").status_code == 409
@@ -147,7 +146,7 @@ def test_retention_is_off_unless_set(service):
 
 def test_expired_answers_deliveries_and_replies_go_and_the_figures_stay(each_service, api, monkeypatch):
     monkeypatch.setattr("leadline.pruning.old._ROWS_A_STEP", 50)
-    blobs.Cache(each_service.db).put_many({"reply:1": b"", "budget:job_1": b""})
+    blobs.Cache(each_service.db).put_many({"reply:1": b"", "budget:job_1": b"", "session:1": b""})
     with Receiver() as receiver:
         monitor = Watching(each_service, webhooks=[{"url": receiver.url}])
         monitor.take(bad := answers(60, "miss"))
@@ -210,7 +209,7 @@ def test_an_erased_answer_is_no_longer_an_alerts_example(service):
 
 @pytest.mark.parametrize("how", ["erased", "expired"])
 def test_what_a_judges_error_quoted_goes_with_the_answer(each_service, how, monkeypatch):
-    def refuses(*_):
+    def refuses(*_, **__):
         raise ModelError("refused", "The server answered 400: cannot read Quillon owes 30 dollars")
 
     monkeypatch.setattr("leadline.monitors.judging.open_judge", refuses)
