@@ -1,14 +1,16 @@
-"""Hands a route what it needs: the service, proof that the caller may do this, shared reads, and a list's paging."""
+"""Hands a route what it needs: the service, a session, proof that the caller may do this, shared reads, and paging."""
 
 import asyncio
 from collections.abc import Callable, Hashable
-from functools import partial
+from contextlib import AbstractContextManager
+from functools import wraps
 from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Depends, HTTPException, Query, Request
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
+from sqlmodel import Session
 
 from leadline.engine.driver import Driver
 from leadline.service import Service
@@ -60,12 +62,38 @@ async def _service(request: Request) -> Service:
     return (await _driver(request)).service
 
 
+async def _reading(request: Request) -> AbstractContextManager[Session]:
+    return (await _service(request)).db.read()
+
+
+async def _writing(request: Request) -> AbstractContextManager[Session]:
+    return (await _service(request)).db.write()
+
+
 TheDriver = Annotated[Driver, Depends(_driver)]
 TheService = Annotated[Service, Depends(_service)]
+Reading = Annotated[Session, Depends(_reading)]
+Writing = Annotated[Session, Depends(_writing)]
 
 
-def shared_reads(request: Request) -> SharedReads:
-    return request.app.state.reads  # type: ignore[no-any-return]
+class Router(APIRouter):
+    """Opens a route's `session`, which is `Reading` or `Writing`, around the route's own call.
+
+    A dependency that yields would hold its connection while it waits for a thread, and under load the two run out.
+    """
+
+    def api_route(self, *args: Any, **options: Any) -> Any:
+        add = super().api_route(*args, **options)
+
+        def decorate(route: Callable[..., Any]) -> Any:
+            @wraps(route)
+            def in_session(session: AbstractContextManager[Session], **arguments: Any) -> Any:
+                with session as opened:
+                    return route(session=opened, **arguments)
+
+            return add(in_session if "session" in route.__annotations__ else route)
+
+        return decorate
 
 
 def allows(key: ApiKey, *scopes: str) -> bool:
@@ -83,8 +111,12 @@ async def identify(request: Request) -> ApiKey:
     key: ApiKey | None = getattr(request.state, "key", None)
     if key is None and (bearer := await _BEARER(request)):
         service, digest = await _service(request), key_digest(bearer.credentials)
-        key = environment_key(service.settings, digest)
-        key = key or await shared_reads(request).get(digest, partial(_stored_key, service, digest))
+
+        def stored_key() -> ApiKey | None:
+            with service.db.read() as session:
+                return find_key(session, service.settings, digest)
+
+        key = environment_key(service.settings, digest) or await request.app.state.reads.get(digest, stored_key)
     if key is None:
         fix = "Send a valid API key as `Authorization: Bearer KEY` (LEADLINE_API_KEY for `leadline submit`)"
         raise HTTPException(401, fix, {"WWW-Authenticate": "Bearer"})
@@ -104,12 +136,7 @@ def needs(*scopes: str) -> Any:
     return Depends(check)
 
 
-READ, SUBMIT = [needs("read")], [needs("submit")]
-
-
-def _stored_key(service: Service, digest: str) -> ApiKey | None:
-    with service.db.read() as session:
-        return find_key(session, service.settings, digest)
+READ, SUBMIT, ADMIN = [needs("read")], [needs("submit")], [needs("admin")]
 
 
 class Page(BaseModel, Generic[T]):

@@ -16,18 +16,17 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from cachetools import LRUCache
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
 from api.access import identify, require
-from api.bodies import check_batch, check_values, unpacked
-from leadline.errors import InputError
+from api.bodies import Chunks, fault_in_batch, fault_in_values, unpacked
+from leadline.config.settings import Settings
 from leadline.store.database import UNREACHABLE
 
 MB = 1024**2
@@ -45,41 +44,19 @@ _SLOW = re.compile(
 )
 
 
-class Limits(BaseSettings):
-    """Rates are counted by each API process for itself."""
-
-    model_config = SettingsConfigDict(env_prefix="LEADLINE_", env_ignore_empty=True)
-
-    max_upload_mb: int = Field(1024, ge=1)
-    max_answers_mb: int = Field(64, ge=1)
-    large_bodies: int = Field(2, ge=1, le=64)
-    requests_per_minute: int = Field(30_000, ge=1)
-    preflights: int = Field(16, ge=1, le=256)
-
-
-def load_limits() -> Limits:
-    try:
-        return Limits()
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"LEADLINE_{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
-
-
 class RateLimiter:
     """Lets each caller save up a minute's requests. It is used on the event loop alone, so it needs no lock."""
 
     def __init__(self, per_minute: int) -> None:
         self.per_minute = per_minute
-        self._saved: dict[str, tuple[float, float]] = {}
+        self._saved: LRUCache[str, tuple[float, float]] = LRUCache(_MOST_CALLERS)
 
     def take(self, caller: str) -> float:
         """Take a token, and return 0 if the request may go ahead, or else the seconds until one may."""
         moment, per_second = time.monotonic(), self.per_minute / 60
-        saved, then = self._saved.pop(caller, (self.per_minute, moment))
+        saved, then = self._saved.get(caller, (self.per_minute, moment))
         saved = min(self.per_minute, saved + (moment - then) * per_second)
         self._saved[caller] = (saved - 1 if saved >= 1 else saved, moment)
-        if len(self._saved) > _MOST_CALLERS:
-            del self._saved[next(iter(self._saved))]
         return max(0, (1 - saved) / per_second)
 
 
@@ -101,28 +78,25 @@ class Turns:
             self._room += 1
 
 
-def in_turn(receive: Receive, turns: Turns, held: AsyncExitStack) -> Receive:
+async def in_turn(chunks: Chunks, turns: Turns, held: AsyncExitStack) -> Chunks:
     """Read a body past its first megabyte only in a turn, which `held` keeps. One that stalls loses it."""
     clock = asyncio.get_running_loop().time
     size, deadline = 0, None
-
-    async def receiving() -> Message:
-        nonlocal size, deadline
+    while True:
         try:
             async with asyncio.timeout_at(deadline):
-                message = await receive()
+                chunk = await anext(chunks)
+        except StopAsyncIteration:
+            return
         except TimeoutError:
             raise HTTPException(408, "The body came too slowly; send it again, or in smaller parts") from None
-        before, size = size, size + len(message.get("body", b""))
-        if before <= MB < size:
+        size += len(chunk)
+        if deadline is not None:
+            deadline = min(deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND, clock() + LONGEST_SILENCE)
+        elif size > MB:
             await held.enter_async_context(turns.take())
             deadline = clock() + LONGEST_SILENCE
-        if deadline is not None:
-            earned = deadline + (size - before) / _SLOWEST_BYTES_A_SECOND
-            deadline = min(earned, clock() + LONGEST_SILENCE) if message.get("more_body") else None
-        return message
-
-    return receiving
+        yield chunk
 
 
 @dataclass(frozen=True)
@@ -131,12 +105,13 @@ class _Body:
 
     most: int
     fix: str
-    check: Callable[[bytes], None] | None = None
+    find_fault: Callable[[bytes], str | None] | None = None
+    """It raises nothing, since an error raised across threads would keep the body alive until a full collection."""
     scope: str | None = None
 
 
 class Admission:
-    def __init__(self, app: ASGIApp, limits: Limits) -> None:
+    def __init__(self, app: ASGIApp, limits: Settings) -> None:
         self._app, self._limits = app, limits
         self._rate, self._sign_ins = RateLimiter(limits.requests_per_minute), RateLimiter(_SIGN_INS_PER_MINUTE)
         self._checks = Turns(limits.preflights, _MOST_WAITING, "jobs are waiting for their checks")
@@ -153,16 +128,17 @@ class Admission:
         request, line = Request(scope, receive), f"{scope['method']} {scope['path']}"
         try:
             async with AsyncExitStack() as held:
-                admitted = await self._admit(request, line, held)
+                admitted = _as_messages(await self._admit(request, line, held), receive)
                 if _SLOW.fullmatch(line):
                     await held.enter_async_context(self._checks.take())
-                await self._app(scope, admitted, _logged(request, line, send))
+                await self._app(scope, admitted.__anext__, _logged(request, line, send))
         except (HTTPException, *UNREACHABLE) as error:
             await (await problems.handle(request, error))(scope, receive, send)
         except ClientDisconnect:
             pass
 
-    async def _admit(self, request: Request, line: str, held: AsyncExitStack) -> Receive:
+    async def _admit(self, request: Request, line: str, held: AsyncExitStack) -> Chunks | bytes:
+        """Refuse the request, or return its body, which has been read only if its JSON had to be checked."""
         body, address = self._body(line), request.client.host if request.client else ""
         if request.scope["path"].startswith("/v1/"):
             key = await identify(request)
@@ -175,20 +151,20 @@ class Admission:
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > body.most:
             raise _too_large(body)
-        counted = _counted(request.receive, body)
+        chunks = _counted(request.stream(), body)
         packing = request.headers.get("content-encoding", "identity").lower()
         if packing == "gzip" and body.scope:
-            counted = _counted(unpacked(counted), body, "unpacks to")
+            chunks = _counted(unpacked(chunks), body, "unpacks to")
         elif packing != "identity":
             raise HTTPException(415, f"Send the body with {'gzip, or with ' * bool(body.scope)}no compression")
         if body.scope:
-            counted = in_turn(counted, self._large[body.scope], held)
-        if not body.check or not _is_json(request):
-            return counted
-        data = await Request(request.scope, counted).body()
-        if data and (fault := await run_in_threadpool(_fault_in, data, body.check)):
+            chunks = in_turn(chunks, self._large[body.scope], held)
+        if not body.find_fault or not _is_json(request):
+            return chunks
+        data = b"".join([chunk async for chunk in chunks])
+        if data and (fault := await run_in_threadpool(body.find_fault, data)):
             raise HTTPException(422, fault)
-        return _replayed(data, request.receive)
+        return data
 
     def _body(self, line: str) -> _Body:
         if line == "POST /v1/uploads":
@@ -197,20 +173,11 @@ class Admission:
         if _ANSWERS.fullmatch(line):
             # Production text may hold anything, and the route refuses a bad row by itself.
             fix = "send smaller batches, or raise LEADLINE_MAX_ANSWERS_MB"
-            check = check_batch if line.endswith("answers") else None
-            return _Body(self._limits.max_answers_mb * MB, fix, check, "ingest")
+            find_fault = fault_in_batch if line.endswith("answers") else None
+            return _Body(self._limits.max_answers_mb * MB, fix, find_fault, "ingest")
         if " /v1/" in line:
-            return _Body(MB, "send data to POST /v1/uploads, and name its id here", check_values)
+            return _Body(MB, "send data to POST /v1/uploads, and name its id here", fault_in_values)
         return _Body(MB // 16, "shorten what was entered")
-
-
-def _fault_in(data: bytes, check: Callable[[bytes], None]) -> str | None:
-    """Return what is wrong. An error raised across threads would keep the body alive until a full collection."""
-    try:
-        check(data)
-    except HTTPException as error:
-        return error.detail
-    return None
 
 
 def _count(rate: RateLimiter, caller: str, who: str) -> None:
@@ -236,28 +203,23 @@ def _too_large(body: _Body, verb: str = "is") -> HTTPException:
     return HTTPException(413, f"The body {verb} over {size}; {body.fix}")
 
 
-def _counted(receive: Receive, body: _Body, verb: str = "is") -> Receive:
+async def _counted(chunks: Chunks, body: _Body, verb: str = "is") -> Chunks:
     """Count a body's bytes against the limit, since a chunked one tells its size only as it comes."""
     room = body.most
-
-    async def counting() -> Message:
-        nonlocal room
-        message = await receive()
-        room -= len(message.get("body", b""))
-        if room < 0:
+    async for chunk in chunks:
+        if (room := room - len(chunk)) < 0:
             raise _too_large(body, verb)
-        return message
-
-    return counting
+        yield chunk
 
 
-def _replayed(data: bytes, receive: Receive) -> Receive:
-    unread: list[Message] = [{"type": "http.request", "body": data}]
-
-    async def replaying() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replaying
+async def _as_messages(body: Chunks | bytes, receive: Receive) -> AsyncIterator[Message]:
+    """Yield the body as the server would hand it to a route, and then whatever else the server has to say."""
+    if not isinstance(body, bytes):
+        async for chunk in body:
+            yield {"type": "http.request", "body": chunk, "more_body": True}
+    yield {"type": "http.request", "body": body if isinstance(body, bytes) else b""}
+    while True:
+        yield await receive()
 
 
 def _logged(request: Request, line: str, send: Send) -> Send:

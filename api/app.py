@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from api import problems
 from api.access import SharedReads
-from api.admission import Admission, load_limits
+from api.admission import Admission
 from api.routes import alerts, inputs, jobs, labels, monitors, operations, schedules, webhooks
 from api.web import pages
 from api.web.serving import error_page
@@ -22,25 +22,24 @@ _QUICK_THREADS = 40
 
 
 def create_app(driver: Driver) -> FastAPI:
-    limits = load_limits()
+    settings = driver.service.settings
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        current_default_thread_limiter().total_tokens = limits.preflights + _QUICK_THREADS
+        current_default_thread_limiter().total_tokens = settings.preflights + _QUICK_THREADS
         driver.start()
-        if driver.service.settings.broker_url:
+        if settings.broker_url:
             start_planning(driver)
         yield
         await run_in_threadpool(driver.stop)
 
     # The interactive docs would load scripts from another host. /openapi.json is served.
     app = FastAPI(title="Leadline", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.driver, app.state.reads, app.state.limits = driver, SharedReads(), limits
-    app.add_middleware(Admission, limits=limits)
+    app.state.driver, app.state.reads, app.state.error_page = driver, SharedReads(), error_page
+    app.add_middleware(Admission, limits=settings)
     problems.install(app)
     for resource in _RESOURCES:
         app.include_router(resource.router, responses=problems.RESPONSES)
-    app.state.error_page = error_page
     for router in pages.ROUTERS:
         app.include_router(router)
     return app

@@ -5,16 +5,14 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
 
 import numpy as np
 from starlette.exceptions import HTTPException
-from starlette.types import Message, Receive
 
-from leadline.errors import InputError
-from leadline.monitors.ingest import refuse_too_many
+from leadline.monitors.ingest import MOST_ROWS, TOO_MANY_ROWS
 
+Chunks = AsyncIterator[bytes]
 DEEPEST = 64
 MOST_PARTS = 2_000_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
@@ -24,52 +22,31 @@ _GZIP, _NOT_GZIP = 16 + zlib.MAX_WBITS, "The body is not gzip, or is cut off; se
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-def unpacked(receive: Receive) -> Receive:
+async def unpacked(chunks: Chunks) -> Chunks:
     """Unpack gzip a piece at a time, so that the body is counted, and waits for its turn, as if it had come plain."""
-    unpacker, packed, has_more = zlib.decompressobj(_GZIP), b"", True
-
-    async def unpacking() -> Message:
-        nonlocal unpacker, packed, has_more
-        if not packed and (has_more or unpacker.eof):
-            message = await receive()
-            if message["type"] != "http.request":
-                return message
-            packed, has_more = message.get("body", b""), message.get("more_body", False)
-        await asyncio.sleep(0)  # Other requests get their turn between pieces.
-        # A body may be several files of gzip, one after the other.
-        unpacker = zlib.decompressobj(_GZIP) if unpacker.eof and packed else unpacker
-        try:
-            piece = unpacker.decompress(packed, _PIECE_BYTES // 4)
-        except zlib.error:
-            raise HTTPException(400, _NOT_GZIP) from None
-        packed = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-        if not (piece or packed or has_more or unpacker.eof):
-            raise HTTPException(400, _NOT_GZIP)
-        return {"type": "http.request", "body": piece, "more_body": bool(packed or has_more or not unpacker.eof)}
-
-    return unpacking
-
-
-def check_batch(body: bytes) -> None:
-    """Refuse a list of too many answers, which would take a gigabyte to parse, without parsing it."""
-    rows = 1
-    for depths, marks in _structure(body):
-        rows += int(np.count_nonzero((depths == 1) & (marks == ord(","))))
-        if body[:1000].lstrip().startswith(b"["):
+    unpacker = zlib.decompressobj(_GZIP)
+    async for packed in chunks:
+        while packed:
+            # A body may be several files of gzip, one after the other.
+            unpacker = zlib.decompressobj(_GZIP) if unpacker.eof else unpacker
             try:
-                refuse_too_many(rows)
-            except InputError as error:
-                raise HTTPException(422, str(error)) from None
+                yield unpacker.decompress(packed, _PIECE_BYTES // 4)
+            except zlib.error:
+                raise HTTPException(400, _NOT_GZIP) from None
+            packed = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
+            await asyncio.sleep(0)  # Other requests get their turn between pieces.
+    if not unpacker.eof:
+        raise HTTPException(400, _NOT_GZIP)
 
 
-def check_nesting(body: bytes) -> None:
-    for _ in _structure(body):
-        pass
+def fault_in_batch(body: bytes) -> str | None:
+    """Find a list of too many answers, which would take a gigabyte to parse, without parsing it."""
+    return fault_in_nesting(body, counts_rows=body[:1000].lstrip().startswith(b"["))
 
 
-def _structure(body: bytes) -> Iterator[tuple[Any, Any]]:
-    """Yield the brackets and commas outside strings, a piece at a time, each with the depth after it."""
-    depth, parts, is_quoted, escape = 0, 0, False, b""
+def fault_in_nesting(body: bytes, *, counts_rows: bool = False) -> str | None:
+    """Go through the brackets and commas outside strings, a piece at a time, and say which limit they pass."""
+    depth, parts, rows, is_quoted, escape = 0, 0, 1, False, b""
     for start in range(0, len(body), _PIECE_BYTES):
         piece = (escape + body[start : start + _PIECE_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
         escape = b"\\" if piece.endswith(b"\\") else b""
@@ -80,38 +57,35 @@ def _structure(body: bytes) -> Iterator[tuple[Any, Any]]:
         steps = _STEPS[marks] * ~quoted
         depths = depth + steps.cumsum()
         depth, parts, is_quoted = depths[-1], parts + int(np.count_nonzero(steps == 1)), quoted[-1]
+        rows += int(np.count_nonzero((depths == 1) & (marks == ord(",")) & ~quoted))
         if depths.max() > DEEPEST:
-            raise HTTPException(422, f"The body is nested over {DEEPEST} levels deep; flatten it")
-        yield depths[~quoted], marks[~quoted]
+            return f"The body is nested over {DEEPEST} levels deep; flatten it"
+        if counts_rows and rows > MOST_ROWS:
+            return TOO_MANY_ROWS
         if parts > MOST_PARTS:
-            raise HTTPException(422, f"The body holds over {MOST_PARTS:,} objects and lists; send smaller batches")
+            return f"The body holds over {MOST_PARTS:,} objects and lists; send smaller batches"
+    return None
 
 
-def check_values(body: bytes) -> None:
-    check_nesting(body)
+def fault_in_values(body: bytes) -> str | None:
     try:
-        _check(json.loads(body), "")
+        return fault_in_nesting(body) or next(_faults(json.loads(body), ""), None)
     except (ValueError, RecursionError):
-        raise HTTPException(422, "The body is not JSON; send it as such, in UTF-8") from None
+        return "The body is not JSON; send it as such, in UTF-8"
 
 
-def _check(value: object, place: str) -> None:
+def _faults(value: object, place: str) -> Iterator[str]:
+    name = place.lstrip(".") or "The body"
     if isinstance(value, dict):
         for key, item in value.items():
-            _check(key, place)
-            _check(item, f"{place}.{key[:80]}")
+            yield from _faults(key, place)
+            yield from _faults(item, f"{place}.{key[:80]}")
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            _check(item, f"{place}[{index}]")
-    elif fault := _fault(value):
-        raise HTTPException(422, f"{place.lstrip('.') or 'The body'}: {fault}")
-
-
-def _fault(value: object) -> str | None:
-    if isinstance(value, str) and _UNSTORABLE.search(value):
-        return "the text holds a NUL or half of a surrogate pair; remove it"
-    if isinstance(value, float) and not math.isfinite(value):
-        return "should be a finite number"
-    if isinstance(value, int) and abs(value) >= 2**63:
-        return "this number is too large; write it as text"
-    return None
+            yield from _faults(item, f"{place}[{index}]")
+    elif isinstance(value, str) and _UNSTORABLE.search(value):
+        yield f"{name}: the text holds a NUL or half of a surrogate pair; remove it"
+    elif isinstance(value, float) and not math.isfinite(value):
+        yield f"{name}: should be a finite number"
+    elif isinstance(value, int) and abs(value) >= 2**63:
+        yield f"{name}: this number is too large; write it as text"

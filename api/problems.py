@@ -1,7 +1,6 @@
 """Errors as RFC 9457 problems."""
 
 import json
-from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -16,6 +15,8 @@ from leadline.store.database import UNREACHABLE
 from leadline.store.faults import DISK_FULL, is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
+NO_DATABASE = "The database does not answer; try again shortly"
+FAILED = "Leadline failed; its log has the details"
 _STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409, LimitError: 429}
 
 
@@ -32,16 +33,6 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return Response(json.dumps(body), status, headers, MEDIA_TYPE)
-
-
-def status_of(fault: Exception) -> int:
-    """Return the HTTP status for a fault that the user can fix."""
-    return next((status for kind, status in _STATUSES.items() if isinstance(fault, kind)), 422)
-
-
 def install(app: FastAPI) -> None:
     for kind in (*USER_FAULTS, *UNREACHABLE, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, handle)
@@ -51,19 +42,24 @@ async def handle(request: Request, error: Exception) -> Response:
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/v1/"):
         shown: Response = request.app.state.error_page(request, error)
         return shown
+    fault = as_http(error)
+    body = Problem(title=HTTPStatus(fault.status_code).phrase, status=fault.status_code, detail=fault.detail)
+    return Response(json.dumps(body.model_dump()), fault.status_code, fault.headers, MEDIA_TYPE)
+
+
+def as_http(error: Exception) -> HTTPException:
+    """Return the status, the message and the headers with which to answer a request that met this error."""
     # FastAPI raises a bad request from any fault in reading a form.
     if is_disk_full(error) or is_disk_full(error.__cause__ or error):
-        return problem(503, DISK_FULL, {"Retry-After": "30"})
-    if isinstance(error, HTTPException):
-        return problem(error.status_code, error.detail, error.headers)
+        return HTTPException(503, DISK_FULL, {"Retry-After": "30"})
     if isinstance(error, RequestValidationError):
-        return problem(422, _invalid(error))
+        return HTTPException(422, _invalid(error))
     if isinstance(error, USER_FAULTS):
-        status = status_of(error)
-        return problem(status, str(error), {"Retry-After": "30"} if status == 429 else None)
+        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
+        return HTTPException(status, str(error), {"Retry-After": "30"} if status == 429 else None)
     if isinstance(error, UNREACHABLE):
-        return problem(503, "The database does not answer; try again shortly", {"Retry-After": "5"})
-    return problem(500, "Leadline failed; its log has the details")
+        return HTTPException(503, NO_DATABASE, {"Retry-After": "5"})
+    return error if isinstance(error, HTTPException) else HTTPException(500, FAILED)
 
 
 def _invalid(error: RequestValidationError) -> str:

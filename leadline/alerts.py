@@ -239,7 +239,7 @@ def revise(session: Session, alert: Alert, severity: Severity, finding: Finding)
 def resolve(session: Session, alert: Alert, finding: Finding) -> None:
     """Close an alert. Even under a mute this is sent: a pager that was told must not be left ringing."""
     alert.resolved_at, alert.resolution = now(), finding.model_dump(mode="json")
-    announce(session, alert.owner_id, Event("alert.resolved", event_data(alert, alert.resolution)))
+    announce(session, alert.owner_id, Event(type="alert.resolved", data=event_data(alert, alert.resolution)))
 
 
 def withdraw(session: Session, alert: Alert, reason: str) -> None:
@@ -272,4 +272,4 @@ def remove_owner(session: Session, owner: Owner) -> None:
 def _announce_unless_muted(session: Session, alert: Alert) -> None:
     if not alert.announced and not muted_until(session, alert.owner_id, alert.rule):
         alert.announced = True
-        announce(session, alert.owner_id, Event("alert.firing", event_data(alert, alert.finding)))
+        announce(session, alert.owner_id, Event(type="alert.firing", data=event_data(alert, alert.finding)))

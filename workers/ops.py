@@ -2,22 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from sqlmodel import Session
+from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.engine.driver import AT_LEAST_EVERY, Driver
 from leadline.engine.loops import start_delivering, start_planning, start_ticking
 from leadline.errors import NotFoundError
-from leadline.monitors import traces
+from leadline.monitors import evaluate, traces
 from leadline.monitors.erasing import expire_text
-from leadline.monitors.evaluate import ANY_DUE, catch_up, due_monitors
 from leadline.monitors.judging import judge_sample
-from leadline.monitors.tasks import TaskLease, TaskResult, any_due, claim, is_due
-from leadline.monitors.traces import pull_answers
+from leadline.monitors.tasks import TaskLease, TaskResult, claim, claimable
 from leadline.pruning.old import apply_retention
 from leadline.schedules.control import MAY_NEED_WORK, advance, claim_runs, needing_work, start_run
 from leadline.schedules.tables import Run
@@ -31,7 +29,7 @@ from leadline.store.presence import without_worker
 log = logging.getLogger(__name__)
 _RETENTION_SECONDS, _PRUNE_SECONDS = 60, 3600
 _THREADS = 3
-_TASKS: dict[str, Callable[[TaskLease, threading.Event], TaskResult]] = {"pull": pull_answers, "judge": judge_sample}
+_TASKS = {"pull": traces.pull_answers, "judge": judge_sample}
 _MOST_STARTING = 16
 
 
@@ -43,9 +41,9 @@ def start_ops(driver: Driver) -> None:
     start_delivering(driver)
     driver.every(AT_LEAST_EVERY, lambda: scheduler.tick(now()), "scheduler", MAY_NEED_WORK)
     driver.every(_RETENTION_SECONDS, partial(expire_text, service, service.settings.retention_days), "retention")
-    driver.every(AT_LEAST_EVERY, partial(_evaluate_due, service), "monitors' rules", ANY_DUE)
-    read_traces = partial(_for_each, service, traces.monitors_with_traces, traces.read_due_traces)
-    driver.every(AT_LEAST_EVERY, read_traces, "monitors' traces", traces.ANY_DUE)
+    driver.every(AT_LEAST_EVERY, partial(_evaluate_due, service), "monitors' rules", evaluate.DUE.exists())
+    read_traces = partial(_for_each, service, traces.DUE, traces.read_due_traces)
+    driver.every(AT_LEAST_EVERY, read_traces, "monitors' traces", traces.DUE.exists())
     start_tasks(driver, "pull")
     # It judges only while no `score` worker is alive.
     start_tasks(driver, "judge", lambda: not service.settings.broker_url or _has_no_score_worker(service))
@@ -57,12 +55,12 @@ def _has_no_score_worker(service: Service) -> bool:
         return bool(without_worker(session, ["score"]))
 
 
-def _for_each(service: Service, find: Callable[[Session], Sequence[str]], work: Callable[[Service, str], None]) -> bool:
+def _for_each(service: Service, due: SelectOfScalar[str], work: Callable[[Service, str], None]) -> bool:
     """Do the work for each monitor that is due. Return whether any was done, in which case more may be left."""
     with service.db.read() as session:
-        due = find(session)
+        monitor_ids = session.exec(due.distinct(), params={"now": now()}).all()
     is_done = False
-    for monitor_id in due:
+    for monitor_id in monitor_ids:
         failed = f"Work on the monitor {monitor_id} failed, and will be tried again"
         with sparing_the_rest(log, failed), suppress(NotFoundError):
             work(service, monitor_id)
@@ -71,26 +69,14 @@ def _for_each(service: Service, find: Callable[[Session], Sequence[str]], work: 
 
 
 def _evaluate_due(service: Service) -> None:
-    _for_each(service, due_monitors, catch_up)
+    _for_each(service, evaluate.DUE, evaluate.catch_up)
 
 
 def start_tasks(driver: Driver, kind: str, is_ours: Callable[[], bool] = lambda: True) -> None:
     """Run the tasks of one kind on a few threads, so that one monitor's slow endpoint holds up no other."""
-    busy: set[int] = set()
-
-    def take_turn(thread: int) -> bool:
-        # Only the first free thread asks the database.
-        if not busy.issuperset(range(thread)):
-            return False
-        busy.add(thread)
-        try:
-            return is_due(driver.service, kind) and is_ours() and run_due(driver, kind)
-        finally:
-            busy.discard(thread)
-
-    when = any_due(kind)
-    for thread in range(_THREADS):
-        driver.every(AT_LEAST_EVERY, partial(take_turn, thread), f"monitors' {kind}", when)
+    when = claimable(kind).exists()
+    for _ in range(_THREADS):
+        driver.every(AT_LEAST_EVERY, lambda: is_ours() and run_due(driver, kind), f"monitors' {kind}", when)
 
 
 def run_due(driver: Driver, kind: str) -> bool:

@@ -1,8 +1,6 @@
 """The alerts of monitors and of schedules."""
 
-from fastapi import APIRouter
-
-from api.access import READ, SUBMIT, Limit, Offset, Page, TheService, page_of
+from api.access import READ, SUBMIT, Limit, Offset, Page, Reading, Router, Writing, page_of
 from api.routes.monitors import MuteRequest
 from leadline import alerts
 from leadline.alerts import AlertView, ScheduleAlertView, Severity, State
@@ -10,12 +8,12 @@ from leadline.errors import ConflictError
 from leadline.monitors import evaluate
 from leadline.monitors.tables import get_monitor
 
-router = APIRouter(prefix="/v1/alerts", tags=["alerts"])
+router = Router(prefix="/v1/alerts", tags=["alerts"])
 
 
 @router.get("", dependencies=READ)
 def list_alerts(
-    service: TheService,
+    session: Reading,
     monitor_id: str | None = None,
     state: State | None = None,
     severity: Severity | None = None,
@@ -23,28 +21,21 @@ def list_alerts(
     offset: Offset = 0,
 ) -> Page[AlertView | ScheduleAlertView]:
     """List alerts. Those that are firing come first, schedules' before monitors'. A schedule's has a `schedule_id`."""
-    with service.db.read() as session:
-        owner_id = monitor_id and get_monitor(session, monitor_id).id
-        found = alerts.list_alerts(
-            session, owner_id=owner_id, state=state, severity=severity, limit=limit, offset=offset
-        )
+    owner_id = monitor_id and get_monitor(session, monitor_id).id
+    found = alerts.list_alerts(session, owner_id=owner_id, state=state, severity=severity, limit=limit, offset=offset)
     return page_of(*found, offset)
 
 
 @router.get("/{alert_id}", dependencies=READ)
-def read_alert(alert_id: str, service: TheService) -> AlertView | ScheduleAlertView:
-    with service.db.read() as session:
-        return alerts.view_alert(session, alerts.get_alert(session, alert_id))
+def read_alert(alert_id: str, session: Reading) -> AlertView | ScheduleAlertView:
+    return alerts.view_alert(session, alerts.get_alert(session, alert_id))
 
 
 @router.post("/{alert_id}/mute", dependencies=SUBMIT)
-def mute_alert(alert_id: str, service: TheService, mute: MuteRequest | None = None) -> AlertView:
+def mute_alert(alert_id: str, session: Writing, mute: MuteRequest | None = None) -> AlertView:
     """Send no new alert of this one's rule for a while, of either severity. 0 minutes unmutes the rule."""
-    with service.db.write() as session:
-        alert = alerts.get_alert(session, alert_id)
-        if alert.owner_kind == "schedule":
-            raise ConflictError("A schedule's alert cannot be muted; pause the schedule instead")
-        evaluate.mute(
-            session, get_monitor(session, alert.owner_id, lock=True), alert.rule, (mute or MuteRequest()).minutes
-        )
-        return AlertView.model_validate(alerts.view_alert(session, alert))
+    alert = alerts.get_alert(session, alert_id)
+    if alert.owner_kind == "schedule":
+        raise ConflictError("A schedule's alert cannot be muted; pause the schedule instead")
+    evaluate.mute(session, alert.owner_id, alert.rule, (mute or MuteRequest()).minutes)
+    return AlertView.model_validate(alerts.view_alert(session, alert))

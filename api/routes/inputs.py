@@ -2,9 +2,9 @@
 
 from pathlib import PureWindowsPath
 
-from fastapi import APIRouter, UploadFile
+from fastapi import UploadFile
 
-from api.access import READ, SUBMIT, Limit, Offset, Page, TheService, page_of
+from api.access import READ, SUBMIT, Limit, Offset, Page, Reading, Router, TheService, Writing, page_of
 from leadline.core.shapes import Name, Shape, is_one_line
 from leadline.engine.jobs import baselines
 from leadline.errors import InputError
@@ -13,7 +13,7 @@ from leadline.pruning.jobs import StoredUpload, UploadView
 from leadline.store.tables import Baseline
 from leadline.store.uploads import put_upload, stored_size
 
-router = APIRouter()
+router = Router()
 _LONGEST_NAME = 200
 
 
@@ -32,9 +32,8 @@ def post_upload(file: UploadFile, service: TheService) -> UploadView:
 
 
 @router.get("/v1/uploads", tags=["uploads"], dependencies=READ)
-def list_uploads(service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[StoredUpload]:
-    with service.db.read() as session:
-        return page_of(*pruning.list_uploads(session, limit=limit, offset=offset), offset)
+def list_uploads(session: Reading, limit: Limit = 50, offset: Offset = 0) -> Page[StoredUpload]:
+    return page_of(*pruning.list_uploads(session, limit=limit, offset=offset), offset)
 
 
 @router.delete("/v1/uploads/{upload_id}", tags=["uploads"], status_code=204, dependencies=SUBMIT)
@@ -48,21 +47,18 @@ class Pin(Shape):
 
 
 @router.put("/v1/baselines/{name}", tags=["baselines"], dependencies=SUBMIT)
-def pin_baseline(name: Name, pin: Pin, service: TheService) -> Baseline:
-    with service.db.write() as session:
-        baselines.pin(session, name, pin.job_id)
-        return session.get_one(Baseline, name)
+def pin_baseline(name: Name, pin: Pin, session: Writing) -> Baseline:
+    baselines.pin(session, name, pin.job_id)
+    return session.get_one(Baseline, name)
 
 
 @router.get("/v1/baselines", tags=["baselines"], dependencies=READ)
-def list_baselines(service: TheService, limit: Limit = 100, offset: Offset = 0) -> Page[Baseline]:
-    with service.db.read() as session:
-        pinned = baselines.pinned(session)
+def list_baselines(session: Reading, limit: Limit = 100, offset: Offset = 0) -> Page[Baseline]:
+    pinned = baselines.pinned(session)
     return page_of(pinned[offset : offset + limit], len(pinned), offset)
 
 
 @router.delete("/v1/baselines/{name}", tags=["baselines"], status_code=204, dependencies=SUBMIT)
-def unpin_baseline(name: Name, service: TheService) -> None:
+def unpin_baseline(name: Name, session: Writing) -> None:
     """Take the name off its job, which is kept."""
-    with service.db.write() as session:
-        baselines.unpin(session, name)
+    baselines.unpin(session, name)

@@ -3,12 +3,12 @@
 from itertools import chain
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from api.access import READ, SUBMIT, Limit, Offset, Page, TheDriver, TheService, needs, page_of, shared_reads
+from api.access import READ, SUBMIT, Limit, Offset, Page, Reading, Router, TheDriver, TheService, needs, page_of
 from leadline.core.samples import SampleFilter
 from leadline.core.shapes import Name
 from leadline.engine.jobs import control, samples, views
@@ -28,7 +28,7 @@ from leadline.webhooks.control import made_webhooks
 from leadline.webhooks.views import MadeWebhook
 from ruler.prompt import Message
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+router = Router(prefix="/v1/jobs", tags=["jobs"])
 
 
 class SampleQuery(SampleFilter):
@@ -67,29 +67,27 @@ def post_job(
 
 @router.get("", dependencies=READ)
 def list_jobs(
-    service: TheService,
+    session: Reading,
     status: Status | None = None,
     verdict: Verdict | None = None,
     name: Name | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Page[JobBrief]:
-    with service.db.read() as session:
-        found = views.list_jobs(session, status=status, verdict=verdict, name=name, limit=limit, offset=offset)
+    found = views.list_jobs(session, status=status, verdict=verdict, name=name, limit=limit, offset=offset)
     return page_of(*found, offset)
 
 
 @router.get("/compare", dependencies=READ)
-def compare_jobs(query: Annotated[CompareQuery, Query()], service: TheService) -> Choice:
+def compare_jobs(query: Annotated[CompareQuery, Query()], session: Reading) -> Choice:
     """Compare finished jobs by quality and price, and recommend one."""
-    with service.db.read() as session:
-        return weigh(session, query.job, query, files=False)
+    return weigh(session, query.job, query, files=False)
 
 
 @router.get("/{job_id}", dependencies=[needs("read", "submit")], response_model=JobView)
 async def get_job(job_id: str, request: Request, service: TheService, scores: bool = True) -> Response:
     """Return a job's progress, and its result once it has one. `scores=false` leaves out the per-sample scores."""
-    body, scores_id = await shared_reads(request).get(job_id, lambda: _status(service, job_id))
+    body, scores_id = await request.app.state.reads.get(job_id, lambda: _status(service, job_id))
     if not (scores and scores_id):
         return Response(f'{body},"scores":null}}', media_type="application/json")
     # They may be tens of megabytes, and are sent as they were stored.
@@ -141,17 +139,15 @@ def compare_job(job_id: str, baseline: Name, service: TheService) -> Comparison:
 
 
 @router.get("/{job_id}/samples", dependencies=READ)
-def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], service: TheService) -> Page[SampleView]:
+def list_samples(job_id: str, query: Annotated[SampleQuery, Query()], session: Reading) -> Page[SampleView]:
     """List samples without long passages, which the route of a single sample gives."""
-    with service.db.read() as session:
-        found = samples.list_samples(session, views.get_job(session, job_id), query, query.limit, query.offset)
+    found = samples.list_samples(session, views.get_job(session, job_id), query, query.limit, query.offset)
     return page_of(*found, query.offset)
 
 
 @router.get("/{job_id}/samples/{key}", dependencies=READ)
-def get_sample(job_id: str, key: str, service: TheService) -> SampleView:
-    with service.db.read() as session:
-        return samples.view_sample(session, views.get_job(session, job_id), key)
+def get_sample(job_id: str, key: str, session: Reading) -> SampleView:
+    return samples.view_sample(session, views.get_job(session, job_id), key)
 
 
 @router.get("/{job_id}/samples/{key}/prompt", dependencies=READ)
@@ -161,6 +157,4 @@ def get_prompt(job_id: str, key: str, service: TheService) -> PromptView:
         job = views.get_job(session, job_id)
         stored = samples.get_sample(session, job, key)
     sample = remake_sample(service, job, stored)
-    return PromptView(
-        messages=list(sample.prompt.messages), text=sample.prompt.text, references=list(sample.references)
-    )
+    return PromptView(messages=sample.prompt.messages, text=sample.prompt.text, references=sample.references)

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Path, Query
+from fastapi import Body, Path, Query
 
-from api.access import READ, SUBMIT, TheDriver, TheService, needs
+from api.access import READ, SUBMIT, Reading, Router, TheDriver, TheService, needs
 from leadline.engine.jobs.labels import earlier_result, job_pool, relabel
 from leadline.engine.jobs.shapes import JobView
 from leadline.engine.jobs.views import view_job
@@ -17,7 +17,7 @@ from leadline.monitors.audit import draw_anew, monitor_pool
 from leadline.service import Service
 from leadline.store.tables import ApiKey
 
-router = APIRouter(prefix="/v1", tags=["labels"])
+router = Router(prefix="/v1", tags=["labels"])
 _Caller = Annotated[ApiKey, needs("submit")]
 _Labels = Annotated[list[LabelSpec], Body(min_length=1, max_length=MOST_LABELS)]
 _Number = Annotated[int, Path(ge=1, lt=2**31)]
@@ -39,7 +39,10 @@ def pull_for_job(job_id: str, names: AnnotationNames, service: TheService) -> li
 @router.delete("/jobs/{job_id}/labels/{label_id}", status_code=204, dependencies=SUBMIT)
 def unlabel_job(job_id: str, label_id: _Number, service: TheService) -> None:
     """Take a label back, so that what stood before stands again."""
-    _take_back(service, job_pool(service.db, job_id), label_id)
+    pool = job_pool(service.db, job_id)
+    with service.db.write() as session:
+        if not pool.take_back(session, [label_id]):
+            raise NotFoundError(f"None of these answers has a label with the id {label_id}")
 
 
 @router.post("/jobs/{job_id}/labels/apply", status_code=202, dependencies=SUBMIT)
@@ -55,10 +58,9 @@ def apply_labels(job_id: str, driver: TheDriver, draw: _Draw = None) -> JobView:
 
 
 @router.get("/jobs/{job_id}/earlier/{number}", dependencies=READ)
-def read_earlier_result(job_id: str, number: _Number, service: TheService, scores: bool = True) -> JobView:
+def read_earlier_result(job_id: str, number: _Number, session: Reading, scores: bool = True) -> JobView:
     """The job as it stood before it was summed up again. Its first result is number 1."""
-    with service.db.read() as session:
-        return earlier_result(session, job_id, number, scores=scores)
+    return earlier_result(session, job_id, number, scores=scores)
 
 
 @router.get("/jobs/{job_id}/audit", dependencies=READ)
@@ -101,15 +103,8 @@ def _pull(service: Service, pool: Pool, names: AnnotationNames) -> list[KeptLabe
     return _give(service, pool, read_annotations(pool, names, service.settings.langfuse), "langfuse", None)
 
 
-def _take_back(service: Service, pool: Pool, label_id: int) -> None:
-    with service.db.write() as session:
-        if not pool.take_back(session, [label_id]):
-            raise NotFoundError(f"None of these answers has a label with the id {label_id}")
-
-
 def _audit(service: Service, pool: Pool, fix: str) -> AuditView:
-    with service.db.read() as session:
-        view = view_audit(session, pool)
-    if view is None:
+    if pool.draw is None:
         raise ConflictError(fix)
-    return view
+    with service.db.read() as session:
+        return view_audit(session, pool, pool.draw)

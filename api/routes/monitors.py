@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
+from fastapi import Body, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from pydantic import AwareDatetime, Field
 
-from api.access import READ, SUBMIT, Limit, Offset, Page, TheService, needs, page_of
-from api.bodies import check_nesting
+from api.access import READ, SUBMIT, Limit, Offset, Page, Reading, Router, TheService, Writing, needs, page_of
+from api.bodies import fault_in_nesting
 from leadline.alerts import EVERY_RULE
 from leadline.core.shapes import Shape
 from leadline.monitors import answers, control, trend, views
@@ -28,7 +28,7 @@ from rag_eval.errors import DataError
 from rag_eval.reading.traces.otlp import RawSpan, TooManyError, from_json, from_protobuf
 from rag_eval.records import Question
 
-router = APIRouter(prefix="/v1/monitors", tags=["monitors"])
+router = Router(prefix="/v1/monitors", tags=["monitors"])
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _CONTENT = {_PROTOBUF: {"schema": {"type": "string", "format": "binary"}}, _JSON: {"schema": {"type": "object"}}}
 
@@ -54,9 +54,8 @@ def post_monitor(spec: MonitorSpec, service: TheService, response: Response) -> 
 
 
 @router.get("", dependencies=READ)
-def list_monitors(service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[MonitorBrief]:
-    with service.db.read() as session:
-        return page_of(*views.list_monitors(session, limit=limit, offset=offset), offset)
+def list_monitors(session: Reading, limit: Limit = 50, offset: Offset = 0) -> Page[MonitorBrief]:
+    return page_of(*views.list_monitors(session, limit=limit, offset=offset), offset)
 
 
 @router.get("/{monitor_id}", dependencies=READ)
@@ -99,52 +98,47 @@ def mute_monitor(monitor_id: str, service: TheService, asked: RuleMute | None = 
     """Mute a monitor. Alerts are still recorded, but no new one is sent until the mute ends."""
     asked = asked or RuleMute()
     with service.db.write() as session:
-        mute(session, get_monitor(session, monitor_id, lock=True), asked.rule, asked.minutes)
+        mute(session, monitor_id, asked.rule, asked.minutes)
     return _reply(service, monitor_id)
 
 
 @router.post("/{monitor_id}/relearn", dependencies=SUBMIT)
 def relearn_baselines(monitor_id: str, service: TheService) -> MonitorReply:
     """Take the next answers as the new normal, for the rules that compare a rate with its own baseline."""
-    catch_up(service, monitor_id)
-    with service.db.write() as session:
-        control.relearn_baselines(session, service, get_monitor(session, monitor_id, lock=True))
+    control.relearn_baselines(service, monitor_id)
     return _reply(service, monitor_id)
 
 
 @router.get("/{monitor_id}/trend", dependencies=READ)
 def read_trend(
     monitor_id: str,
-    service: TheService,
+    session: Reading,
     answers: Annotated[int, Query(ge=1, le=200_000)] = 20_000,
     points: Limit = 60,
     until: AwareDatetime | None = None,
     stratum: str | None = None,
 ) -> list[TrendPoint]:
     """Return each rate with its interval, oldest first, over about the latest `answers` before `until`."""
-    with service.db.read() as session:
-        monitor = get_monitor(session, monitor_id)
-        return trend.read_trend(session, monitor, answers=answers, points=points, until=until, stratum=stratum)
+    monitor = get_monitor(session, monitor_id)
+    return trend.read_trend(session, monitor, answers=answers, points=points, until=until, stratum=stratum)
 
 
 @router.get("/{monitor_id}/answers", dependencies=READ)
 def list_answers(
     monitor_id: str,
     service: TheService,
+    session: Reading,
     wanted: Annotated[answers.AnswerFilter, Depends()],
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Page[AnswerView]:
-    with service.db.read() as session:
-        monitor = get_monitor(session, monitor_id)
-        found = answers.list_answers(session, service.settings, monitor, wanted, limit=limit, offset=offset)
+    found = answers.list_answers(session, service.settings, get_monitor(session, monitor_id), wanted, limit, offset)
     return page_of(*found, offset)
 
 
 @router.get("/{monitor_id}/answers/{answer_id:path}", dependencies=READ)
-def read_answer(monitor_id: str, answer_id: str, service: TheService) -> AnswerView:
-    with service.db.read() as session:
-        return answers.view_answer(session, service.settings, get_monitor(session, monitor_id), answer_id)
+def read_answer(monitor_id: str, answer_id: str, service: TheService, session: Reading) -> AnswerView:
+    return answers.view_answer(session, service.settings, get_monitor(session, monitor_id), answer_id)
 
 
 @router.delete("/{monitor_id}/answers/{answer_id:path}", status_code=204, dependencies=SUBMIT)
@@ -155,24 +149,21 @@ def delete_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
 
 @router.put("/{monitor_id}/questions/{answer_id:path}", dependencies=[*SUBMIT, *READ])
 def promote_answer(
-    monitor_id: str, answer_id: str, service: TheService, gold: answers.Promotion | None = None
+    monitor_id: str, answer_id: str, session: Writing, gold: answers.Promotion | None = None
 ) -> Question:
     """Add this answer's question to your questions, with the right answer if you know it."""
-    with service.db.write() as session:
-        return answers.promote(session, monitor_id, answer_id, gold or answers.Promotion())
+    return answers.promote(session, monitor_id, answer_id, gold or answers.Promotion())
 
 
 @router.delete("/{monitor_id}/questions/{answer_id:path}", status_code=204, dependencies=SUBMIT)
-def demote_answer(monitor_id: str, answer_id: str, service: TheService) -> None:
-    with service.db.write() as session:
-        answers.demote(session, monitor_id, answer_id)
+def demote_answer(monitor_id: str, answer_id: str, session: Writing) -> None:
+    answers.demote(session, monitor_id, answer_id)
 
 
 @router.get("/{monitor_id}/questions", dependencies=READ, response_class=Response)
-def export_questions(monitor_id: str, service: TheService) -> Response:
+def export_questions(monitor_id: str, session: Reading) -> Response:
     """Return the promoted questions, as lines for your questions.jsonl."""
-    with service.db.read() as session:
-        return Response(answers.questions_file(session, monitor_id), media_type="application/x-ndjson")
+    return Response(answers.questions_file(session, monitor_id), media_type="application/x-ndjson")
 
 
 def _reply(service: Service, monitor_id: str, made: list[MadeWebhook] | None = None) -> MonitorReply:
@@ -210,7 +201,8 @@ def _decode(body: bytes, form: str) -> Iterator[RawSpan]:
     if form == _PROTOBUF:
         yield from from_protobuf(body)
         return
-    check_nesting(body)
+    if fault := fault_in_nesting(body):
+        raise HTTPException(422, fault)
     try:
         record = json.loads(body)
     except ValueError:

@@ -2,14 +2,14 @@
 
 from datetime import datetime
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import HTTPException, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel, Field
 from sqlmodel import col, func, select
 
-from api.access import READ, Limit, Offset, Page, TheDriver, TheService, needs, page_of
-from api.metrics import render_metrics
+from api.access import ADMIN, READ, Limit, Offset, Page, Reading, Router, TheDriver, TheService, Writing, page_of
+from api.metrics import StoreCollector
 from leadline.core.shapes import Name, Shape
 from leadline.engine.delivery import HANDLERS
 from leadline.errors import InputError
@@ -18,7 +18,7 @@ from leadline.store import keys
 from leadline.store.faults import DISK_FULL
 from leadline.store.tables import Job, Outbox
 
-router = APIRouter()
+router = Router()
 
 
 @router.get("/healthz", tags=["health"])
@@ -43,10 +43,9 @@ def readyz(driver: TheDriver) -> dict[str, str]:
 
 
 @router.get("/metrics", tags=["health"], dependencies=READ, response_class=PlainTextResponse)
-def metrics(service: TheService) -> Response:
+def metrics(session: Reading) -> Response:
     """Return the service's metrics in Prometheus's text format."""
-    with service.db.read() as session:
-        return Response(render_metrics(session), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(StoreCollector(session)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class Undelivered(BaseModel):
@@ -64,14 +63,13 @@ class Tracing(BaseModel):
     undelivered: list[Undelivered]
 
 
-@router.get("/v1/tracing", tags=["tracing"], dependencies=[needs("admin")])
-def show_tracing(service: TheService) -> Tracing:
+@router.get("/v1/tracing", tags=["tracing"], dependencies=ADMIN)
+def show_tracing(service: TheService, session: Reading) -> Tracing:
     """Show which sinks are on, and the messages that have not reached them, by cause."""
     groups = col(Outbox.kind), col(Outbox.state), col(Outbox.error)
     left = select(*groups, func.count(), func.min(Outbox.created_at))  # type: ignore[call-overload]
     left = left.where(col(Outbox.state).in_(("pending", "failed")), col(Outbox.kind).in_(HANDLERS))
-    with service.db.read() as session:
-        rows = session.exec(left.group_by(*groups).order_by(*groups)).all()
+    rows = session.exec(left.group_by(*groups).order_by(*groups)).all()
     return Tracing(
         langfuse=service.settings.langfuse.on,
         otlp=bool(service.settings.otlp_endpoint),
@@ -85,7 +83,7 @@ class Pruning(Shape):
     dry_run: bool = False
 
 
-@router.post("/v1/prune", tags=["pruning"], dependencies=[needs("admin")])
+@router.post("/v1/prune", tags=["pruning"], dependencies=ADMIN)
 def post_pruning(asked: Pruning, service: TheService) -> dict[Kind, int]:
     """Delete what is old, and count it by kind. Baselines, and all that is still in use, stay."""
     return prune(service.db, asked.older_than_days, asked.only, dry_run=asked.dry_run)
@@ -109,21 +107,18 @@ class MadeKey(KeyView):
     """The secret itself, which is never shown again."""
 
 
-@router.post("/v1/keys", tags=["keys"], dependencies=[needs("admin")], status_code=201)
-def create_key(wanted: NewKey, service: TheService) -> MadeKey:
-    with service.db.write() as session:
-        row, secret = keys.create_key(session, wanted.name, wanted.scopes)
+@router.post("/v1/keys", tags=["keys"], dependencies=ADMIN, status_code=201)
+def create_key(wanted: NewKey, session: Writing) -> MadeKey:
+    row, secret = keys.create_key(session, wanted.name, wanted.scopes)
     return MadeKey(**dict(KeyView.model_validate(row)), key=secret)
 
 
-@router.get("/v1/keys", tags=["keys"], dependencies=[needs("admin")])
-def list_keys(service: TheService, limit: Limit = 100, offset: Offset = 0) -> Page[KeyView]:
-    with service.db.read() as session:
-        rows = keys.list_keys(session)
+@router.get("/v1/keys", tags=["keys"], dependencies=ADMIN)
+def list_keys(session: Reading, limit: Limit = 100, offset: Offset = 0) -> Page[KeyView]:
+    rows = keys.list_keys(session)
     return page_of([KeyView.model_validate(row) for row in rows[offset : offset + limit]], len(rows), offset)
 
 
-@router.delete("/v1/keys/{key_id}", tags=["keys"], dependencies=[needs("admin")])
-def revoke_key(key_id: Name, service: TheService) -> KeyView:
-    with service.db.write() as session:
-        return KeyView.model_validate(keys.revoke_key(session, key_id))
+@router.delete("/v1/keys/{key_id}", tags=["keys"], dependencies=ADMIN)
+def revoke_key(key_id: Name, session: Writing) -> KeyView:
+    return KeyView.model_validate(keys.revoke_key(session, key_id))

@@ -1,12 +1,12 @@
 """Jobs that run by the clock. A schedule is named by its id or its name."""
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
-from api.access import SUBMIT, Limit, Offset, Page, TheService, needs, page_of
+from api.access import SUBMIT, Limit, Offset, Page, Reading, Router, TheService, Writing, needs, page_of
 from leadline.schedules import control, views
 from leadline.schedules.views import MadeSchedule, RunView, ScheduleSpec, ScheduleView
 
-router = APIRouter(prefix="/v1/schedules", tags=["schedules"])
+router = Router(prefix="/v1/schedules", tags=["schedules"])
 _READ = [needs("read", "submit")]
 
 
@@ -19,47 +19,40 @@ def post_schedule(spec: ScheduleSpec, service: TheService, response: Response) -
 
 
 @router.get("", dependencies=_READ)
-def list_schedules(service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[ScheduleView]:
-    with service.db.read() as session:
-        return page_of(*views.list_schedules(session, limit=limit, offset=offset), offset)
+def list_schedules(session: Reading, limit: Limit = 50, offset: Offset = 0) -> Page[ScheduleView]:
+    return page_of(*views.list_schedules(session, limit=limit, offset=offset), offset)
 
 
 @router.get("/{schedule}", dependencies=_READ)
-def get_schedule(schedule: str, service: TheService) -> ScheduleView:
-    with service.db.read() as session:
-        return views.view_schedule(session, schedule)
+def get_schedule(schedule: str, session: Reading) -> ScheduleView:
+    return views.view_schedule(session, schedule)
 
 
 @router.get("/{schedule}/runs", dependencies=_READ)
-def list_runs(schedule: str, service: TheService, limit: Limit = 50, offset: Offset = 0) -> Page[RunView]:
-    with service.db.read() as session:
-        found = views.list_runs(session, views.get_schedule(session, schedule).id, limit=limit, offset=offset)
+def list_runs(schedule: str, session: Reading, limit: Limit = 50, offset: Offset = 0) -> Page[RunView]:
+    found = views.list_runs(session, views.get_schedule(session, schedule).id, limit=limit, offset=offset)
     return page_of(*found, offset)
 
 
 @router.post("/{schedule}/run", status_code=202, dependencies=SUBMIT)
-def run_schedule(schedule: str, service: TheService) -> RunView:
+def run_schedule(schedule: str, session: Writing) -> RunView:
     """Run it now, unless a run is under way."""
-    with service.db.write() as session:
-        return control.run_now(session, schedule)
+    return control.run_now(session, schedule)
 
 
 @router.post("/{schedule}/pause", dependencies=SUBMIT)
-def pause_schedule(schedule: str, service: TheService) -> ScheduleView:
-    with service.db.write() as session:
-        control.pause_schedule(session, schedule)
-        return views.view_schedule(session, schedule)
+def pause_schedule(schedule: str, session: Writing) -> ScheduleView:
+    control.pause_schedule(session, schedule)
+    return views.view_schedule(session, schedule)
 
 
 @router.post("/{schedule}/resume", dependencies=SUBMIT)
-def resume_schedule(schedule: str, service: TheService) -> ScheduleView:
-    with service.db.write() as session:
-        control.resume_schedule(session, schedule)
-        return views.view_schedule(session, schedule)
+def resume_schedule(schedule: str, session: Writing) -> ScheduleView:
+    control.resume_schedule(session, schedule)
+    return views.view_schedule(session, schedule)
 
 
 @router.delete("/{schedule}", status_code=204, dependencies=SUBMIT)
-def delete_schedule(schedule: str, service: TheService) -> None:
+def delete_schedule(schedule: str, session: Writing) -> None:
     """Delete a schedule. Its jobs are kept. An alert that is firing is resolved at its receivers."""
-    with service.db.write() as session:
-        control.delete_schedule(session, schedule)
+    control.delete_schedule(session, schedule)

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 from fastapi import APIRouter, Depends, Form, Request, Response
@@ -15,15 +15,12 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from api.access import TheService, allows
-from api.problems import status_of
+from api.access import Router, TheService, allows
+from api.problems import FAILED, NO_DATABASE, as_http
 from api.web.sessions import form_token, key_of_session, new_token
 from leadline.core.shapes import parse
-from leadline.errors import USER_FAULTS
 from leadline.reports.html.links import with_query
 from leadline.reports.html.rendering import add_templates, render
-from leadline.store.database import UNREACHABLE
-from leadline.store.faults import DISK_FULL, is_disk_full
 from leadline.store.keys import find_key, key_digest
 
 log = logging.getLogger(__name__)
@@ -39,10 +36,12 @@ _TITLES = {
     500: "Something went wrong",
     503: "Leadline cannot do that at the moment",
 }
-# In place of the router's own words, which only name the status.
-_UNROUTED = {
+# In place of the API's words, and of the router's, which only name the status.
+_REWORDED = {
     "Not Found": "No page has this address. It may be mistyped, or cut short.",
     "Method Not Allowed": "This address belongs to a button on another page. Nothing was changed.",
+    NO_DATABASE: "The database does not answer. Reload this page in a moment.",
+    FAILED: "Leadline failed to make this page. Its log has the details.",
 }
 COOKIE = "leadline_session"
 VISIT = "leadline_visit"
@@ -59,32 +58,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-
-
-class Fault(NamedTuple):
-    status: int
-    message: str
-
-    @property
-    def title(self) -> str:
-        return _TITLES.get(self.status, "Leadline cannot use that")
-
-
-def explain(error: Exception) -> Fault:
-    if is_disk_full(error):
-        return Fault(503, DISK_FULL)
-    if isinstance(error, HTTPException):
-        return Fault(error.status_code, _UNROUTED.get(error.detail, error.detail))
-    if isinstance(error, RequestValidationError):
-        if any(fault["loc"][0] == "path" for fault in error.errors()):
-            return Fault(422, _UNROUTED["Not Found"])
-        return Fault(422, " ".join(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors()))
-    if isinstance(error, USER_FAULTS):
-        return Fault(status_of(error), str(error))
-    if isinstance(error, UNREACHABLE):
-        return Fault(503, "The database does not answer. Reload this page in a moment.")
-    log.error("A page failed", exc_info=error)
-    return Fault(500, "Leadline failed to make this page. Its log has the details.")
 
 
 def _came_from(request: Request) -> str | None:
@@ -106,10 +79,10 @@ class Paged(BaseModel):
 
 
 def page_router() -> APIRouter:
-    return APIRouter(route_class=_PageRoute, include_in_schema=False)
+    return Router(route_class=_PageRoute, include_in_schema=False)
 
 
-def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     key = getattr(request.state, "key", None)
     tokens = (form_token(request.cookies.get(cookie, "")) for cookie in (COOKIE, VISIT))
     html = render(
@@ -126,9 +99,17 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
 
 
 def error_page(request: Request, error: Exception) -> Response:
-    fault = explain(error)
-    response = page(request, "error.html", fault.status, fault=fault, back=_came_from(request))
-    response.headers.update(getattr(error, "headers", None) or {})
+    fault = as_http(error)
+    status, message = fault.status_code, _REWORDED.get(fault.detail, fault.detail)
+    if isinstance(error, RequestValidationError):
+        is_astray = any(each["loc"][0] == "path" for each in error.errors())
+        fields = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
+        message = _REWORDED["Not Found"] if is_astray else fields
+    if status == 500:
+        log.error("A page failed", exc_info=error)
+    title = _TITLES.get(status, "Leadline cannot use that")
+    response = page(request, "error.html", status, title=title, message=message, back=_came_from(request))
+    response.headers.update(fault.headers or {})
     return response
 
 
@@ -156,7 +137,7 @@ def signed_in(scope: str = "read", *, bearer: bool = False) -> Any:
                     raise HTTPException(401, "That key is not known here, or it has been revoked.")
         request.state.key = key
         if key is None:
-            raise _SignedOut
+            raise HTTPException(303, "Sign in to go on.", {"Location": _sign_in_address(request)})
         if not allows(key, scope):
             raise HTTPException(403, f"Your key lacks the scope '{scope}'. Sign in with one that has it.")
 
@@ -184,10 +165,6 @@ READ = [signed_in()]
 SUBMIT = [signed_in("submit"), own_form()]
 
 
-class _SignedOut(Exception):
-    pass
-
-
 class _PageRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -195,8 +172,6 @@ class _PageRoute(APIRoute):
         async def handle_as_page(request: Request) -> Response:
             try:
                 response = await handle(request)
-            except _SignedOut:
-                response = _to_sign_in(request)
             except Exception as error:
                 response = error_page(request, error)
             for name, value in _HEADERS.items():
@@ -206,13 +181,13 @@ class _PageRoute(APIRoute):
         return handle_as_page
 
 
-def _to_sign_in(request: Request) -> Response:
+def _sign_in_address(request: Request) -> str:
     if request.method != "GET":
-        return go_to(with_query("/sign-in", {"next": _came_from(request), "ended": "form"}))
+        return with_query("/sign-in", {"next": _came_from(request), "ended": "form"})
     # A name may come more than once, as `job` does in a comparison.
     query = urlencode([(name, value) for name, value in request.query_params.multi_items() if value])
     here = quote(request.scope["path"]) + (f"?{query}" if query else "")
-    return go_to(f"/sign-in?{urlencode({'next': here} | ({'ended': 'page'} if COOKIE in request.cookies else {}))}")
+    return f"/sign-in?{urlencode({'next': here} | ({'ended': 'page'} if COOKIE in request.cookies else {}))}"
 
 
 def _filled(request: Request) -> dict[str, str]:

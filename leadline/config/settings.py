@@ -75,6 +75,12 @@ class Settings(BaseSettings):
     retention_days: float = Field(30, gt=0, le=36_500)
     """A monitor keeps its answers' text for this long, unless it sets its own limit."""
     max_queued_jobs: int = Field(1000, ge=1)
+    max_upload_mb: int = Field(1024, ge=1)
+    max_answers_mb: int = Field(64, ge=1)
+    large_bodies: int = Field(2, ge=1, le=64)
+    requests_per_minute: int = Field(30_000, ge=1)
+    """Each API process counts them for itself."""
+    preflights: int = Field(16, ge=1, le=256)
     langfuse: LangfuseSettings = Field(default_factory=LangfuseSettings)
     review_queue: str = "Leadline review"
     """The Langfuse annotation queue for failing answers, or `off`."""

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
+from operator import attrgetter
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
@@ -21,6 +22,7 @@ PEOPLE = "people"
 FEWEST = 10
 """A part of a draw corrects nothing until it has this many labels."""
 MOST_LABELS = 5000
+_RANK = attrgetter("rank")
 DrawSize = Annotated[int, Field(ge=10, le=MOST_LABELS)]
 
 
@@ -121,11 +123,11 @@ class Draw:
 
     @classmethod
     def for_people(cls, items: Sequence[Item], size: int) -> "Draw":
-        return cls(items, heapq.nsmallest(size, (item for item in items if item.scores), key=_by_rank), PEOPLE)
+        return cls(items, heapq.nsmallest(size, (item for item in items if item.scores), key=_RANK), PEOPLE)
 
     @classmethod
     def for_judge(cls, items: Sequence[Item], judge: str) -> "Draw":
-        return cls(items, sorted((item for item in items if item.audited is not None), key=_by_rank), judge)
+        return cls(items, sorted((item for item in items if item.audited is not None), key=_RANK), judge)
 
     def audit(self, labels: Mapping[str, Labels]) -> Audit:
         """Sum it up, given the labels of each answer by its key."""
@@ -178,7 +180,3 @@ def scored_on(name: str, items: Iterable[Item], labels: Mapping[str, Labels]) ->
 
 def _figure(scores: Iterable[tuple[object, float]]) -> Figure:
     return stats.stratified([stats.clustered(scores)])
-
-
-def _by_rank(item: Item) -> float:
-    return item.rank

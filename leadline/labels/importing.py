@@ -1,6 +1,5 @@
 """Reads labels that were given elsewhere: in a file, or as annotations in Langfuse."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -64,16 +63,15 @@ def _read_cell(name: str, value: object) -> bool | str | None:
 
 def read_annotations(pool: Pool, names: AnnotationNames, settings: LangfuseSettings) -> list[LabelSpec]:
     """Join Langfuse's annotation scores to the answers by their traces. Annotators vote, and a tie is no label."""
-    return [spec for name, score in names if score for spec in _annotated(pool, name, score, settings)]
-
-
-def _annotated(pool: Pool, name: str, score: str, settings: LangfuseSettings) -> Iterator[LabelSpec]:
     traced = [
         Answer(id=item.key, answer="", trace_id=trace, observation_id=observation)
         for item in pool.items
         for trace, observation in item.traces
     ]
-    voted = label_from_scores(traced, fetch_annotations(score, settings), score)
-    # Of an answer's traces, the first that has a label stands.
-    labels = {answer.id: label for answer, label in reversed(voted) if label is not None}
-    return (LabelSpec.model_validate({"id": key, name: label}) for key, label in labels.items())
+    specs = []
+    for name, score in ((name, score) for name, score in names if score):
+        voted = label_from_scores(traced, fetch_annotations(score, settings), score)
+        # Of an answer's traces, the first that has a label stands.
+        labels = {answer.id: label for answer, label in reversed(voted) if label is not None}
+        specs += [LabelSpec.model_validate({"id": key, name: label}) for key, label in labels.items()]
+    return specs

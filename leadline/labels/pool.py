@@ -112,7 +112,10 @@ class Review:
     labels: Mapping[str, Labels]
 
     @classmethod
-    def of(cls, session: Session, pool: Pool, queue: Queue) -> Self:
+    def of(cls, session: Session, pool: Pool, queue: Queue, only: Item | None = None) -> Self:
+        """Read a queue with its labels, or with `only` just one answer, as if it were in that queue."""
+        if only:
+            return cls(pool, queue, [only], pool.labels(session, [only]))
         if queue == "audit":
             items = [item for item in (pool.draw.drawn if pool.draw else ()) if item.scores]
         else:
@@ -122,10 +125,6 @@ class Review:
         others = {item.key: item.counted for item in pool.items if item.counted and item.key not in shown}
         return cls(pool, queue, items, others | pool.labels(session, items))
 
-    @classmethod
-    def of_one(cls, session: Session, pool: Pool, queue: Queue, item: Item) -> Self:
-        return cls(pool, queue, [item], pool.labels(session, [item]))
-
     def asked_of(self, item: Item) -> list[str]:
         """Name the labels that an answer needs before the queue moves on. Any answer may also be called a refusal."""
         labels = self.labels.get(item.key, {})
@@ -133,10 +132,8 @@ class Review:
             return [REFUSED]
         # No judge has read what it took for a refusal, so the person is asked in its place.
         if item.refusal and said(labels, REFUSED) is False:
-            return [
-                REFUSED,
-                *(name for name in KINDS if name in item.scores or name in self.pool.scored - {CORRECT.name}),
-            ]
+            judged = item.scores.keys() | (self.pool.scored - {CORRECT.name})
+            return [REFUSED, *(name for name in KINDS if name in judged)]
         return [REFUSED] if self.queue == "refusals" or not item.scores else list(item.scores)
 
     def is_done(self, item: Item) -> bool:
@@ -148,7 +145,7 @@ class Review:
 
     def next_open(self, start: int = 0) -> int | None:
         """Return the first place from here on, and round again, whose answer still lacks a label."""
-        places = (*range(min(start, len(self.items)), len(self.items)), *range(min(start, len(self.items))))
+        places = sorted(range(len(self.items)), key=lambda place: place < start)
         return next((place for place in places if not self.is_done(self.items[place])), None)
 
     def place_of(self, key: str | None) -> int | None:
@@ -196,9 +193,7 @@ class AuditView(Audit):
     """The drawn answers that people have yet to label, in the order of the draw."""
 
 
-def view_audit(session: Session, pool: Pool) -> AuditView | None:
-    if not pool.draw:
-        return None
+def view_audit(session: Session, pool: Pool, draw: Draw) -> AuditView:
     review = Review.of(session, pool, "audit")
-    waiting = [item.key for item in review.items if pool.draw.auditor == PEOPLE and not review.is_done(item)]
-    return AuditView(**dict(pool.draw.audit(review.labels)), waiting=waiting)
+    waiting = [item.key for item in review.items if draw.auditor == PEOPLE and not review.is_done(item)]
+    return AuditView(**dict(draw.audit(review.labels)), waiting=waiting)

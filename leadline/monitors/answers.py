@@ -33,7 +33,7 @@ class AnswerFilter(BaseModel):
 
 
 def list_answers(
-    session: Session, settings: Settings, monitor: Monitor, wanted: AnswerFilter, *, limit: int = 50, offset: int = 0
+    session: Session, settings: Settings, monitor: Monitor, wanted: AnswerFilter, limit: int = 50, offset: int = 0
 ) -> tuple[list[AnswerView], int]:
     """Return one page, newest first, and the total."""
     own, filters = settings_of(monitor), [col(MonitorAnswer.monitor_id) == monitor.id]

@@ -6,12 +6,12 @@ answers make a pool, which people label and from which the audit is drawn.
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
 
-from leadline.errors import USER_FAULTS, ConflictError, InputError, field_named
+from leadline.errors import USER_FAULTS, ConflictError
 from leadline.labels.audit import Audit, AuditSpec, Draw, Item, rank
 from leadline.labels.kinds import FAITHFUL, REFUSED, digests_of, digests_without_gold, own_labels, said
 from leadline.labels.pool import Pool
@@ -19,11 +19,10 @@ from leadline.labels.store import history_of, standing
 from leadline.models.base import ModelError
 from leadline.monitors.answers import find_answers
 from leadline.monitors.ingest import digests_of_answer, scores_of
-from leadline.monitors.judges import check_judge, open_judge
+from leadline.monitors.judges import open_judge
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import AnswerText, JudgedAnswer, Monitor, MonitorAnswer, get_monitor
 from leadline.monitors.tasks import TaskLease
-from leadline.service import Service
 from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.tracing.answers import answer_trace_id
@@ -39,6 +38,7 @@ Opinion = float | Failure | None
 WINDOW = 2000
 """How many of the latest judged answers an audit stands for."""
 _REFUSALS_SHOWN = 100
+_NO_CLAIMS = Failure(kind="no_claims", message="No claim was found in the answer.")
 _POSITION = col(JudgedAnswer.position)
 _HAS_TEXT = (
     select(AnswerText.position)
@@ -55,23 +55,12 @@ def auditor_of(audit: AuditSpec | None) -> str | None:
     return blobs.digest([judge, audit.share, audit.seed])
 
 
-def check_auditor(service: Service, settings: MonitorSettings) -> None:
-    with field_named("audit"):
-        if settings.audit and "correctness" in (settings.audit.metrics or ()):
-            raise InputError("metrics: production has no gold answers, so a monitor audits only faithfulness")
-        check_judge(service, _as_judge(settings))
-
-
-def _as_judge(settings: MonitorSettings) -> MonitorSettings:
-    """Return settings whose `judge` is the audit's."""
-    return MonitorSettings(judge=settings.audit.judge if settings.audit else None)
-
-
 class Auditor:
     """One run's auditor. If it is down, that costs the audit its coverage and holds up no judging."""
 
     def __init__(self, lease: TaskLease, stop: threading.Event) -> None:
         self._lease, self._stop = lease, stop
+        self._judge: Judge | None = None
         self._down: Failure | None = None
 
     def opinion(self, scored: ScoredAnswer) -> Opinion:
@@ -81,47 +70,33 @@ class Auditor:
             return None
         if rank(audit.seed, self._lease.monitor_id, scored.answer.id) >= audit.share:
             return None
+        if self._down:
+            return self._down
         try:
-            return self._down or self._score(scored)
+            self._judge = self._judge or open_judge(self._lease.service, audit.judge, self._stop)
+            [second] = score([Case.unlabelled(scored.answer)], [METRICS[_METRIC]], self._judge)
         except (*USER_FAULTS, ModelError) as error:
             if self._stop.is_set():
                 raise
             self._down = Failure(kind="judge_setup", message=str(error))
             return self._down
-
-    def _score(self, scored: ScoredAnswer) -> float | Failure:
-        [second] = score([Case.unlabelled(scored.answer)], [METRICS[_METRIC]], self._judge)
-        no_claims = Failure(kind="no_claims", message="No claim was found in the answer.")
-        return second.scores.get(_METRIC, second.failures.get(_METRIC, no_claims))
-
-    @cached_property
-    def _judge(self) -> Judge:
-        return open_judge(self._lease.service, _as_judge(self._lease.settings), self._stop)
+        return second.scores.get(_METRIC, second.failures.get(_METRIC, _NO_CLAIMS))
 
 
-def note_judged(
-    session: Session,
-    monitor: Monitor,
-    audit: AuditSpec | None,
-    position: int,
-    scored: ScoredAnswer,
-    opinion: Opinion,
-) -> None:
+def note_judged(session: Session, lease: TaskLease, position: int, scored: ScoredAnswer, opinion: Opinion) -> None:
     """Keep the judge's own score for audits, and put a person's label in its place in `scored`."""
     if _METRIC not in scored.scores and _METRIC not in scored.failures:
         return
     digest = digests_of(scored.question, scored.answer)[FAITHFUL.name]
-    if isinstance(opinion, Failure):
-        monitor.note_problem("audit_failed", f"The audit's judge: {opinion.message}")
     if _METRIC in scored.scores:
-        row = JudgedAnswer(monitor_id=monitor.id, position=position, digest=digest, score=scored.scores[_METRIC])
-        row.label, row.auditor, row.drawn = scored.answer.faithful, auditor_of(audit), opinion is not None
-        row.audited = None if isinstance(opinion, Failure) else opinion
+        row = JudgedAnswer(monitor_id=lease.monitor_id, position=position, digest=digest, score=scored.scores[_METRIC])
+        row.label, row.auditor = scored.answer.faithful, auditor_of(lease.settings.audit)
+        row.drawn, row.audited = opinion is not None, None if isinstance(opinion, Failure) else opinion
         session.merge(row)
     # The row's own label is not kept for others: a key that may only send answers is not to sway a release.
     labels = standing(history_of(session, [digest]), {FAITHFUL.name: digest}, own_labels(scored.answer))
-    if (label := labels.get(FAITHFUL.name)) and label.value is not None:
-        scored.scores[_METRIC] = float(label.value)
+    if (label := said(labels, FAITHFUL.name)) is not None:
+        scored.scores[_METRIC] = float(label)
         scored.failures.pop(_METRIC, None)
 
 
@@ -194,11 +169,8 @@ def _refusals(session: Session, monitor: Monitor) -> Sequence[MonitorAnswer]:
     """Return the latest answers that were taken for refusals when they came, whatever their labels say since."""
     its_text = (col(AnswerText.monitor_id) == monitor.id) & (col(AnswerText.position) == MonitorAnswer.position)
     latest = (MonitorAnswer.monitor_id == monitor.id, MonitorAnswer.position > monitor.answers - 10 * WINDOW)
-    rows = (
-        select(MonitorAnswer)
-        .join(AnswerText, its_text)
-        .where(*latest, col(AnswerText.citations)["abstained"].as_boolean())
-    )
+    rows = select(MonitorAnswer).join(AnswerText, its_text)
+    rows = rows.where(*latest, col(AnswerText.citations)["abstained"].as_boolean())
     return session.exec(rows.order_by(col(MonitorAnswer.position).desc()).limit(_REFUSALS_SHOWN)).all()
 
 
@@ -207,15 +179,8 @@ def _from_text(session: Session, row: MonitorAnswer) -> Item | None:
     if text is None:
         return None
     answer = Answer.model_validate(text.answer)
-    return Item(
-        row.id,
-        row.id,
-        0,
-        {},
-        refusal=text.citations["abstained"],
-        digests=digests_of_answer(answer),
-        own=own_labels(answer),
-    )
+    digests, is_refusal = digests_of_answer(answer), text.citations["abstained"]
+    return Item(row.id, row.id, rank=0, scores={}, refusal=is_refusal, digests=digests, own=own_labels(answer))
 
 
 def _overrule(session: Session, items: Sequence[Item], monitor_id: str) -> None:

@@ -1,6 +1,6 @@
 """Makes, changes and removes monitors."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from sqlmodel import Session, col, delete, update
@@ -8,20 +8,19 @@ from sqlmodel import Session, col, delete, update
 from leadline import alerts
 from leadline.checks import load_listed
 from leadline.core.shapes import parse
-from leadline.errors import InputError
-from leadline.monitors.audit import check_auditor
-from leadline.monitors.evaluate import catch_up, evaluate, follow_settings, keep, restart_rules, withdraw
+from leadline.errors import InputError, field_named
+from leadline.monitors.drift import Watch
+from leadline.monitors.evaluate import catch_up, evaluate, open_detector, start_afresh, withdraw
 from leadline.monitors.judges import check_judge
 from leadline.monitors.rules import HEALTH_RULES
-from leadline.monitors.spec import MonitorSettings, MonitorSpec, settings_of
+from leadline.monitors.spec import MonitorSpec, settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer, MonitorTask, get_monitor
 from leadline.monitors.traffic import AMOUNTS
 from leadline.service import Service
 from leadline.store.columns import now
 from leadline.store.tables import Outbox
-from leadline.webhooks.control import check_webhooks, create_webhooks, replace_webhooks
+from leadline.webhooks.control import check_webhooks, create_webhooks
 from leadline.webhooks.views import MadeWebhook
-from rag_eval.metrics import Metric
 
 
 def create_monitor(service: Service, spec: MonitorSpec) -> tuple[Monitor, list[MadeWebhook]]:
@@ -46,14 +45,14 @@ def change_monitor(service: Service, monitor_id: str, changes: Mapping[str, Any]
         before, spec = settings_of(monitor), _changed(monitor, changes)
         monitor.name, monitor.settings = spec.name, spec.stored()
         alerts.rename_owner(session, monitor)
-        made = replace_webhooks(session, monitor.id, spec.webhooks) if "webhooks" in changes else None
+        made = create_webhooks(session, monitor.id, spec.webhooks) if "webhooks" in changes else None
         changed = {rule for rule, value in spec.rules if value != getattr(before.rules, rule)}
         withdraw(session, monitor, changed.intersection(HEALTH_RULES), "The rule was changed")
         limited = [name for name, amount in AMOUNTS.items() if changed & {amount.limit_rule, amount.rise_rule}]
-        start_afresh(session, service, monitor, [spec.metrics[name] for name in limited], "The limit was changed")
+        start_afresh(session, service, monitor, limited, "The limit was changed")
         defined = {check.name: check.definition for check in before.checks}
         redefined = [each.name for each in spec.checks if defined.get(each.name, each.definition) != each.definition]
-        start_afresh(session, service, monitor, [spec.metrics[name] for name in redefined], "The check was changed")
+        start_afresh(session, service, monitor, redefined, "The check was changed")
         if before.pull != spec.pull:
             # The watermark belongs to the old source. Ids keep what is pulled again from counting twice.
             _drop_task(session, monitor, "pull", "The source was changed")
@@ -69,25 +68,18 @@ def delete_monitor(session: Session, monitor_id: str) -> None:
     session.delete(monitor)
 
 
-def relearn_baselines(session: Session, service: Service, monitor: Monitor) -> None:
+def relearn_baselines(service: Service, monitor_id: str) -> None:
     """Take the next answers as the baselines, after a change that was meant."""
-    reason, metrics = "The baseline is being learned again", settings_of(monitor).metrics
-    monitor.recent = monitor.recent | {"learning": {}, "baselines": {}, "answered": 0, "cited": 0}
-    start_afresh(session, service, monitor, [metrics[name] for name in AMOUNTS], reason)
-    detector = follow_settings(session, service, monitor)
-    for metric in metrics.values():
-        detector.restart(metric.name, metric.change_name)
-        withdraw(session, monitor, [metric.change_name], reason)
-    keep(session, monitor, detector)
-
-
-def start_afresh(session: Session, service: Service, monitor: Monitor, metrics: Iterable[Metric], reason: str) -> None:
-    """Empty these metrics' windows, as values that were measured in two ways do not belong in one figure."""
-    detector = follow_settings(session, service, monitor)
-    for metric in metrics:
-        detector.empty(metric.name)
-        restart_rules(session, monitor, detector, metric, reason)
-    keep(session, monitor, detector)
+    catch_up(service, monitor_id)
+    with service.db.write() as session:
+        monitor, reason = get_monitor(session, monitor_id, lock=True), "The baseline is being learned again"
+        monitor.recent = monitor.recent | {"learning": {}, "baselines": {}, "answered": 0, "cited": 0}
+        start_afresh(session, service, monitor, AMOUNTS, reason)
+        with open_detector(session, service, monitor) as detector:
+            for watches in detector.watches.values():
+                relative = {rule: Watch(watch.rule) for rule, watch in watches.items() if watch.rule.relative}
+                watches |= relative
+                withdraw(session, monitor, relative, reason)
 
 
 def hasten_tasks(session: Session, monitor_id: str) -> None:
@@ -100,9 +92,12 @@ def _check(service: Service, spec: MonitorSpec, keys: Container[str]) -> None:
             "pull: set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY on the service first"
         )
     if "judge" in keys:
-        check_judge(service, spec)
-    if "audit" in keys:
-        check_auditor(service, spec)
+        check_judge(service, spec.judge)
+    if "audit" in keys and spec.audit:
+        with field_named("audit"):
+            if "correctness" in (spec.audit.metrics or ()):
+                raise InputError("metrics: production has no gold answers, so a monitor audits only faithfulness")
+            check_judge(service, spec.audit.judge)
     for check in spec.checks if "checks" in keys else ():
         if check.function:
             load_listed(check)
@@ -117,25 +112,20 @@ def _changed(monitor: Monitor, changes: Mapping[str, Any]) -> MonitorSpec:
 
 
 def _apply_settings(session: Session, service: Service, monitor: Monitor) -> None:
-    settings, detector = settings_of(monitor), follow_settings(session, service, monitor)
-    _set_task(session, monitor, "pull", settings, wanted=settings.pull is not None)
-    _set_task(session, monitor, "judge", settings, wanted=settings.sample_rate > 0)
+    settings = settings_of(monitor)
+    for kind, is_wanted in (("pull", settings.pull), ("judge", settings.sample_rate)):
+        if is_wanted:
+            task = session.get(MonitorTask, (monitor.id, kind), with_for_update=True)
+            session.add(task := task or MonitorTask(monitor_id=monitor.id, kind=kind))
+            task.due_at = settings.schedule.next_after(now())
+        else:
+            _drop_task(session, monitor, kind, f"The {kind} was turned off")
     if not settings.sample_rate:
         session.exec(update(MonitorAnswer).where(*monitor.waiting_for_judge).values(judging=None))
-        for metric in (metric for metric in settings.metrics.values() if metric.judged):
-            restart_rules(session, monitor, detector, metric, "Judging was turned off")
-    keep(session, monitor, detector)
+    # Even with no metric to start afresh, this makes the detector follow the settings.
+    unjudged = [] if settings.sample_rate else settings.judged
+    start_afresh(session, service, monitor, unjudged, "Judging was turned off", empty=False)
     evaluate(session, service, monitor)
-
-
-def _set_task(session: Session, monitor: Monitor, kind: str, settings: MonitorSettings, *, wanted: bool) -> None:
-    if not wanted:
-        _drop_task(session, monitor, kind, f"The {kind} was turned off")
-        return
-    task = session.get(MonitorTask, (monitor.id, kind), with_for_update=True)
-    task = task or MonitorTask(monitor_id=monitor.id, kind=kind)
-    task.due_at = settings.schedule.next_after(now())
-    session.add(task)
 
 
 def _drop_task(session: Session, monitor: Monitor, kind: str, reason: str) -> None:

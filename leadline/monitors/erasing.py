@@ -85,7 +85,7 @@ def _reword(session: Session, alert: Alert, message: str) -> None:
 
 def _drop_answer(session: Session, service: Service, monitor: Monitor, row: MonitorAnswer) -> None:
     for table in (AnswerText, PromotedQuestion):
-        session.exec(delete(table).where(col(table.monitor_id) == monitor.id, col(table.position) == row.position))
+        session.exec(delete(table).filter_by(monitor_id=monitor.id, position=row.position))
     _drop_unsent_copies(session, row)
     _drop_from_alerts(session, row)
     if row.trace_id:
@@ -97,8 +97,7 @@ def _drop_answer(session: Session, service: Service, monitor: Monitor, row: Moni
 
 
 def _drop_spans(session: Session, monitor: Monitor, trace_id: str) -> int:
-    its_spans = (col(WaitingSpans.monitor_id) == monitor.id, col(WaitingSpans.trace_id) == trace_id)
-    return session.exec(delete(WaitingSpans).where(*its_spans)).rowcount
+    return session.exec(delete(WaitingSpans).filter_by(monitor_id=monitor.id, trace_id=trace_id)).rowcount
 
 
 def _drop_unsent_copies(session: Session, row: MonitorAnswer) -> None:

@@ -6,6 +6,7 @@ can still see: they watch for silence, for citations that cannot be checked, and
 
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -21,7 +22,7 @@ from leadline.core.shapes import check_choice
 from leadline.core.stats import Figure
 from leadline.monitors.drift import Change, Observation, RateWindow, Watch, figure_of
 from leadline.monitors.findings import describe, unproven_stratum
-from leadline.monitors.rules import HEALTH_RULES, Rules, as_error, default_thresholds, from_errors
+from leadline.monitors.rules import HEALTH_RULES, Rules, as_error, from_errors
 from leadline.monitors.shapes import Rate, Threshold
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import DriftState, Monitor, MonitorAnswer, MonitorTask, get_monitor
@@ -34,14 +35,14 @@ _ANSWERS_A_STEP = 5000
 # Chance alone practically never leaves a gap of so many times the usual one.
 _LONG_GAP = 20
 _Unseen = tuple[int, Mapping[str, Sequence[float]], Sequence[str]]
-_DUE = select(Monitor.id).where(
+DUE = select(Monitor.id).where(
     or_(
         col(Monitor.answers) > Monitor.answers_evaluated,
         col(Monitor.judged) > Monitor.judged_evaluated,
         col(Monitor.check_at) <= bindparam("now"),
     )
 )
-ANY_DUE = _DUE.exists()
+"""These monitors have rules to run at the parameter `now`."""
 _FAILING = {"judge": "Answers are not being judged", "pull": "Answers are not being pulled from Langfuse"}
 
 
@@ -67,15 +68,6 @@ class Detector:
                 watches[name] = Watch.succeeding(before.pop(name, None), tests[name])
                 raised[name] = watches[name].replay(self.windows[metric.name], watches.values())
         return {name: [] for name in before} | raised
-
-    def restart(self, metric: str, rule: str) -> None:
-        """Forget a rule's evidence and baselines."""
-        if rule in (watches := self.watches[metric]):
-            watches[rule] = Watch(watches[rule].rule)
-
-    def empty(self, metric: str) -> None:
-        """Forget the metric's window."""
-        self.windows[metric] = RateWindow(self.windows[metric].size)
 
     def observe(
         self, position: int, errors: Mapping[str, Sequence[float]], strata: tuple[str, ...]
@@ -106,10 +98,6 @@ def load_detector(session: Session, monitor_id: str) -> Detector:
     return _STORED.validate_json(zlib.decompress(stored.data)) if stored else Detector()
 
 
-def due_monitors(session: Session) -> Sequence[str]:
-    return session.exec(_DUE, params={"now": now()}).all()
-
-
 def catch_up(service: Service, monitor_id: str) -> None:
     """Evaluate all that has arrived so far, in steps short enough to let other writers in."""
     goal = None
@@ -126,40 +114,56 @@ def evaluate(session: Session, service: Service, monitor: Monitor) -> None:
     """Take one step through the new answers, then check the monitor's own health."""
     settings = settings_of(monitor)
     if monitor.answers > monitor.answers_evaluated or monitor.judged > monitor.judged_evaluated:
-        detector, metrics = follow_settings(session, service, monitor), settings.metrics
-        for position, counts, strata in _take_unseen(session, monitor):
-            errors = {
-                name: (total - hits if metrics[name].better == "higher" else hits, total)
-                for name, (hits, total) in counts.items()
-                if name in metrics
-            }
-            for metric, rule, change in detector.observe(position, errors, tuple(strata)):
-                finding = describe(session, service.settings, monitor, metrics[metric], rule, change)
-                if change.firing:
-                    alerts.fire(session, monitor, rule, change.severity, finding)
-                else:
-                    _close(session, monitor, rule, change, finding)
-        keep(session, monitor, detector)
+        with open_detector(session, service, monitor) as detector:
+            for position, counts, strata in _take_unseen(session, monitor):
+                for metric, rule, change in detector.observe(position, _as_errors(settings, counts), tuple(strata)):
+                    finding = describe(session, service.settings, monitor, settings.metrics[metric], rule, change)
+                    _fire_or_close(session, monitor, rule, change, finding)
     alerts.announce_open(session, monitor.id)
     monitor.check_at = min(live_mutes(session, monitor.id).values(), default=None)
-    check_health(session, monitor, settings.rules)
+    _check_silence(session, monitor, settings.rules.silence_minutes)
+    _check_unchecked(session, monitor, settings.rules.unchecked_answers)
+    for task in session.exec(select(MonitorTask).where(MonitorTask.monitor_id == monitor.id)).all():
+        _check_task(session, monitor, task, getattr(settings.rules, f"{task.kind}_failures"))
 
 
-def follow_settings(session: Session, service: Service, monitor: Monitor) -> Detector:
-    """Load the detector and bring it, and the alerts, into line with the settings. The caller must `keep` it."""
+def _as_errors(settings: MonitorSettings, counts: Mapping[str, Sequence[float]]) -> dict[str, tuple[float, float]]:
+    return {
+        name: (total - hits if settings.metrics[name].better == "higher" else hits, total)
+        for name, (hits, total) in counts.items()
+        if name in settings.metrics
+    }
+
+
+@contextmanager
+def open_detector(session: Session, service: Service, monitor: Monitor) -> Iterator[Detector]:
+    """Load the detector and bring it, and the alerts, into line with the settings. Then store it, and its figures."""
     settings, detector = settings_of(monitor), load_detector(session, monitor.id)
     rules = settings.rules.for_system(cites=Recent(**monitor.recent).cites)
     rules = rules if isinstance(settings.judge, str | ModelEndpoint) else rules.for_local_judge()
     for rule, changes in detector.follow(settings.metrics.values(), rules).items():
         _settle_alerts(session, service, monitor, settings, rule, changes)
-    return detector
+    yield detector
+    session.merge(DriftState(monitor_id=monitor.id, data=zlib.compress(_STORED.dump_json(detector), 1)))
+    monitor.rates = {
+        name: _rate(settings, metric, detector.windows[name], detector.watches[name]).model_dump(mode="json")
+        for name, metric in settings.metrics.items()
+    }
 
 
-def restart_rules(session: Session, monitor: Monitor, detector: Detector, metric: Metric, reason: str) -> None:
-    """Begin the metric's rules afresh, and close their alerts."""
-    for rule in default_thresholds(metric):
-        detector.restart(metric.name, rule)
-        withdraw(session, monitor, [rule], reason)
+def start_afresh(
+    session: Session, service: Service, monitor: Monitor, metrics: Iterable[str], reason: str, *, empty: bool = True
+) -> None:
+    """Begin these metrics' rules again, and close their alerts.
+
+    With `empty`, their windows are emptied too, as values that were measured in two ways do not belong in one figure.
+    """
+    with open_detector(session, service, monitor) as detector:
+        for name in metrics:
+            if empty:
+                detector.windows[name] = RateWindow(detector.windows[name].size)
+            detector.watches[name] = {rule: Watch(watch.rule) for rule, watch in detector.watches[name].items()}
+            withdraw(session, monitor, detector.watches[name], reason)
 
 
 def withdraw(session: Session, monitor: Monitor, rules: Iterable[str], reason: str) -> None:
@@ -167,33 +171,28 @@ def withdraw(session: Session, monitor: Monitor, rules: Iterable[str], reason: s
         alerts.withdraw(session, alert, reason)
 
 
-def mute(session: Session, monitor: Monitor, rule: str, minutes: float) -> None:
+def mute(session: Session, monitor_id: str, rule: str, minutes: float) -> None:
     """Mute a rule, or with 0 minutes unmute it. An alert that outlasts its mute is sent then."""
+    monitor = get_monitor(session, monitor_id, lock=True)
     check_choice("rule", rule, (*settings_of(monitor).metric_of, *HEALTH_RULES, EVERY_RULE))
     set_mute(session, monitor.id, rule, minutes)
     alerts.announce_open(session, monitor.id)
     monitor.check_at = now()
 
 
-def keep(session: Session, monitor: Monitor, detector: Detector) -> None:
-    """Store the detector, and the present figures."""
-    session.merge(DriftState(monitor_id=monitor.id, data=zlib.compress(_STORED.dump_json(detector), 1)))
-    settings = settings_of(monitor)
-    monitor.rates = {
-        name: _rate(settings, metric, detector.windows[name], detector.watches[name]).model_dump(mode="json")
-        for name, metric in settings.metrics.items()
-    }
-
-
-def _close(session: Session, monitor: Monitor, rule: str, change: Change, finding: Finding) -> None:
-    """Resolve an alert, or close it as unknown if the answers that went wrong have merely stopped coming."""
-    for alert in alerts.open_alerts(session, monitor.id, rule):
-        if alert.severity != change.severity:
-            continue
+def _fire_or_close(session: Session, monitor: Monitor, rule: str, change: Change, finding: Finding) -> None:
+    """Fire an alert or resolve it. It is closed as unknown if the answers that went wrong have only stopped coming."""
+    if change.firing:
+        alerts.fire(session, monitor, rule, change.severity, finding)
+    elif alert := _open_alert(session, monitor, rule, change.severity):
         if stratum := unproven_stratum(Finding.model_validate(alert.finding), change):
             alerts.withdraw(session, alert, f"Too few answers with {describe_stratum(stratum)} have come to tell")
         else:
             alerts.resolve(session, alert, finding)
+
+
+def _open_alert(session: Session, monitor: Monitor, rule: str, severity: Severity) -> alerts.Alert | None:
+    return next((each for each in alerts.open_alerts(session, monitor.id, rule) if each.severity == severity), None)
 
 
 def _settle_alerts(
@@ -213,18 +212,16 @@ def _settle_alerts(
 
 def _take_unseen(session: Session, monitor: Monitor) -> Iterator[_Unseen]:
     row, its = MonitorAnswer, MonitorAnswer.monitor_id == monitor.id
-    first, monitor.answers_evaluated = _step(monitor.answers_evaluated, monitor.answers)
+    first = monitor.answers_evaluated + 1
+    monitor.answers_evaluated = min(monitor.answers_evaluated + _ANSWERS_A_STEP, monitor.answers)
     checked = select(row.position, row.counts, row.strata).order_by(col(row.position))
     yield from session.exec(checked.where(its, col(row.position).between(first, monitor.answers_evaluated))).all()
-    first, monitor.judged_evaluated = _step(monitor.judged_evaluated, monitor.judged)
+    first = monitor.judged_evaluated + 1
+    monitor.judged_evaluated = min(monitor.judged_evaluated + _ANSWERS_A_STEP, monitor.judged)
     judged = select(row.position, row.scores, row.strata).order_by(col(row.judged_position))
     scored = judged.where(its, col(row.judged_position).between(first, monitor.judged_evaluated))
     for position, scores, strata in session.exec(scored).all():
         yield position, {name: (score, 1) for name, score in (scores or {}).items()}, strata
-
-
-def _step(done: int, total: int) -> tuple[int, int]:
-    return done + 1, min(done + _ANSWERS_A_STEP, total)
 
 
 def _rate(settings: MonitorSettings, metric: Metric, window: RateWindow, watches: Mapping[str, Watch]) -> Rate:
@@ -244,20 +241,6 @@ def _rate(settings: MonitorSettings, metric: Metric, window: RateWindow, watches
     return Rate(figure=figure, answers=len(seen), latest=latest, stale_at=stale_at, lines=lines)
 
 
-def check_health(session: Session, monitor: Monitor, rules: Rules) -> None:
-    _check_silence(session, monitor, rules.silence_minutes)
-    _check_unchecked(session, monitor, rules.unchecked_answers)
-    for task in session.exec(select(MonitorTask).where(MonitorTask.monitor_id == monitor.id)).all():
-        _check_task(session, monitor, task, getattr(rules, f"{task.kind}_failures"))
-
-
-def resolve_open(session: Session, monitor: Monitor, rule: str, severity: Severity, finding: Finding) -> None:
-    """Resolve the alert of this rule and severity, if one is open."""
-    for alert in alerts.open_alerts(session, monitor.id, rule):
-        if alert.severity == severity:
-            alerts.resolve(session, alert, finding)
-
-
 def failing_message(kind: str, failures: float) -> str:
     return f"{_FAILING[kind]}: it has failed {plural(failures, 'time')} in a row."
 
@@ -265,19 +248,15 @@ def failing_message(kind: str, failures: float) -> str:
 def _check_silence(session: Session, monitor: Monitor, limit: float | None) -> None:
     if limit is None:
         return
-    rule, last = "silence_minutes", monitor.last_answer_at or monitor.created_at
-    minutes = (now() - last) / timedelta(minutes=1)
-    figure = Figure(value=round(minutes, 4))
-    finding = Finding(metric=rule, message="Answers are arriving again.", figure=figure, threshold=limit, since=last)
+    last = monitor.last_answer_at or monitor.created_at
+    minutes, due = (now() - last) / timedelta(minutes=1), last + timedelta(minutes=limit)
     if minutes >= limit:
-        finding.message = (
-            f"No answer has arrived for {plural(round(minutes, 1), 'minute')}, so nothing is being watched."
-        )
-        alerts.fire(session, monitor, rule, "critical", finding)
+        message = f"No answer has arrived for {plural(round(minutes, 1), 'minute')}, so nothing is being watched."
     else:
-        resolve_open(session, monitor, rule, "critical", finding)
-        due = last + timedelta(minutes=limit)
-        monitor.check_at = min(monitor.check_at or due, due)
+        message, monitor.check_at = "Answers are arriving again.", min(monitor.check_at or due, due)
+    figure = Figure(value=round(minutes, 4))
+    finding = Finding(metric="silence_minutes", message=message, figure=figure, threshold=limit, since=last)
+    _report_health(session, monitor, "critical", finding, is_bad=minutes >= limit)
 
 
 def _check_unchecked(session: Session, monitor: Monitor, limit: int | None) -> None:
@@ -285,21 +264,26 @@ def _check_unchecked(session: Session, monitor: Monitor, limit: int | None) -> N
     latest = monitor.rates["citation_miss_rate"]["latest"]
     if limit is None or latest is None:
         return
-    rule, run = "unchecked_answers", monitor.answers_evaluated - latest
-    finding = Finding(metric=rule, message="Citations can be checked again.", figure=Figure(value=run), threshold=limit)
+    run, message = monitor.answers_evaluated - latest, "Citations can be checked again."
     if run >= limit:
-        finding.message = (
+        message = (
             f"The latest {run:,} answers hold no citation that can be checked, so none is being watched. "
             "See that they still cite, and are sent with their `contexts`."
         )
-    (alerts.fire if run >= limit else resolve_open)(session, monitor, rule, "warning", finding)
+    finding = Finding(metric="unchecked_answers", message=message, figure=Figure(value=run), threshold=limit)
+    _report_health(session, monitor, "warning", finding, is_bad=run >= limit)
 
 
 def _check_task(session: Session, monitor: Monitor, task: MonitorTask, limit: int | None) -> None:
-    rule, message = f"{task.kind}_failures", f"The {task.kind} works again."
-    finding = Finding(metric=rule, message=message, figure=Figure(value=task.failures), threshold=limit)
-    if limit and task.failures >= limit:
-        finding.message = f"{failing_message(task.kind, task.failures)} {task.error}"
-        alerts.fire(session, monitor, rule, "warning", finding)
-    elif not task.failures:
-        resolve_open(session, monitor, rule, "warning", finding)
+    is_bad, figure = bool(limit and task.failures >= limit), Figure(value=task.failures)
+    message = f"{failing_message(task.kind, task.failures)} {task.error}" if is_bad else f"The {task.kind} works again."
+    if is_bad or not task.failures:
+        finding = Finding(metric=f"{task.kind}_failures", message=message, figure=figure, threshold=limit)
+        _report_health(session, monitor, "warning", finding, is_bad=is_bad)
+
+
+def _report_health(session: Session, monitor: Monitor, severity: Severity, finding: Finding, *, is_bad: bool) -> None:
+    if is_bad:
+        alerts.fire(session, monitor, finding.metric, severity, finding)
+    elif alert := _open_alert(session, monitor, finding.metric, severity):
+        alerts.resolve(session, alert, finding)

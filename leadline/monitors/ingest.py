@@ -46,6 +46,7 @@ _LONGEST_LABEL = 80
 _REMEMBERED = 20
 log = logging.getLogger(__name__)
 MOST_ROWS = 10_000
+TOO_MANY_ROWS = f"The batch holds over {MOST_ROWS:,} answers; send at most {MOST_ROWS:,} at a time"
 _ROWS_A_TRANSACTION = 500
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 _UNCHECKABLE = "An answer has a citation that cannot be checked. Send its `contexts`, each with its text."
@@ -61,13 +62,9 @@ class Checked:
     counts: dict[str, Count]
     """There is a count for each metric that applies to the answer."""
     failures: dict[str, Failure]
-    strata: list[str]
     is_sampled: bool
-    reasons: dict[str, str]
-    """What the monitor's own checks said of it."""
-    answer_json: JsonText
-    citations_json: JsonText
-    """Made here, so that the monitor's lock is not held for it."""
+    text: dict[str, Any]
+    """The columns of its `AnswerText`, as JSON already, so that the monitor's lock is not held for making that."""
 
 
 def read_answer(row: Any, fields: Mapping[str, str] | None = None) -> Answer:
@@ -91,17 +88,12 @@ def check_answer(answer: Answer, settings: MonitorSettings) -> Checked:
     counts |= {name: (value, 1) for name, value in found.scores.items()}
     # A refusal makes no claim, so judging it would spend the budget on nothing.
     is_sampled = not found.abstained and not has_only_failures(answer) and _lot(answer.id) < settings.sample_rate
-    texts = answer.model_dump_json(exclude_unset=True), found.citations.model_dump_json(exclude_none=True)
-    return Checked(
-        answer,
-        found.citations,
-        counts,
-        found.failures,
-        _strata(answer),
-        is_sampled,
-        found.reasons,
-        *map(JsonText, texts),
-    )
+    text = {
+        "answer": JsonText(answer.model_dump_json(exclude_unset=True)),
+        "citations": JsonText(found.citations.model_dump_json(exclude_none=True)),
+        "judgement": {"reasons": found.reasons} if found.reasons else None,
+    }
+    return Checked(answer, found.citations, counts, found.failures, is_sampled, text)
 
 
 def digests_of_answer(answer: Answer) -> dict[str, str]:
@@ -174,7 +166,8 @@ class Receipt(BaseModel):
 def push_answers(service: Service, monitor_id: str, rows: Sequence[Any]) -> Receipt:
     with service.db.read() as session:
         settings = settings_of(get_monitor(session, monitor_id))
-    refuse_too_many(len(rows))
+    if len(rows) > MOST_ROWS:
+        raise InputError(TOO_MANY_ROWS)
     accepted, rejected = 0, []
     for first in range(0, len(rows), _ROWS_A_TRANSACTION):
         checked, faults = check_rows(service, monitor_id, settings, rows[first : first + _ROWS_A_TRANSACTION], first)
@@ -188,16 +181,12 @@ def push_answers(service: Service, monitor_id: str, rows: Sequence[Any]) -> Rece
     return Receipt(accepted=accepted, duplicates=len(rows) - accepted - len(rejected), rejected=rejected)
 
 
-def refuse_too_many(rows: int) -> None:
-    if rows > MOST_ROWS:
-        raise InputError(f"The batch holds over {MOST_ROWS:,} answers; send at most {MOST_ROWS:,} at a time")
-
-
 def check_rows(
     service: Service, monitor_id: str, settings: MonitorSettings, rows: Sequence[Any], first: int = 0
 ) -> tuple[list[Checked], list[Rejected]]:
     """Read and measure the rows, outside any transaction. One whose id is known is passed over unread."""
-    ids = [_id_of(row) for row in rows]
+    # Where a mapping says what the id is, the row's own `id` is something else.
+    ids = [None if isinstance(row, dict) and "id" in (settings.fields or ()) else _id_of(row) for row in rows]
     with service.db.read() as session:
         known, is_labelled = known_ids(session, monitor_id, filter(None, ids)), has_labels(session)
     checked, rejected = [], []
@@ -205,10 +194,9 @@ def check_rows(
         if given in known:
             continue
         try:
-            checked.append(
-                check_answer(row if isinstance(row, Answer) else read_answer(row, settings.fields), settings)
-            )
-            known.add(checked[-1].answer.id)
+            answer = row if isinstance(row, Answer) else read_answer(row, settings.fields)
+            checked.append(check_answer(answer, settings))
+            known.add(answer.id)
         except DataError as error:
             rejected.append(Rejected(index=index, id=given and given[:LONGEST_ID], error=str(error)))
         except Exception as error:
@@ -248,8 +236,7 @@ def store_answers(session: Session, service: Service, monitor: Monitor, batch: S
         key, scores = {"monitor_id": monitor.id, "position": position}, scores_of(checked.counts)
         counts = checked.counts | recent.measure(checked.answer, checked.citations, rules)
         rows.append(key | _findings(checked, received) | {"counts": counts, "fault": (fault := settings.fault(scores))})
-        words = {"answer": checked.answer_json, "citations": checked.citations_json, "received_at": received}
-        texts.append(key | words | {"judgement": {"reasons": checked.reasons} if checked.reasons else None})
+        texts.append(key | checked.text | {"received_at": received})
         found = (checked.answer, scores, checked.citations, fault is not None)
         report_answer(session, service.settings, monitor.id, monitor.name, *found, stage="checked")
         for failure in checked.failures.values():
@@ -284,7 +271,7 @@ def _findings(checked: Checked, received: datetime) -> dict[str, Any]:
         "at": stamp if stamp and _EARLIEST <= stamp <= received + timedelta(days=1) else received,
         "release": answer.release and answer.release[:200],
         "trace_id": answer.trace_id,
-        "strata": checked.strata,
+        "strata": _strata(answer),
         "judging": "waiting" if checked.is_sampled else None,
     }
 

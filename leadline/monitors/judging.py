@@ -13,8 +13,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from leadline.errors import USER_FAULTS
 from leadline.models.base import ModelError
 from leadline.monitors.audit import Auditor, Opinion, note_judged
-from leadline.monitors.control import start_afresh
-from leadline.monitors.evaluate import evaluate
+from leadline.monitors.evaluate import evaluate, start_afresh
 from leadline.monitors.ingest import scores_of
 from leadline.monitors.judges import open_judge
 from leadline.monitors.spec import settings_of
@@ -39,9 +38,8 @@ _NOT_THE_JUDGES = ("no_claims", "no_context_text", "judge_window_too_small", MOD
 def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
     """Judge what waits. A judge that is down leaves it waiting; one that fails on an answer costs that answer."""
     settings, judge, until = lease.settings, None, time.monotonic() + _TURN_SECONDS
-    judged = [metric for metric in settings.metrics.values() if metric.judged]
     # A headline metric is charted even with its rules off. The others are not paid for then.
-    metrics = [metric for metric in judged if metric.headline or settings.rules.thresholds(metric)]
+    metrics = [metric for metric in settings.judged.values() if metric.headline or settings.rules.thresholds(metric)]
     auditor = Auditor(lease, stop)
     unloaded: dict[str, Failure] = {}
     text = None
@@ -50,7 +48,7 @@ def judge_sample(lease: TaskLease, stop: threading.Event) -> TaskResult:
             if stop.is_set() or time.monotonic() > until:
                 return TaskResult(more=True)
             if judge is None:
-                judge = open_judge(lease.service, settings, stop)
+                judge = open_judge(lease.service, settings.judge, stop, screen=settings.screen)
                 if error := _daily_test(lease, judge):
                     return TaskResult(error=error)
             # The budget is spent before the call, so that a crash cannot overspend it.
@@ -143,7 +141,9 @@ def _store(lease: TaskLease, judge: Judge, position: int, scored: ScoredAnswer, 
         if text:
             scored.reasons |= (text.judgement or {}).get("reasons", {})
             text.judgement = scored.model_dump(mode="json", include=set(Judgement.model_fields), exclude_defaults=True)
-        note_judged(session, monitor, lease.settings.audit, position, scored, opinion)
+        note_judged(session, lease, position, scored, opinion)
+        if isinstance(opinion, Failure):
+            monitor.note_problem("audit_failed", f"The audit's judge: {opinion.message}")
         for warning in scored.warnings:
             monitor.note_problem("judge_warning", warning)
         failures = {failure.kind: failure.message for failure in scored.failures.values()}
@@ -151,11 +151,18 @@ def _store(lease: TaskLease, judge: Judge, position: int, scored: ScoredAnswer, 
             monitor.note_problem(kind, message)
         error = next((message for kind, message in failures.items() if kind not in _NOT_THE_JUDGES), None)
         row.judging = "failed" if failures.keys() - {MODEL_NOT_LOADED} else "not_applicable"
-        if scores := scored.scores | scores_of({name: pair for name, pair in scored.ratios.items() if pair[1]}):
-            if not error:
-                task.failures, task.error = 0, None
-            _note_judge(session, lease, monitor, judge)
-            _count_scores(session, lease, monitor, row, scored, scores)
+        scores = scored.scores | scores_of({name: pair for name, pair in scored.ratios.items() if pair[1]})
+        if not scores:
+            return error
+        if not error:
+            task.failures, task.error = 0, None
+        _note_judge(session, lease, monitor, judge)
+        monitor.judged, fault = monitor.judged + 1, lease.settings.fault(scores)
+        row.judging, row.scores, row.judged_position, row.fault = "scored", scores, monitor.judged, row.fault or fault
+        counts = {name: (value, 1) for name, value in scores.items()}
+        add_to_trend(session, monitor.id, [(row.position, row.at, counts)], new=False)
+        found = (scored.answer, scores, scored.citations, fault is not None)
+        report_answer(session, lease.service.settings, monitor.id, monitor.name, *found, stage="judged")
         return error
 
 
@@ -163,23 +170,5 @@ def _note_judge(session: Session, lease: TaskLease, monitor: Monitor, judge: Jud
     identity = judge.identity | {"label": judge.label}
     if monitor.judge not in (None, identity):
         evaluate(session, lease.service, monitor)
-        judged = [metric for metric in settings_of(monitor).metrics.values() if metric.judged]
-        start_afresh(session, lease.service, monitor, judged, "The judge was changed")
+        start_afresh(session, lease.service, monitor, settings_of(monitor).judged, "The judge was changed")
     monitor.judge = identity
-
-
-def _count_scores(
-    session: Session,
-    lease: TaskLease,
-    monitor: Monitor,
-    row: MonitorAnswer,
-    scored: ScoredAnswer,
-    scores: dict[str, float],
-) -> None:
-    monitor.judged += 1
-    fault = lease.settings.fault(scores)
-    row.judging, row.scores, row.judged_position, row.fault = "scored", scores, monitor.judged, row.fault or fault
-    counts = {name: (value, 1) for name, value in scores.items()}
-    add_to_trend(session, monitor.id, [(row.position, row.at, counts)], new=False)
-    found = (scored.answer, scores, scored.citations, fault is not None)
-    report_answer(session, lease.service.settings, monitor.id, monitor.name, *found, stage="judged")

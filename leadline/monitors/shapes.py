@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from leadline.alerts import AlertView, Severity
+from leadline.alerts import AlertView
 from leadline.core.stats import Figure
 from leadline.labels.audit import Audit
 from rag_eval.citations import CitationReport
@@ -131,12 +131,3 @@ class AnswerView(BaseModel):
         citations = self.citations.as_refusal(bool(self.scores.get("abstention_rate", self.citations.abstained)))
         found = vars(self.judgement or Judgement()) | {"abstained": citations.abstained, "scores": self.scores}
         return ScoredAnswer(**found, question=question, answer=self.answer, citations=citations)
-
-
-class CurrentRates(BaseModel):
-    id: str
-    name: str
-    answers: int
-    last_answer_at: datetime | None
-    rates: dict[str, Figure]
-    open_alerts: dict[Severity, int]

@@ -66,6 +66,11 @@ class MonitorSettings(ReadingSettings, WithJudge):
         return {rule: metric for metric in self.metrics.values() for rule in default_thresholds(metric)}
 
     @property
+    def judged(self) -> dict[str, Metric]:
+        """The metrics that are scored on the judge's sample."""
+        return {name: metric for name, metric in self.metrics.items() if metric.judged}
+
+    @property
     def trace_source(self) -> TraceSource:
         return self.traces or TraceSource()
 

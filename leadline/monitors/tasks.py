@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, bindparam
+from sqlalchemy import bindparam
 from sqlmodel import Session, and_, col, exists, or_, select, update
+from sqlmodel.sql.expression import SelectOfScalar
 
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer, MonitorTask
@@ -21,12 +22,6 @@ _IS_ABANDONED = col(MonitorTask.held_until) < bindparam("now")
 _HAS_WORK = or_(
     col(MonitorTask.kind) != "judge",
     exists().where(col(MonitorAnswer.monitor_id) == MonitorTask.monitor_id, col(MonitorAnswer.judging) == "waiting"),
-)
-_NEXT = (
-    select(MonitorTask)
-    .where(MonitorTask.kind == bindparam("kind"), or_(_IS_DUE & _HAS_WORK, _IS_ABANDONED))
-    .order_by(col(MonitorTask.due_at))
-    .limit(1)
 )
 
 
@@ -50,13 +45,9 @@ class TaskLease:
 
     def renew(self, session: Session) -> None:
         """Extend the lease and lock the task for this transaction, or raise if it is no longer ours."""
-        ours = (
-            col(MonitorTask.monitor_id) == self.monitor_id,
-            col(MonitorTask.kind) == self.kind,
-            col(MonitorTask.holder) == self.holder,
-        )
+        ours = update(MonitorTask).filter_by(monitor_id=self.monitor_id, kind=self.kind, holder=self.holder)
         until = now() + timedelta(seconds=self.service.settings.lease_seconds)
-        if not session.exec(update(MonitorTask).where(*ours).values(held_until=until)).rowcount:
+        if not session.exec(ours.values(held_until=until)).rowcount:
             raise LeaseLostError
 
     @contextmanager
@@ -81,21 +72,16 @@ class TaskLease:
                 task.due_at = max(retry, now() + timedelta(seconds=asked))
 
 
-def any_due(kind: str) -> ColumnElement[bool]:
-    """Return the condition that a task of this kind can be claimed at the parameter `now`."""
-    return select(MonitorTask.kind).where(MonitorTask.kind == kind, or_(_IS_DUE & _HAS_WORK, _IS_ABANDONED)).exists()
-
-
-def is_due(service: Service, kind: str) -> bool:
-    """Tell whether there is a task to claim, without opening a transaction."""
-    with service.db.read() as session:
-        return session.exec(_NEXT, params={"kind": kind, "now": now()}).first() is not None
+def claimable(kind: str) -> SelectOfScalar[MonitorTask]:
+    """Select the tasks of this kind that can be claimed at the parameter `now`."""
+    return select(MonitorTask).where(MonitorTask.kind == kind, or_(_IS_DUE & _HAS_WORK, _IS_ABANDONED))
 
 
 def claim(service: Service, kind: str) -> TaskLease | None:
     """Take the task that has waited longest, and move it on to its next firing. Missed firings make one run."""
+    first = claimable(kind).order_by(col(MonitorTask.due_at)).limit(1).with_for_update(skip_locked=True)
     with service.db.write() as session:
-        task = session.exec(_NEXT.with_for_update(skip_locked=True), params={"kind": kind, "now": now()}).first()
+        task = session.exec(first, params={"now": now()}).first()
         if task is None:
             return None
         settings = settings_of(session.get_one(Monitor, task.monitor_id))

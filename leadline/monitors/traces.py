@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import accumulate
@@ -47,8 +47,8 @@ MOST_MB, MOST_REQUESTS = 32, 100
 _TRACES_A_STEP, _SECONDS_A_STEP = 500, 2
 _MOST_BYTES = MOST_MB * 1024**2
 _SPANS = WaitingSpans
-_DUE = select(_SPANS.monitor_id).where(col(_SPANS.due_at) <= bindparam("now"))
-ANY_DUE = _DUE.exists()
+DUE = select(_SPANS.monitor_id).where(col(_SPANS.due_at) <= bindparam("now"))
+"""These monitors have traces to read at the parameter `now`."""
 _UNREADABLE = "No new trace could be read as an answer."
 
 
@@ -91,10 +91,6 @@ def _pack(spans: list[TraceSpan]) -> bytes:
         return to_json(storable_value(spans))
 
 
-def unpack(data: bytes) -> Iterator[TraceSpan]:
-    return map(TraceSpan._make, from_json(data))
-
-
 @dataclass
 class _Trace:
     id: str
@@ -108,14 +104,9 @@ class _Trace:
     fault: UnmappedError | None = None
 
 
-def monitors_with_traces(session: Session) -> Sequence[str]:
-    return session.exec(_DUE.distinct(), params={"now": now()}).all()
-
-
 def count_waiting(session: Session, monitor_id: str) -> int:
-    return session.exec(
-        select(func.count(col(_SPANS.trace_id).distinct())).where(_SPANS.monitor_id == monitor_id)
-    ).one()
+    traces = func.count(col(_SPANS.trace_id).distinct())
+    return session.exec(select(traces).where(_SPANS.monitor_id == monitor_id)).one()
 
 
 def read_due_traces(service: Service, monitor_id: str) -> None:
@@ -154,9 +145,8 @@ def _step(service: Service, monitor_id: str, ids: Sequence[str], *, is_early: bo
         if time.monotonic() > until:
             break
     done = [trace for trace in read if trace.id in known or _is_done(trace, moment, is_early=is_early)]
-    answers = sorted(
-        (answer for trace in done for answer in trace.answers), key=lambda answer: answer.timestamp or moment
-    )
+    answers = [answer for trace in done for answer in trace.answers]
+    answers.sort(key=lambda answer: answer.timestamp or moment)
     checked, rejected = check_rows(service, monitor_id, settings, answers)
     with service.db.write() as session:
         monitor = get_monitor(session, monitor_id, lock=True)
@@ -195,7 +185,7 @@ def _read(trace: _Trace, data: Sequence[bytes], source: TraceSource) -> None:
     try:
         if trace.size > _MOST_BYTES:
             raise UnmappedError(f"its spans come to over {MOST_MB} MB; give each request a trace of its own")
-        requests = find_requests(span for packed in data for span in unpack(packed))
+        requests = find_requests(TraceSpan._make(span) for packed in data for span in from_json(packed))
         if len(requests) > MOST_REQUESTS:
             raise UnmappedError(f"it holds over {MOST_REQUESTS} requests; give each a trace of its own")
         for request in requests:

@@ -51,9 +51,8 @@ def read_trend(
     """
     if until and not 1970 <= until.year < 9999:
         raise InputError("until: give a time such as 2025-01-31T14:05:00Z, from 1970 on")
-    query = select(TrendBlock).where(
-        TrendBlock.monitor_id == monitor.id, *([TrendBlock.start < until] if until else [])
-    )
+    query = select(TrendBlock).where(TrendBlock.monitor_id == monitor.id)
+    query = query.where(TrendBlock.start < until) if until else query
     query = query.where(TrendBlock.number <= (up_to - 1) // BLOCK_ANSWERS) if up_to else query
     newest_first = query.order_by(col(TrendBlock.number).desc()).limit(math.ceil(answers / BLOCK_ANSWERS))
     blocks = session.exec(newest_first).all()

@@ -13,7 +13,7 @@ from leadline.monitors.audit import audit_of
 from leadline.monitors.drift import by_stratum, figure_of
 from leadline.monitors.evaluate import load_detector
 from leadline.monitors.rules import from_errors
-from leadline.monitors.shapes import CurrentRates, MonitorBrief, MonitorProblem, MonitorView, Rate, Status, TaskView
+from leadline.monitors.shapes import MonitorBrief, MonitorProblem, MonitorView, Rate, Status, TaskView
 from leadline.monitors.spec import MonitorSettings, settings_of
 from leadline.monitors.tables import Monitor, MonitorAnswer, MonitorTask, get_monitor
 from leadline.monitors.traces import count_waiting
@@ -58,18 +58,6 @@ def view_monitor(session: Session, monitor_id: str) -> MonitorView:
     )
 
 
-def current_rates(session: Session) -> list[CurrentRates]:
-    """Return every monitor's figures."""
-    return [
-        CurrentRates(
-            **monitor.model_dump(include={"id", "name", "answers", "last_answer_at"}),
-            rates={metric: rate.figure for metric, rate in _rates(session, monitor, settings_of(monitor)).items()},
-            open_alerts={"warning": 0, "critical": 0} | _severities(session, monitor),
-        )
-        for monitor in session.exec(select(Monitor)).all()
-    ]
-
-
 def watched_stratum(finding: Finding) -> str | None:
     """Name the stratum in which to follow an alert. It is never a release, as a bad one is fixed by leaving it."""
     return None if (finding.stratum or "").startswith("release:") else finding.stratum
@@ -81,35 +69,31 @@ def present_figure(session: Session, alert: AlertView) -> Figure | None:
     settings = settings_of(monitor)
     if alert.resolved_at or name not in settings.metrics:
         return None
-    rate = _rates(session, monitor, settings)[name]
+    rate = rates_of(session, monitor)[name]
     if rate.stale or not (stratum := watched_stratum(alert.finding)):
         return rate.figure
     window = load_detector(session, monitor.id).windows[name]
     return from_errors(settings.metrics[name], figure_of(by_stratum(window.observations).get(stratum, ())))
 
 
-def _severities(session: Session, monitor: Monitor) -> Counter[str]:
-    return Counter(alert.severity for alert in open_alerts(session, monitor.id))
-
-
 def _brief(session: Session, monitor: Monitor) -> dict[str, Any]:
-    settings, severities = settings_of(monitor), _severities(session, monitor)
-    rates = _rates(session, monitor, settings)
+    rates, severities = rates_of(session, monitor), [alert.severity for alert in open_alerts(session, monitor.id)]
     return monitor.model_dump(include={"id", "name", "created_at", "last_answer_at", "answers", "judged"}) | {
         "rates": rates,
-        "status": _status(monitor, settings, severities, rates),
-        "open_alerts": severities.total(),
+        "status": _status(monitor, severities, rates),
+        "open_alerts": len(severities),
         "mutes": live_mutes(session, monitor.id),
         "failing_webhooks": sum(webhook.is_failing for webhook in webhooks_of(session, monitor.id)),
     }
 
 
-def _rates(session: Session, monitor: Monitor, settings: MonitorSettings) -> dict[str, Rate]:
+def rates_of(session: Session, monitor: Monitor) -> dict[str, Rate]:
     """Return the rates, with no figure for a stale one, as an old healthy figure would otherwise stand for ever."""
-    rates = {name: Rate.model_validate(monitor.rates.get(name, {})) for name in settings.metrics}
+    metrics = settings_of(monitor).metrics
+    rates = {name: Rate.model_validate(monitor.rates.get(name, {})) for name in metrics}
     for name, rate in rates.items():
         is_old = rate.stale_at is not None and monitor.answers_evaluated >= rate.stale_at
-        if is_old and not (settings.metrics[name].judged and _is_being_judged(session, monitor)):
+        if is_old and not (metrics[name].judged and _is_being_judged(session, monitor)):
             rate.figure, rate.stale = Figure(), True
     return rates
 
@@ -121,9 +105,10 @@ def _is_being_judged(session: Session, monitor: Monitor) -> bool:
     return bool(waiting and task and not task.failures and task.due_at > now() - _OVERDUE)
 
 
-def _status(monitor: Monitor, settings: MonitorSettings, severities: Counter[str], rates: Mapping[str, Rate]) -> Status:
-    if severities.total():
-        return "critical" if severities["critical"] else "warning"
+def _status(monitor: Monitor, severities: list[str], rates: Mapping[str, Rate]) -> Status:
+    if severities:
+        return "critical" if "critical" in severities else "warning"
+    settings = settings_of(monitor)
     least, misses = settings.rules.least_of(settings.metrics["citation_miss_rate"]), rates["citation_miss_rate"]
     if misses.stale or (rates["faithfulness"].stale and settings.sample_rate):
         return "unmeasured"

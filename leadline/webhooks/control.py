@@ -37,36 +37,21 @@ def check_webhooks(service: Service, specs: Sequence[WebhookSpec], trusted: bool
 def create_webhooks(
     session: Session, owner_id: str, specs: Sequence[WebhookSpec], trusted: bool = False, names_variables: bool = False
 ) -> list[MadeWebhook]:
-    """Add to the owner's webhooks, after `check_webhooks`."""
-    first = max((webhook.position + 1 for webhook in queue.owned(session, owner_id)), default=0)
-    webhooks = []
-    for position, spec in enumerate(specs, first):
-        columns = _columns(spec)
+    """Make these the owner's webhooks, after `check_webhooks`. One with a known receiver keeps its id and history."""
+    old, receiver = list(queue.lock_owned(session, owner_id)), attrgetter("url", "format", "routing_key")
+    for position, spec in enumerate(specs):
+        columns: dict[str, Any] = spec.model_dump() | {"position": position, "trusted": trusted, "disabled_at": None}
+        columns["min_severity"] = spec.min_severity or FORMATS[spec.format].min_severity
+        columns["secret"] = spec.secret or new_secret()
         if trusted:
             secrets = {name: columns[name] for name in ("url", "routing_key", "secret")}
             columns |= spec.to_store(secrets) if names_variables else escape(secrets)
-        webhooks.append(Webhook(owner_id=owner_id, position=position, trusted=trusted, **columns))
-    session.add_all(webhooks)
-    session.flush()
-    return [as_made(webhook) for webhook in webhooks]
-
-
-def replace_webhooks(session: Session, owner_id: str, specs: Sequence[WebhookSpec]) -> list[MadeWebhook]:
-    """Make these the owner's webhooks. One with the same receiver as before keeps its id and its deliveries."""
-    old, receiver = list(queue.lock_owned(session, owner_id)), attrgetter("url", "format", "routing_key")
-    for position, spec in enumerate(specs):
         same = next((webhook for webhook in old if receiver(webhook) == receiver(spec)), None)
         old = [webhook for webhook in old if webhook is not same]
-        columns: dict[str, Any] = _columns(spec) | {"position": position, "disabled_at": None}
         session.add(same.sqlmodel_update(columns) if same else Webhook(owner_id=owner_id, **columns))
     for webhook in old:
         remove(session, webhook)
     return made_webhooks(session, owner_id)
-
-
-def _columns(spec: WebhookSpec) -> dict[str, Any]:
-    min_severity = spec.min_severity or FORMATS[spec.format].min_severity
-    return spec.model_dump() | {"min_severity": min_severity, "secret": spec.secret or new_secret()}
 
 
 def made_webhooks(session: Session, owner_id: str) -> list[MadeWebhook]:
@@ -76,10 +61,8 @@ def made_webhooks(session: Session, owner_id: str) -> list[MadeWebhook]:
 
 def specs_of(session: Session, owner_id: str) -> list[WebhookSpec]:
     """Return the owner's webhooks, secrets and all, to give another owner the same."""
-    fields = set(WebhookSpec.model_fields)
-    return [
-        WebhookSpec.model_validate(webhook.model_dump(include=fields)) for webhook in queue.owned(session, owner_id)
-    ]
+    stored = (webhook.model_dump(include=set(WebhookSpec.model_fields)) for webhook in queue.owned(session, owner_id))
+    return list(map(WebhookSpec.model_validate, stored))
 
 
 def remove_webhooks(session: Session, owner_id: str) -> None:
@@ -94,14 +77,14 @@ def remove(session: Session, webhook: Webhook) -> None:
     for delivery in latest.values():
         if delivery.type == "alert.firing" and not webhook.disabled_at:
             data = Event.model_validate(delivery.event).data.model_copy(update={"message": _REMOVED})
-            queue.enqueue(session, webhook, Event("alert.resolved", data))
+            queue.enqueue(session, webhook, Event(type="alert.resolved", data=data))
     webhook.removed = True
     queue.purge_if_done(session, webhook)
 
 
 def send_test(service: Service, webhook_id: str) -> DeliveryView:
     """Make one try at once, whatever the webhook's minimum severity and even if it is disabled."""
-    event = Event("webhook.test", _TEST)
+    event = Event(type="webhook.test", data=_TEST)
     delivery = Delivery(webhook_id=webhook_id, type=event.type, event=event.model_dump(mode="json"))
     with service.db.read() as session:
         webhook = get_webhook(session, webhook_id)
@@ -135,15 +118,7 @@ def redeliver(session: Session, webhook_id: str, delivery_id: str) -> DeliveryVi
     return view_deliveries(session, [delivery])[0]
 
 
-def enable(session: Session, webhook_id: str) -> None:
-    get_webhook(session, webhook_id, lock=True).disabled_at = None
-
-
 def replace_secret(session: Session, webhook_id: str) -> MadeWebhook:
     webhook = get_webhook(session, webhook_id, lock=True)
     webhook.secret = new_secret()
     return as_made(webhook).model_copy(update={"url": shown_url(webhook)})
-
-
-def remove_webhook(session: Session, webhook_id: str) -> None:
-    remove(session, get_webhook(session, webhook_id, lock=True))

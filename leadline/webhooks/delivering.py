@@ -59,8 +59,15 @@ def send_due(service: Service) -> bool:
 def notice_of(session: Session, service: Service, webhook: Webhook, delivery: Delivery) -> Notice:
     events = list(queue.of_alert(session, webhook.id, delivery.alert_id))
     earlier = [Event.model_validate(other.event) for other in events[: events.index(delivery)]] if events else []
-    event = with_full_links(Event.model_validate(delivery.event), service.settings.url)
-    return Notice(delivery.id, event, earlier, webhook.routing_key)
+    event, site = Event.model_validate(delivery.event), service.settings.url.rstrip("/")
+
+    def in_full(link: str) -> str:
+        return site + link if link.startswith("/") else link
+
+    event.data.link = event.data.link and in_full(event.data.link)
+    if isinstance(event.data, AlertData):
+        event.data.examples = list(map(in_full, event.data.examples))
+    return Notice(delivery.id, event, earlier)
 
 
 def conclude(session: Session, webhook: Webhook, delivery: Delivery, attempt: Attempt, outcome: Outcome) -> None:
@@ -127,8 +134,7 @@ def send(service: Service, webhook: Webhook, notice: Notice) -> tuple[Attempt, O
     at, began, status = now(), time.monotonic(), None
     try:
         webhook = webhook.with_values()
-        response = _post(service, webhook, replace(notice, routing_key=webhook.routing_key))
-        status, outcome = response.status_code, _outcome(webhook, response)
+        status, outcome = _post(service, webhook, replace(notice, routing_key=webhook.routing_key))
     except httpx.TimeoutException:
         outcome = Outcome("The receiver did not answer in time")
     except (httpx.HTTPError, InputError) as error:
@@ -140,18 +146,7 @@ def send(service: Service, webhook: Webhook, notice: Notice) -> tuple[Attempt, O
     return Attempt(delivery_id=notice.id, status=status, error=outcome.error, seconds=seconds, at=at), outcome
 
 
-def with_full_links(event: Event, site: str) -> Event:
-    def full(link: str) -> str:
-        return site.rstrip("/") + link if link.startswith("/") else link
-
-    data = event.data.model_copy()
-    data.link = data.link and full(data.link)
-    if isinstance(data, AlertData):
-        data.examples = [full(link) for link in data.examples]
-    return event.model_copy(update={"data": data})
-
-
-def _post(service: Service, webhook: Webhook, notice: Notice) -> httpx.Response:
+def _post(service: Service, webhook: Webhook, notice: Notice) -> tuple[int, Outcome]:
     form, url, at = FORMATS[webhook.format], parse_url(webhook.url), now()
     if form.path and url.path == "/":
         url = url.copy_with(path=form.path)
@@ -167,19 +162,15 @@ def _post(service: Service, webhook: Webhook, notice: Notice) -> httpx.Response:
         http_client(None if webhook.trusted else service.guard, timeout=_TIMEOUT_SECONDS) as client,
         client.stream("POST", url, content=body, headers=headers) as response,
     ):
-        # The status settles it. The body is read only to explain a refusal.
-        start = b""
-        with suppress(httpx.HTTPError):
-            start = b"" if response.is_success else next(response.iter_bytes(4096), b"")
-        wait = {name: value for name, value in response.headers.raw if name.lower() == b"retry-after"}
-        return httpx.Response(response.status_code, content=start, headers=wait)
+        return response.status_code, Outcome() if response.is_success else _refusal(webhook, response)
 
 
-def _outcome(webhook: Webhook, response: httpx.Response) -> Outcome:
-    if response.is_success:
-        return Outcome()
-    status = response.status_code
-    said = "redirects are not followed, so give the final URL" if response.is_redirect else response.text.strip()
+def _refusal(webhook: Webhook, response: httpx.Response) -> Outcome:
+    """Explain a reply that is no success. Its status settles it, so no more than the start of its body is read."""
+    status, said = response.status_code, ""
+    with suppress(httpx.HTTPError):
+        said = next(response.iter_bytes(4096), b"").decode(errors="replace").strip()
+    said = "redirects are not followed, so give the final URL" if response.is_redirect else said
     error = _safe(webhook, f"The receiver answered {status}" + (f": {said}" if said else ""))
     final = status == GONE or status in FORMATS[webhook.format].final_statuses
     return Outcome(error, final, retry_after(response.headers))

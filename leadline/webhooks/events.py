@@ -1,9 +1,9 @@
 """What a webhook tells of. These shapes are the `data` of the JSON body."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from leadline.store.columns import now
 
@@ -75,12 +75,3 @@ class Event(_Part):
     type: EventType
     timestamp: datetime = Field(default_factory=now)
     data: AlertData | JobData | EventData
-
-    def __init__(self, type: EventType, data: EventData, **fields: datetime) -> None:
-        BaseModel.__init__(self, type=type, data=data, **fields)
-
-    @model_validator(mode="after")
-    def _alerts_have_their_data(self) -> Self:
-        if self.type.startswith("alert.") != isinstance(self.data, AlertData):
-            raise ValueError("AlertData goes with alert.firing and alert.resolved, and they with nothing else")
-        return self

@@ -56,9 +56,8 @@ class Format:
 def _title(event: Event) -> str:
     data = event.data
     if isinstance(data, AlertData):
-        return (
-            f"{'Resolved' if event.type == 'alert.resolved' else data.severity.title()}: {data.metric} on {data.name}"
-        )
+        state = "Resolved" if event.type == "alert.resolved" else data.severity.title()
+        return f"{state}: {data.metric} on {data.name}"
     if isinstance(data, JobData):
         return f"Job {data.name}: {data.verdict or data.status}"
     return data.name
@@ -68,9 +67,8 @@ def _facts(event: Event) -> dict[str, str]:
     """Return the event's figures and times, by label."""
     data = event.data
     if not isinstance(data, AlertData):
-        return (
-            {"Failed checks": ", ".join(data.failed_checks)} if isinstance(data, JobData) and data.failed_checks else {}
-        )
+        failed = data.failed_checks if isinstance(data, JobData) else []
+        return {"Failed checks": ", ".join(failed)} if failed else {}
     worst = data.worst_stratum
     known = {
         "Value": _figure(data),

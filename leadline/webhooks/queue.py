@@ -18,19 +18,22 @@ def announce(session: Session, owner_id: str, event: Event) -> None:
             enqueue(session, webhook, event)
 
 
+def owned(session: Session, owner_id: str) -> Sequence[Webhook]:
+    return session.exec(select(Webhook).filter_by(owner_id=owner_id, removed=False).order_by("position")).all()
+
+
 def lock_owned(session: Session, owner_id: str) -> Sequence[Webhook]:
-    owned = select(Webhook).where(Webhook.owner_id == owner_id, ~col(Webhook.removed))
-    return session.exec(owned.order_by(col(Webhook.id)).with_for_update()).all()
+    in_order = select(Webhook).filter_by(owner_id=owner_id, removed=False).order_by("id")
+    return session.exec(in_order.with_for_update()).all()
 
 
-def enqueue(session: Session, webhook: Webhook, event: Event) -> Delivery:
+def enqueue(session: Session, webhook: Webhook, event: Event) -> None:
     alert_id = event.data.alert_id if isinstance(event.data, AlertData) else None
     must_wait = any(earlier.state in UNSENT for earlier in of_alert(session, webhook.id, alert_id))
     delivery = Delivery(webhook_id=webhook.id, alert_id=alert_id, type=event.type, event=event.model_dump(mode="json"))
     session.add(delivery)
     if not must_wait:
         delivery.queue()
-    return delivery
 
 
 def of_alert(session: Session, webhook_id: str, alert_id: str | None) -> Sequence[Delivery]:
@@ -40,9 +43,8 @@ def of_alert(session: Session, webhook_id: str, alert_id: str | None) -> Sequenc
 
 
 def unsent(session: Session, webhook: Webhook) -> Sequence[Delivery]:
-    return session.exec(
-        select(Delivery).where(Delivery.webhook_id == webhook.id, col(Delivery.state).in_(UNSENT))
-    ).all()
+    its = select(Delivery).where(Delivery.webhook_id == webhook.id)
+    return session.exec(its.where(col(Delivery.state).in_(UNSENT))).all()
 
 
 def purge_if_done(session: Session, webhook: Webhook) -> None:
@@ -76,9 +78,4 @@ def announce_job_end(session: Session, job: Job) -> None:
         failed_checks=[check["name"] for check in result.get("checks", ()) if check["outcome"] == "fail"],
         link=f"/jobs/{job.id}",
     )
-    announce(session, job.id, Event("job.finished", data))
-
-
-def owned(session: Session, owner_id: str) -> Sequence[Webhook]:
-    found = select(Webhook).where(Webhook.owner_id == owner_id, ~col(Webhook.removed))
-    return session.exec(found.order_by(col(Webhook.position))).all()
+    announce(session, job.id, Event(type="job.finished", data=data))

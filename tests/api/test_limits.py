@@ -1,6 +1,7 @@
 """Past a limit, a request gets a quick and clear 4xx."""
 
 import asyncio
+import gzip
 import json
 import random
 import threading
@@ -9,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from fastapi.testclient import TestClient
-from starlette.exceptions import HTTPException
 
 from api import bodies
 from api.admission import MB, RateLimiter
 from api.app import create_app
+from leadline.config.settings import load_settings
 from leadline.errors import InputError
 from leadline.monitors.ingest import MOST_ROWS
 from leadline.store.keys import create_key
@@ -62,9 +63,8 @@ def post_endless(service, path, headers):
         ("/sign-in", FORM, MB // 16),
     ],
 )
-def test_a_large_body_is_refused_unread_and_a_chunked_one_at_the_limit(service, monkeypatch, path, kind, most):
-    monkeypatch.setenv("LEADLINE_MAX_UPLOAD_MB", "2")
-    monkeypatch.setenv("LEADLINE_MAX_ANSWERS_MB", "3")
+def test_a_large_body_is_refused_unread_and_a_chunked_one_at_the_limit(service, path, kind, most):
+    service.settings.max_upload_mb, service.settings.max_answers_mb = 2, 3
     reply, read = post_endless(service, path, AUTH | kind | {"Content-Length": str(most + 1)})
     assert (reply.status_code, reply.headers["content-type"], read) == (413, "application/problem+json", 0)
     reply, read = post_endless(service, path, AUTH | kind)
@@ -107,8 +107,8 @@ def test_one_odd_answer_does_not_cost_a_monitor_its_batch(http):
     assert (reply.status_code, reply.json()["accepted"] + len(reply.json()["rejected"])) == (202, 2)
 
 
-def test_each_key_has_its_own_rate_and_health_has_none(service, monkeypatch):
-    monkeypatch.setenv("LEADLINE_REQUESTS_PER_MINUTE", "1")
+def test_each_key_has_its_own_rate_and_health_has_none(service):
+    service.settings.requests_per_minute = 1
     http = TestClient(create_app(StandaloneDriver(service)), headers=AUTH)
     first, second = http.get("/v1/jobs"), http.get("/v1/jobs")
     assert (first.status_code, second.status_code, 0 < int(second.headers["retry-after"]) <= 60) == (200, 429, True)
@@ -133,10 +133,10 @@ def test_signing_in_is_slowed(http):
     assert http.get("/sign-in").status_code == 200
 
 
-def test_a_wrong_limit_is_named(service, monkeypatch):
+def test_a_wrong_limit_is_named(monkeypatch):
     monkeypatch.setenv("LEADLINE_MAX_UPLOAD_MB", "lots")
     with pytest.raises(InputError, match="LEADLINE_MAX_UPLOAD_MB"):
-        create_app(StandaloneDriver(service))
+        load_settings()
 
 
 def test_jobs_have_limits_too(http, service, model):
@@ -178,26 +178,38 @@ def test_preflights_that_hang_leave_room_for_everything_else(http, service):
 
 def test_a_batch_of_too_many_rows_is_refused_before_it_is_parsed():
     rows = b'{"id":"a,],\\"[","tags":[1,2],"answer":"\\\\"},' * MOST_ROWS
-    bodies.check_batch(b"[" + rows[:-1] + b"]")
-    with pytest.raises(HTTPException, match="over 10,000 answers"):
-        bodies.check_batch(b"[" + rows + b"this is not JSON")
-    with pytest.raises(HTTPException, match="objects and lists"):
-        bodies.check_batch(b"[[" + b"{}," * bodies.MOST_PARTS + b"{}]]")
+    assert bodies.fault_in_batch(b"[" + rows[:-1] + b"]") is None
+    assert "over 10,000 answers" in bodies.fault_in_batch(b"[" + rows + b"this is not JSON")
+    assert "objects and lists" in bodies.fault_in_batch(b"[[" + b"{}," * bodies.MOST_PARTS + b"{}]]")
 
 
 def test_strings_are_told_from_structure_wherever_a_body_is_cut(monkeypatch):
     draw = random.Random(0)
-    monkeypatch.setattr("leadline.monitors.ingest.MOST_ROWS", 3)
+    monkeypatch.setattr(bodies, "MOST_ROWS", 3)
     for size in range(1, 9):
         monkeypatch.setattr(bodies, "_PIECE_BYTES", size)
         rows = [{"".join(draw.choices('\\"[]{},a', k=9)): [1, 2]} for _ in range(4)]
-        bodies.check_batch(json.dumps(rows[:3]).encode())
-        with pytest.raises(HTTPException, match="at most 3"):
-            bodies.check_batch(json.dumps(rows).encode())
+        assert bodies.fault_in_batch(json.dumps(rows[:3]).encode()) is None
+        assert bodies.fault_in_batch(json.dumps(rows).encode()) == bodies.TOO_MANY_ROWS
+
+
+def test_gzip_is_unpacked_whole_wherever_it_is_cut(monkeypatch):
+    monkeypatch.setattr(bodies, "_PIECE_BYTES", 40)
+    files = [b"a" * 1000, b"", b"one two " * 30]
+    packed = b"".join(map(gzip.compress, files))
+
+    async def unpack(size):
+        async def chunks():
+            for start in range(0, len(packed), size):
+                yield packed[start : start + size]
+
+        return b"".join([piece async for piece in bodies.unpacked(chunks())])
+
+    assert {asyncio.run(unpack(size)) for size in (1, 2, 7, 21, len(packed))} == {b"".join(files)}
 
 
 def test_large_bodies_are_read_in_turns_and_one_that_stalls_loses_its_turn(service, monkeypatch):
-    monkeypatch.setenv("LEADLINE_LARGE_BODIES", "1")
+    service.settings.large_bodies = 1
     monkeypatch.setattr("api.admission.LONGEST_SILENCE", 0.3)
     path, story = f"/v1/monitors/{Watching(service).id}/answers", []
 

@@ -8,7 +8,7 @@ from standardwebhooks import Webhook as Verifier
 
 from leadline.store.columns import now
 from leadline.webhooks import delivering
-from leadline.webhooks.control import create_webhooks
+from leadline.webhooks.control import create_webhooks, specs_of
 from leadline.webhooks.events import AlertData, Event
 from leadline.webhooks.queue import announce
 from leadline.webhooks.spec import WebhookSpec
@@ -55,12 +55,12 @@ def verified(secret, call):
 
 def subscribe(service, url, **spec):
     with service.db.write() as session:
-        return create_webhooks(session, OWNER, [WebhookSpec(url=url, **spec)])[0]
+        return create_webhooks(session, OWNER, [*specs_of(session, OWNER), WebhookSpec(url=url, **spec)])[-1]
 
 
 def alert(state="firing", **fields):
     data = {"alert_id": "alert_1", "name": "support-bot", "metric": "citation_miss_rate", "severity": "critical"}
-    return Event(f"alert.{state}", AlertData(**data | {"message": "Citations are missing."} | fields))
+    return Event(type=f"alert.{state}", data=AlertData(**data | {"message": "Citations are missing."} | fields))
 
 
 def tell(service, *events):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from sqlmodel import Session, col, select
 
-from api.access import TheService
+from api.access import Reading, TheService
 from api.web.serving import READ, Paged, go_to, page, page_router, read_query
 from leadline.core.shapes import Name
 from leadline.engine.jobs import baselines, views
@@ -48,17 +48,16 @@ def compare_page(request: Request, service: TheService, job: Annotated[list[Name
         # Further pages are for reading answers, and need not weigh every score again.
         if picked and not wanted.show:
             values["choice"] = weigh(session, picked, Recommend(cheapest=wanted.cheapest), files=False)
-    return page(request, "compare.html", 200, picked=picked, **values)
+    return page(request, "compare.html", picked=picked, **values)
 
 
 @router.get("/jobs/{job_id}/changes", dependencies=READ)
-def changes_page(request: Request, job_id: str, service: TheService) -> Response:
-    with service.db.read() as session:
-        job = views.view_job(session, job_id)
-        if not (changes := changes_from_baseline(session, job)):
-            raise NotFoundError("This job has no result against a baseline. Compare holds it against any other job.")
-        values = _rows(session, changes, read_query(request, _Place))
-    return page(request, "changes.html", 200, job=job, **values)
+def changes_page(request: Request, job_id: str, session: Reading) -> Response:
+    job = views.view_job(session, job_id)
+    if not (changes := changes_from_baseline(session, job)):
+        raise NotFoundError("This job has no result against a baseline. Compare holds it against any other job.")
+    values = _rows(session, changes, read_query(request, _Place))
+    return page(request, "changes.html", job=job, **values)
 
 
 def _pair(session: Session, a: str, b: str, place: _Place) -> dict[str, Any]:

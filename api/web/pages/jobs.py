@@ -8,7 +8,7 @@ from fastapi import Path, Request, Response
 from pydantic import BeforeValidator
 from sqlmodel import Session, col, select
 
-from api.access import TheDriver, TheService
+from api.access import Reading, TheDriver, TheService
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Once, Paged, go_to, page, page_router, read_query, signed_in
 from leadline.core.shapes import Name
 from leadline.engine.jobs import baselines, control, views
@@ -41,19 +41,18 @@ async def home() -> Response:
 
 
 @router.get("/jobs", dependencies=READ)
-def jobs_page(request: Request, service: TheService) -> Response:
+def jobs_page(request: Request, session: Reading) -> Response:
     wanted = read_query(request, _Filter)
-    with service.db.read() as session:
-        jobs, total = views.list_jobs(session, **wanted.model_dump(), limit=PAGE_SIZE)
-        under_way = {job.id: views.view_job(session, job.id) for job in jobs if job.status == "running"}
-        listed = col(Job.id).in_([job.id for job in jobs])
-        parts = (col(Job.result)[name] for name in _LISTED)
-        stored = session.exec(select(Job.id, *parts).where(listed))
-        results = {row[0]: _result_of(row[1:]) for row in stored}
-        pins = baselines.pinned(session)
-        unheard = [job.id for job in jobs if any(hook.is_failing for hook in webhooks_of(session, job.id))]
+    jobs, total = views.list_jobs(session, **wanted.model_dump(), limit=PAGE_SIZE)
+    under_way = {job.id: views.view_job(session, job.id) for job in jobs if job.status == "running"}
+    listed = col(Job.id).in_([job.id for job in jobs])
+    parts = (col(Job.result)[name] for name in _LISTED)
+    stored = session.exec(select(Job.id, *parts).where(listed))
+    results = {row[0]: _result_of(row[1:]) for row in stored}
+    pins = baselines.pinned(session)
+    unheard = [job.id for job in jobs if any(hook.is_failing for hook in webhooks_of(session, job.id))]
     values = {"jobs": jobs, "total": total, "wanted": wanted, "under_way": under_way, "results": results, "pins": pins}
-    return page(request, "jobs.html", 200, unheard=unheard, **values)
+    return page(request, "jobs.html", unheard=unheard, **values)
 
 
 def _result_of(parts: Sequence[Any]) -> Result:
@@ -69,16 +68,15 @@ def job_page(request: Request, job_id: str, service: TheService) -> Response:
         values |= {"earlier": earlier_verdicts(session, job.id), "webhooks": latest_deliveries(session, job.id)}
     labelled = {each.job_id: f"the variant {each.name}" for each in job.variants if each.job_id} or {job.id: "this job"}
     uncounted = [(each, name, count_uncounted(service.db, each)) for each, name in labelled.items() if job.verdict]
-    return page(request, "job_page.html", 200, uncounted=uncounted, **values)
+    return page(request, "job_page.html", uncounted=uncounted, **values)
 
 
 @router.get("/jobs/{job_id}/earlier/{number}", dependencies=READ)
 def earlier_page(
-    request: Request, job_id: str, number: Annotated[int, Path(ge=1, lt=2**31)], service: TheService
+    request: Request, job_id: str, number: Annotated[int, Path(ge=1, lt=2**31)], session: Reading
 ) -> Response:
-    with service.db.read() as session:
-        values = _with_changes(session, earlier_result(session, job_id, number))
-    return page(request, "job_page.html", 200, number=number, **values)
+    values = _with_changes(session, earlier_result(session, job_id, number))
+    return page(request, "job_page.html", number=number, **values)
 
 
 def _with_changes(session: Session, job: JobView) -> dict[str, Any]:

@@ -7,20 +7,11 @@ from typing import Annotated, Any
 from fastapi import Form, Request, Response
 from sqlmodel import Session
 
-from api.access import TheService
+from api.access import Offset, Reading, TheService, Writing
 from api.web.pages.review import labelling_of
 from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query, signed_in
-from leadline.alerts import (
-    EVERY_RULE,
-    AlertView,
-    Severity,
-    State,
-    describe_stratum,
-    exempt_rules,
-    get_alert,
-    list_alerts,
-    view_alert,
-)
+from leadline import alerts
+from leadline.alerts import EVERY_RULE, AlertView, Severity, State
 from leadline.core.shapes import parse
 from leadline.core.stats import Figure
 from leadline.monitors import answers, views
@@ -56,26 +47,20 @@ class _AlertFilter(Paged):
 
 
 @router.get("/monitors", dependencies=READ)
-def monitors_page(request: Request, service: TheService) -> Response:
-    offset = read_query(request, Paged).offset
-    with service.db.read() as session:
-        monitors, total = views.list_monitors(session, limit=PAGE_SIZE, offset=offset, alerting_first=True)
+def monitors_page(request: Request, session: Reading, offset: Offset = 0) -> Response:
+    monitors, total = views.list_monitors(session, limit=PAGE_SIZE, offset=offset, alerting_first=True)
     units = {name: _unit_of(metric) for name, metric in watched_metrics().items() if _leads(metric)}
     return page(request, "watching/monitors.html", monitors=monitors, units=units, total=total, offset=offset)
 
 
 @router.get("/monitors/{monitor_id}", dependencies=READ)
-def monitor_page(request: Request, monitor_id: str, service: TheService) -> Response:
-    with service.db.read() as session:
-        monitor, view = get_monitor(session, monitor_id), views.view_monitor(session, monitor_id)
-        points = read_trend(session, monitor)
-        history = [alert for alert in list_alerts(session, owner_id=monitor.id)[0] if isinstance(alert, AlertView)]
-        fired = [(alert, _fired_at(session, monitor, alert)) for alert in history]
-        present = _present(session, view.alerts)
-        wanted = answers.AnswerFilter(fault="any")
-        faulty, faults = answers.list_answers(session, service.settings, monitor, wanted, limit=_LATEST)
-        webhooks, exempt = latest_deliveries(session, monitor.id), exempt_rules(session, monitor.id)
-        questions = answers.promoted_questions(session, monitor.id)
+def monitor_page(request: Request, monitor_id: str, service: TheService, session: Reading) -> Response:
+    monitor, view = get_monitor(session, monitor_id), views.view_monitor(session, monitor_id)
+    points = read_trend(session, monitor)
+    history = [each for each in alerts.list_alerts(session, owner_id=monitor.id)[0] if isinstance(each, AlertView)]
+    fired = [(alert, _fired_at(session, monitor, alert)) for alert in history]
+    wanted = answers.AnswerFilter(fault="any")
+    faulty, faults = answers.list_answers(session, service.settings, monitor, wanted, limit=_LATEST)
     metrics = sorted(settings_of(monitor).metrics.values(), key=lambda metric: not _leads(metric))
     return page(
         request,
@@ -88,33 +73,29 @@ def monitor_page(request: Request, monitor_id: str, service: TheService) -> Resp
         resolved=[alert for alert in history if alert.resolved_at][:_LATEST],
         faulty=faulty,
         faults=faults,
-        webhooks=webhooks,
-        exempt=exempt,
-        present=present,
-        questions=questions,
+        webhooks=latest_deliveries(session, monitor.id),
+        exempt=alerts.exempt_rules(session, monitor.id),
+        present=_present(session, view.alerts),
+        questions=answers.promoted_questions(session, monitor.id),
     )
 
 
 @router.post("/monitors/{monitor_id}/mute", dependencies=SUBMIT)
 def mute_monitor(
-    monitor_id: str, minutes: _Minutes, service: TheService, rule: Annotated[str, Form()] = EVERY_RULE
+    monitor_id: str, minutes: _Minutes, session: Writing, rule: Annotated[str, Form()] = EVERY_RULE
 ) -> Response:
-    with service.db.write() as session:
-        mute(session, get_monitor(session, monitor_id, lock=True), rule, minutes)
+    mute(session, monitor_id, rule, minutes)
     return go_to(links.to("monitors", monitor_id))
 
 
 @router.get("/monitors/{monitor_id}/answers", dependencies=READ)
-def answers_page(request: Request, monitor_id: str, service: TheService) -> Response:
+def answers_page(request: Request, monitor_id: str, service: TheService, session: Reading) -> Response:
     wanted = read_query(request, _AnswerFilter)
-    with service.db.read() as session:
-        monitor = get_monitor(session, monitor_id)
-        found, total = answers.list_answers(
-            session, service.settings, monitor, wanted, limit=PAGE_SIZE, offset=wanted.offset
-        )
-        questions = answers.promoted_questions(session, monitor.id)
+    monitor = get_monitor(session, monitor_id)
+    found, total = answers.list_answers(session, service.settings, monitor, wanted, PAGE_SIZE, wanted.offset)
+    questions = answers.promoted_questions(session, monitor.id)
     listed = {"answers": found, "total": total, "wanted": wanted, "faults": settings_of(monitor).faults}
-    return page(request, "watching/answers.html", 200, monitor=monitor, questions=questions, **listed)
+    return page(request, "watching/answers.html", monitor=monitor, questions=questions, **listed)
 
 
 @router.get("/monitors/{monitor_id}/answers/{answer_id:path}", dependencies=READ)
@@ -130,84 +111,78 @@ def answer_page(
         values["questions"] = answers.promoted_questions(session, monitor.id)
     scored = view.scored
     shown = scored and show_answer(scored, whole=whole)
-    scores = {
-        name: view.scores[name] for name, unit in _units(monitor).items() if unit == "rag" and name in view.scores
-    }
-    return page(request, "watching/answer.html", 200, monitor=monitor, view=view, shown=shown, scores=scores, **values)
+    units = _units(monitor)
+    scores = {name: view.scores[name] for name in units if units[name] == "rag" and name in view.scores}
+    return page(request, "watching/answer.html", monitor=monitor, view=view, shown=shown, scores=scores, **values)
 
 
 @router.post("/monitors/{monitor_id}/questions/{answer_id:path}", dependencies=[*SUBMIT, *READ])
 def change_test_question(
     monitor_id: str,
     answer_id: str,
-    service: TheService,
+    session: Writing,
     question: Annotated[str, Form()] = "",
     answer: Annotated[str, Form()] = "",
     unanswerable: Annotated[bool, Form()] = False,
     remove: Annotated[bool, Form()] = False,
 ) -> Response:
-    with service.db.write() as session:
-        if remove:
-            answers.demote(session, monitor_id, answer_id)
-        else:
-            earlier = answers.promoted_question(session, get_monitor(session, monitor_id), answer_id)
-            # The form has no field for gold spans or tags, so it keeps those that were given through the API.
-            gold = earlier.model_dump(include={"spans", "tags", "type"}) if earlier else {}
-            if unanswerable or gold.get("type") == "unanswerable":
-                gold["type"] = "unanswerable" if unanswerable else None
-            for name, text in (("question", question), ("answer", answer)):
-                gold[name] = text.replace("\r\n", "\n").strip() or None
-            answers.promote(session, monitor_id, answer_id, parse(answers.Promotion, gold))
+    if remove:
+        answers.demote(session, monitor_id, answer_id)
+    else:
+        earlier = answers.promoted_question(session, get_monitor(session, monitor_id), answer_id)
+        # The form has no field for gold spans or tags, so it keeps those that were given through the API.
+        gold = earlier.model_dump(include={"spans", "tags", "type"}) if earlier else {}
+        if unanswerable or gold.get("type") == "unanswerable":
+            gold["type"] = "unanswerable" if unanswerable else None
+        for name, text in (("question", question), ("answer", answer)):
+            gold[name] = text.replace("\r\n", "\n").strip() or None
+        answers.promote(session, monitor_id, answer_id, parse(answers.Promotion, gold))
     return go_to(links.to("monitors", monitor_id, "answers", answer_id) + "#test")
 
 
 @router.get("/monitors/{monitor_id}/questions.jsonl", dependencies=[signed_in(bearer=True)])
-def download_questions(monitor_id: str, service: TheService) -> Response:
-    with service.db.read() as session:
-        lines = answers.questions_file(session, monitor_id)
+def download_questions(monitor_id: str, session: Reading) -> Response:
+    lines = answers.questions_file(session, monitor_id)
     headers = {"Content-Disposition": 'attachment; filename="questions.jsonl"'}
     return Response(lines, headers=headers, media_type="application/x-ndjson")
 
 
 @router.get("/alerts", dependencies=READ)
-def alerts_page(request: Request, service: TheService) -> Response:
+def alerts_page(request: Request, session: Reading) -> Response:
     wanted = read_query(request, _AlertFilter)
-    with service.db.read() as session:
-        found, total = list_alerts(session, limit=PAGE_SIZE, **wanted.model_dump())
-        present = _present(session, found)
+    found, total = alerts.list_alerts(session, limit=PAGE_SIZE, **wanted.model_dump())
+    present = _present(session, found)
     return page(request, "watching/alerts.html", alerts=found, total=total, wanted=wanted, present=present)
 
 
 @router.get("/alerts/{alert_id}", dependencies=READ)
-def alert_page(request: Request, alert_id: str, service: TheService) -> Response:
-    with service.db.read() as session:
-        row = get_alert(session, alert_id)
-        alert, webhooks = view_alert(session, row), latest_deliveries(session, row.owner_id, row.id)
-        if not isinstance(alert, AlertView):
-            return page(request, "watching/schedule_alert.html", alert=alert, stored=row, webhooks=webhooks)
-        monitor, finding = get_monitor(session, alert.monitor_id), alert.finding
-        rows = answers.find_answers(session, monitor, list(finding.examples))
-        values: dict[str, Any] = {
-            "examples": answers.view_answers(session, service.settings, monitor, rows),
-            "present": _present(session, [alert]).get(alert.id),
-            "stratum": (stratum := views.watched_stratum(finding)),
-        }
-        if metric := settings_of(monitor).metrics.get(finding.metric):
-            # A sender's clock may run ahead of ours, so the answers' own times count too.
-            ends = (alert.resolved_at, finding.end, alert.resolution and alert.resolution.end)
-            until = alert.resolved_at and max(end for end in ends if end) + timedelta(seconds=1)
-            fired, lines = _fired_at(session, monitor, alert), {alert.rule: Threshold(threshold=finding.threshold)}
-            stretches = read_incident(session, monitor, fired, until, stratum)
-            values["trend"] = _trend_chart(metric, stretches, lines, [(alert, fired)])
-            values |= {"unit": _unit_of(metric), "is_cut": len(stretches) > 1}
-    return page(request, "watching/alert.html", 200, alert=alert, stored=row, webhooks=webhooks, **values)
+def alert_page(request: Request, alert_id: str, service: TheService, session: Reading) -> Response:
+    row = alerts.get_alert(session, alert_id)
+    alert, webhooks = alerts.view_alert(session, row), latest_deliveries(session, row.owner_id, row.id)
+    if not isinstance(alert, AlertView):
+        return page(request, "watching/schedule_alert.html", alert=alert, stored=row, webhooks=webhooks)
+    monitor, finding = get_monitor(session, alert.monitor_id), alert.finding
+    rows = answers.find_answers(session, monitor, list(finding.examples))
+    values: dict[str, Any] = {
+        "examples": answers.view_answers(session, service.settings, monitor, rows),
+        "present": _present(session, [alert]).get(alert.id),
+        "stratum": (stratum := views.watched_stratum(finding)),
+    }
+    if metric := settings_of(monitor).metrics.get(finding.metric):
+        # A sender's clock may run ahead of ours, so the answers' own times count too.
+        ends = (alert.resolved_at, finding.end, alert.resolution and alert.resolution.end)
+        until = alert.resolved_at and max(end for end in ends if end) + timedelta(seconds=1)
+        fired, lines = _fired_at(session, monitor, alert), {alert.rule: Threshold(threshold=finding.threshold)}
+        stretches = read_incident(session, monitor, fired, until, stratum)
+        values["trend"] = _trend_chart(metric, stretches, lines, [(alert, fired)])
+        values |= {"unit": _unit_of(metric), "is_cut": len(stretches) > 1}
+    return page(request, "watching/alert.html", alert=alert, stored=row, webhooks=webhooks, **values)
 
 
 @router.post("/alerts/{alert_id}/mute", dependencies=SUBMIT)
-def mute_alert(alert_id: str, minutes: _Minutes, service: TheService) -> Response:
-    with service.db.write() as session:
-        alert = get_alert(session, alert_id)
-        mute(session, get_monitor(session, alert.owner_id, lock=True), alert.rule, minutes)
+def mute_alert(alert_id: str, minutes: _Minutes, session: Writing) -> Response:
+    alert = alerts.get_alert(session, alert_id)
+    mute(session, alert.owner_id, alert.rule, minutes)
     return go_to(links.to("alerts", alert_id))
 
 
@@ -223,14 +198,14 @@ def _unit_of(metric: Metric) -> Unit:
     return "rag" if metric.better == "higher" else "percent"
 
 
-def _present(session: Session, alerts: Iterable[object]) -> dict[str, str]:
+def _present(session: Session, listed: Iterable[object]) -> dict[str, str]:
     """Say, by each firing alert's id, how its rate stands now. Its own message is of the moment that it fired."""
     sentences = {}
-    for alert in alerts:
+    for alert in listed:
         if isinstance(alert, AlertView) and (figure := views.present_figure(session, alert)):
             unit = _units(get_monitor(session, alert.monitor_id))[alert.finding.metric]
             stratum = views.watched_stratum(alert.finding)
-            among = f" with {describe_stratum(stratum)}" if stratum else ""
+            among = f" with {alerts.describe_stratum(stratum)}" if stratum else ""
             sentences[alert.id] = (
                 f"No recent answer{among} was scored on it."
                 if figure.value is None

@@ -7,7 +7,7 @@ from fastapi import Depends, Form, Request, Response
 from pydantic import BaseModel, Field
 from sqlmodel import Session
 
-from api.access import TheDriver, TheService
+from api.access import TheDriver, TheService, Writing
 from api.web.serving import READ, SUBMIT, go_to, page, page_router, read_query
 from leadline.core.shapes import parse
 from leadline.engine.jobs.labels import job_pool, keep_draw, relabel
@@ -54,9 +54,7 @@ class _Visit:
         return self.place.queue or ("audit" if self.pool.draw else "failing")
 
     def review(self, session: Session, only: Item | None = None) -> Review:
-        return (
-            Review.of_one(session, self.pool, self.queue, only) if only else Review.of(session, self.pool, self.queue)
-        )
+        return Review.of(session, self.pool, self.queue, only)
 
     def go_on(self, **place: object) -> Response:
         """Lead back to the answer's own page if the form was there, or else to this place in the queue."""
@@ -64,18 +62,17 @@ class _Visit:
         return go_to(links.to(self.kind, self.id, own_page, self.place.only) if self.place.only else self.link(**place))
 
     def link(self, *action: str, **changes: object) -> str:
-        return links.to(
-            self.kind, self.id, "review", *action, **{"queue": self.queue, "draw": self.place.draw} | changes
-        )
+        query = {"queue": self.queue, "draw": self.place.draw} | changes
+        return links.to(self.kind, self.id, "review", *action, **query)
 
 
 def _visit(request: Request, kind: Literal["jobs", "monitors"], owner_id: str, service: TheService) -> _Visit:
     place = read_query(request, _Place)
-    pool = (
-        job_pool(service.db, owner_id, place.draw)
-        if kind == "jobs"
-        else monitor_pool(service.db, owner_id, [place.only] if place.only else [], refusals=place.queue == "refusals")
-    )
+    if kind == "jobs":
+        pool = job_pool(service.db, owner_id, place.draw)
+    else:
+        also = [place.only] if place.only else []
+        pool = monitor_pool(service.db, owner_id, also, refusals=place.queue == "refusals")
     return _Visit(service, kind, owner_id, place, pool, request.state.key.name)
 
 
@@ -87,7 +84,7 @@ def labelling_of(request: Request, session: Session, pool: Pool, key: str) -> di
     item = next((item for item in pool.items if item.key == key), None)
     if item is None:
         return {"review": None, "undo": [], "overrulings": []}
-    review = Review.of_one(session, pool, "failing", item)
+    review = Review.of(session, pool, "failing", item)
     undo = review.last_given(session, request.state.key.name)
     return {"review": review, "undo": undo, "overrulings": overrulings(item, review.labels.get(key, {}))}
 
@@ -107,7 +104,7 @@ def review_page(request: Request, visit: TheVisit) -> Response:
     previous = None if last is None or review.hides_judge(review.items[last]) else review.items[last]
     values |= {"at": at, "item": item, "previous": previous, "shown": shown, "undo": undo, "kinds": KINDS}
     values["overrulings"] = item and not review.hides_judge(item) and overrulings(item, review.labels.get(item.key, {}))
-    return page(request, "review.html", 200, visit=visit, review=review, **values)
+    return page(request, "review.html", visit=visit, review=review, **values)
 
 
 @router.post("/{kind}/{owner_id}/review", dependencies=SUBMIT)
@@ -154,9 +151,8 @@ def apply(request: Request, job_id: str, driver: TheDriver) -> Response:
 
 
 @router.post("/monitors/{monitor_id}/review/draw", dependencies=SUBMIT)
-def draw(monitor_id: str, service: TheService) -> Response:
-    with service.db.write() as session:
-        draw_anew(session, monitor_id)
+def draw(monitor_id: str, session: Writing) -> Response:
+    draw_anew(session, monitor_id)
     return go_to(links.to("monitors", monitor_id, "review", queue="audit"))
 
 

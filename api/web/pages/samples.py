@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from pydantic import Field
 from sqlmodel import Session, col, select
 
-from api.access import TheService
+from api.access import Reading, TheService
 from api.web.pages.review import labelling_of
 from api.web.serving import PAGE_SIZE, READ, Paged, go_to, page, page_router, read_query
 from leadline.core.samples import SampleFilter
@@ -35,7 +35,7 @@ _MARGIN = 160
 _QUESTION_MARGIN = 1500
 
 
-class SampleSearch(SampleFilter):
+class SampleSearch(SampleFilter, Paged):
     question: str | None = Field(None, pattern=r"^[^\x00]*$")
     """A question's id."""
     group: str | None = Field(None, pattern=r"^\w[\w ]*:[^\x00]*$")
@@ -45,29 +45,19 @@ class SampleSearch(SampleFilter):
     unscored: Literal["true"] | None = None
     """Those that a fault kept from being scored, in whole or in part."""
 
-    def needs_own_query(self) -> bool:
-        own = (self.question, self.group, self.depth, self.near_misses, self.unscored)
-        return (
-            any(value is not None for value in own) or self.problem in _FLAGS or bool(self.cause and not self.stratum)
-        )
 
-
-def find_samples(
-    session: Session, job: Job, wanted: SampleSearch, limit: int, offset: int
-) -> tuple[list[SampleView], int]:
-    """Return one page and how many there are in all.
-
-    Those of a metric come worst first, and others in the plan's order.
-    """
+def _find_samples(session: Session, job: Job, wanted: SampleSearch) -> tuple[list[SampleView], int]:
+    """Return one page and how many there are in all. Those of a metric come worst first, and others in plan order."""
+    own = (wanted.question, wanted.group, wanted.depth, wanted.near_misses, wanted.unscored)
     if wanted.metric and not wanted.unscored:
         keys = _worst_first(session, job, wanted, wanted.metric)
     elif wanted.axis == "ruler" and (wanted.zone or wanted.decile is not None):
         keys = _at_depth(session, job, wanted)
-    elif wanted.needs_own_query():
+    elif any(value is not None for value in own) or wanted.problem in _FLAGS or (wanted.cause and not wanted.stratum):
         keys = _keys(session, job, wanted)
     else:
-        return list_samples(session, job, wanted, limit, offset)
-    return view_samples(session, job, keys[offset : offset + limit]), len(keys)
+        return list_samples(session, job, wanted, PAGE_SIZE, wanted.offset)
+    return view_samples(session, job, keys[wanted.offset : wanted.offset + PAGE_SIZE]), len(keys)
 
 
 def _keys(session: Session, job: Job, wanted: SampleSearch) -> list[str]:
@@ -86,11 +76,8 @@ def _at_depth(session: Session, job: Job, wanted: SampleSearch) -> list[str]:
     for fact in facts.values():
         cells[fact.task].append(fact)
     pooled = depth_tasks(cells) if wanted.length and not wanted.task else cells
-    return [
-        key
-        for key in _keys(session, job, wanted)
-        if key in facts and facts[key].task in pooled and facts[key].matches(wanted)
-    ]
+    at_depth = {key for key, fact in facts.items() if fact.task in pooled and fact.matches(wanted)}
+    return [key for key in _keys(session, job, wanted) if key in at_depth]
 
 
 def _worst_first(session: Session, job: Job, wanted: SampleSearch, metric: str) -> list[str]:
@@ -123,16 +110,11 @@ def _filters(job: Job, wanted: SampleSearch) -> list[Any]:
     ]
 
 
-class _Query(SampleSearch, Paged):
-    pass
-
-
 @router.get("/jobs/{job_id}/samples", dependencies=READ)
-def samples_page(request: Request, job_id: str, service: TheService) -> Response:
-    wanted = read_query(request, _Query)
-    with service.db.read() as session:
-        job = views.get_job(session, job_id)
-        found, total = find_samples(session, job, wanted, PAGE_SIZE, wanted.offset)
+def samples_page(request: Request, job_id: str, session: Reading) -> Response:
+    wanted = read_query(request, SampleSearch)
+    job = views.get_job(session, job_id)
+    found, total = _find_samples(session, job, wanted)
     if wanted.question and total == len(found) == 1:
         return go_to(links.to("jobs", job.id, "samples", found[0].key))
     return page(request, "samples.html", job=job, samples=found, total=total, wanted=wanted)
@@ -145,7 +127,7 @@ def sample_page(request: Request, job_id: str, key: str, service: TheService, wh
         sample = samples.view_sample(session, job, key)
         values = labelling_of(request, session, sample_pool(session, job, key), key)
     shown = sample.scored and show_answer(sample.scored, whole=whole)
-    return page(request, "sample.html", 200, job=job, sample=sample, shown=shown, **values)
+    return page(request, "sample.html", job=job, sample=sample, shown=shown, **values)
 
 
 @router.get("/jobs/{job_id}/evidence/{key:path}", dependencies=READ)

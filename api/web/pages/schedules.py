@@ -5,8 +5,8 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from api.access import TheService
-from api.web.serving import PAGE_SIZE, READ, SUBMIT, Paged, go_to, page, page_router, read_query
+from api.access import Offset, Reading, TheService
+from api.web.serving import PAGE_SIZE, READ, SUBMIT, go_to, page, page_router
 from leadline.errors import ConflictError
 from leadline.reports.html import links
 from leadline.schedules import control, views
@@ -16,22 +16,17 @@ router = page_router()
 
 
 @router.get("/schedules", dependencies=READ)
-def schedules_page(request: Request, service: TheService) -> Response:
-    offset = read_query(request, Paged).offset
-    with service.db.read() as session:
-        schedules, total = views.list_schedules(session, limit=PAGE_SIZE, offset=offset, alerting_first=True)
+def schedules_page(request: Request, session: Reading, offset: Offset = 0) -> Response:
+    schedules, total = views.list_schedules(session, limit=PAGE_SIZE, offset=offset, alerting_first=True)
     return page(request, "watching/schedules.html", schedules=schedules, total=total, offset=offset)
 
 
 @router.get("/schedules/{schedule_id}", dependencies=READ)
-def schedule_page(request: Request, schedule_id: str, service: TheService) -> Response:
-    offset = read_query(request, Paged).offset
-    with service.db.read() as session:
-        schedule = views.view_schedule(session, schedule_id)
-        runs, total = views.list_runs(session, schedule.id, limit=PAGE_SIZE, offset=offset)
-        webhooks = latest_deliveries(session, schedule.id)
-    values = {"runs": runs, "total": total, "offset": offset, "webhooks": webhooks}
-    return page(request, "watching/schedule.html", 200, schedule=schedule, **values)
+def schedule_page(request: Request, schedule_id: str, session: Reading, offset: Offset = 0) -> Response:
+    schedule = views.view_schedule(session, schedule_id)
+    runs, total = views.list_runs(session, schedule.id, limit=PAGE_SIZE, offset=offset)
+    values = {"runs": runs, "total": total, "offset": offset, "webhooks": latest_deliveries(session, schedule.id)}
+    return page(request, "watching/schedule.html", schedule=schedule, **values)
 
 
 @router.post("/schedules/{schedule_id}/{action}", dependencies=SUBMIT)

@@ -43,7 +43,7 @@ class Monitor:
     def after(self, seconds):
         """Return its answers and waiting traces, once two workers side by side have done all that is due."""
         self.ahead += timedelta(seconds=seconds)
-        while due := self.service.db.look(traces.monitors_with_traces):
+        while due := self.service.db.look(lambda session: set(session.exec(traces.DUE, params={"now": traces.now()}))):
             with ThreadPoolExecutor(2) as pool:
                 list(pool.map(lambda monitor_id: traces.read_due_traces(self.service, monitor_id), list(due) * 2))
         view = self.http.get(self.path).json()
@@ -119,7 +119,7 @@ def test_a_job_takes_an_uploaded_file_of_traces_as_its_answers(service):
 
 
 def test_bad_bodies_are_refused_with_their_cause(service, monkeypatch):
-    monkeypatch.setenv("LEADLINE_MAX_ANSWERS_MB", "1")
+    service.settings.max_answers_mb = 1
     monitor, packed = Monitor(service, monkeypatch), PROTOBUF | {"Content-Encoding": "gzip"}
     empty_spans = b"\x0a\xc4\x9a\x0c\x12\xc0\x9a\x0c" + b"\x12\x00" * 100_000
     for body, headers, status, cause in [
@@ -159,14 +159,14 @@ def test_a_body_of_empty_attributes_is_refused_before_it_is_decoded(monkeypatch)
 
 def test_a_small_body_that_unpacks_to_a_large_one_waits_for_its_turn():
     async def read_until_refused():
-        async def receive():
-            return {"type": "http.request", "body": gzip.compress(bytes(8 * MB))}
+        async def chunks():
+            yield gzip.compress(bytes(8 * MB))
 
         async with AsyncExitStack() as held:
-            reading, size = in_turn(bodies.unpacked(receive), Turns(1, 0, "bodies"), held), 0
+            reading, size = in_turn(bodies.unpacked(chunks()), Turns(1, 0, "bodies"), held), 0
             with pytest.raises(HTTPException, match="Too many bodies"):
-                while True:
-                    size += len((await reading())["body"])
+                async for piece in reading:
+                    size += len(piece)
         return size
 
     assert asyncio.run(read_until_refused()) == MB

@@ -9,10 +9,10 @@ from leadline import outbox
 from leadline.alerts import EVERY_RULE
 from leadline.config.settings import load_settings
 from leadline.errors import InputError
-from leadline.monitors import control, ingest, views
+from leadline.monitors import control, ingest
 from leadline.monitors.answers import view_answer
 from leadline.monitors.erasing import expire_text
-from leadline.monitors.evaluate import due_monitors, mute
+from leadline.monitors.evaluate import DUE, mute
 from leadline.monitors.tables import AnswerText, Monitor, MonitorAnswer, get_monitor
 from leadline.monitors.trend import read_trend
 from leadline.store.columns import now
@@ -25,7 +25,7 @@ SMALL = {"window": 100, "min_answers": 50}
 
 def change(watching, action, *arguments):
     with watching.service.db.write() as session:
-        action(session, get_monitor(session, watching.id, lock=True), *arguments)
+        action(session, watching.id, *arguments)
 
 
 def test_alerts_do_not_depend_on_batch_sizes_or_on_how_often_rules_run(service):
@@ -70,7 +70,6 @@ def test_figures_count_what_applies_and_cluster_an_answers_citations(service):
     assert view.status == "warming_up"
     (point,) = service.db.look(lambda session: read_trend(session, get_monitor(session, watching.id), points=1))
     assert point.rates == {metric: rate.figure for metric, rate in view.rates.items()}
-    assert service.db.look(views.current_rates)[0].rates == point.rates
 
 
 def test_a_system_that_never_cites_does_not_look_healthy(service):
@@ -88,7 +87,7 @@ def test_a_rate_that_rises_from_its_baseline_fires_until_it_is_learned_again(ser
     assert not watching.story
     watching.take(answers(100, kind, every=2) + answers(20, kind))
     assert ("firing", "critical", metric) in watching.story
-    change(watching, lambda session, monitor: control.relearn_baselines(session, service, monitor))
+    control.relearn_baselines(service, watching.id)
     watching.take(answers(200, kind, every=2))
     assert not watching.view.alerts
 
@@ -116,7 +115,7 @@ def test_a_mute_holds_back_new_alerts_but_not_the_end_of_one_that_was_told(servi
 
 def test_silence_fires_once_and_resolves_with_the_next_answer(each_service):
     watching = Watching(each_service, rules={"silence_minutes": 10})
-    assert not each_service.db.look(due_monitors)
+    assert not each_service.db.look(lambda session: session.exec(DUE, params={"now": now()}).all())
     assert timedelta(minutes=9) < each_service.db.look(lambda s: get_monitor(s, watching.id)).check_at - now()
     with each_service.db.write() as session:
         session.exec(update(Monitor).values(created_at=now() - timedelta(minutes=11)))
@@ -213,8 +212,7 @@ def test_spending_is_held_to_its_own_baseline(service, usage, metric):
     assert watching.story == []
     watching.take(answers(40, usage={usage: 200}))
     assert watching.story == [("firing", "critical", metric)]
-    with service.db.write() as session:
-        control.relearn_baselines(session, service, get_monitor(session, watching.id, lock=True))
+    control.relearn_baselines(service, watching.id)
     watching.take(answers(400, usage={usage: 200}))
     assert watching.view.status == "ok"
 
@@ -225,6 +223,13 @@ def test_an_id_that_is_known_costs_no_checking(service, monkeypatch, known):
     watching.take(answers(1, id=known))
     monkeypatch.setattr(ingest, "check_answer", None)
     assert ingest.push_answers(service, watching.id, answers(1, id=known)).duplicates == 1
+
+
+def test_a_rows_own_id_makes_it_no_duplicate_where_the_id_is_mapped(service):
+    watching = Watching(service, fields={"id": "$.message"})
+    rows = [answers(1, id=1, message=number)[0] for number in (1, 2, 3, 3)]
+    receipt = ingest.push_answers(service, watching.id, rows)
+    assert (receipt.accepted, receipt.duplicates) == (3, 1)
 
 
 WRONG_SOURCE = {"answer": 'Yes [2: "accepted within 30 days"].', "contexts": [SOURCE, "Lockers are grey."]}

@@ -152,7 +152,7 @@ def test_410_disables_it_until_it_is_enabled(each_service, receiver):
     resolved = deliveries(each_service, hook)[1]
     with each_service.db.write() as session:
         assert webhooks_of(session, OWNER)[0].disabled_at
-        control.enable(session, hook.id)
+        session.get(Webhook, hook.id).disabled_at = None
         control.redeliver(session, hook.id, resolved.id)
     send_due(each_service)
     assert (receiver.types, receiver.calls[-1].headers["webhook-id"]) == (["alert.resolved"], resolved.id)
