@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from rag_eval.metrics import JOB_METRICS, Case
 from rag_eval.records import Answer, Context, Question, Span
 from rag_eval.score import score

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, tee
 
 from rag_eval.cache import Cache
-from rag_eval.citations import strip_markers
+from rag_eval.citations.markers import strip_markers
 from rag_eval.errors import DataError
 from rag_eval.records import Corpus, Question, Span
 from rag_eval.retrieval.pipeline import PipelineSettings, Retriever

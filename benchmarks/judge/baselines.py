@@ -1,6 +1,6 @@
 """A plain judge to compare with."""
 
-from rag_eval.citations import strip_markers
+from rag_eval.citations.markers import strip_markers
 from rag_eval.judges.local.words import terms
 from rag_eval.records import Answer
 from rag_eval.text.sentences import split_sentences

@@ -12,7 +12,7 @@ from leadline.cli.reading import Fields, Marker, Refusals, checked_marker, one_l
 
 if TYPE_CHECKING:
     from leadline.core.stats import Figure
-    from rag_eval.citations import CheckedCitation, CitationReport
+    from rag_eval.citations.report import CheckedCitation, CitationReport
     from rag_eval.records import Answer
 
 _MOST_SHOWN = 50
@@ -33,8 +33,7 @@ def citations(
     Exits with 1 if any is a miss, and with 2 if the citations seem to have been misread.
     """
     from leadline.core.stats import Figure
-    from rag_eval.citations import misreading
-    from rag_eval.citations.plausibility import FROM_MARKERS
+    from rag_eval.citations.plausibility import FROM_MARKERS, misreading
     from rag_eval.citations.style import Style
     from rag_eval.metrics import Case
     from rag_eval.reading import read_answer_set

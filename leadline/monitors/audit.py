@@ -26,7 +26,7 @@ from leadline.monitors.tasks import TaskLease
 from leadline.store import blobs
 from leadline.store.database import Database
 from leadline.tracing.answers import answer_trace_id
-from rag_eval.citations import CitationReport
+from rag_eval.citations.report import CitationReport
 from rag_eval.judges.base import Failure, Judge
 from rag_eval.metrics import METRICS, Case, metric_named
 from rag_eval.records import Answer

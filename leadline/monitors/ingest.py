@@ -26,9 +26,8 @@ from leadline.service import Service
 from leadline.store.columns import JsonText, now
 from leadline.store.database import insert
 from leadline.tracing.answers import report_answer
-from rag_eval.citations import CitationReport
 from rag_eval.citations.plausibility import FROM_MARKERS, weigh_signs
-from rag_eval.citations.report import Sign
+from rag_eval.citations.report import CitationReport, Sign
 from rag_eval.conversation import band
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from leadline.alerts import AlertView
 from leadline.core.stats import Figure
 from leadline.labels.audit import Audit
-from rag_eval.citations import CitationReport
+from rag_eval.citations.report import CitationReport
 from rag_eval.judges.base import Judgement
 from rag_eval.records import Answer, Question
 from rag_eval.score import ScoredAnswer

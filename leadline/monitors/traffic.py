@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from leadline.core.stats import quantile
-from rag_eval.citations import CitationReport
+from rag_eval.citations.report import CitationReport
 from rag_eval.metrics import Alerting, Metric
 from rag_eval.records import Answer
 

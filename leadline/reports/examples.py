@@ -14,7 +14,7 @@ from leadline.gate.thresholds import metric_of
 from leadline.reports.outline import leader
 from leadline.reports.sheets import flat_row
 from leadline.store.tables import Sample
-from rag_eval.citations import CitationReport
+from rag_eval.citations.report import CitationReport
 from rag_eval.metrics import metric_named
 from rag_eval.records import Step
 

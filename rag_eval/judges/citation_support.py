@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from rag_eval.citations import CheckedCitation, check_citations
+from rag_eval.citations.check import check_citations
+from rag_eval.citations.report import CheckedCitation
 from rag_eval.judges.base import Unscorable
 from rag_eval.judges.claims import Statement
 from rag_eval.records import Answer, Context

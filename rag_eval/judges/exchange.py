@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from rag_eval.citations import answer_prose
+from rag_eval.citations.markers import answer_prose
 from rag_eval.judges.base import Role, Sentence
 from rag_eval.judges.claims import Statement, split_answer, word_claims
 from rag_eval.records import Answer, Message

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
-from rag_eval.citations import CitationReport, check_citations, strip_markers
+from rag_eval.citations.check import check_citations
+from rag_eval.citations.markers import strip_markers
+from rag_eval.citations.report import CitationReport
 from rag_eval.judges.base import Judgement
 from rag_eval.judges.exchange import Exchange
 from rag_eval.records import Answer, Corpus, Question

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rag_eval.citations import CheckedCitation
+from rag_eval.citations.report import CheckedCitation
 from rag_eval.judges.base import Failure
 from rag_eval.metrics.case import Case
 from rag_eval.metrics.metric import SPANS, Alerting, Count, Metric, one

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from rag_eval.citations import misreading
+from rag_eval.citations.plausibility import misreading
 from rag_eval.citations.style import Style
 from rag_eval.errors import DataError
 from rag_eval.metrics import Case

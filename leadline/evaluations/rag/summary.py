@@ -18,7 +18,7 @@ from leadline.evaluations.rag.shapes import RagPlan, RagResult, RagSample
 from leadline.evaluations.rag.spec import METRIC_GROUPS, OF_RETRIEVAL, RagSpec
 from leadline.labels.audit import FEWEST
 from leadline.labels.kinds import KINDS, LabelKind, said
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from rag_eval.citations.plausibility import FROM_MARKERS, weigh_signs
 from rag_eval.judges.base import Failure, JudgeError
 from rag_eval.metrics import Metric, metric_named

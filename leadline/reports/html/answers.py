@@ -9,7 +9,7 @@ from leadline.evaluations.rag.shapes import RagSample
 from leadline.labels.audit import Item
 from leadline.labels.kinds import KINDS, REFUSED, Labels
 from leadline.reports.html.marks import Segment, Span, differences, highlight
-from rag_eval.citations import CheckedCitation
+from rag_eval.citations.report import CheckedCitation
 from rag_eval.judges.base import Claim
 from rag_eval.records import Context
 from rag_eval.retrieval.gold import GoldSpan

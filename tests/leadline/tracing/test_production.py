@@ -9,7 +9,7 @@ from leadline.config.settings import load_settings
 from leadline.errors import InputError
 from leadline.tracing.answers import answer_trace_url, report_answer
 from leadline.tracing.trace import FIELD_BYTES
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from rag_eval.records import Answer, Context, Usage
 from tests.standins.langfuse_server import PROJECT
 

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rag_eval.citations import CitationReport, check_citations, strip_markers
+from rag_eval.citations.check import check_citations
+from rag_eval.citations.markers import strip_markers
+from rag_eval.citations.report import CitationReport
 from rag_eval.records import Answer, Citation, Context
 
 CONTEXTS = [

@@ -1,6 +1,7 @@
 import pytest
 
-from rag_eval.citations import answer_prose, check_citations
+from rag_eval.citations.check import check_citations
+from rag_eval.citations.markers import answer_prose
 from rag_eval.citations.markers.declared import compile_marker
 from rag_eval.reading import parse_answer
 from rag_eval.records import Answer, Context

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from rag_eval.records import Answer, Citation, Context
 
 SOURCE = (

@@ -1,7 +1,8 @@
 import pytest
 
-from rag_eval.citations import check_citations, misreading
+from rag_eval.citations.check import check_citations
 from rag_eval.citations.markers.marker import MOST_CITATIONS
+from rag_eval.citations.plausibility import misreading
 from rag_eval.reading import parse_answer
 
 TEXTS = ["The ferry leaves at 07:40.", "Bicycles are free.", "Dogs must be on a lead."]

@@ -1,4 +1,4 @@
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from tests.public_data import DATA, needs_public_data
 from tests.simulations.cited_answers import expertqa, quotesum
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from rag_eval.errors import DataError
 from rag_eval.reading import parse_answer
 from rag_eval.reading.returned import Streamed, as_reply

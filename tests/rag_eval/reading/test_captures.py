@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from rag_eval.reading import parse_answer, read_answer_set, read_questions
 from tests.rag_eval.reading.captures.capture import PASSAGES, QUESTION, REPLY
 

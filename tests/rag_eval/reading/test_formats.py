@@ -5,7 +5,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from rag_eval.citations import check_citations
+from rag_eval.citations.check import check_citations
 from rag_eval.errors import DataError
 from rag_eval.reading import parse_answer, read_answer_set, read_answers, read_questions
 from rag_eval.reading.checking import read_set
