@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import threading
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any
 
+from cachetools import LRUCache
 from sqlmodel import Session, col, delete, exists, select
 
 from leadline.store.columns import now
@@ -16,6 +18,9 @@ from leadline.store.tables import Blob, BlobUse, Cached
 
 _KEYS_A_QUERY = 500
 _PIECE_BYTES = 64 * 1024
+# Many answers retrieve the same passages, so a process keeps the 32 million characters that it read last.
+_texts: LRUCache[str, str] = LRUCache(32_000_000, len)
+_texts_lock = threading.Lock()
 
 
 def digest(value: object) -> str:
@@ -47,9 +52,15 @@ def held_by(session: Session, job_id: str, ids: Iterable[str]) -> set[str]:
     return {each for some in in_runs(ids) for each in session.exec(its.where(col(BlobUse.blob_id).in_(some)))}
 
 
-def get_texts(session: Session, ids: Iterable[str]) -> dict[str, str]:
-    rows = (session.exec(select(Blob.id, Blob.data).where(col(Blob.id).in_(some))) for some in in_runs(ids))
-    return {blob_id: zlib.decompress(data).decode() for found in rows for blob_id, data in found}
+def get_texts(session: Session, ids: Collection[str]) -> dict[str, str]:
+    with _texts_lock:
+        kept = {blob_id: _texts[blob_id] for blob_id in ids if blob_id in _texts}
+    runs = in_runs(blob_id for blob_id in ids if blob_id not in kept)
+    rows = (session.exec(select(Blob.id, Blob.data).where(col(Blob.id).in_(some))) for some in runs)
+    read = {blob_id: zlib.decompress(data).decode() for found in rows for blob_id, data in found}
+    with _texts_lock:
+        _texts.update((blob_id, text) for blob_id, text in read.items() if len(text) <= _texts.maxsize)
+    return kept | read
 
 
 def in_runs(keys: Iterable[str]) -> Iterator[list[str]]:

@@ -99,8 +99,10 @@ def holds_gold(source: str | Sequence[str], golds: Sequence[str]) -> bool | None
     """Tell whether a text, or several together, have most of some gold answer's content. None for a plain yes or no."""
     targets = [_pieces(_content(words)) for gold in golds if (words := _words(gold)) and " ".join(words) not in _POLAR]
     lacking = {piece: _spellings(piece) for pieces in targets for piece in pieces}
-    for text in [source] if isinstance(source, str) else source:
-        # Splitting long contexts into words would take longer than all else, so only the promising ones are split.
+    # Splitting long contexts into words would take longer than all else, so only the promising ones are split. A long
+    # word is rare, so those that have the longest go first.
+    longest = max(lacking, key=len, default="")
+    for text in [source] if isinstance(source, str) else sorted(source, key=lambda text: longest not in text.lower()):
         letters = letters_of(text).replace(".", "").replace(",", "")
         if any(spelling in letters for spellings in lacking.values() for spelling in spellings):
             said = _content(_words(text))
