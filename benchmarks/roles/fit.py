@@ -18,8 +18,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 
 from benchmarks.roles.accuracy import real_answers
+from rag_eval.judges import letters
+from rag_eval.judges.letters import ASIDE, CLAIM, INSTEAD, REFUSAL
 from rag_eval.judges.local import role_model
-from rag_eval.judges.local.role_model import ASIDE, CLAIM, INSTEAD, REFUSAL
 from rag_eval.judges.local.roles import mixed_signs
 from rag_eval.text.polarity import NEGATION
 from rag_eval.weights import pretrained
@@ -93,10 +94,10 @@ def mixed_replies():
 
 
 def letter_rows(texts):
-    buckets = [role_model.letter_sequences(text) for text in texts]
+    buckets = [letters.letter_sequences(text) for text in texts]
     values = np.concatenate([np.full(len(each), len(each) ** -0.5) for each in buckets])
     starts = np.cumsum([0, *map(len, buckets)])
-    rows = csr_matrix((values, np.concatenate(buckets), starts), shape=(len(buckets), 2**role_model.BUCKET_BITS))
+    rows = csr_matrix((values, np.concatenate(buckets), starts), shape=(len(buckets), 2**letters.BUCKET_BITS))
     rows.sum_duplicates()
     return rows
 
@@ -120,16 +121,16 @@ def fit_letters(written, real):
     rows, labels, is_real = letter_rows(texts), np.array(labels), np.arange(len(texts)) >= len(written)
     # Many written claims are worded like refusals on purpose, and those are for the encoder to read.
     weights = np.where((labels == CLAIM) & ~is_real, WRITTEN_CLAIM_WEIGHT, 1)
-    model, letters, thresholds = LogisticRegression(C=30, solver="liblinear", dual=True, random_state=0), [], []
+    model, fitted, thresholds = LogisticRegression(C=30, solver="liblinear", dual=True, random_state=0), [], []
     for name, wanted, share in (("refusals", labels == REFUSAL, HANDED_ON), ("no claims", labels != CLAIM, DOUBTED)):
         read = wanted | (labels == CLAIM)
         data, options = (rows[read], wanted[read]), {"sample_weight": weights[read]}
         unseen = cross_val_predict(model, *data, cv=FOLDS, method="decision_function", params=options)
         threshold = np.quantile(unseen[wanted[read]], 1 - share)
         print(f"With {share:.1%} of {name} go {(unseen[is_real[read]] > threshold).mean():.1%} of real claims")
-        letters.append(model.fit(*data, **options).coef_[0].copy())
+        fitted.append(model.fit(*data, **options).coef_[0].copy())
         thresholds.append(threshold - model.intercept_[0])
-    return {"letters": letters, "letters_thresholds": thresholds}
+    return {"letters": fitted, "letters_thresholds": thresholds}
 
 
 def encoded(tokenizer, encoder, texts):
@@ -189,7 +190,7 @@ def main(folder):
     chosen = dict.fromkeys([*filter(NEGATION.search, real), *chance.sample(real, REAL_CLAIMS)], CLAIM)
     with pretrained(role_model.ENCODER, "AutoModel") as (tokenizer, encoder):
         weights |= fit_layers(tokenizer, encoder, [*written, *chosen.items()], chance)
-    np.savez_compressed(role_model.FILE, **{name: np.asarray(each, np.float16) for name, each in weights.items()})
+    np.savez_compressed(letters.FILE, **{name: np.asarray(each, np.float16) for name, each in weights.items()})
 
 
 if __name__ == "__main__":

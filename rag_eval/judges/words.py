@@ -5,6 +5,7 @@ from typing import NoReturn
 
 from rag_eval.judges.base import Fact, Failure, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.exchange import Exchange, Roles
+from rag_eval.judges.letters import clearly_refuses
 from rag_eval.text.gold_facts import split_facts
 from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
 from rag_eval.text.refusals import is_plain_refusal
@@ -23,7 +24,10 @@ class WordJudge:
 
     def sentences(self, exchange: Exchange) -> Roles:
         """It checks no claims, so it has no need to divide the answer."""
-        return Roles([], [], is_plain_refusal(exchange.reply))
+        # Letters cannot tell a refusal from a rule such as "I can't give refunds", but only the rule cites a passage.
+        cites = bool(exchange.answer.citations) or exchange.reply.strip() != exchange.answer.answer.strip()
+        refused = is_plain_refusal(exchange.reply) or (not cites and clearly_refuses(exchange.question, exchange.reply))
+        return Roles([], [], refused)
 
     def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
         return Judgement()

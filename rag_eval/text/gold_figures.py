@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import combinations, pairwise
 from string import ascii_letters
 
 from rag_eval.text.quantities import Amount, Quantity, agrees, find_quantities
@@ -82,10 +82,21 @@ class Figures:
     @property
     def gold_as_answered(self) -> str:
         """The gold answer with each figure that the answer gives written the answer's way."""
+        return self._rewritten(self._as_answered())
+
+    @property
+    def gold_with_two_exchanged(self) -> str | None:
+        """The same, with the first two figures of one kind in each other's place, if the answer gives both."""
+        texts, given = self._as_answered(), [at for at, found in enumerate(self.matches) if found]
+        for first, second in combinations(given, 2):
+            if texts[first] != texts[second] and _are_alike(self.wanted[first], self.wanted[second]):
+                texts[first], texts[second] = texts[second], texts[first]
+                return self._rewritten(texts)
+        return None
+
+    def _as_answered(self) -> list[str]:
         pairs = zip(self.wanted, self.matches, strict=True)
-        return self._rewritten(
-            [(found[-1] if found and type(found[-1]) is type(gold) else gold).text for gold, found in pairs]
-        )
+        return [(found[-1] if found and type(found[-1]) is type(gold) else gold).text for gold, found in pairs]
 
     def _rewritten(self, texts: list[str]) -> str:
         gold = self.gold

@@ -65,6 +65,12 @@ class Reader:
             is_past and self.entails(premise, f"It is no longer {phrase}.") > 3
         )
 
+    def rules_out(self, text: str, phrase: str) -> bool:
+        """Tell whether the text, as a reply to the question, gives an answer that cannot be this one."""
+        premise, phrase = f"{self.question} {text}", phrase.rstrip(".")
+        is_denied = self.is_english and self.entails(premise, f"The answer is not {phrase}.") > 1
+        return is_denied and self.entails(premise, f"The answer is {phrase}.") < RULED_OUT
+
     def yes_or_no(self, question: str, text: str) -> bool | None:
         """Return the yes or no that the text implies, if it implies one."""
         question = question[-_LONGEST_QUESTION:]

@@ -21,6 +21,11 @@ _FURTHER_QUESTION = re.compile(
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"(?:but |though )?(?:only|if|unless|except|provided|as long as)\b", re.IGNORECASE)
+# The model would take any last sentence for the answer, even one that only adds a detail.
+_CONCLUDES = re.compile(
+    r"(?:^|, )so\b|\b(?:therefore|thus|hence|ultimately|consequently|actually|in (?:summary|conclusion|your case))\b",
+    re.IGNORECASE,
+)
 # In characters. The model is unsure of a long text whatever it says, so it reads only an excerpt of one.
 _BRIEF, _LONGEST_EXCERPT, _LONGEST_SENTENCE = 100, 300, 400
 _MOST_GOLDS, _MOST_FACTS, _PHRASE_WORDS = 3, 40, 6
@@ -30,6 +35,8 @@ _ON_THE_SUBJECT = 1 / 3
 # text that leaves a detail out, so where the words agree it has only to find nothing against it.
 _PHRASE, _PHRASE_IN_TEXT, _GIST = (-1.2, -1.2), (-1.2, -3.2), (-1.2, -4.2)
 _STATEMENT, _WITH_LITERALS, _FURTHER_FACT = (-2.0, -6.0), (-7.0, -7.0), (-1.0, -8.0)
+# The log-odds that the gold answer must reach with two figures exchanged, and its lead over the true wording.
+_EXCHANGED, _CLEARLY_BETTER = -2.0, 3.0
 
 
 def grade_locally(model: str, exchange: Exchange) -> bool:
@@ -80,7 +87,9 @@ class _Comparison:
             return False
         is_given = all(self._answers_with(fact, is_whole=parts > 1) for fact in needed)
         is_given = is_given or (parts == 1 and (self._gives_the_gist() or self._gives_most()))
-        return is_given and not any(map(self._contradicts, self.facts[:_MOST_FACTS]))
+        if not is_given or any(map(self._contradicts, self.facts[:_MOST_FACTS])):
+            return False
+        return not self._exchanges_figures() and not self._ends_otherwise()
 
     def has(self, fact: str) -> bool:
         """Tell whether the reply gives this fact, with all its figures."""
@@ -207,6 +216,25 @@ class _Comparison:
             each for each in self.facts if len(stems(each) & self.clauses[clause]) > len(about & self.clauses[clause])
         )
         return is_denied and not any(reader.entails(each, clause) > 0 for each in islice(others, 2))
+
+    def _exchanges_figures(self) -> bool:
+        """Tell whether the reply gives two figures to each other's subjects, or has a change go the other way.
+
+        The model doubts many a right reply, but can tell which of two wordings fits a reply better.
+        """
+        figures = self._figures(self.gold, self.reply)
+        if len(self.gold) > _LONGEST_EXCERPT or not (exchanged := figures.gold_with_two_exchanged):
+            return False
+        excerpt = self._excerpt(stems(worded := figures.gold_as_answered), set())
+        other = self.reader.entails(excerpt, exchanged)
+        return other > _EXCHANGED and other > self.reader.entails(excerpt, worded) + _CLEARLY_BETTER
+
+    def _ends_otherwise(self) -> bool:
+        """Tell whether a reply that had the gold answer on its way concludes with another."""
+        *earlier, last = self.sentences or [""]
+        if not earlier or not _CONCLUDES.search(last) or len(self.gold) > _BRIEF or self.polarity is not None:
+            return False
+        return self.reader.rules_out(last, self._figures(self.gold, self.reply).gold_as_answered)
 
     def _swaps_a_figure(self, fact: str, clause: str) -> bool:
         if not any(map(is_precise, self._figures(fact, self.reply).lacking)):

@@ -8,12 +8,12 @@ from functools import cache, partial
 
 from rag_eval.cache import Cache
 from rag_eval.errors import DataError
-from rag_eval.judges import citation_support
+from rag_eval.judges import citation_support, letters
 from rag_eval.judges.base import Fact, JudgeError, Judgement, Rubric, Unscorable
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.contexts import readable, textless_warnings
 from rag_eval.judges.exchange import Exchange, Roles
-from rag_eval.judges.local import languages, role_model
+from rag_eval.judges.local import languages
 from rag_eval.judges.local.correctness import find_facts, grade_locally
 from rag_eval.judges.local.entailment import DEFAULT_MODEL, entailment
 from rag_eval.judges.local.fitted import ERRORS, RECORDS_ERROR, SHIPPED, UNFITTED, UNKNOWN_ERROR, Weights
@@ -56,7 +56,7 @@ class LocalJudge:
 
     @property
     def identity(self) -> dict[str, str]:
-        version = f"{_VERSION}-{self._weights.digest}{role_model.digest()}-{self._weights.threshold:g}"
+        version = f"{_VERSION}-{self._weights.digest}{letters.digest()}-{self._weights.threshold:g}"
         return {"kind": "local", "model": self._model, "version": version}
 
     @property

@@ -1,65 +1,22 @@
 """The classifier of a sentence's role: a multilingual sentence encoder's lower layers, of which the last are tuned.
 
-Before it stands a far cheaper one on letter sequences, which spares the encoder the ordinary claims.
-`python -m benchmarks.roles.fit` makes the weights of both.
+`python -m benchmarks.roles.fit` makes its weights.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rag_eval.judges.letters import MOST_CHARACTERS, Floats, shipped
 from rag_eval.weights import pretrained
 
-Floats = NDArray[np.float32]
-Buckets = NDArray[np.uint32]
-
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-FILE = Path(__file__).with_name("roles.npz")
-CLAIM, REFUSAL, ASIDE, INSTEAD = range(4)
-"""The classes. The last says what the sources cover instead of the answer, or what an answer would need."""
 # The encoder's top layers know a sentence's subject better than its purpose, so they are not run.
 FROZEN, TUNED = 3, 5
-BUCKET_BITS = 15
-_MOST_TOKENS, _MOST_CHARACTERS, _BATCH = 96, 600, 16
-
-
-@cache
-def shipped() -> dict[str, Floats]:
-    with np.load(FILE) as arrays:
-        return {name: arrays[name].astype(np.float32) for name in arrays}
-
-
-@cache
-def digest() -> str:
-    return hashlib.sha256(FILE.read_bytes()).hexdigest()[:8]
-
-
-def letter_sequences(text: str) -> Buckets:
-    """Return the buckets into which the text's sequences of two to six characters hash."""
-    padded = f" {text[:_MOST_CHARACTERS].lower().replace('’', chr(39))} "
-    points = np.frombuffer(padded.encode("utf-32-le", errors="replace"), np.uint32)
-    hashes = [points]
-    for length in range(1, 6):
-        hashes.append(hashes[-1][:-1] * np.uint32(1_000_003) + points[length:])
-    return np.concatenate(hashes[1:]) * np.uint32(2_654_435_761) >> np.uint32(32 - BUCKET_BITS)
-
-
-def score_by_letters(name: str, text: str) -> Any:
-    """Return the text's score by the shipped weights of this name, which hold a weight for each bucket."""
-    buckets = letter_sequences(text)
-    return shipped()[name].take(buckets, -1).sum(-1) / len(buckets) ** 0.5
-
-
-def class_by_letters(text: str) -> int:
-    """With no model loaded, return REFUSAL if the text could be one, CLAIM if it surely is one, or else INSTEAD."""
-    refusal, other = score_by_letters("letters", text) > shipped()["letters_thresholds"]
-    return REFUSAL if refusal else INSTEAD if other else CLAIM
+_MOST_TOKENS, _BATCH = 96, 16
 
 
 def class_odds(texts: Sequence[str]) -> Floats:
@@ -108,7 +65,7 @@ class TunedLayers:
 
 
 def _tokens(tokenizer: Any, texts: Sequence[str]) -> Any:
-    texts = [text[:_MOST_CHARACTERS].encode(errors="replace").decode() for text in texts]
+    texts = [text[:MOST_CHARACTERS].encode(errors="replace").decode() for text in texts]
     return tokenizer(texts, padding=True, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
 
 

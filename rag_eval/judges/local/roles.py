@@ -9,11 +9,12 @@ from functools import lru_cache
 import numpy as np
 
 from rag_eval.errors import DataError
+from rag_eval.judges import letters
 from rag_eval.judges.base import Role
 from rag_eval.judges.claims import Statement
 from rag_eval.judges.exchange import Exchange, Roles
+from rag_eval.judges.letters import ASIDE, CLAIM, INSTEAD, REFUSAL, Floats
 from rag_eval.judges.local import role_model
-from rag_eval.judges.local.role_model import ASIDE, CLAIM, INSTEAD, REFUSAL, Floats
 from rag_eval.judges.words import WordJudge
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
@@ -21,15 +22,17 @@ from rag_eval.text.word_match import share_held, stems
 
 # To set a claim aside hides an invention, so the odds against a claim must pass these, by the likeliest other class.
 _LEAN = {REFUSAL: 0.0, ASIDE: 1.0, INSTEAD: 0.5}
-# A list's items, and statements of under this many bytes, are often steps or facts that are worded like courtesies.
-_SHORTEST, _FURTHER_LEAN = 15, 2.0
+# Beside a clear claim, a doubtful refusal is more often a rule, such as "It will not count as leave".
+_LEAN_IN_AN_ANSWER = 1.0
+# A list's items, and very short statements, are often steps or facts that are worded like courtesies.
+_FURTHER_LEAN = 2.0
 # Where a reply clearly refuses and has no clear claim, its doubtful claims explain the refusal.
 _CLEAR, _DOUBTFUL = 3.0, -2.0
 # A refusal's claims are not checked, so a reply with any leans towards being an answer.
 _MIXED_LEAN = 0.5
 # A passage's sentence that shares this much of a statement's letters may be its source, and the claim's odds rise
 # with their likeness. A clear refusal is like the passages on its subject too, so only the same words overturn one.
-_SHARED_LETTERS, _UNLIKE, _RISE = 0.3, 0.55, 12
+_SHARED_LETTERS, _UNLIKE, _RISE = 0.1, 0.55, 12
 _SAME_LETTERS, _SAME = 0.5, 0.95
 _NEAREST = 2
 _SECONDS_BEFORE_RELOADING = 3600
@@ -64,7 +67,7 @@ class RefusalReader(WordJudge):
         if not _could_end_in_refusal(exchange.reply):
             return False
         # Letters lean towards a refusal, so what they take for an answer is one.
-        guesses = [role_model.class_by_letters(each.words) for each in exchange.statements]
+        guesses = [letters.class_by_letters(each.words) for each in exchange.statements]
         if not _refuses(exchange, guesses):
             return False
         sure = {each for each, guess in zip(exchange.statements, guesses, strict=True) if guess == CLAIM}
@@ -81,7 +84,7 @@ class RefusalReader(WordJudge):
 
 def _could_end_in_refusal(reply: str) -> bool:
     """A refusal makes no claim after it last refuses, so the last sentence alone settles most answers."""
-    guesses = (role_model.class_by_letters(reply[start:end]) for start, end in reversed(split_sentences(reply)))
+    guesses = (letters.class_by_letters(reply[start:end]) for start, end in reversed(split_sentences(reply)))
     return next((each for each in guesses if each != INSTEAD), CLAIM) == REFUSAL
 
 
@@ -92,7 +95,8 @@ def _classes(statements: Sequence[Statement], passages: Sequence[str], sure: Col
     prose = [each for each in statements if each not in claims and any(map(str.isalnum, each.text))]
     odds = list(_odds(tuple(each.words for each in prose))) if prose else []
     read = {each: _reading(each, own, passages) for each, own in zip(prose, odds, strict=True)}
-    likely = {each: doubt for each, (other, doubt) in read.items() if doubt <= _LEAN[other]}
+    lean = _LEAN_IN_AN_ANSWER * any(doubt < -_CLEAR for _, doubt in read.values())
+    likely = {each: doubt for each, (other, doubt) in read.items() if doubt <= max(_LEAN[other], lean)}
     refuses = any(other == REFUSAL and doubt > _CLEAR for other, doubt in read.values())
     is_explained = refuses and all(doubt > _DOUBTFUL for doubt in likely.values())
     classes = {each: other for each, (other, _) in read.items()} | dict.fromkeys(claims, CLAIM)
@@ -108,7 +112,7 @@ def _odds(texts: tuple[str, ...]) -> Floats:
 
 def _reading(statement: Statement, odds: Floats, passages: Sequence[str]) -> tuple[int, float]:
     """Return the likeliest class other than a claim, and the log-odds that the statement is no claim."""
-    is_short = len(statement.words.encode(errors="replace")) < _SHORTEST
+    is_short = len(statement.words.encode(errors="replace")) < letters.SHORTEST
     doubt = np.logaddexp.reduce(odds[REFUSAL:]) - odds[CLAIM] - _FURTHER_LEAN * (statement.is_listed or is_short)
     if doubt > _DOUBTFUL and statement.kind != "lead" and not is_short:
         least_shared = _SAME_LETTERS if doubt > _CLEAR else _SHARED_LETTERS
@@ -119,11 +123,11 @@ def _reading(statement: Statement, odds: Floats, passages: Sequence[str]) -> tup
 
 def _likeness_to_passages(text: str, passages: Sequence[str], least_shared: float) -> float:
     """Return how near in meaning the closest sentence of the passages is, or 0 if none has much of its wording."""
-    letters = role_model.letter_sequences(text)
-    held = np.zeros(2**role_model.BUCKET_BITS, bool)
-    held[letters] = True
+    ours = letters.letter_sequences(text)
+    held = np.zeros(2**letters.BUCKET_BITS, bool)
+    held[ours] = True
     shares = {
-        sentence: held[theirs].sum() / max(len(letters), len(theirs) / 2)
+        sentence: held[theirs].sum() / max(len(ours), len(theirs) / 2)
         for passage in passages
         for sentence, theirs in _lettered_sentences(passage)
     }
@@ -132,9 +136,9 @@ def _likeness_to_passages(text: str, passages: Sequence[str], least_shared: floa
 
 
 @lru_cache(maxsize=32)
-def _lettered_sentences(passage: str) -> list[tuple[str, role_model.Buckets]]:
+def _lettered_sentences(passage: str) -> list[tuple[str, letters.Buckets]]:
     sentences = (passage[start:end] for start, end in split_sentences(passage))
-    return [(sentence, role_model.letter_sequences(sentence)) for sentence in sentences]
+    return [(sentence, letters.letter_sequences(sentence)) for sentence in sentences]
 
 
 def _counts(statement: Statement, found: int) -> bool:
@@ -151,8 +155,8 @@ def _refuses(exchange: Exchange, read: Sequence[int]) -> bool:
     if classes[-1] == CLAIM or not exchange.question.strip():
         return False
     signs, claim, refusal = mixed_signs(exchange.question, said)
-    wording = role_model.score_by_letters("first_claim", claim) + role_model.score_by_letters("last_refusal", refusal)
-    return bool(signs @ role_model.shipped()["mixed"] + wording > _MIXED_LEAN)
+    wording = letters.score_by_letters("first_claim", claim) + letters.score_by_letters("last_refusal", refusal)
+    return bool(signs @ letters.shipped()["mixed"] + wording > _MIXED_LEAN)
 
 
 def mixed_signs(question: str, said: Sequence[tuple[str, int]]) -> tuple[Floats, str, str]:

@@ -83,6 +83,18 @@ KINDS = {
         "The council has adopted several new accounting standards, which provide relief and simplify its reports to "
         "the auditors.",
     ),
+    "exchanged figures": (
+        "What did the two shops sell?",
+        "$310 million in Leeds and $95 million in York.",
+        "York sold $95 million, and Leeds $310 million.",
+        "The two sold $405 million:\n- York: $310 million\n- Leeds: $95 million",
+    ),
+    "another conclusion": (
+        "What dose should she take?",
+        "50 mg daily, half the usual dose.",
+        "The label lists 50 mg daily, half the usual dose. Others may take 100 mg.",
+        "The label lists 50 mg daily, half the usual dose. That is halved again, so give 25 mg daily.",
+    ),
     "a sum": ("How many seats are there in all?", "120", "Total: 75 + 45 = 120", "Total: 120 + 45 = 165"),
     "a flag": ("How do I keep them?", PUSH, "Run:\n```\nbrack push --merge\n```", "Use `brack push --keep`."),
     "a block": ("How do I keep them?", PUSH, "Pass `--merge`.", "Pass `--merge`:\n```\nbrack push --merged\n```"),

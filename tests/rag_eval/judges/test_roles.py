@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from rag_eval.judges import letters
 from rag_eval.judges.local import LocalJudge, role_model
 from rag_eval.judges.local.roles import RefusalReader, read_roles
+from rag_eval.judges.words import WORDS
 from tests.judging import exchange
 
 pytestmark = pytest.mark.slow
@@ -200,6 +202,21 @@ def test_a_monitor_spares_the_encoder_an_ordinary_answer(monkeypatch):
     assert not RefusalReader().sentences(exchange("How do I boil eggs?", reply, [])).refused
 
 
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Sorry, I could not spot anything about gift cards in what I was given. Anything else I can help with?", True),
+        ("Dazu enthalten die mir vorliegenden Unterlagen leider keine Angaben.", True),
+        ("I can't give refunds on gift cards [1].", False),
+        ("Sorry, I could not spot anything about gift cards in what I was given. Vouchers last 12 months.", False),
+        ("Gift cards are not sold in the shop.", False),
+    ],
+)
+def test_with_no_model_a_clear_refusal_is_told_by_its_letters(monkeypatch, reply, expected):
+    monkeypatch.setattr(role_model, "pretrained", None)
+    assert WORDS.sentences(exchange("Are gift cards refunded?", reply, ["Cards are final."])).refused is expected
+
+
 def test_each_clause_has_its_own_role():
     assert roles("The documents do not mention exchanges, but returns are free.") == [
         ("refusal", "The documents do not mention exchanges"),
@@ -238,7 +255,7 @@ def test_what_is_not_checked_is_shown():
 
 
 def test_the_weights_are_part_of_the_judges_identity():
-    assert role_model.digest() in LocalJudge().identity["version"]
+    assert letters.digest() in LocalJudge().identity["version"]
 
 
 @pytest.mark.parametrize("name", ["refusal-english.jsonl", "refusal-foreign.jsonl"])
