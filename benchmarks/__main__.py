@@ -20,7 +20,6 @@ RUNS = {
     "harness": [[NLTK]],
     "harness_agreement": [[NLTK]],
     "judge.accuracy": [[DATA]],
-    "judge.adapter": [[DATA]],
     "judge.cost": [[DATA]],
     "judge.llm": [[DATA]],
     "judge.planted": [[DATA]],

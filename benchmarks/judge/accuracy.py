@@ -48,8 +48,11 @@ def errors_by_language(english: MeasuredError, others: Sequence[System], thresho
 
 
 def main() -> int:
-    options = arguments(__doc__).parse_args()
-    cases, languages, encoder = sets.load(options.data), sets.languages(options.data), CachedEncoder(options.cache)
+    parser = arguments(__doc__)
+    parser.add_argument("--without-adapter", action="store_true", help="fit and measure the model as it is published")
+    options = parser.parse_args()
+    cases, languages = sets.load(options.data), sets.languages(options.data)
+    encoder = CachedEncoder(options.cache, adapted=not options.without_adapter)
     shipped = fitted.SHIPPED, dict(fitted.ERRORS), fitted.RECORDS_ERROR
     # Or a language that is not scored today could never be measured.
     fitted.ERRORS.update(dict.fromkeys(languages, fitted.UNKNOWN_ERROR))
@@ -75,7 +78,7 @@ def main() -> int:
         caught = [each.faithfulness < 1 for each in planted if each.case.planted == kind]
         print(f"Planted faults caught, {kind}: {fmean(caught):.0%} of {len(caught)}")
     cascade.report("RAGTruth QA", judged["RAGTruth QA"])
-    return int((head.at(threshold), errors, on_records) != shipped)
+    return int(not options.without_adapter and (head.at(threshold), errors, on_records) != shipped)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Trains the local judge's adapter, and writes it into the package: python -m benchmarks.judge.train DATA
 
 It is a rank-16 LoRA on the top six layers. The two thirds of RAGTruth's summaries, of its tables and of ExpertQA that
-it reads are left out of every measurement. Afterwards run benchmarks.judge.adapter and benchmarks.judge.accuracy.
+it reads are left out of every measurement. Afterwards run benchmarks.judge.accuracy.
 """
 
 import argparse

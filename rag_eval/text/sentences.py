@@ -128,6 +128,10 @@ def _is_end(text: str, start: int, stop: re.Match[str], after: int) -> bool:
         last = word[0]
     if last.isdigit():
         return not _is_ordinal(text, start, stop.start(), next_word)
+    # A small letter after a number is its unit, as in "until 20 h", and no initial.
+    is_unit = len(last) == 1 and last.islower() and text[stop.start() - 3 : stop.start() - 2].isdigit()
+    if is_unit and len(next_word) > 1 and next_word.istitle():
+        return True
     return not _is_abbreviation(last, next_word, next_is_initial=len(next_word) == 1 and bool(following[2]))
 
 

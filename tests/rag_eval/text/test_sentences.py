@@ -8,6 +8,7 @@ from rag_eval.text.sentences import split_sentences
 @pytest.mark.parametrize(
     "marked",
     [
+        "Le spa ouvre de 9 h à 20 h.| Quant au tarif, il varie.| Ask J. Smith about the 5 g. of salt.",
         "Dr. Smith paid $3.50 for it.| Was it cheap?| Yes!",
         "J. K. Rowling lives in the U.K.| She writes, e.g. novels.",
         "The U.S. Army grew.| See Fig. 3 and example.com.| Done",
