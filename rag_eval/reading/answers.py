@@ -26,6 +26,7 @@ from rag_eval.text.reasoning import reasoning_spans, split_reasoning
 
 _MOST_IN_MEMORY = 32 * 1024**2
 _ANSWER, _CONTEXTS = f.NAMES["answer"], f.NAMES["contexts"]
+_BULKY = {"contexts", "earlier_contexts", "steps", "citations"}
 _POINTER = ("context", "context_id", "chunk_id", "source_id", "id", *f.DOCUMENT)
 _QUOTE = ("quote", "cited_text", "text", "snippet", "excerpt")
 # A quote under a name that is passed over would leave a pointer, which resolves whatever the words are.
@@ -37,14 +38,18 @@ class _PackedAnswers:
 
     def __init__(self) -> None:
         self._file, self._ends = SpooledTemporaryFile(_MOST_IN_MEMORY), [0]  # noqa: SIM115
+        self._outlines: list[str] = []
         weakref.finalize(self, self._file.close)
 
     def append(self, answer: Answer) -> None:
         self._file.seek(self._ends[-1])
         self._ends.append(self._ends[-1] + self._file.write(answer.model_dump_json(exclude_unset=True).encode()))
+        self._outlines.append(answer.model_dump_json(exclude_unset=True, exclude=_BULKY))
 
-    def as_list(self) -> Sequence[Answer]:
-        return LazyList(len(self._ends) - 1, self._read)
+    def as_lists(self) -> tuple[Sequence[Answer], Sequence[Answer]]:
+        """Return the answers, and their outlines."""
+        count, outlines = len(self._outlines), self._outlines
+        return LazyList(count, self._read), LazyList(count, lambda at: Answer.model_validate(json.loads(outlines[at])))
 
     def _read(self, at: int) -> Answer:
         self._file.seek(self._ends[at])
@@ -56,6 +61,8 @@ class AnswerSet:
     answers: Sequence[Answer]
     layout: Layout
     unanswered: list[Question]
+    outlines: Sequence[Answer]
+    """The same answers, for a caller that needs no passages. Packed ones are far quicker to read without them."""
     """The rows that record a failed call."""
 
 
@@ -92,14 +99,15 @@ def read_answer_set(
                 lost.setdefault(name, []).append(f"{row.place}: {fault}")
 
     convert_rows(table.rows("answer"), table.faults, convert)
-    answers, layout = kept if isinstance(kept, list) else kept.as_list(), table.layout()
-    if not any(answer.answer for answer in answers) and (not answers or layout.format == "DeepEval"):
+    answers, outlines = (kept, kept) if isinstance(kept, list) else kept.as_lists()
+    layout = table.layout()
+    if not any(answer.answer for answer in outlines) and (not answers or layout.format == "DeepEval"):
         raise DataError(f"{table.name}: no row has a reply; if it holds questions, give it as the dataset")
     if unanswered:
         layout.notes.append(f"{len(unanswered):,} of its rows have no reply, such as {next(iter(unanswered))}")
     for name, faults in lost.items():
         layout.notes.append(f"{name} is left out of {len(faults):,} of its rows, as it cannot be read: {faults[0]}")
-    return AnswerSet(answers, layout, list(unanswered.values()))
+    return AnswerSet(answers, layout, list(unanswered.values()), outlines)
 
 
 def parse_answer(

@@ -101,8 +101,9 @@ def holds_gold(source: str | Sequence[str], golds: Sequence[str]) -> bool | None
     lacking = {piece: _spellings(piece) for pieces in targets for piece in pieces}
     # Splitting long contexts into words would take longer than all else, so only the promising ones are split. A long
     # word is rare, so those that have the longest go first.
-    longest = max(lacking, key=len, default="")
-    for text in [source] if isinstance(source, str) else sorted(source, key=lambda text: longest not in text.lower()):
+    longest = sorted(lacking, key=len)[-3:]
+    texts = [source] if isinstance(source, str) else source
+    for text in sorted(texts, key=lambda text: -sum(map(text.lower().__contains__, longest))):
         letters = letters_of(text).replace(".", "").replace(",", "")
         if any(spelling in letters for spellings in lacking.values() for spelling in spellings):
             said = _content(_words(text))

@@ -6,10 +6,9 @@ of its conversation, with the system's own replies.
 
 import filecmp
 import inspect
-import json
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
@@ -36,7 +35,7 @@ from rag_eval.reading import (
     read_corpus,
     read_questions,
 )
-from rag_eval.reading.matching import LazyList, answers_in_order, asked_before, conversations, link_turns
+from rag_eval.reading.matching import answers_in_order, asked_before, conversations, link_turns
 from rag_eval.records import Answer, Corpus, Message, Question
 
 MOST_TURNS = 500
@@ -67,27 +66,19 @@ def read_domain_set(spec: RagSpec) -> DomainSet:
         # One mapping serves both files, and each of its paths must match in one of them.
         elsewhere = spec.fields.keys() - {"answer"} if spec.dataset else ()
         recorded = read_answer_set(Path(spec.answers), spec.fields, elsewhere, packed=True) if spec.answers else None
-    outlines = _without_passages(recorded.answers if recorded else ())
     if recorded and not spec.dataset:
         with field_named("rag.answers"):
-            domain = _from_answers(Path(spec.answers or ""), replace(recorded, answers=outlines), corpus, spec.fields)
+            domain = _from_answers(Path(spec.answers or ""), recorded, corpus, spec.fields)
     else:
         with field_named("rag.dataset"):
             domain = _from_dataset(spec, recorded, corpus)
     if recorded:
         with field_named("rag.answers"):
             domain.answers = answers_in_order(domain.questions, recorded.answers)
-            domain.outlines = answers_in_order(domain.questions, outlines)
+            domain.outlines = answers_in_order(domain.questions, recorded.outlines)
         domain.warnings = list(dict.fromkeys([*recorded.layout.warnings(["contexts"]), *domain.warnings]))
         domain.read.append(f"rag.answers: {recorded.layout.line()}")
     return domain
-
-
-def _without_passages(answers: Sequence[Answer]) -> Sequence[Answer]:
-    # They are kept as JSON, which takes far less memory.
-    left_out = {"contexts", "earlier_contexts", "steps", "citations"}
-    texts = [answer.model_dump_json(exclude_unset=True, exclude=left_out) for answer in answers]
-    return LazyList(len(texts), lambda at: Answer.model_validate(json.loads(texts[at])))
 
 
 def _from_dataset(spec: RagSpec, recorded: AnswerSet | None, corpus: Corpus | None) -> DomainSet:
@@ -102,7 +93,7 @@ def _from_dataset(spec: RagSpec, recorded: AnswerSet | None, corpus: Corpus | No
 
 def _from_answers(path: Path, recorded: AnswerSet, corpus: Corpus | None, fields: dict[str, str]) -> DomainSet:
     """Take the questions from the answers' own rows, with whatever gold they carry."""
-    if lacking := [answer.id for answer in recorded.answers if not answer.question]:
+    if lacking := [answer.id for answer in recorded.outlines if not answer.question]:
         fix = "add a `question` to each, or give rag.dataset"
         if "question" in recorded.layout.missed:
             fix = recorded.layout.warnings(["question"])[-1]
@@ -122,7 +113,7 @@ def _from_answers(path: Path, recorded: AnswerSet, corpus: Corpus | None, fields
             return _verified(found)
         del found  # They would double the memory that the questions take.
     shared = {"id", "question", "tags", "history", "vars", "conversation_id", "turn"}
-    questions = [Question(**answer.model_dump(include=shared)) for answer in recorded.answers]
+    questions = [Question(**answer.model_dump(include=shared)) for answer in recorded.outlines]
     return DomainSet([*questions, *recorded.unanswered], corpus, None, warnings)
 
 

@@ -15,7 +15,10 @@ from rag_eval.judges.claims import Statement
 from rag_eval.judges.exchange import Exchange, Roles
 from rag_eval.judges.letters import ASIDE, CLAIM, INSTEAD, REFUSAL, Floats
 from rag_eval.judges.local import role_model
+from rag_eval.judges.local.verdicts import known_to
 from rag_eval.judges.words import WordJudge
+from rag_eval.records import Answer
+from rag_eval.text.literals import find_literals
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import share_held, stems
@@ -44,7 +47,17 @@ def read_roles(exchange: Exchange) -> Roles:
     # Unless the reply refuses, a remark on what the sources cover is checked, since it may be invented.
     roles: dict[int, Role] = {CLAIM: "claim", REFUSAL: "refusal", ASIDE: "aside"}
     roles[INSTEAD] = "aside" if refused else "claim"
+    for at, statement in enumerate(exchange.statements):
+        if classes[at] == ASIDE and not refused and _invents_a_link(exchange.answer, statement):
+            classes[at] = CLAIM
     return exchange.with_roles([roles[each] for each in classes], refused=refused)
+
+
+def _invents_a_link(answer: Answer, statement: Statement) -> bool:
+    """Tell a pointer such as "See this page for more" to a page that no source names. A site's front page is free."""
+    literals = find_literals(answer.answer[statement.start : statement.end])
+    pages = [each for each in literals if each.kind in ("address", "target") and "/" in each.text.split("//")[-1][:-1]]
+    return bool(pages) and not all(map(known_to(answer, answer.contexts).holds, pages))
 
 
 class RefusalReader(WordJudge):

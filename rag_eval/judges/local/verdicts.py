@@ -84,12 +84,15 @@ class Checker:
     def _indexed(self, contexts: Sequence[Context]) -> tuple[SourceIndex, Known]:
         answer, key = self._answer, tuple(map(id, contexts))
         if key not in self._sources:
-            # An answer may name any of its sources, and repeat what the user or the system prompt said.
-            texts = [answer.question, *(each.content for each in answer.history if each.role != "assistant")]
-            texts += [name for each in answer.contexts for name in (each.id, each.document, each.title)]
-            known = Known([*texts, *(each.text for each in contexts)])
-            self._sources[key] = SourceIndex(contexts, self._question, answer.answer), known
+            self._sources[key] = SourceIndex(contexts, self._question, answer.answer), known_to(answer, contexts)
         return self._sources[key]
+
+
+def known_to(answer: Answer, contexts: Sequence[Context]) -> Known:
+    """Beside these contexts, an answer may name any of its sources, and repeat the user or the system prompt."""
+    texts = [answer.question, *(each.content for each in answer.history if each.role != "assistant")]
+    texts += [name for each in answer.contexts for name in (each.id, each.document, each.title)]
+    return Known([*texts, *(each.text for each in contexts)])
 
 
 def _why_not(reading: ClaimReading) -> str:

@@ -249,6 +249,16 @@ def test_a_fact_that_is_worded_like_a_refusal_is_checked(reply, passages):
     assert {role for role, _ in roles(reply, passages)} == {"claim"}
 
 
+@pytest.mark.parametrize(
+    ("link", "claims"),
+    [("https://tea.test/fees", 1), ("https://tea.test/", 1), ("help@tea.test", 1), ("https://tea.test/prices", 2)],
+)
+def test_an_aside_is_checked_if_it_links_to_a_page_that_no_source_names(link, claims):
+    reply = f"Tea costs $2. If you have more questions, feel free to [get in touch]({link})!"
+    found = read_roles(exchange("What is the fee?", reply, ["Tea costs $2. See https://tea.test/fees."]))
+    assert len(found.claims) == claims
+
+
 def test_what_is_not_checked_is_shown():
     reply = "| Item | Fee |\n|---|---|\n| Tea | $2 |\n| Cake | not specified |\n\nBest regards,\nThe Tea Team"
     assert roles(reply) == [("claim", "$2"), ("refusal", "not specified"), ("aside", "Best regards,\nThe Tea Team")]
