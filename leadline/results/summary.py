@@ -73,7 +73,10 @@ def summarise(job: Plan, stored: Parts, *, over_budget: bool = False) -> tuple[R
     criteria += _unmet(job, criteria, notes[0][0])
     result.not_gated = [*(name for _, each in notes for name in each.not_gated), *job.gate.turned_off()]
     criteria += _left_early(job.left_early, notes[0][0]) if job.left_early else _too_few(job, criteria)
-    criteria += _budget(job, notes[0][0]) if over_budget else []
+    if over_budget:
+        # `leadline retry` asks nothing once the budget is spent, so it is no way to measure the rest.
+        criteria = [replace(each, to_measure=each.to_measure or BUDGET_ADVICE) for each in criteria]
+        criteria += _budget(job, notes[0][0])
     short = _shortfalls(criteria)
     for name, part in parts.items():
         change = result.comparison and result.comparison.change_in(name)
