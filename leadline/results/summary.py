@@ -75,7 +75,7 @@ def summarise(job: Plan, stored: Parts, *, over_budget: bool = False) -> tuple[R
     criteria += _left_early(job.left_early, notes[0][0]) if job.left_early else _too_few(job, criteria)
     if over_budget:
         # `leadline retry` asks nothing once the budget is spent, so it is no way to measure the rest.
-        criteria = [replace(each, to_measure=each.to_measure or BUDGET_ADVICE) for each in criteria]
+        criteria = [replace(each, to_measure=BUDGET_ADVICE) if _is_short(each) else each for each in criteria]
         criteria += _budget(job, notes[0][0])
     short = _shortfalls(criteria)
     for name, part in parts.items():
@@ -86,8 +86,12 @@ def summarise(job: Plan, stored: Parts, *, over_budget: bool = False) -> tuple[R
     return result, Scores.of(briefs)
 
 
+def _is_short(criterion: Criterion) -> bool:
+    return criterion.coverage is not None and not criterion.coverage.enough
+
+
 def _shortfalls(criteria: Sequence[Criterion]) -> Shortfalls:
-    unmeasured = [each.name for each in criteria if each.coverage and not each.coverage.enough]
+    unmeasured = [each.name for each in criteria if _is_short(each)]
     missed = [each.name for each in criteria if (value := each.figure.value) is not None and not each.is_met_by(value)]
     return Shortfalls([name for name in missed if name not in unmeasured], unmeasured)
 

@@ -26,6 +26,7 @@ def test_a_token_budget_is_never_passed_even_by_a_retry(each_service, model):
     assert job.usage.tokens <= 9000
     assert job.summary.startswith("A partial result")
     assert {problem.kind: problem.count for problem in job.problems}["over_budget"] == 2
+    assert [advice.split(".")[0] for advice in job.advice] == ["Raise the budget and run again"]
     with pytest.raises(InputError, match="has spent its budget"), each_service.db.write() as session:
         retry_job(session, job.id, foreground=False)
     assert (finish(each_service, job.id).verdict, long_requests(model)) == ("inconclusive", 4)
