@@ -81,7 +81,7 @@ def check_answer(answer: Answer, settings: MonitorSettings) -> Checked:
     reader = arrival_judge() if settings.sample_rate else None
     [found] = score([case], [metric for metric in settings.metrics.values() if not metric.judged], reader or WORDS)
     if reader and reader.problem:
-        message = f"Only unmistakable refusals are seen, because their classifier could not be loaded: {reader.problem}"
+        message = f"Only clear refusals are seen, because their classifier could not be loaded: {reader.problem}"
         found.failures["abstention_rate"] = Failure(kind=MODEL_NOT_LOADED, message=message)
     counts: dict[str, Count] = {name: ratio for name, ratio in found.ratios.items() if ratio[1]}
     counts |= {name: (value, 1) for name, value in found.scores.items()}

@@ -63,7 +63,7 @@ def _invents_a_link(answer: Answer, statement: Statement) -> bool:
 class RefusalReader(WordJudge):
     """The judge of every answer that a monitor receives. It only tells refusals from answers, and that cheaply.
 
-    While the encoder cannot be loaded it goes by the short list of refusals, and `problem` says why.
+    While the encoder cannot be loaded it goes by words and letters alone, and `problem` says why.
     """
 
     def __init__(self, problem: str | None = None) -> None:
@@ -73,7 +73,8 @@ class RefusalReader(WordJudge):
         self._turn = threading.Lock()
 
     def sentences(self, exchange: Exchange) -> Roles:
-        return Roles([], [], is_plain_refusal(exchange.reply) or self._refuses(exchange))
+        refused = is_plain_refusal(exchange.reply) or self._refuses(exchange)
+        return super().sentences(exchange) if self.problem else Roles([], [], refused)
 
     def _refuses(self, exchange: Exchange) -> bool:
         """Decide much as `read_roles` does, but give the encoder only what letters leave in doubt."""
