@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 import leadline
-from rag_eval.reading import read_questions
 from rag_eval.reading.matching import conversations, link_turns
+from rag_eval.reading.questions import read_questions
 
 BRIEF = {"name": "brief", "function": lambda answer: len(answer.split()) <= 100}
 

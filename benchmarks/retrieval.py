@@ -15,8 +15,9 @@ import statistics
 import time
 from pathlib import Path
 
-from rag_eval.reading import check_set, parse_answer, read_questions
-from rag_eval.reading.checking import repair_set
+from rag_eval.reading.answers import parse_answer
+from rag_eval.reading.checking import check_set, repair_set
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Context, Question, Span
 from rag_eval.retrieval.gold import Retrieved
 from rag_eval.retrieval.pipeline import PipelineSettings, Retriever

@@ -21,11 +21,11 @@ from rag_eval.errors import DataError
 from rag_eval.judges.base import Failure
 from rag_eval.judges.calibration import agreement
 from rag_eval.metrics import Case, Count
-from rag_eval.reading import parse_answer, read_rows
+from rag_eval.reading.answers import parse_answer
 from rag_eval.reading.decoding import storable
 from rag_eval.reading.fields import by_plain_name, plain_name, show
 from rag_eval.reading.matching import row_id, wording
-from rag_eval.reading.rows import Row, convert_rows
+from rag_eval.reading.rows import Row, convert_rows, read_rows
 from rag_eval.score import ScoredAnswer
 from rag_eval.text.markup import hide_markup
 

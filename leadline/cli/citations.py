@@ -36,7 +36,7 @@ def citations(
     from rag_eval.citations.plausibility import FROM_MARKERS, misreading
     from rag_eval.citations.style import Style
     from rag_eval.metrics import Case
-    from rag_eval.reading import read_answer_set
+    from rag_eval.reading.answers import read_answer_set
     from rag_eval.score import score
 
     style, loaded = Style(checked_marker(marker), refusal or []), read_answer_set(answers, parse_fields(field))

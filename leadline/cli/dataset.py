@@ -17,7 +17,7 @@ from leadline.extras import has_extra
 
 if TYPE_CHECKING:
     from rag_eval.drafting.drafter import Author
-    from rag_eval.reading import QuestionSet
+    from rag_eval.reading.questions import QuestionSet
 app = typer.Typer(help="Draft, show, import and check a set of questions.", no_args_is_help=True)
 _Questions = Annotated[Path, typer.Argument(help="Questions as JSONL, JSON, CSV, TSV, xlsx, Parquet or text.")]
 _Corpus = Annotated[
@@ -40,8 +40,7 @@ def import_set(
     field: Fields = None,
 ) -> None:
     """Write a clean set, with offsets verified and repaired. Exits 1 if some fault could not be repaired."""
-    from rag_eval.reading import check_set
-    from rag_eval.reading.checking import read_set, repair_set, write_set
+    from rag_eval.reading.checking import check_set, read_set, repair_set, write_set
 
     loaded = read_set(file, corpus, parse_fields(field))
     repaired = repair_set(loaded.questions, loaded.corpus)
@@ -59,8 +58,7 @@ def import_set(
 @app.command()
 def check(questions: _Questions, corpus: _Corpus = None, as_json: AsJson = False, field: Fields = None) -> None:
     """Prove each span against its document, and warn if the set is too easy. Exits 1 on a fault."""
-    from rag_eval.reading import check_set
-    from rag_eval.reading.checking import read_set
+    from rag_eval.reading.checking import check_set, read_set
 
     loaded = read_set(questions, corpus, parse_fields(field))
     report = check_set(loaded.questions, loaded.corpus)
@@ -95,7 +93,7 @@ def draft(
     from rag_eval.drafting.drafter import Drafter
     from rag_eval.drafting.labeller import Labeller
     from rag_eval.drafting.sheet import Sheet
-    from rag_eval.reading import read_corpus
+    from rag_eval.reading.corpus import read_corpus
 
     log, count = _log_or_count(questions, count, monitor)
     sheet, documents = Sheet(out), read_corpus(corpus)

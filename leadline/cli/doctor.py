@@ -29,7 +29,7 @@ from leadline.tracing.sinks.langfuse import OLDEST_SERVER, connect
 from rag_eval.errors import DataError
 from rag_eval.judges.base import Unscorable
 from rag_eval.judges.planted import examine
-from rag_eval.reading import read_questions
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Answer, Question
 
 _MOST_SHOWN = 3

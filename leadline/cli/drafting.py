@@ -19,7 +19,8 @@ from rag_eval.drafting.drafter import KNOWN, Author, Drafter, quotas
 from rag_eval.drafting.labeller import Asked, distinct_questions
 from rag_eval.drafting.prompts import Call
 from rag_eval.errors import DataError
-from rag_eval.reading import read_answers, read_questions
+from rag_eval.reading.answers import read_answers
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Answer
 from ruler.prompt import Prompt
 

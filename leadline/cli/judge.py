@@ -59,7 +59,7 @@ def score(
     """Check each claim of each answer against its contexts. Exits 3 if some answer could not be scored."""
     from leadline.core.stats import screened_mean
     from rag_eval.citations.style import Style
-    from rag_eval.reading import read_answers
+    from rag_eval.reading.answers import read_answers
 
     rows = list(map(Style(checked_marker(marker), refusal or []).apply, read_answers(answers, parse_fields(field))))
     opened, concurrency = _open(judge, entailment, threshold, screen)
@@ -137,7 +137,8 @@ def _read_labels(labels: Path, score_name: str | None, export: Path | None) -> "
     from leadline.config.settings import LangfuseSettings
     from leadline.tracing.sinks.langfuse import fetch_annotations
     from rag_eval.judges.labels import label_from_scores, read_labelled
-    from rag_eval.reading import read_answers, read_rows
+    from rag_eval.reading.answers import read_answers
+    from rag_eval.reading.rows import read_rows
 
     if score_name is None:
         if export:

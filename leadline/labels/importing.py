@@ -13,8 +13,8 @@ from leadline.labels.pool import Pool
 from leadline.tracing.sinks.langfuse import fetch_annotations
 from rag_eval.errors import DataError
 from rag_eval.judges.labels import label_from_scores, read_label
-from rag_eval.reading import read_rows
 from rag_eval.reading.fields import by_plain_name
+from rag_eval.reading.rows import read_rows
 from rag_eval.records import Answer
 
 _ID_FIELDS = ("key", "id", "question_id")

@@ -26,7 +26,7 @@ from leadline.models.main_thread import MainThread
 from leadline.models.rag_system import RagSystem, StreamEndings
 from leadline.net.guard import Guard
 from rag_eval.errors import DataError
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 from rag_eval.reading.decoding import storable
 from rag_eval.reading.returned import as_passages, as_reply, drained, drained_async, is_async_stream
 from rag_eval.records import Answer, Question

@@ -19,7 +19,7 @@ from leadline.models.connection import Connection
 from leadline.models.rag_reply import CLOSING_EVENT, CutStreamError, Document, ReplyError, decode, ending, read_row
 from leadline.net.guard import Guard
 from rag_eval.errors import DataError
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 from rag_eval.reading.mapping import COSTLY_PATH
 from rag_eval.records import Answer, Question
 

@@ -35,7 +35,7 @@ from rag_eval.judges.words import WORDS
 from rag_eval.metrics import Case, Count
 from rag_eval.metrics.steps import has_only_failures
 from rag_eval.metrics.strata import query_length_band
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 from rag_eval.records import Answer
 from rag_eval.score import MODEL_NOT_LOADED, score
 

@@ -5,8 +5,9 @@ from os import PathLike
 from typing import Any
 
 from rag_eval.errors import DataError
-from rag_eval.reading import parse_answer, read_rows
+from rag_eval.reading.answers import parse_answer
 from rag_eval.reading.fields import by_plain_name, try_structure
+from rag_eval.reading.rows import read_rows
 from rag_eval.records import Answer
 
 _WORDS = dict.fromkeys(("faithful", "supported", "grounded", "correct", "pass", "good"), True) | dict.fromkeys(

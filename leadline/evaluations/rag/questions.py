@@ -26,16 +26,12 @@ from leadline.models.function_system import find_function
 from leadline.store.database import Database
 from rag_eval.conversation import band
 from rag_eval.errors import DataError
-from rag_eval.reading import (
-    AnswerSet,
-    Layout,
-    QuestionSet,
-    check_set,
-    read_answer_set,
-    read_corpus,
-    read_questions,
-)
+from rag_eval.reading.answers import AnswerSet, read_answer_set
+from rag_eval.reading.checking import check_set
+from rag_eval.reading.corpus import read_corpus
 from rag_eval.reading.matching import answers_in_order, asked_before, conversations, link_turns
+from rag_eval.reading.questions import QuestionSet, read_questions
+from rag_eval.reading.table import Layout
 from rag_eval.records import Answer, Corpus, Message, Question
 
 MOST_TURNS = 500

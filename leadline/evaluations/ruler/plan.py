@@ -20,7 +20,7 @@ from leadline.evaluations.ruler.spec import RulerSpec
 from leadline.extras import require_extra
 from leadline.models.base import ModelInfo
 from leadline.models.local import LocalModel
-from rag_eval.reading import read_corpus
+from rag_eval.reading.corpus import read_corpus
 from ruler.aggregates import MODEL_CARD_SAMPLING
 from ruler.prompt import PrefixMode
 

@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
-from rag_eval.reading import read_questions
+from rag_eval.reading.questions import read_questions
 from tests.servers import wait_for
 from tests.standins.receiver import Receiver
 from tests.standins.traffic import answers

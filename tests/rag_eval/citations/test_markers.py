@@ -3,7 +3,7 @@ import pytest
 from rag_eval.citations.check import check_citations
 from rag_eval.citations.markers import answer_prose
 from rag_eval.citations.markers.declared import compile_marker
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 from rag_eval.records import Answer, Context
 
 TEXTS = ["The ferry leaves at 07:40, in wind of [3,6].", "Bicycles are free."]

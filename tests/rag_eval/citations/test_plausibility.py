@@ -3,7 +3,7 @@ import pytest
 from rag_eval.citations.check import check_citations
 from rag_eval.citations.markers.marker import MOST_CITATIONS
 from rag_eval.citations.plausibility import misreading
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 
 TEXTS = ["The ferry leaves at 07:40.", "Bicycles are free.", "Dogs must be on a lead."]
 NAMED = [{"text": text, "document": f"{n}.md"} for n, text in zip("abc", TEXTS, strict=True)]

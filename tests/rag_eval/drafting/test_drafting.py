@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from rag_eval.drafting.drafter import Drafter, spread_passages
 from rag_eval.drafting.prompts import Written
 from rag_eval.drafting.sheet import Sheet
-from rag_eval.reading import check_set, read_corpus, read_questions
+from rag_eval.reading.checking import check_set
+from rag_eval.reading.corpus import read_corpus
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Question, Span
 from tests.driving import command
 

@@ -8,7 +8,9 @@ from collections import Counter
 import pytest
 
 from rag_eval.drafting.labeller import Labeller, by_keywords, by_subject, distinct_questions
-from rag_eval.reading import check_set, read_answers, read_questions
+from rag_eval.reading.answers import read_answers
+from rag_eval.reading.checking import check_set
+from rag_eval.reading.questions import read_questions
 from tests.driving import command
 from tests.standins.traffic import Watching
 

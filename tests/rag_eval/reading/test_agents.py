@@ -7,7 +7,7 @@ import pytest
 
 from rag_eval.citations.check import check_citations
 from rag_eval.errors import DataError
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 from rag_eval.reading.returned import Streamed, as_reply
 
 ASKED, SAID = {"role": "user", "content": "When?"}, {"role": "assistant", "content": "At 07:40 [1]."}

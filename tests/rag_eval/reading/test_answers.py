@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 import pytest
 
 from rag_eval.errors import DataError
-from rag_eval.reading import parse_answer, read_answer_set, read_answers, read_questions, table
+from rag_eval.reading import table
+from rag_eval.reading.answers import parse_answer, read_answer_set, read_answers
 from rag_eval.reading.matching import answers_in_order
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Answer, Citation, Context, Question, Usage
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from rag_eval.citations.check import check_citations
-from rag_eval.reading import parse_answer, read_answer_set, read_questions
+from rag_eval.reading.answers import parse_answer, read_answer_set
+from rag_eval.reading.questions import read_questions
 from tests.rag_eval.reading.captures.capture import PASSAGES, QUESTION, REPLY
 
 CAPTURES = Path(__file__).parent / "captures"

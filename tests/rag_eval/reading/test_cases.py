@@ -8,7 +8,9 @@ from typer.testing import CliRunner
 
 from leadline.cli.main import app
 from rag_eval.errors import DataError
-from rag_eval.reading import read_answers, read_corpus, read_questions
+from rag_eval.reading.answers import read_answers
+from rag_eval.reading.corpus import read_corpus
+from rag_eval.reading.questions import read_questions
 
 CASES = Path(__file__).parent / "cases"
 

@@ -2,9 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from rag_eval.reading import check_set, read_answers, read_corpus, read_questions
-from rag_eval.reading.checking import read_set, repair_set, write_set
+from rag_eval.reading.answers import read_answers
+from rag_eval.reading.checking import check_set, read_set, repair_set, write_set
+from rag_eval.reading.corpus import read_corpus
 from rag_eval.reading.matching import answers_in_order
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Question, Span
 from tests.public_data import DATA, needs_public_data
 

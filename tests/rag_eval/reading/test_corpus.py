@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from rag_eval.errors import DataError
-from rag_eval.reading import read_corpus
+from rag_eval.reading.corpus import read_corpus
 
 
 def pdf(stream):

@@ -7,9 +7,10 @@ import pytest
 
 from rag_eval.citations.check import check_citations
 from rag_eval.errors import DataError
-from rag_eval.reading import parse_answer, read_answer_set, read_answers, read_questions
+from rag_eval.reading.answers import parse_answer, read_answer_set, read_answers
 from rag_eval.reading.checking import read_set
 from rag_eval.reading.matching import answers_in_order
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Message
 
 Q, A, GOLD = "When does it leave?", "At 07:40 [2].", "07:40"

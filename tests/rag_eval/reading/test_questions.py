@@ -3,8 +3,11 @@ import json
 import pytest
 
 from rag_eval.errors import DataError
-from rag_eval.reading import check_set, read_answers, read_corpus, read_questions
+from rag_eval.reading.answers import read_answers
+from rag_eval.reading.checking import check_set
+from rag_eval.reading.corpus import read_corpus
 from rag_eval.reading.matching import answers_in_order
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Question, Span
 
 CORPUS = {"help/refunds.md": "# Refunds\nReturns are accepted within 30 days.", "other.md": "Nothing here."}

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from rag_eval.errors import DataError
-from rag_eval.reading import read_rows
+from rag_eval.reading.rows import read_rows
 
 ROWS = [{"question": "Un café, déjà?", "answer": "Oui"}, {"question": "Why; really?", "answer": 'It is "free"'}]
 CSV = 'question,answer\n"Un café, déjà?",Oui\nWhy; really?,"It is ""free"""\n'

@@ -8,7 +8,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from leadline.tracing.pull import TraceMapping
 from rag_eval.citations.check import check_citations
 from rag_eval.errors import DataError
-from rag_eval.reading import read_answer_set
+from rag_eval.reading.answers import read_answer_set
 from rag_eval.reading.traces.conventions import read_spans
 from rag_eval.reading.traces.otlp import from_protobuf
 from rag_eval.reading.traces.requests import find_requests

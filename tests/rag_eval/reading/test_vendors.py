@@ -6,7 +6,7 @@ import json
 import pytest
 
 from rag_eval.citations.check import check_citations
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 from rag_eval.reading.vendors import from_vendor
 from rag_eval.records import Answer
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from rag_eval.errors import DataError
-from rag_eval.reading import read_corpus
+from rag_eval.reading.corpus import read_corpus
 from rag_eval.retrieval.chunks import split_chunks
 from rag_eval.retrieval.encoders import Embedder
 from rag_eval.retrieval.pipeline import REFUSAL, PipelineSettings, Retriever, build_messages, prepare

@@ -10,8 +10,9 @@ from leadline.engine.jobs.control import retry_job
 from leadline.errors import InputError
 from leadline.judges import Llm, Setup, make_judge
 from leadline.models import open_model
-from rag_eval.reading import read_answers, read_questions
+from rag_eval.reading.answers import read_answers
 from rag_eval.reading.matching import link_turns
+from rag_eval.reading.questions import read_questions
 from rag_eval.records import Question
 from tests.driving import finish, run_job
 from tests.judging import score_one

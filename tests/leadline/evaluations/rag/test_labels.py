@@ -14,7 +14,7 @@ from leadline.reports.sheets import label_sheet
 from leadline.spec import JobSpec
 from rag_eval.judges.base import Claim, Evidence, Failure, Judgement
 from rag_eval.metrics import Case
-from rag_eval.reading import parse_answer
+from rag_eval.reading.answers import parse_answer
 from rag_eval.score import score
 from tests.driving import command, finish, look, make_job, run_job
 from tests.servers import wait_for
