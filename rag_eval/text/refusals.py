@@ -42,7 +42,7 @@ _REFUSALS = (
     r"(?:the answer|(?:that|this)(?: information)?|it) is not (?:(?:mentioned|stated|specified|covered) )?"
     rf"in {_SOURCES}|[^,;:—]+ (?:is|are) not (?:provided|given|mentioned|stated) in {_SHOWN}",
     rf"(?:(?:this|the) question can not be answered|unable to answer)(?: (?:from|based on){_TOPIC})?",
-    r"unanswerable|no[ _]answer(?: (?:was )?found)?|(?:not enough|insufficient) information",
+    r"unanswerable|not_found|no[ _]answer(?: (?:was )?found)?|(?:not enough|insufficient) information",
     r"no (?:relevant )?information (?:was )?found",
     r"(?:ich weiß (?:es|das)|das weiß ich) (?:leider )?nicht",
     rf"(?:(?:dazu )?habe ich|ich habe) (?:(?:dazu|leider) )*keine informationen{_TOPIC}",

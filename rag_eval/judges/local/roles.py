@@ -19,6 +19,7 @@ from rag_eval.judges.local.verdicts import known_to
 from rag_eval.judges.words import WordJudge
 from rag_eval.records import Answer
 from rag_eval.text.literals import find_literals
+from rag_eval.text.polarity import stated_polarity
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import share_held, stems
@@ -104,8 +105,9 @@ def _could_end_in_refusal(reply: str) -> bool:
 
 def _classes(statements: Sequence[Statement], passages: Sequence[str], sure: Collection[Statement] = ()) -> list[int]:
     """Return each statement's class. Those in `sure` are taken for claims without being read."""
-    # Code is a claim, and "Passage 2:" is an aside, by syntax alone.
-    claims = {each for each in statements if each.kind == "code" or each in sure}
+    # Code and a bare yes or no are claims, and "Passage 2:" is an aside, by syntax alone.
+    bare = {each for each in statements if each.words.strip(".!").isalpha() and stated_polarity(each.words) is not None}
+    claims = {each for each in statements if each.kind == "code" or each in sure or each in bare}
     prose = [each for each in statements if each not in claims and any(map(str.isalnum, each.text))]
     odds = list(_odds(tuple(each.words for each in prose))) if prose else []
     read = {each: _reading(each, own, passages) for each, own in zip(prose, odds, strict=True)}
