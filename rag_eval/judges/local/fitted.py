@@ -58,13 +58,13 @@ UNSEEN, UNSEEN_RATE = 0.01, 0.03
 """Added to the shares of claims and of answers that the judge flags, since even a perfect score may be wrong."""
 
 # `python -m benchmarks.judge.accuracy` works out these three, and fails if they are not what it finds.
-SHIPPED = Weights((0.67, -4.04, -0.75), 1.88, 0.55)
+SHIPPED = Weights((0.68, -3.91, -0.73), 1.83, 0.55)
 ERRORS = {
     "English": MeasuredError(0.59, 1.6, 1.28, 0.13),
-    "Spanish": MeasuredError(0.61, 1.6, 1.3, 0.13),
-    "French": MeasuredError(0.59, 2.04, 1.59, 0.13),
+    "Spanish": MeasuredError(0.59, 1.61, 1.32, 0.13),
+    "French": MeasuredError(0.59, 2.04, 1.6, 0.13),
     "German": MeasuredError(0.59, 1.61, 1.28, 0.13),
-    "Hindi": MeasuredError(0.73, 1.6, 1.28, 0.23),
+    "Hindi": MeasuredError(0.69, 1.6, 1.28, 0.21),
 }
 """The languages in which faithfulness is scored. In these, the judge's AUC on real answers is 0.72 or more."""
 RECORDS_ERROR = MeasuredError(0.86, 0, 0, 0.47)
