@@ -28,16 +28,16 @@ from workers.drivers import StandaloneDriver
 BATCH = 200
 BATCHES_A_ROUND = 5
 """A service runs the rules once a second, which is about this often."""
-TARGET = 3000
 _CORPUS = Path(__file__).parent.parent / "examples" / "corpus"
 
 
 class Bench:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, sample_rate: float) -> None:
         # The driver is never started, so nothing runs in the background.
         self.http = TestClient(create_app(StandaloneDriver(service)), headers={"Authorization": "Bearer benchmark"})
         self.service, self.rng = service, random.Random(1)
-        self.id = self.http.post("/v1/monitors", json={"name": "benchmark"}).raise_for_status().json()["id"]
+        monitor = {"name": "benchmark", "sample_rate": sample_rate}
+        self.id = self.http.post("/v1/monitors", json=monitor).raise_for_status().json()["id"]
         self.path = f"/v1/monitors/{self.id}"
         self._words = [word for page in sorted(_CORPUS.glob("*.md")) for word in page.read_text().split()]
         self._words = [word for word in self._words if word.isalpha()]
@@ -109,17 +109,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help=f"rounds of {BATCH * BATCHES_A_ROUND:,} at each size")
     parser.add_argument("--stored", type=int, nargs="+", default=[100_000, 1_000_000], help="the sizes")
+    parser.add_argument("--sample-rate", type=float, default=0.05, help="the monitor's; with 0, it loads no model")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         quiet = {"database_url": None, "otlp_endpoint": None, "langfuse": LangfuseSettings(base_url=None)}
-        bench = Bench(open_service(Settings(home=Path(home), api_key="benchmark", **quiet)))
+        bench = Bench(open_service(Settings(home=Path(home), api_key="benchmark", **quiet)), options.sample_rate)
         for _ in range(2000 // BATCH):
             bench.push(bench.batch())
         gc.freeze()  # as `leadline serve` does
         print("| Stored | Answers a second | With the rules on | One run of the rules |")
         found = [measure(bench, stored, options.rounds) for stored in options.stored]
-    (_, small), (speed, large) = found[0], found[-1]
-    return 0 if speed >= TARGET and large < 1.5 * small else 1
+    # Speed depends on the machine. The promise is that the rules do not slow down as a monitor fills.
+    (_, small), (_, large) = found[0], found[-1]
+    return int(large >= 1.5 * small)
 
 
 if __name__ == "__main__":
