@@ -77,6 +77,10 @@ class Exchange:
         """The answer's text without its citation markers."""
         return answer_prose(self.answer)
 
+    @property
+    def cites(self) -> bool:
+        return bool(self.answer.citations) or self.reply.strip() != self.answer.answer.strip()
+
     @cached_property
     def passages(self) -> list[str]:
         return [context.text for context in self.answer.contexts if context.text]

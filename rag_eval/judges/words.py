@@ -25,9 +25,8 @@ class WordJudge:
     def sentences(self, exchange: Exchange) -> Roles:
         """It checks no claims, so it has no need to divide the answer."""
         # Letters cannot tell a refusal from a rule such as "I can't give refunds", but only the rule cites a passage.
-        cites = bool(exchange.answer.citations) or exchange.reply.strip() != exchange.answer.answer.strip()
-        refused = is_plain_refusal(exchange.reply) or (not cites and clearly_refuses(exchange.question, exchange.reply))
-        return Roles([], [], refused)
+        by_letters = not exchange.cites and clearly_refuses(exchange.question, exchange.reply)
+        return Roles([], [], by_letters or is_plain_refusal(exchange.reply))
 
     def support(self, exchange: Exchange, roles: Roles, metrics: Collection[str]) -> Judgement:
         return Judgement()

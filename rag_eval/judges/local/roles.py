@@ -19,7 +19,7 @@ from rag_eval.judges.local.verdicts import known_to
 from rag_eval.judges.words import WordJudge
 from rag_eval.records import Answer
 from rag_eval.text.literals import find_literals
-from rag_eval.text.polarity import stated_polarity
+from rag_eval.text.polarity import is_yes_or_no_question, stated_polarity
 from rag_eval.text.refusals import is_plain_refusal
 from rag_eval.text.sentences import split_sentences
 from rag_eval.text.word_match import share_held, stems
@@ -38,7 +38,7 @@ _MIXED_LEAN = 0.5
 # with their likeness. A clear refusal is like the passages on its subject too, so only the same words overturn one.
 _SHARED_LETTERS, _UNLIKE, _RISE = 0.1, 0.55, 12
 _SAME_LETTERS, _SAME = 0.5, 0.95
-_NEAREST = 2
+_NEAREST, _TERSE_WORDS = 2, 6
 _SECONDS_BEFORE_RELOADING = 3600
 
 
@@ -49,9 +49,22 @@ def read_roles(exchange: Exchange) -> Roles:
     roles: dict[int, Role] = {CLAIM: "claim", REFUSAL: "refusal", ASIDE: "aside"}
     roles[INSTEAD] = "aside" if refused else "claim"
     for at, statement in enumerate(exchange.statements):
-        if classes[at] == ASIDE and not refused and _invents_a_link(exchange.answer, statement):
+        if (
+            classes[at] == ASIDE
+            and not refused
+            and (_is_terse(exchange) or _invents_a_link(exchange.answer, statement))
+        ):
             classes[at] = CLAIM
     return exchange.with_roles([roles[each] for each in classes], refused=refused)
+
+
+def _is_terse(exchange: Exchange) -> bool:
+    """Tell a reply that is only a name or a phrase. Without its question, the classifier takes it for a signature."""
+    reply, question = exchange.reply.strip(), exchange.question
+    if len(exchange.statements) > 1 or len(reply.split()) > _TERSE_WORDS or reply.endswith(("?", "？", "!", "！")):
+        return False
+    is_open = question.rstrip().endswith(("?", "？")) and not is_yes_or_no_question(question)
+    return is_open or exchange.cites or any(reply.rstrip(".。") in passage for passage in exchange.passages)
 
 
 def _invents_a_link(answer: Answer, statement: Statement) -> bool:

@@ -259,6 +259,19 @@ def test_an_aside_is_checked_if_it_links_to_a_page_that_no_source_names(link, cl
     assert len(found.claims) == claims
 
 
+@pytest.mark.parametrize(
+    ("question", "reply", "claims"),
+    [
+        ("Who wrote the letter?", "The Support Team", 1),
+        ("Name the sender", "The Support Team [1]", 1),
+        ("That is all that I needed today", "You are welcome.", 0),
+        ("Who wrote the letter?", "Which letter do you mean?", 0),
+    ],
+)
+def test_a_reply_of_a_few_words_is_a_claim_if_it_answers(question, reply, claims):
+    assert len(read_roles(exchange(question, reply, ["Support wrote the letter."])).claims) == claims
+
+
 def test_what_is_not_checked_is_shown():
     reply = "| Item | Fee |\n|---|---|\n| Tea | $2 |\n| Cake | not specified |\n\nBest regards,\nThe Tea Team"
     assert roles(reply) == [("claim", "$2"), ("refusal", "not specified"), ("aside", "Best regards,\nThe Tea Team")]
