@@ -48,7 +48,7 @@ _ANSWER_TOKENS, _PASSAGE_TOKENS, _CONTEXT_TOKENS, _MOST_SIZED = 200, 500, 4000, 
 # So many chunks fill a million tokens at least, and cutting more would only slow the planning.
 _MOST_CHUNKS_SIZED = 100_000
 # Raise this whenever a change to a judge can move correctness or relevance.
-_MEANING_VERSION = 3
+_MEANING_VERSION = 4
 
 
 def plan_rag(spec: RagSpec, draft: Draft) -> RagPlan:

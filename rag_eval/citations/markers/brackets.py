@@ -142,8 +142,9 @@ def _is_citation(group: re.Match[str], names: list[str], sources: Sources) -> bo
         return False  # A range of values, or a list of references, that a source holds too.
     if len(unknown) == len(names) and min(unknown) > (9 if names[1:] else 99) and sources.holds_numbers(names):
         return False  # Values that a source gives, as in "ports [80, 443]".
-    # A source's own reference number, copied with the words before it.
-    return not (len(before) >= 12 and sources.holds(before[-12:] + group[0]))
+    # A source's own reference number, copied with the words before it, or after it if it opens the answer.
+    around = before[-12:], after[: max(12 - len(before), 0)]
+    return not (len("".join(around)) >= 12 and sources.holds(group[0].join(around)))
 
 
 def _names(group: re.Match[str], sources: Sources) -> list[str]:

@@ -31,7 +31,7 @@ Encoder = Callable[[str, str, str], float]
 """Takes a model's name, a premise and a hypothesis, and returns the log-odds of entailment."""
 
 # Raise this whenever a change to the code can move a score. The weights add their own hash.
-_VERSION = 8
+_VERSION = 9
 # How far from people's figure it may put a whole system (benchmarks.correctness).
 _MEANING_ERRORS = {"correctness": JudgeError(0.04, 0.02), "answer_relevance": JudgeError(0.07, 0.1)}
 _READ = {"question", "answer", "contexts", "citations", "marker", "history"}
@@ -95,10 +95,10 @@ class LocalJudge:
 
     def error(self, judgement: Judgement) -> dict[str, JudgeError]:
         measured = ERRORS.get(judgement.language or ENGLISH) if self._model == DEFAULT_MODEL else None
-        error, scores = measured or UNKNOWN_ERROR, judgement.scores
+        error, faithfulness = measured or UNKNOWN_ERROR, judgement.scores.get("faithfulness", 1)
         error = error.or_wider(RECORDS_ERROR) if judgement.on_records else error
-        of_support = {name: error.of_share(scores.get("faithfulness", scores.get(name, 1))) for name in METRICS}
-        of_support["unfaithful_rate"] = error.of_rate(scores.get("faithfulness", 1) < 1)
+        of_support = dict.fromkeys(METRICS, error.of_share(faithfulness))
+        of_support["unfaithful_rate"] = error.of_rate(faithfulness < 1)
         return of_support | _MEANING_ERRORS
 
 
@@ -136,11 +136,11 @@ def judge_claims(
         # A claim and its citation often come to the same premise.
         entails = cache(partial(_read_pair, encoder or partial(entailment, adapted=True), model))
         checker = Checker(answer, entails, weights)
-        if "faithfulness" in metrics:
-            cited = citation_support.cited_contexts(answer, claims)
-            judgement.claims = [checker.check(claim, contexts, cited[claim]) for claim in claims]
-            judgement.scores["faithfulness"] = sum(claim.supported for claim in judgement.claims) / len(claims)
-            judgement.risk = round(1 - math.prod(claim.probability or 0 for claim in judgement.claims), 6)
+        # Citations need this too. A claim that another passage supports shows that the judge could read it.
+        cited = citation_support.cited_contexts(answer, claims)
+        judgement.claims = [checker.check(claim, contexts, cited[claim]) for claim in claims]
+        judgement.scores["faithfulness"] = sum(claim.supported for claim in judgement.claims) / len(claims)
+        judgement.risk = round(1 - math.prod(claim.probability or 0 for claim in judgement.claims), 6)
         if set(metrics) & set(citation_support.METRICS):
             scores = citation_support.score(answer, claims, lambda claim, cited: checker.check(claim, cited).supported)
             judgement.scores |= {metric: scores[metric] for metric in metrics if metric in scores}
