@@ -189,3 +189,10 @@ def test_a_source_may_be_named_by_its_address_or_as_a_piece_of_writing(text, exp
     context = {"text": "It leaves at seven.", "title": "Winter Timetable", "url": "https://example.com/ferry/"}
     answer = parse_answer({"answer": text, "contexts": [context]}, "a")
     assert [each.outcome for each in check_citations(answer).citations] == expected
+
+
+@pytest.mark.parametrize(("number", "cited"), [(11, ["1"]), (12, ["12", "1"])])
+def test_a_sources_own_reference_is_no_citation_at_the_start_of_an_answer(number, cited):
+    contexts = [Context(id="1", text="Arrays are accurate. Lund [11] tested one for nine antigens.")]
+    copied = Answer(id="a", answer=f"Lund [{number}] tested one for nine antigens [1].", contexts=contexts)
+    assert [citation.context for citation in check_citations(copied).citations] == cited

@@ -127,6 +127,12 @@ def test_a_true_sentence_that_cites_the_wrong_passage_is_faithful_but_miscited()
     assert judgement.scores == {"faithfulness": 1, "citation_precision": 0.5, "citation_recall": 0.5}
 
 
+def test_a_wrong_pointer_is_not_put_down_to_the_judge_when_only_citations_are_scored():
+    miscited = judged(answer("Gift cards cannot be refunded [2]."), ["citation_precision"])
+    assert miscited.scores == {"citation_precision": 0}
+    assert miscited.errors["citation_precision"].too_low < 0.01
+
+
 def test_a_look_alike_passage_does_not_save_a_claim_that_its_own_contradicts():
     others = ["Elsewhere, gift cards can be refunded.", "Another Norland was founded in Oslo by Ida Holm."]
     text = "Gift cards can be refunded [1]. Norland was founded in Oslo by Ida Holm [2]."
