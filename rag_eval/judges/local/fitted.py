@@ -58,7 +58,7 @@ UNSEEN, UNSEEN_RATE = 0.01, 0.03
 """Added to the shares of claims and of answers that the judge flags, since even a perfect score may be wrong."""
 
 # `python -m benchmarks.judge.accuracy` works out these three, and fails if they are not what it finds.
-SHIPPED = Weights((0.68, -3.91, -0.73), 1.83, 0.55)
+SHIPPED = Weights((0.68, -3.92, -0.73), 1.83, 0.55)
 ERRORS = {
     "English": MeasuredError(0.59, 1.6, 1.28, 0.13),
     "Spanish": MeasuredError(0.59, 1.61, 1.32, 0.13),
