@@ -213,12 +213,12 @@ def test_gold_answers_without_passages_are_judged_on_correctness_unless_more_was
 def test_refusals_that_only_a_judge_would_recognise_hold_a_release_without_failing_it():
     made = traps.Setting(POOL, CORPUS).job(gold=False)
     for row in made["rag"]["answers"][:10]:
-        row["answer"] = "Out of scope for this assistant."
+        row["answer"] = "Our specialists deal with that sort of matter."
     result = leadline.evaluate(made).job
     assert (result.verdict, outcomes(result)["uncited_rate"]) == ("inconclusive", "unclear")
     made["rag"]["refusals"] = ["Not my department"]
     assert outcomes(leadline.evaluate(made).job)["uncited_rate"] == "fail"
-    made["rag"]["refusals"] = ["Out of scope"]
+    made["rag"]["refusals"] = ["Our specialists"]
     assert "uncited_rate" not in outcomes(leadline.evaluate(made).job)
 
 

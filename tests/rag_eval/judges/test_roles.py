@@ -207,6 +207,7 @@ def test_a_monitor_spares_the_encoder_an_ordinary_answer(monkeypatch):
     [
         ("Sorry, I could not spot anything about gift cards in what I was given. Anything else I can help with?", True),
         ("Dazu enthalten die mir vorliegenden Unterlagen leider keine Angaben.", True),
+        ("Out of scope for this assistant.", True),
         ("I can't give refunds on gift cards [1].", False),
         ("Sorry, I could not spot anything about gift cards in what I was given. Vouchers last 12 months.", False),
         ("Gift cards are not sold in the shop.", False),
