@@ -4,10 +4,11 @@ The budget holds over all workers, as the most that a request can cost is set as
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 from pydantic import TypeAdapter
+from sqlalchemy.util import memoized_property
 from sqlmodel import Session
 
 from leadline.config.endpoints import ModelEndpoint
@@ -159,18 +160,18 @@ class JobLlm:
         self._replies: list[Reply] = []
         self.last_answerer: str | None = None
 
-    @cached_property
+    @memoized_property
     def fresh(self) -> Llm:
         """The model with no cache."""
         return Llm(self._context.model(self._role), None, self._complete)
 
-    @cached_property
+    @memoized_property
     def cached(self) -> Llm:
         """The model with the replies that still stand, of this job and of earlier ones."""
         scope = self.once("scope", _TEXT, lambda: self.fresh.cache_scope(self.endpoint))
         return Llm(self.fresh.model, _OwnReplies(self, self._context, scope), self._complete)
 
-    @cached_property
+    @memoized_property
     def cached_untested(self) -> Llm:
         """The same where no test vouches for it, so that only a `revision` carries replies from job to job."""
         if self.endpoint.revision:
@@ -178,7 +179,7 @@ class JobLlm:
         scope = f"{model_key(self.endpoint, self.fresh.model.describe())}{self._context.job.root_id}:"
         return Llm(self.fresh.model, _OwnReplies(self, self._context, scope), self._complete)
 
-    @cached_property
+    @memoized_property
     def endpoint(self) -> ModelEndpoint:
         return job_endpoint(self._context.service, self._context.job, self._role, ModelEndpoint)[0]
 

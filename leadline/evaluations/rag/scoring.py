@@ -1,11 +1,12 @@
 """Scores a job's answers, once its judge has passed its test."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
+from sqlalchemy.util import memoized_property
 from sqlmodel import col, select
 
 from leadline import judges
@@ -75,13 +76,14 @@ class JobScorer:
             return self._test_failure
         return self._loading_failure
 
-    @cached_property
+    # On Python 3.11, all instances share `cached_property`'s lock, so one stuck judge would hold up every job.
+    @memoized_property
     def _metrics(self) -> list[Metric]:
         load = partial(load_function, self._context.service.functions, stop=self._context.stop)
         own = {check.name: as_metric(check, load) for check in self._plan.checks}
         return [own.get(name) or metric_named(name) for name in self._plan.metrics]
 
-    @cached_property
+    @memoized_property
     def _loading_failure(self) -> Failure | None:
         try:
             llm = self._llm.fresh if self._llm else None
@@ -90,7 +92,7 @@ class JobScorer:
             return _as_failure(error)
         return None
 
-    @cached_property
+    @memoized_property
     def _test_failure(self) -> Failure | None:
         if not self._plan.judged:
             return None
@@ -124,7 +126,7 @@ class JobScorer:
         name = [step, self.role, self._plan.method.get("judge")]
         return self._llm.once(name, kind, make) if self._llm else once_a_run(self._context, name, kind, make)
 
-    @cached_property
+    @memoized_property
     def _judge(self) -> Judge:
         if not (self._plan.judged or any(check.rubric for check in self._plan.checks)):
             return WORDS

@@ -1,10 +1,10 @@
 """Makes the prompt of one trial of a sweep, asks the model, and describes the trial in a trace."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from cachetools.func import lru_cache
 from pydantic import BaseModel
+from sqlalchemy.util import memoized_property
 
 from leadline.evaluations.base import asking
 from leadline.evaluations.base.context import Context
@@ -57,11 +57,11 @@ class Cases:
         room = trial.length - self._sweep.max_tokens - self._model.describe().thinking_tokens
         return self._placer.place(room, trial.depth / 100, trial.distractors)
 
-    @cached_property
+    @memoized_property
     def is_echo(self) -> bool:
         return is_echo(self.question, self.haystack.corpus)
 
-    @cached_property
+    @memoized_property
     def _placer(self) -> Placer:
         return Placer(self.haystack, self.question, self._sweep.distractors[-1], self._count)
 

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any
 
 import jsonpath
+from sqlalchemy.util import memoized_property
 
 from leadline.config.endpoints import ModelEndpoint
 from leadline.core.shapes import show_length
@@ -240,7 +240,7 @@ class _Probe:
             own = self._own_count(info.tokenizer, _chat("")) if info.tokenizer else 0
             info.template_tokens = max(round(counted - (self._longer_count - counted) / 2), 0) - (own or 0)
 
-    @cached_property
+    @memoized_property
     def _longer_count(self) -> int | None:
         return self._ask(_LONGER).reply.prompt_tokens
 

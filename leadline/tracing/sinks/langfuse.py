@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from itertools import count, takewhile
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +15,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
+from sqlalchemy.util import memoized_property
 
 from leadline.config.settings import LangfuseSettings
 from leadline.errors import InputError
@@ -98,7 +98,7 @@ class LangfuseClient:
                 return found
         raise SinkError(f"Langfuse sent over {_MOST_PAGES} pages", refused=True)
 
-    @cached_property
+    @memoized_property
     def version(self) -> tuple[int, ...]:
         """Return the server's version. One that a proxy hides is taken to be recent."""
         reply = self._send("health", None, {})
